@@ -1,5 +1,6 @@
 """Loads a Transformers model onto its device, quantised and adapted as asked."""
 
+import copy
 import importlib.util
 import logging
 
@@ -56,7 +57,7 @@ def load_model(spec: LoadSpec) -> transformers.PreTrainedModel:
         device_map={"": device},
         use_safetensors=True,
         output_loading_info=True,
-        **({"quantization_config": _quantization(spec.bits, dtype)} if spec.bits else {}),
+        **({"quantization_config": _quantization(spec, dtype, config, loader)} if spec.bits else {}),
         **OWN_FILES_ONLY,
     )
     if missing := sorted(report["missing_keys"]):
@@ -74,12 +75,16 @@ def _number_type(spec: LoadSpec, device: str) -> torch.dtype:
     return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
 
 
-def _quantization(bits: int, dtype: torch.dtype) -> transformers.BitsAndBytesConfig:
+def _quantization(
+    spec: LoadSpec, dtype: torch.dtype, config: transformers.PreTrainedConfig, loader: transformers.AutoModel
+) -> transformers.BitsAndBytesConfig:
     # Encoders are small, lose much from quantising, and some read their weights' number type.
     kept = ["lm_head", *(f"model.{name}" for name in ("visual", "vision_model", "vision_tower", "audio_tower"))]
-    if bits == 8:
+    if spec.bits == 8:
         logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # it would log a cast for every multiplication
         return transformers.BitsAndBytesConfig(load_in_8bit=True, llm_int8_skip_modules=kept)
+    if spec.device.kind == "cpu":
+        kept += _layers_of_odd_size(config, loader)
     return transformers.BitsAndBytesConfig(
         load_in_4bit=True,
         bnb_4bit_quant_type="nf4",
@@ -87,6 +92,17 @@ def _quantization(bits: int, dtype: torch.dtype) -> transformers.BitsAndBytesCon
         bnb_4bit_compute_dtype=dtype,
         llm_int8_skip_modules=kept,
     )
+
+
+def _layers_of_odd_size(config: transformers.PreTrainedConfig, loader: transformers.AutoModel) -> list[str]:
+    """bitsandbytes' 4-bit kernel for CPUs with native bfloat16 takes only whole blocks of 32 outputs by 64 inputs."""
+    with torch.device("meta"):
+        outline = loader.from_config(copy.deepcopy(config), trust_remote_code=False)
+    return [
+        name
+        for name, layer in outline.named_modules()
+        if isinstance(layer, torch.nn.Linear) and (layer.out_features % 32 or layer.in_features % 64)
+    ]
 
 
 def _with_adapter(model: transformers.PreTrainedModel, spec: LoadSpec) -> transformers.PreTrainedModel:

@@ -1,0 +1,95 @@
+"""What users stored with a release still opens. The files are described in releases/README.md."""
+
+import dataclasses
+import json
+import os
+import shutil
+
+import pytest
+from PIL import Image as Pillow
+from support import ROOT, assets, browser
+from support.scripted import use_scripted_engine
+
+from resident_llm import cli
+from resident_llm.core.settings import load_settings, save_setting
+from resident_llm.tasks.presets import load_preset
+
+RELEASE = ROOT / "tests" / "releases" / "47d46af"
+
+
+def stored(name):
+    return json.loads((RELEASE / name).read_text("utf-8"))
+
+
+def captions(folder):
+    return {path.stem: path.read_text("utf-8") for path in folder.glob("*.txt")}
+
+
+@pytest.fixture
+def old_home(home, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    return shutil.copytree(RELEASE / "home", home)
+
+
+@pytest.fixture
+def old_comfy(comfy):
+    shutil.copytree(RELEASE / "config" / "presets", comfy.base / "presets")
+    yield comfy
+    shutil.rmtree(comfy.base / "presets")
+
+
+def test_settings_and_presets_read_the_same_also_after_saving(tmp_path, monkeypatch):
+    path = shutil.copytree(RELEASE / "config", tmp_path / "config") / "settings.toml"
+    for name in [name for name in os.environ if name.startswith("RESIDENT_LLM_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("RESIDENT_LLM_SETTINGS", str(path))
+    save_setting("modal_consent", True)
+    now = json.loads(json.dumps(dataclasses.asdict(load_settings())))
+    assert stored("settings-as-read.json").items() <= now.items()
+    assert path.read_text("utf-8").startswith("# My own comment")
+    preset = load_preset("my style é")
+    assert (preset.system, preset.output) == ("You write for a storyboard.", "tags")
+    assert preset.instruction == "Name the colours of this, in {braces} if you like."
+
+
+def test_pins_and_staged_models_need_no_network(old_home, capsys):
+    assert cli.main(["models", "verify"]) == 0
+    assert capsys.readouterr().out.count(": sound") == 2
+    assert cli.main(["models", "pull", "tests/quantised"]) == 0
+    assert capsys.readouterr().out == "tests/quantised@bb631e6761fdc4ee0e76b478aac7fe22a983f272:m-Q8_0.gguf\n"
+
+
+def test_a_stopped_caption_run_carries_on(old_home, tmp_path, monkeypatch):
+    use_scripted_engine(monkeypatch)
+    folder = shutil.copytree(RELEASE / "stopped-at-the-command-line", tmp_path / "dataset")
+    flags = ["--model", "tests/plain", "--existing", "append", "--trigger", "ohwx", "--seed", "7"]
+    assert cli.main(["caption", str(folder), *flags]) == 0
+    assert captions(folder) == {
+        "red": "ohwx, my red note, #ff0000",
+        "green": "ohwx, my green note, #008000",
+        "blue": "ohwx, my blue note, #0000ff",
+    }
+
+
+def test_the_api_graph_of_every_node_runs_and_finishes_its_captions(old_comfy):
+    graph, folder = stored("every-node.api.json"), old_comfy.input / "unfinished"
+    assert set(json.loads((ROOT / "tests" / "contract.json").read_text("utf-8"))["nodes"]) < {
+        node["class_type"] for node in graph.values()
+    }
+    before = captions(shutil.copytree(RELEASE / "unfinished-in-a-node", folder))
+    Pillow.new("RGB", (32, 32), "red").save(folder / "red.png")
+    (old_comfy.input / "note.txt").write_text("The cat is called Rufus.")
+    shutil.copy(assets.CAT, old_comfy.input)
+    run = old_comfy.run(graph)
+    assert run.outputs["11"]["text"] == ["cat"] and run.answers("8")[0]["response"] == "cat"
+    assert captions(folder) == {**before, "red": "ohwx, my red note, a Red z"}
+
+
+@pytest.mark.browser
+def test_the_saved_workflow_of_every_node_keeps_its_values_and_links(old_comfy):
+    with browser.opened(old_comfy) as page:
+        browser.load(page, stored("every-node.workflow.json"))
+        now = browser.api_graph(page)
+        assert page.problems == []
+    for key, node in stored("every-node.api.json").items():
+        assert now[key]["class_type"] == node["class_type"] and node["inputs"].items() <= now[key]["inputs"].items()

@@ -21,9 +21,10 @@ from .core.errors import EngineError, OutOfMemoryError
 from .core.events import Event, Failure, Progress, Result
 from .core.settings import Folders, Settings
 from .core.watcher import Watcher
+from .hosting import Host
 from .llm_profiles import Snapshot
 from .llm_staging import stage
-from .pipeline import Host, Pipeline
+from .pipeline import Pipeline
 from .remote.contract import VLLM
 from .sources.hub import File
 

@@ -3,18 +3,18 @@
 import contextlib
 import functools
 import time
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable
 from dataclasses import replace
 
 from .backends.registry import Engines
 from .backends.worker import Worker
-from .core import hardware
 from .core.errors import ConsentError, EngineError, ModelError, OutOfMemoryError, StorageError
-from .core.events import Json, Outcome, Progress, Result
-from .core.settings import Folders, Settings, command, load_settings
-from .core.values import Device, Job, Request
+from .core.events import Outcome, Progress, Result
+from .core.settings import Settings, command, load_settings
+from .core.values import Job, Request
 from .core.watcher import Watcher
 from .dispatch import Dispatch, Feed, limited_by, require_plausible_length
+from .hosting import Host
 from .llm_resolver import Resolver
 from .llm_staging import require_room, stage
 from .local_apple import ApplePolicy
@@ -27,28 +27,6 @@ from .resident_manager import Resident, ResidentManager
 from .sources.references import OnEndpoint
 
 _RAN_OUT = "Memory ran out once. Idle models were unloaded, and it was run again."
-
-
-class Host:
-    """The program that the pipeline shares the machine with. On its own, that is nobody."""
-
-    def folders(self, settings: Settings) -> Folders:
-        return Folders.standalone(settings)
-
-    def devices(self) -> Sequence[Device]:
-        return hardware.devices()
-
-    def free_memory(self, device: Device) -> int | None:
-        return hardware.free_memory(device)
-
-    def make_room(self, device: Device, size: int) -> None:
-        """Unloads the host's own models until `size` is free."""
-
-    def loaded_models(self) -> list[Json] | None:
-        return None
-
-    def residents_changed(self, manager: ResidentManager[Worker]) -> None:
-        """Lets the host evict them."""
 
 
 class Pipeline:

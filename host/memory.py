@@ -15,7 +15,7 @@ from ..core import hardware
 from ..core.events import Json
 from ..core.settings import Folders, Settings
 from ..core.values import Device
-from ..pipeline import Host
+from ..hosting import Host
 from ..resident_manager import Resident, ResidentManager
 from .folders import model_folders
 

@@ -12,8 +12,9 @@ from resident_llm.core import hardware
 from resident_llm.core.errors import UnsupportedError
 from resident_llm.core.values import Device, Job, ModelOptions, Video
 from resident_llm.core.watcher import Watcher
+from resident_llm.hosting import Host
 from resident_llm.media.audio import audio_from_array
-from resident_llm.pipeline import Host, Pipeline
+from resident_llm.pipeline import Pipeline
 
 pytestmark = pytest.mark.extra_engine
 TARGET = "tests/Qwen3-4B-tiny"  # named so that mlx-dspark's own registry finds its drafters

@@ -12,8 +12,9 @@ from resident_llm.core.errors import DoesNotFitError, EngineUnavailableError, In
 from resident_llm.core.settings import Folders, Settings, pip_command
 from resident_llm.core.values import GIB, Device, Job, ModelOptions
 from resident_llm.core.watcher import Watcher
+from resident_llm.hosting import Host
 from resident_llm.llm_resolver import Resolver
-from resident_llm.pipeline import Host, Pipeline
+from resident_llm.pipeline import Pipeline
 from resident_llm.planning import planner as planner_module
 from resident_llm.planning.planner import Demand, Planner
 from resident_llm.planning.sizing import default_reserve

@@ -8,7 +8,7 @@ from .core.gguf import Header
 from .core.settings import PACK_FOLDER, read_toml
 from .core.shapes import Shape
 from .core.values import GIB
-from .sources.hub import File
+from .sources.server import File
 
 FORMATS = ("gguf", "safetensors", "mlx")
 

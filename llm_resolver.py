@@ -13,10 +13,10 @@ from .core.values import ModelOptions
 from .core.watcher import Watcher
 from .llm_profiles import Profile, Snapshot, catalogue
 from .sources import layout
-from .sources.hub import File
 from .sources.local import find_local
 from .sources.pins import HubSource, require_safe_name
 from .sources.references import Local, Named, OnHub, Reference, parse_reference
+from .sources.server import File
 from .sources.source import FolderSource, Source
 
 LOAD_BITS = {"auto": None, "none": 0, "8bit": 8, "4bit": 4}  # any other quantisation names a GGUF build

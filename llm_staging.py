@@ -1,27 +1,25 @@
-"""Pinned files onto disk. A file gets its real name only once its size and hash are right."""
+"""Pinned files onto disk, with a manifest of those that were verified."""
 
 import contextlib
-import hashlib
 import os
-import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
-from .core.errors import HubError, HubUnreachableError, LLMError, ModelError, StoppedError, StorageError
+from .core.errors import ModelError
 from .core.events import Progress
 from .core.settings import settings_path
-from .core.storage import disk_errors, locked, read_record, rename, write_record
+from .core.storage import disk_errors, locked, read_record, write_record
 from .core.values import GIB, gib
 from .core.watcher import Watcher
 from .llm_profiles import Snapshot
-from .sources.hub import File, Hub
+from .sources.hub import Hub
 from .sources.hub_cache import cached_file
 from .sources.layout import is_projector
 from .sources.pins import repository_folder
+from .sources.receiving import Advance, blocks, matches, partial_of, receive, require_disk, size_of
+from .sources.server import File
 
 MANIFEST = ".manifest.json"
-_SPARE_DISK = GIB // 4
-Advance = Callable[[str, int], None]
 
 
 def missing_files(snapshot: Snapshot) -> list[File]:
@@ -46,20 +44,19 @@ def require_within_limit(label: str, size: int, limit_gib: float) -> None:
         )
 
 
-def require_room(snapshots: Iterable[Snapshot], limit_gib: float) -> None:
+def files_to_download(snapshots: Iterable[Snapshot]) -> list[tuple[Snapshot, File]]:
     wanted = [(snapshot, file) for snapshot in snapshots for file in missing_files(snapshot)]
-    downloads = [(s, file) for s, file in wanted if not cached_file(s.repository, s.commit, file)]
-    if not downloads:
+    return [(s, file) for s, file in wanted if not cached_file(s.repository, s.commit, file)]
+
+
+def require_room(snapshots: Iterable[Snapshot], limit_gib: float) -> None:
+    if not (downloads := files_to_download(snapshots)):
         return
     first, size = downloads[0][0], sum(file.size for _, file in downloads)
     require_within_limit(first.label, size, limit_gib)
-    size -= sum(_size(_partial(s, file)) + _size(s.folder / file.name) for s, file in downloads)
-    free = shutil.disk_usage(next(path for path in first.folder.absolute().parents if path.exists())).free
-    if size + _SPARE_DISK > free:
-        raise StorageError(
-            f"{first.label} needs {gib(size)} in {first.folder.parent}, and the disk has {gib(free)} free. "
-            f"Free some space, or set home in {settings_path()} to a folder on another disk."
-        )
+    targets = [snapshot.folder / file.name for snapshot, file in downloads]
+    arrived = sum(size_of(partial_of(target)) + size_of(target) for target in targets)
+    require_disk(first.label, size - arrived, first.folder.parent)
 
 
 def stage(snapshot: Snapshot, watcher: Watcher, lock: Path | None = None) -> None:
@@ -77,7 +74,7 @@ def stage(snapshot: Snapshot, watcher: Watcher, lock: Path | None = None) -> Non
             target = snapshot.folder / file.name
             with disk_errors(target):
                 target.parent.mkdir(parents=True, exist_ok=True)
-                if not _matches(target, file, advance):
+                if not matches(target, file, advance):
                     target.unlink(missing_ok=True)
                     _fetch(snapshot, file, advance, watcher)
             verified = {**read_manifest(snapshot.folder), file.name: _entry(snapshot.folder, file)}
@@ -91,7 +88,7 @@ def verify(folder: Path, watcher: Watcher) -> list[str]:
         damaged = []
         for name, entry in read_manifest(folder).items():
             file = File(name, int(entry["size"]), str(entry["digest"]))
-            if not _matches(folder / name, file, lambda *_: watcher.check()):
+            if not matches(folder / name, file, lambda *_: watcher.check()):
                 with disk_errors(folder / name):
                     (folder / name).unlink(missing_ok=True)
                 damaged.append(name)
@@ -113,65 +110,14 @@ def _entry(folder: Path, file: File) -> dict[str, int | str] | None:
     return {"size": status.st_size, "digest": file.digest, "modified": status.st_mtime_ns}
 
 
-def _size(path: Path) -> int:
-    return path.stat().st_size if path.is_file() else 0
-
-
-def _partial(snapshot: Snapshot, file: File) -> Path:
-    return snapshot.folder / f"{file.name}.part"
-
-
-def _hasher(file: File) -> "hashlib._Hash":
-    if len(file.digest) == 40:
-        return hashlib.sha1(b"blob %d\0" % file.size, usedforsecurity=False)
-    return hashlib.sha256()
-
-
-def _blocks(path: Path, advance: Advance) -> Iterator[bytes]:
-    with path.open("rb") as stream:
-        while block := stream.read(4 * 2**20):
-            advance("verify", stream.tell())
-            yield block
-
-
-def _matches(path: Path, file: File, advance: Advance) -> bool:
-    if not path.is_file() or path.stat().st_size != file.size:
-        return False
-    digest = _hasher(file)
-    for block in _blocks(path, advance) if file.digest else ():
-        digest.update(block)
-    return file.digest in ("", digest.hexdigest())
-
-
 def _fetch(snapshot: Snapshot, file: File, advance: Advance, watcher: Watcher) -> None:
-    partial, target = _partial(snapshot, file), snapshot.folder / file.name
+    target, hub = snapshot.folder / file.name, Hub(snapshot.repository, watcher)
     cached = cached_file(snapshot.repository, snapshot.commit, file)
-    if cached and not _matches(cached, file, advance):
-        cached = None
-    if cached and _link(cached, target):
-        partial.unlink(missing_ok=True)
-        return
-    hub = Hub(snapshot.repository, watcher)
-    try:
-        # Bytes left by an earlier run may be bad, so a resumed file gets one clean try as well.
-        for _ in range(2 if partial.exists() else 1):
-            if cached or _size(partial) > file.size:
-                partial.unlink(missing_ok=True)
-            chunks = _blocks(cached, advance) if cached else hub.stream(snapshot.commit, file, _size(partial))
-            if _complete(partial, file, chunks, advance):
-                break
-            partial.unlink()
-        else:
-            raise HubError(
-                f"{file.name} of {snapshot.label} arrived with the wrong hash and was discarded. Run again; "
-                "if it happens again, check for a proxy or mirror that alters downloads."
-            )
-    except (StoppedError, HubUnreachableError):
-        raise  # what has arrived is kept for the next run
-    except (LLMError, OSError):
-        partial.unlink(missing_ok=True)
-        raise
-    rename(partial, target)  # if this alone fails, the whole file is still there for the next run
+    if not cached or not matches(cached, file, advance):
+        return receive(target, file, hub, lambda start: hub.stream(snapshot.commit, file, start), advance)
+    partial_of(target).unlink(missing_ok=True)
+    if not _link(cached, target):
+        receive(target, file, hub, lambda start: blocks(cached, advance), advance)
 
 
 def _link(source: Path, target: Path) -> bool:
@@ -180,17 +126,3 @@ def _link(source: Path, target: Path) -> bool:
             link(source, target)
             return True
     return False
-
-
-def _complete(partial: Path, file: File, rest: Iterator[bytes], advance: Advance) -> bool:
-    digest = _hasher(file)
-    for block in _blocks(partial, advance) if partial.exists() else ():
-        digest.update(block)
-    with partial.open("ab") as stream:
-        for chunk in rest:
-            stream.write(chunk)
-            digest.update(chunk)
-            advance("download", stream.tell())
-        stream.flush()
-        os.fsync(stream.fileno())
-    return _size(partial) == file.size and file.digest in ("", digest.hexdigest())

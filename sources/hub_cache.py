@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from .hub import File
+from .server import File
 
 
 def _repository_folder(repository: str) -> Path:

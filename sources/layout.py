@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from ..core.errors import ModelError
 from ..core.values import GIB
-from .hub import File
+from .server import File
 from .source import Source
 
 _SHARD = re.compile(r"-(\d{5})-of-(\d{5})(?=\.\w+$)")

@@ -13,8 +13,9 @@ from ..core.errors import HubError, ModelError, StorageError
 from ..core.events import Json, Progress
 from ..core.storage import locked, read_record, write_record
 from ..core.watcher import Watcher
-from .hub import File, Hub
+from .hub import Hub
 from .hub_cache import cached_file, cached_listing
+from .server import File
 from .source import Read, Source, open_local
 
 T = TypeVar("T")

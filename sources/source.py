@@ -17,7 +17,7 @@ from ..core.encodings import decode_text
 from ..core.errors import ModelError
 from ..core.events import Json
 from ..core.storage import disk_errors
-from .hub import File
+from .server import File
 
 T = TypeVar("T")
 Read = Callable[[int], bytes]

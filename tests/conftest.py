@@ -9,7 +9,7 @@ from support.scripted import use_scripted_engine
 
 from resident_llm.core.values import Job
 from resident_llm.pipeline import Pipeline
-from resident_llm.sources import hub as hub_client
+from resident_llm.sources import server as file_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
@@ -39,7 +39,7 @@ def hub(home, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_ENDPOINT", server.url)
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hf-cache"))
     monkeypatch.setenv("HF_TOKEN", "hf_secret_for_tests")
-    monkeypatch.setattr(hub_client, "BACKOFF_SECONDS", (0.01,) * 4)
+    monkeypatch.setattr(file_server, "BACKOFF_SECONDS", (0.01,) * 4)
     yield server
     server.close()
 

@@ -1,0 +1,126 @@
+"""Requests to a file server: stoppable, retried, and carried on where a connection dropped."""
+
+import contextlib
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import requests
+
+from ..core.errors import LLMError
+from ..core.events import Progress
+from ..core.watcher import Watcher
+
+T = TypeVar("T")
+BACKOFF_SECONDS = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
+TIMEOUT_SECONDS = 60
+_CONNECT_SECONDS = 15
+_UNREACHABLE_RETRIES = 2
+_CHUNK = 256 * 1024
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    size: int
+    digest: str = ""  # SHA-256, or git's SHA-1 for a small file
+    finding: str = ""  # the level of the Hub's security finding
+
+
+class _RetryableError(Exception):
+    def __init__(self, reason: str, *, answered: bool, wait: float = 0) -> None:
+        super().__init__(reason)
+        self.answered, self.wait = answered, wait
+
+
+class Server(ABC):
+    """A subclass knows the addresses, and puts refusals into words."""
+
+    name: str  # as it stands inside a sentence
+    error: type[LLMError]
+    unreachable_error: type[LLMError]
+
+    def __init__(self, address: str, subject: str, watcher: Watcher) -> None:
+        self.address, self.subject, self._watcher = address, subject, watcher
+
+    @abstractmethod
+    def _refusal(self, response: requests.Response) -> LLMError: ...
+
+    def _retried(self, blocking: Callable[[], T]) -> T:
+        failures = 0
+        while True:
+            try:
+                return self._request(blocking)
+            except _RetryableError as problem:
+                failures = self._back_off(problem, failures)
+
+    def _stream(self, url: str, file: File, start: int, headers: dict[str, str]) -> Generator[bytes, None, None]:
+        position, failures = start, 0
+        while position < file.size:
+            try:
+                with contextlib.closing(self._chunks(url, position, headers)) as chunks:
+                    for chunk in chunks:
+                        position, failures = position + len(chunk), 0
+                        if position > file.size:
+                            raise self.error(f"More of {file.name} came from {self.name} than its {file.size} bytes.")
+                        yield chunk
+                if position < file.size:
+                    raise _RetryableError(f"{file.name} ended at {position} of {file.size} bytes", answered=True)
+            except _RetryableError as problem:
+                failures = self._back_off(problem, failures)
+
+    def _get(self, url: str, **options: Any) -> requests.Response:
+        response = requests.get(url, timeout=(_CONNECT_SECONDS, TIMEOUT_SECONDS), **options)
+        if not response.ok:
+            response.close()
+            response.raise_for_status()
+        return response
+
+    def _chunks(self, url: str, start: int, headers: dict[str, str]) -> Generator[bytes, None, None]:
+        headers = {**headers, "Accept-Encoding": "identity", "Range": f"bytes={start}-"}
+        response = self._request(lambda: self._get(url, headers=headers, stream=True))
+        try:
+            body = response.iter_content(_CHUNK)
+            skip = 0 if response.status_code == 206 else start  # a mirror may ignore the range
+            while chunk := self._request(lambda: next(body, b"")):
+                if len(chunk) > skip:
+                    yield chunk[skip:]
+                skip = max(0, skip - len(chunk))
+        finally:
+            # On a thread, because it waits for a read that Stop left behind.
+            threading.Thread(target=response.close, name="resident-llm-close", daemon=True).start()
+
+    def _request(self, blocking: Callable[[], T]) -> T:
+        self._watcher.check()
+        try:
+            return self._watcher.call(blocking, TIMEOUT_SECONDS)
+        except LLMError:
+            raise
+        except Exception as error:
+            # Not chained: the libraries' messages can hold signed URLs and malformed tokens.
+            raise self._explain(error) from None
+
+    def _explain(self, error: Exception) -> Exception:
+        response = getattr(error, "response", None)
+        if response is None:
+            return _RetryableError(type(error).__name__, answered=False)
+        if (status := response.status_code) in (408, 429) or status >= 500:
+            wait = response.headers.get("Retry-After", "")
+            return _RetryableError(f"HTTP {status}", answered=True, wait=min(int(wait), 300) if wait.isdigit() else 0)
+        return self._refusal(response)
+
+    def _back_off(self, problem: _RetryableError, failures: int) -> int:
+        if not problem.answered and failures >= _UNREACHABLE_RETRIES:
+            raise self.unreachable_error(
+                f"Cannot reach {self.address} for {self.subject} ({problem}). "
+                "Check the connection and run again; a download carries on where it ended."
+            ) from None
+        if failures >= len(BACKOFF_SECONDS):
+            raise self.unreachable_error(
+                f"{self.address} keeps failing for {self.subject} ({problem}). Try later."
+            ) from None
+        self._watcher.emit(Progress("wait", f"{self.name} ({problem})"))
+        self._watcher.sleep(max(problem.wait, BACKOFF_SECONDS[failures]))
+        return failures + 1

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from . import cuda_driver
 from .values import Device
 
 _CGROUP = Path("/sys/fs/cgroup")
@@ -50,6 +51,7 @@ def devices() -> tuple[Device, ...]:
     return *_nvidia_devices(), cpu
 
 
+@functools.cache
 def gpu_of_another_maker() -> Device | None:
     """Told from the build of torch that the user installed for it, which is much quicker than importing that."""
     try:
@@ -71,30 +73,19 @@ def fingerprint() -> list[str]:
 
 
 def _nvidia_devices() -> list[Device]:
+    """Numbered by CUDA itself, which alone knows which card it ranks first and which the user has hidden."""
     try:
         import pynvml
     except ImportError:
         return []
-    try:
+    found = []
+    with contextlib.suppress(pynvml.NVMLError):
         pynvml.nvmlInit()
-        handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
-        found = [
-            (pynvml.nvmlDeviceGetName(gpu), pynvml.nvmlDeviceGetMemoryInfo(gpu).total, pynvml.nvmlDeviceGetUUID(gpu))
-            for gpu in handles
-        ]
-    except pynvml.NVMLError:
-        return []
-    return visible_gpus(found, os.environ.get("CUDA_VISIBLE_DEVICES"), os.environ.get("CUDA_DEVICE_ORDER"))
-
-
-def visible_gpus(found: list[tuple[str, int, str]], visible: str | None, order: str | None) -> list[Device]:
-    """Numbers NVML's GPUs as CUDA would. CUDA puts the fastest first; the largest stands in for that."""
-    if order != "PCI_BUS_ID":
-        found = sorted(found, key=lambda gpu: -gpu[1])
-    if visible is not None:
-        names = [name.strip() for name in visible.split(",") if name.strip()]
-        found = [gpu for name in names for at, gpu in enumerate(found) if name == str(at) or gpu[2].startswith(name)]
-    return [Device("cuda", name, total, index, uuid) for index, (name, total, uuid) in enumerate(found)]
+        for index, (uuid, capability) in enumerate(cuda_driver.cards()):
+            gpu = pynvml.nvmlDeviceGetHandleByUUID(uuid)
+            name, total = pynvml.nvmlDeviceGetName(gpu), pynvml.nvmlDeviceGetMemoryInfo(gpu).total
+            found.append(Device("cuda", name, total, index, uuid, capability))
+    return found
 
 
 def free_memory(device: Device) -> int | None:

@@ -1,0 +1,45 @@
+"""What NVIDIA's driver says about itself and the cards. Asking it takes none of their memory."""
+
+import ctypes
+import functools
+import sys
+import uuid
+
+_LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
+
+
+@functools.cache
+def _driver() -> ctypes.CDLL | None:
+    try:
+        driver = ctypes.CDLL(_LIBRARY)
+    except OSError:
+        return None
+    return None if driver.cuInit(0) else driver
+
+
+def _number(driver: ctypes.CDLL, function: str, *arguments: int) -> int:
+    found = ctypes.c_int()
+    getattr(driver, function)(ctypes.byref(found), *arguments)
+    return found.value
+
+
+def version() -> tuple[int, int]:
+    """The newest CUDA that the driver knows, or (0, 0)."""
+    code = _number(driver, "cuDriverGetVersion") if (driver := _driver()) else 0
+    return code // 1000, code % 1000 // 10
+
+
+def cards() -> list[tuple[str, float]]:
+    """The UUID and compute capability of each card that this process may use, in CUDA's order."""
+    if not (driver := _driver()):
+        return []
+    found = []
+    for ordinal in range(_number(driver, "cuDeviceGetCount")):
+        card, identifier = _number(driver, "cuDeviceGet", ordinal), ctypes.create_string_buffer(16)
+        driver.cuDeviceGetUuid(identifier, card)
+        major, minor = (
+            _number(driver, "cuDeviceGetAttribute", part, card) for part in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR)
+        )
+        found.append((f"GPU-{uuid.UUID(bytes=identifier.raw)}", float(f"{major}.{minor}")))
+    return found

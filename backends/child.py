@@ -1,13 +1,16 @@
 """The child process that holds one model: commands in on standard input, events out on standard output."""
 
+import ctypes
 import dataclasses
 import faulthandler
 import importlib
+import importlib.metadata
 import os
+import re
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 from ..core import wire
@@ -16,6 +19,8 @@ from ..core.events import Failure, Outcome
 from ..core.values import Request, Room
 from .engine import Abort, Engine, is_out_of_memory
 from .responder import Responder
+
+_NO_ERROR_DIALOGS = 0x8003
 
 
 def as_llm_error(error: Exception) -> LLMError:
@@ -80,23 +85,35 @@ def _private_pipes() -> tuple[BinaryIO, BinaryIO]:
     return commands, replies
 
 
-def _probe(module: str) -> dict[str, object]:
+def _require_versions(least_versions: Sequence[str]) -> None:
+    """Before the import, which fails obscurely on a release that is too old."""
+    for package, _, least in (wanted.partition(">=") for wanted in least_versions):
+        found = importlib.metadata.version(package)
+        if [int(step) for step in re.findall(r"\d+", found)] < [int(step) for step in least.split(".")]:
+            raise ModuleNotFoundError(f"it needs {package} {least} or newer, and {found} is installed")
+
+
+def _probe(module: str, *least_versions: str) -> dict[str, object]:
     """The answer holds until one of `folders` changes. Without them, it holds only for now."""
     folders = [entry for entry in sys.path if entry.endswith("-packages")]
     try:
+        _require_versions(least_versions)
         support = dataclasses.asdict(importlib.import_module(module, __package__).probe())
     except Exception as error:  # a broken native library raises anything on import
         lasting = {"folders": folders} if isinstance(error, ModuleNotFoundError) else {}
-        return {"problem": f"{type(error).__name__}: {error}", **lasting}
+        is_plain = isinstance(error, ModuleNotFoundError | LLMError)
+        return {"problem": str(error) if is_plain else f"{type(error).__name__}: {error}", **lasting}
     return {"support": support, "folders": folders}
 
 
 def main() -> int:
     faulthandler.enable(all_threads=False)
+    if sys.platform == "win32":  # a missing library or a crash would otherwise wait behind a dialog box
+        ctypes.windll.kernel32.SetErrorMode(_NO_ERROR_DIALOGS)
     commands, replies = _private_pipes()
     child = Child(replies)
     if sys.argv[2:3] == ["probe"]:
-        child.send(_probe(sys.argv[3]))
+        child.send(_probe(*sys.argv[3:]))
         os._exit(0)
     try:
         child.run(map(wire.decode, commands))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator
 
 import huggingface_hub
 import requests
+from huggingface_hub.hf_api import RepoFile
 
 from ..core.errors import HubError, HubRefusedError, HubUnreachableError, LLMError
 from ..core.watcher import Watcher
@@ -38,7 +39,7 @@ class Hub(Server):
         return commit, [
             File(entry.path, entry.size, entry.lfs.sha256 if entry.lfs else entry.blob_id, findings.get(entry.path, ""))
             for entry in api.list_repo_tree(self.subject, revision=commit, recursive=True)
-            if isinstance(entry, huggingface_hub.RepoFile)
+            if isinstance(entry, RepoFile)
         ]
 
     def _request(self, blocking: Callable[[], T]) -> T:

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from ..core.errors import HubError, ModelError, StorageError
 from ..core.events import Json, Progress
-from ..core.storage import locked, read_record, write_record
+from ..core.storage import is_safe_name, locked, read_record, write_record
 from ..core.watcher import Watcher
 from .hub import Hub
 from .hub_cache import cached_file, cached_listing
@@ -19,7 +19,6 @@ from .server import File
 from .source import Read, Source, open_local
 
 T = TypeVar("T")
-_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 
 @dataclass
@@ -49,13 +48,8 @@ def pinned_repositories(home: Path) -> list[Pins]:
 
 
 def require_safe_name(name: str, label: str) -> None:
-    steps = name.split("/")
-    if not name.isprintable() or re.search(r'[<>:"\\|?*]', name) or any(map(_is_unsafe_step, steps)):
+    if not is_safe_name(name):
         raise ModelError(f"{label} is refused: the file name {name!r} is unsafe. Choose another repository.")
-
-
-def _is_unsafe_step(step: str) -> bool:
-    return not 0 < len(step) < 200 or step[0] == "." or step[-1] in ". " or bool(_WINDOWS_DEVICE.fullmatch(step))
 
 
 class HubSource(Source):

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import signal
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
@@ -12,15 +13,27 @@ from ..core.events import Json
 from ..core.values import Room, Sampling
 from .chat_template import ChatTemplate, Prompt
 
+_WINDOWS_LACKS_A_LIBRARY = (0xC0000135, 0xC0000139)
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """As an engine sees it."""
+
+    kind: str  # as in Device, or any if the engine does not say
+    name: str
+    total: int
+    handle: str = ""  # what the engine calls it, such as Vulkan1 or xpu:0
+
 
 @dataclass(frozen=True)
 class Support:
     """What an engine module's `probe()` finds, without loading weights."""
 
     version: str
-    gpus: list[tuple[str, str, int]] = field(default_factory=list)  # kind, name, bytes
+    gpus: list[Gpu] = field(default_factory=list)  # best first
     architectures: list[str] | None = None  # None if the engine cannot list them
-    features: list[str] = field(default_factory=list)
+    features: list[str] = field(default_factory=list)  # of: bitsandbytes, fits (it places its own layers)
     drafters: dict[str, dict[str, str]] = field(default_factory=dict)  # part of a name, to mode, to repository
 
 
@@ -114,6 +127,14 @@ def is_out_of_memory(error: BaseException, log: str = "") -> bool:
         "failed to allocate",
     )
     return isinstance(error, MemoryError) or any(sign in f"{error} {log}".lower() for sign in signs)
+
+
+def describe_exit(code: int) -> str:
+    if -signal.NSIG < code < 0:
+        return signal.strsignal(-code) or f"signal {-code}"
+    if code in _WINDOWS_LACKS_A_LIBRARY:
+        return "a library is missing or too old; install Microsoft's latest Visual C++ Redistributable"
+    return f"exit code {code if code < 256 else hex(code)}"
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:

@@ -18,7 +18,7 @@ from ..core.gguf import read_header
 from ..core.values import Image, LoadSpec
 from .chat_template import ChatTemplate, Prompt
 from .constraint import Constraint
-from .engine import Completion, Engine, Piece, Support, cpu_threads, shared_length, short_seed, token_biases
+from .engine import Completion, Engine, Gpu, Piece, Support, cpu_threads, shared_length, short_seed, token_biases
 from .llama_server import PENALTY_WINDOW
 from .scheduler import Row, Scheduler
 
@@ -30,7 +30,7 @@ def probe() -> Support:
     if not hasattr(mtmd_cpp.mtmd_input_text, "text_len"):
         raise ImportError(f"llama-cpp-python {llama_cpp.__version__} is too old")
     # The build does not say which maker's GPU it is for.
-    gpus = [("any", "", 0)] if llama_cpp.llama_supports_gpu_offload() else []
+    gpus = [Gpu("any", "", 0)] if llama_cpp.llama_supports_gpu_offload() else []
     return Support(f"llama-cpp-python {llama_cpp.__version__}", gpus)
 
 

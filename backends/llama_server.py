@@ -32,6 +32,12 @@ class LlamaServer(Engine):
         self._media_tokens: dict[object, int] = {}
         self._measuring, self._room = threading.Lock(), threading.Condition()
         self._reserved: list[int] = []
+        self._layers = self._server.log.layers if self._server.log and spec.device.kind != "cpu" else None
+        if self._layers and self._layers[0] < self._layers[1] and spec.gpu_layers < 0:
+            self.warnings = (
+                f"llama.cpp found room for only {self._layers[0]} of {self._layers[1]} layers on {spec.device.name}. "
+                "The rest run on the CPU, which is slower.",
+            )
 
     def serve(self, in_flight: Callable[[], int]) -> None:
         if self._server.process:
@@ -44,6 +50,8 @@ class LlamaServer(Engine):
 
     def complete(self, completion: Completion) -> Generator[Piece, None, None]:
         usage = completion.usage
+        if self._layers:
+            usage.details["gpu_layers"] = self._layers[0]
         with self._reserve(completion), explained("llama.cpp"):
             events = self._client.stream("/completion", self._body(completion), completion.abort)
             with contextlib.closing(events):

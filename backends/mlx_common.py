@@ -6,7 +6,7 @@ import pkgutil
 import mlx.core as mx
 
 from ..core.values import LoadSpec
-from .engine import Support
+from .engine import Gpu, Support
 
 _BUFFER_CACHE_BYTES = 512 * 2**20
 
@@ -15,7 +15,7 @@ def mlx_support(package: str) -> Support:
     from mlx_vlm import models, utils
 
     gpus = (
-        [("mps", "Apple Silicon", mx.device_info()["max_recommended_working_set_size"])]
+        [Gpu("mps", "Apple Silicon", mx.device_info()["max_recommended_working_set_size"])]
         if mx.metal.is_available()
         else []
     )

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ..core.errors import EngineError, OutOfMemoryError, UnsupportedError
-from .engine import Abort
+from .engine import Abort, describe_exit
 
 Reply = dict[str, Any]  # shaped by the server
 _CONNECT_SECONDS = 8
@@ -110,4 +110,4 @@ def wait_until_healthy(client: ServerClient, process: "subprocess.Popen[bytes] |
 def exit_error(process: "subprocess.Popen[bytes]", name: str) -> EngineError:
     if (code := process.wait()) == -9:
         return OutOfMemoryError(f"The system killed {name}, most likely for lack of memory.")
-    return EngineError(f"{name} ended with exit code {code}.")
+    return EngineError(f"{name} ended ({describe_exit(code)}).")

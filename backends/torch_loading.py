@@ -11,7 +11,7 @@ from transformers.models.auto import modeling_auto
 from ..core.errors import EngineUnavailableError, ModelError
 from ..core.settings import pip_command
 from ..core.values import LoadSpec
-from .engine import Support
+from .engine import Gpu, Support
 
 _LOADERS = (
     (modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES, "AutoModelForImageTextToText"),
@@ -22,35 +22,43 @@ OWN_FILES_ONLY = {"local_files_only": True, "trust_remote_code": False}
 
 
 def probe() -> Support:
-    from packaging.version import Version
-
-    if Version(transformers.__version__) < Version("5.27"):
-        raise ImportError(f"transformers {transformers.__version__} is too old")
     importlib.import_module("accelerate")
-    kind = "gpu" if torch.version.hip else "cuda"
-    cards = [
-        torch.cuda.get_device_properties(index)
-        for index in range(torch.cuda.device_count() * torch.cuda.is_available())
-    ]
-    gpus = [(kind, card.name, card.total_memory) for card in cards]
     return Support(
         f"transformers {transformers.__version__}, torch {torch.__version__}",
-        [("mps", "Apple Silicon", torch.mps.recommended_max_memory())] if torch.backends.mps.is_available() else gpus,
+        _gpus(),
         sorted({name for names, _ in _LOADERS for name in names}),
-        [name for name in ("bitsandbytes", "peft") if importlib.util.find_spec(name)],
+        ["bitsandbytes"] if importlib.util.find_spec("bitsandbytes") else [],
     )
+
+
+def _gpus() -> list[Gpu]:
+    if torch.backends.mps.is_available():
+        return [Gpu("mps", "Apple Silicon", torch.mps.recommended_max_memory())]
+    family = "xpu" if torch.xpu.is_available() else "cuda"  # ROCm also goes by cuda
+    kind, library = "gpu" if family == "xpu" or torch.version.hip else "cuda", getattr(torch, family)
+    cards = map(library.get_device_properties, range(library.device_count() if library.is_available() else 0))
+    return [Gpu(kind, card.name, card.total_memory, f"{family}:{index}") for index, card in enumerate(cards)]
+
+
+def torch_device(spec: LoadSpec) -> torch.device:
+    # An NVIDIA child sees only its own GPU.
+    return torch.device("cuda:0" if spec.device.uuid else spec.gpu or spec.device.kind)
+
+
+def cap_memory(spec: LoadSpec, cap: int) -> None:
+    """Past what is free, Windows would quietly swap instead of letting a batch back off."""
+    device = torch_device(spec)
+    library = torch.get_device_module(device)
+    if cap and spec.device.pool != "system" and hasattr(library, "set_per_process_memory_fraction"):
+        library.set_per_process_memory_fraction(min(cap / spec.device.total, 0.95), device)
 
 
 def load_model(spec: LoadSpec) -> transformers.PreTrainedModel:
     config = transformers.AutoConfig.from_pretrained(spec.path, **OWN_FILES_ONLY)
     loader = getattr(transformers, next(loader for names, loader in _LOADERS if config.model_type in names))
-    # An NVIDIA child sees only its own GPU.
-    device = {"cuda": "cuda:0" if spec.device.uuid else spec.device.label, "gpu": f"cuda:{spec.device.index}"}.get(
-        spec.device.kind, spec.device.kind
-    )
+    device = torch_device(spec)
     dtype = _number_type(spec, device)
-    if device.startswith("cuda"):  # past this, Windows would quietly swap instead of letting a batch back off
-        torch.cuda.set_per_process_memory_fraction(0.95, device)
+    cap_memory(spec, spec.memory_cap)
     model, report = loader.from_pretrained(
         spec.path,
         dtype=dtype,
@@ -67,12 +75,13 @@ def load_model(spec: LoadSpec) -> transformers.PreTrainedModel:
     return (_with_adapter(model, spec) if spec.lora else model).eval()
 
 
-def _number_type(spec: LoadSpec, device: str) -> torch.dtype:
+def _number_type(spec: LoadSpec, device: torch.device) -> torch.dtype:
     if spec.precision != "auto":
         return getattr(torch, spec.precision)
-    if device == "mps":
+    if device.type == "mps":
         return torch.bfloat16 if torch.backends.mps.is_macos_or_newer(14, 0) else torch.float16
-    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    is_native = torch.get_device_module(device).is_bf16_supported(including_emulation=False)
+    return torch.bfloat16 if is_native else torch.float16
 
 
 def _quantization(

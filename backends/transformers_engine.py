@@ -18,7 +18,7 @@ from .lookup import Lookup
 from .processors import MediaInputs, side_limit
 from .scheduler import Scheduler
 from .torch_batch import Batch, PrefixCache, can_rewind, media_key, without_media
-from .torch_loading import OWN_FILES_ONLY, load_model, probe
+from .torch_loading import OWN_FILES_ONLY, cap_memory, load_model, probe
 from .torch_sampler import Sampler
 from .vocabulary import TokenRow, Vocabulary, end_tokens
 
@@ -94,6 +94,7 @@ class TransformersEngine(Engine):
 
     def _run(self, rows: list[SampledRow]) -> None:
         """Halves a batch that runs out of memory, and keeps later ones to that size."""
+        cap_memory(self._spec, rows[0].completion.room.memory_cap)
         try:
             self._generate(rows)
             return self._release_cached_memory()
@@ -116,7 +117,7 @@ class TransformersEngine(Engine):
     def _release_cached_memory(self) -> None:
         """So that an idle model holds only its weights and its prefixes."""
         if self._spec.device.kind != "cpu":
-            (torch.mps if self._spec.device.kind == "mps" else torch.cuda).empty_cache()
+            torch.get_device_module(self._model.device).empty_cache()
 
     def _generate(self, rows: list[SampledRow]) -> None:
         self._prefixes.trim(

@@ -17,7 +17,7 @@ from tokenizers.decoders import DecodeStream
 from ..core.shapes import shape_of_config
 from ..core.values import Image, LoadSpec, Media, Video
 from .chat_template import ChatTemplate, Prompt
-from .engine import Completion, Engine, Piece, Support, token_biases
+from .engine import Completion, Engine, Gpu, Piece, Support, token_biases
 from .openai_chat import chat_options, content_part, read_chunk
 from .processors import MediaInputs, paired, side_limit, timing
 from .server_client import Reply, ServerClient, ServerError, exit_error, explained, free_port, wait_until_healthy
@@ -33,7 +33,7 @@ def probe() -> Support:
 
     cards = [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())]
     # It hands architectures that it lacks to Transformers, so it has no list of its own.
-    return Support(f"vllm {vllm.__version__}", [("cuda", card.name, card.total_memory) for card in cards])
+    return Support(f"vllm {vllm.__version__}", [Gpu("cuda", card.name, card.total_memory) for card in cards])
 
 
 class _VllmMedia(MediaInputs):

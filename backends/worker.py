@@ -6,7 +6,6 @@ import itertools
 import os
 import queue
 import re
-import signal
 import sys
 import threading
 import time
@@ -20,7 +19,7 @@ from ..core.events import Delta, Event, Failure, Progress, Result
 from ..core.settings import PACK_FOLDER
 from ..core.values import Device, Request, Room
 from ..core.watcher import POLL_SECONDS, Watcher
-from .engine import is_out_of_memory
+from .engine import describe_exit, is_out_of_memory
 from .process_tree import ProcessTree
 
 STOP_GRACE_SECONDS = 1.0
@@ -218,7 +217,7 @@ class Worker:
         code = self._tree.root.returncode or 0
         if code == -9:
             return self._with_log(OutOfMemoryError(f"The system killed {self._name}, most likely for lack of memory."))
-        how = signal.strsignal(-code) if -signal.NSIG < code < 0 else f"exit code {code if code < 256 else hex(code)}"
+        how = describe_exit(code)
         return self._with_log(EngineError(f"{self._name} crashed ({how}). It starts afresh at the next run."))
 
     def _with_log(self, error: LLMError) -> LLMError:

@@ -37,12 +37,28 @@ class EngineUnavailableError(LLMError):
     """An engine's library is missing or fails on import."""
 
 
+class InstallError(LLMError):
+    """The managed llama.cpp could not be installed."""
+
+
+class ReleasesUnreachableError(InstallError):
+    """No answer came from where its archives are."""
+
+
+class BuildRejectedError(InstallError):
+    """A build arrived whole, but does not work on this machine."""
+
+
 class UnsupportedError(LLMError):
     """The model or the engine cannot do what was asked."""
 
 
 class DoesNotFitError(LLMError):
     """The model is too large for this machine even with everything else unloaded."""
+
+    def __init__(self, cause: str, ways_out: tuple[str, ...] = ()) -> None:
+        super().__init__(f"{cause} What would fit: {'; '.join(ways_out)}." if ways_out else cause)
+        self.cause, self.ways_out = cause, ways_out
 
 
 class EngineError(LLMError):

@@ -9,7 +9,7 @@ Json = bool | int | float | str | list["Json"] | dict[str, "Json"] | None
 
 @dataclass(frozen=True)
 class Progress:
-    stage: str  # resolve, verify, download, deploy, upload, wait, load, prefill, caption; or warning
+    stage: str  # resolve, verify, download, install, deploy, upload, wait, load, prefill, caption; or warning
     detail: str = ""
     done: int = 0
     total: int = 0

@@ -18,10 +18,14 @@ class Shape:
     windowed_values: int = 0  # the same in sliding-window layers
     window: int = 0
     state_bytes: int = 0  # for each request that runs, in the recurrent layers
+    expert_parameters: int = 0  # in a mixture of experts
 
     def slots(self, tokens: int) -> int:
         """How many requests a context of this size is laid out for."""
         return min(max(tokens // 1024, 1), MOST_SLOTS) if self.state_bytes else MOST_SLOTS
+
+    def tokens_for_slots(self, slots: int) -> int:
+        return 1024 * min(slots, MOST_SLOTS) if self.state_bytes else 0
 
     def cache_bytes(self, tokens: int, value_bytes: int = 2) -> int:
         values = self.cached_values * tokens + self.windowed_values * min(tokens, 4 * self.window)
@@ -45,6 +49,8 @@ def shape_of_config(config: dict[str, Json]) -> Shape:
     kinds = text.get("layer_types")
     if not isinstance(kinds, list):
         kinds = ["full_attention"] * (layers // _number(text, "full_attention_interval", default=1))
+    experts = _number(text, "num_experts", "num_local_experts", "n_routed_experts")
+    expert = 3 * width * _number(text, "moe_intermediate_size", "intermediate_size")  # gate, up and down
     return Shape(
         _number(text, "max_position_embeddings", "n_positions", "max_sequence_length", default=32_768),
         layers,
@@ -55,6 +61,7 @@ def shape_of_config(config: dict[str, Json]) -> Shape:
         4
         * (layers - sum(kind != "linear_attention" for kind in kinds))
         * math.prod(_number(text, f"linear_{key}") for key in ("num_value_heads", "key_head_dim", "value_head_dim")),
+        experts * expert * (layers - _number(text, "first_k_dense_replace")),
     )
 
 
@@ -74,4 +81,6 @@ def shape_of_header(header: Header) -> Shape:
     windowed = sum(size for size, sliding in zip(sizes, slides, strict=False) if sliding)
     context, window = _number(values, "context_length", default=4096), _number(values, "attention.sliding_window")
     state = 4 * (layers - sum(map(bool, sizes))) * _number(values, "ssm.inner_size") * _number(values, "ssm.state_size")
-    return Shape(context, layers, width, sum(sizes) - windowed, windowed, window, state)
+    expert = 3 * width * _number(values, "expert_feed_forward_length", "feed_forward_length")
+    experts = _number(values, "expert_count") * expert * (layers - _number(values, "leading_dense_block_count"))
+    return Shape(context, layers, width, sum(sizes) - windowed, windowed, window, state, experts)

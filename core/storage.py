@@ -4,6 +4,7 @@ import contextlib
 import errno
 import json
 import os
+import re
 import time
 import uuid
 from collections.abc import Iterator, Mapping
@@ -14,6 +15,17 @@ from .events import Progress
 from .watcher import POLL_SECONDS, Watcher
 
 FORMAT = 1
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+
+
+def is_safe_name(name: str) -> bool:
+    """Whether someone else's relative path stays in its folder, and names a plain file on every system."""
+    steps = name.split("/")
+    return name.isprintable() and not re.search(r'[<>:"\\|?*]', name) and not any(map(_is_unsafe_step, steps))
+
+
+def _is_unsafe_step(step: str) -> bool:
+    return not 0 < len(step) < 200 or step[0] == "." or step[-1] in ". " or bool(_WINDOWS_DEVICE.fullmatch(step))
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """The frozen values that go into the pipeline. Each checks itself when it is made."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -15,6 +16,8 @@ ENGINE_NAMES = ("auto", "transformers", "llama.cpp", "llama-cpp-python", "vllm",
 PRECISIONS = ("auto", "bfloat16", "float16", "float32")
 SPECULATIVE_MODES = ("auto", "off", "lookup", "dspark", "dflash")
 VLLM_MODES = ("auto", "eager", "throughput")
+LOAD_BITS = {"none": 0, "8bit": 8, "4bit": 4}
+GGUF_QUANTIZATION = r"(?:ud-)?(?:[it]?q\d(?:_[a-z0-9]{1,3})*|bf16|fp?16|fp?32|mxfp4)"  # in lower case
 MODAL_GPUS = ("T4", "L4", "A10", "L40S", "A100-40GB", "A100-80GB", "RTX-PRO-6000", "H100", "H200", "B200")
 
 
@@ -125,6 +128,17 @@ class Request:
         return frozenset(kinds[type(part)] for part in self.parts())
 
 
+def _parsed_quantization(typed: str) -> str:
+    text = typed.strip()
+    if (word := re.sub(r"^([48])[ _-]?bits?$", r"\1bit", text.lower()) or "auto") in ("auto", *LOAD_BITS):
+        return word
+    if re.fullmatch(GGUF_QUANTIZATION, word):
+        return word.upper().replace("FP16", "F16").replace("FP32", "F32")
+    if word.endswith(".gguf"):
+        return text
+    raise InputError(f"quantization must be auto, none, 8bit, 4bit, or a GGUF build such as Q5_K_M, not {typed!r}.")
+
+
 @dataclass(frozen=True)
 class ModelOptions:
     engine: str = "auto"
@@ -144,6 +158,17 @@ class ModelOptions:
     vllm_mode: str = "auto"
 
     def __post_init__(self) -> None:
+        # Typed text gets its one spelling here, so that nothing further on has to strip or fold it.
+        spelt = {
+            "quantization": _parsed_quantization(self.quantization),
+            "device": self.device.strip().lower() or "auto",
+            "projector": {"": "auto", "auto": "auto", "none": "none"}.get(
+                self.projector.strip().lower(), self.projector.strip()
+            ),
+            "lora": self.lora.strip(),
+        }
+        for name, value in spelt.items():
+            object.__setattr__(self, name, value)
         require_choice("engine", self.engine, ENGINE_NAMES)
         require_choice("precision", self.precision, PRECISIONS)
         require_choice("speculative", self.speculative, SPECULATIVE_MODES)
@@ -155,6 +180,15 @@ class ModelOptions:
         require_range("min_image_tokens", self.min_image_tokens, 0, self.max_image_tokens or 65_536)
         require_range("lora_strength", self.lora_strength, -4, 4)
         require_range("memory_reserve_gib", self.memory_reserve_gib, -1, 1024)
+
+    @property
+    def bits(self) -> int:
+        """Asked for by `8bit` or `4bit`, or else 0."""
+        return LOAD_BITS.get(self.quantization, 0)
+
+    @property
+    def gguf_build(self) -> str:
+        return "" if self.quantization in ("auto", *LOAD_BITS) else self.quantization
 
 
 @dataclass(frozen=True)
@@ -169,11 +203,12 @@ class Job:
 
 @dataclass(frozen=True)
 class Device:
-    kind: str  # cpu, cuda, mps, or gpu for ROCm and Vulkan
+    kind: str  # cpu, cuda, mps, or gpu for ROCm, XPU and Vulkan
     name: str
     total: int
     index: int = 0
     uuid: str = ""
+    capability: float = 0  # CUDA's compute capability
 
     @property
     def label(self) -> str:
@@ -194,11 +229,14 @@ class LoadSpec:
     path: str
     device: Device
     stamp: str = ""  # changes when the files do
+    program: str = ""  # the llama-server to start, if not the wheel's
+    gpu: str = ""  # the engine's own name for the device, where it sees several
     projector: str = ""
     precision: str = "auto"
     bits: int = 0  # quantise to this while loading
     context: int = 0  # 0 for an engine whose cache grows as needed
-    gpu_layers: int = -1
+    gpu_layers: int = -1  # -1 for all, or as many as an engine that fits itself finds room for
+    split: bool = False  # part of it is to stay in system memory
     min_image_tokens: int = 0
     max_image_tokens: int = 0
     lora: str = ""
@@ -208,6 +246,8 @@ class LoadSpec:
     compiled: bool = False
     memory: int = 0  # for an engine that must be told its share
     cache_memory: int = 0
+    memory_cap: int = 0  # the most that it may take of the device
+    reserve: int = 0  # what it is to leave free there
 
 
 @dataclass(frozen=True)
@@ -217,6 +257,7 @@ class Room:
     limit: int  # tokens for one request
     pool: int  # tokens for all that run together
     rows: int  # requests that run together
+    memory_cap: int = 0  # as in LoadSpec, but for this run
 
 
 def round_up(value: float, step: int) -> int:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from ..core.errors import ModelError
-from ..core.values import GIB
+from ..core.values import GGUF_QUANTIZATION, GIB
 from .server import File
 from .source import Source
 
 _SHARD = re.compile(r"-(\d{5})-of-(\d{5})(?=\.\w+$)")
-_QUANTIZATION = re.compile(r"(?<![a-z0-9])((?:ud-)?(?:[it]?q\d(?:_[a-z0-9]{1,3})*|bf16|fp?16|fp?32|mxfp4))(?![a-z0-9])")
+_QUANTIZATION = re.compile(rf"(?<![a-z0-9])({GGUF_QUANTIZATION})(?![a-z0-9])")
 _PREFERRED = ("Q4_K_M", "UD-Q4_K_XL", "Q4_K_S", "MXFP4", "Q4_0", "IQ4_XS", "Q5_K_M", "Q5_K_S", "Q6_K", "Q8_0")
 _SUPPORT_FILE = re.compile(r"(?!trainer_|adapter_|\.)[^/]*\.(json|jinja|model|tiktoken)|merges\.txt|vocab\.txt")
 _PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
@@ -125,10 +125,10 @@ def bits_of(quantization: str) -> int:
 
 def choose_projector(source: Source, model: str, width: int, wanted: str) -> File | None:
     """A folder may hold many models, so a projector has to match by name and by width."""
-    if wanted.lower() == "none":
+    if wanted == "none":
         return None
     names = [name for name in source.files if is_projector(name)]
-    if wanted not in ("", "auto"):
+    if wanted != "auto":
         if wanted not in source.files or not wanted.lower().endswith(".gguf"):
             raise ModelError(f"{source.label} has no projector {wanted}. It has {', '.join(names) or 'none'}.")
         return source.files[wanted]

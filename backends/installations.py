@@ -1,0 +1,152 @@
+"""The copies of each engine on this machine: whether they work, and starting them."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..core import hardware, wire
+from ..core.errors import EngineError, EngineUnavailableError, StorageError
+from ..core.events import Progress
+from ..core.settings import Settings, command, pip_command, python_command
+from ..core.storage import read_record, write_record
+from ..core.values import Device, LoadSpec
+from ..core.watcher import Watcher
+from .engine import Gpu, Support
+from .registry import ENGINES, EngineInfo
+from .worker import Worker, child_environment, pack_command
+
+_RECORD_LAYOUT = 2  # of a remembered probe
+_PROBE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Installation:
+    engine: EngineInfo
+    program: str = ""  # a llama-server, in place of the engine's package
+    is_managed: bool = False  # the pack installed it, or would
+    expected: Support | None = field(default=None, compare=False)  # of one that is not installed yet
+
+
+@dataclass(frozen=True)
+class Engines:
+    settings: Settings
+    home: Path
+    watcher: Watcher = Watcher()
+    managed: Installation | None = None
+
+    def offered(self) -> Sequence[EngineInfo]:
+        """Those that `auto` may look at."""
+        return [engine for engine in ENGINES.values() if not engine.needs_own_python or self._own_python(engine)]
+
+    def installations(self, engine: EngineInfo) -> list[Installation]:
+        """Best first."""
+        if not engine.has_server_program:
+            return [Installation(engine)]
+        if self.settings.llama_server:
+            return [Installation(engine, self.settings.llama_server)]
+        return [*filter(None, [self.managed]), Installation(engine, shutil.which("llama-server") or "")]
+
+    def python(self, engine: EngineInfo) -> str:
+        return self._own_python(engine) or sys.executable
+
+    def start(self, spec: LoadSpec) -> Worker:
+        engine = ENGINES[spec.engine]
+        self.watcher.emit(Progress("load", spec.label))
+        worker = self._spawn(engine, [], _environment(spec.program, spec.device))
+        loaded = worker.ask(wire.Load(engine.module, spec), self.watcher)
+        worker.warnings = loaded.warnings if isinstance(loaded, wire.Loaded) else ()
+        return worker
+
+    def support(self, installation: Installation) -> Support:
+        """Asks a child, and remembers the answer until something is installed or removed."""
+        if installation.expected:
+            return installation.expected
+        engine, program = installation.engine, installation.program
+        visible = [value for name, value in sorted(os.environ.items()) if name.endswith("_VISIBLE_DEVICES")]
+        machine = (hardware.fingerprint(), visible, os.environ.get("PYTHONPATH"))
+        circumstances = (_RECORD_LAYOUT, engine.name, self.python(engine), program, machine)
+        path = self.home / "engines" / f"{hashlib.sha256(repr(circumstances).encode()).hexdigest()[:16]}.json"
+        try:
+            record = read_record(path)
+        except (ValueError, StorageError):
+            record = {}
+        if not record or record.get("stamp") != _stamp(record.get("folders"), program):
+            record = self._ask_child(installation)
+            record["stamp"] = _stamp(record.get("folders"), program)
+            if "folders" in record:
+                with contextlib.suppress(StorageError):
+                    write_record(path, record)
+        if not (support := _support_in(record)):
+            raise EngineUnavailableError(
+                f"The {engine.name} engine cannot start ({record.get('problem')}). {self._remedy(installation)}"
+            )
+        return support
+
+    def probe(self, installation: Installation) -> Support:
+        """Afresh, and with the bare reason if it fails."""
+        if not (support := _support_in(record := self._ask_child(installation))):
+            raise EngineError(str(record.get("problem")))
+        return support
+
+    def _remedy(self, installation: Installation) -> str:
+        engine = installation.engine
+        if installation.is_managed:
+            return f"Install the fast engine again in the LLM sidebar, or with: {command('runtime install')}"
+        if installation.program:
+            return f"Check {installation.program}, or the llama_server setting."
+        if engine.needs_own_python and not self._own_python(engine):
+            commands = python_command(f"-m venv ~/{engine.name} && ~/{engine.name}/bin/pip install {engine.packages}")
+            return f"Install it with: {commands}, then set {engine.python_setting} to ~/{engine.name}/bin/python"
+        shared = "Other node packs may rely on the older libraries, and a GGUF model needs none of them. "
+        install = f"Install it with: {pip_command(engine.packages, self.python(engine))}"
+        return shared + install if engine.least_versions else install
+
+    def _own_python(self, engine: EngineInfo) -> str:
+        return str(getattr(self.settings, engine.python_setting, ""))
+
+    def _ask_child(self, installation: Installation) -> dict[str, object]:
+        engine = installation.engine
+        self.watcher.emit(Progress("resolve", f"the {engine.name} engine"))
+        arguments = ["probe", engine.module, *engine.least_versions]
+        return _reply(self._spawn(engine, arguments, _environment(installation.program)), self.watcher)
+
+    def _spawn(self, engine: EngineInfo, arguments: Sequence[str], environment: dict[str, str]) -> Worker:
+        words = pack_command(self.python(engine), "--child", *arguments)
+        return Worker(f"The {engine.name} engine", words, environment, self.settings.stall_seconds)
+
+
+@functools.cache
+def vulkan_gpus() -> tuple[Gpu, ...]:
+    """Best first. This is how an AMD or Intel card is found before any engine can use it."""
+    worker = Worker("Vulkan", pack_command("", "--child", "probe", ".vulkan"), child_environment({}), _PROBE_SECONDS)
+    return tuple(support.gpus) if (support := _support_in(_reply(worker, Watcher()))) else ()
+
+
+def _environment(program: str, device: Device | None = None) -> dict[str, str]:
+    return child_environment({"RESIDENT_LLM_LLAMA_SERVER": program}, device)
+
+
+def _reply(worker: Worker, watcher: Watcher) -> dict[str, object]:
+    try:
+        with contextlib.closing(worker):
+            reply = worker.ask(None, watcher)
+    except EngineError as crash:
+        return {"problem": str(crash)}
+    return reply if isinstance(reply, dict) else {}
+
+
+def _support_in(record: dict[str, Any]) -> Support | None:
+    fields = record.get("support")
+    return Support(**{**fields, "gpus": [Gpu(**gpu) for gpu in fields["gpus"]]}) if fields else None
+
+
+def _stamp(folders: object, program: str) -> str:
+    paths = [*(folders if isinstance(folders, list) else []), program, Path(__file__).parent]
+    return " ".join(str(os.stat(path).st_mtime_ns) for path in paths if os.path.exists(path))

@@ -1,12 +1,14 @@
 """What is known about a model before it is downloaded, the memory that it will take, and the catalogue."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from .core.events import Json
 from .core.gguf import Header
 from .core.settings import PACK_FOLDER, read_toml
-from .core.shapes import Shape
+from .core.shapes import Shape, shape_of_config
 from .core.values import GIB
 from .sources.server import File
 
@@ -17,15 +19,27 @@ FORMATS = ("gguf", "safetensors", "mlx")
 class CatalogueEntry:
     about: str
     billions: float
+    unquantised_billions: float
     builds: dict[str, str]  # format to Hub reference
+    gigabytes: dict[str, float]
+    config: dict[str, Json]
+    senses: Sequence[str] = ("image",)
 
 
 @functools.cache
 def catalogue() -> dict[str, CatalogueEntry]:
-    return {
-        name: CatalogueEntry(entry["about"], entry["billions"], {key: entry[key] for key in FORMATS if key in entry})
-        for name, entry in read_toml(PACK_FOLDER / "catalogue.toml").unwrap().items()
-    }
+    entries = {}
+    for name, entry in read_toml(PACK_FOLDER / "catalogue.toml").unwrap().items():
+        builds = {form: entry.pop(form) for form in FORMATS if form in entry}
+        entries[name] = CatalogueEntry(builds=builds, gigabytes=entry.pop("gigabytes", {}), **entry)
+    return entries
+
+
+def catalogue_name_of(repository: str) -> str | None:
+    for name, entry in catalogue().items():
+        if repository.lower() in (build.partition("@")[0].lower() for build in entry.builds.values()):
+            return name
+    return None
 
 
 @dataclass(frozen=True)
@@ -70,6 +84,10 @@ class Profile:
         return f"{self.snapshot.label}:{self.quantization}" if tagged else self.snapshot.label
 
     @property
+    def path(self) -> str:
+        return str(self.snapshot.folder / self.weights)
+
+    @property
     def reference(self) -> str:
         """Names exactly these files, on any machine."""
         snapshot = self.snapshot
@@ -80,6 +98,32 @@ class Profile:
     @property
     def projector_bytes(self) -> int:
         return sum(file.size for file in self.snapshot.files if file.name == self.projector)
+
+
+def estimated_profiles(name: str, form: str) -> list[Profile]:
+    """A catalogue model by the catalogue's own figures: its usual build, and then smaller ones."""
+    entry = catalogue()[name]
+    sizes = {key: int(size * 1e9) for key, size in {"safetensors": 2 * entry.billions, **entry.gigabytes}.items()}
+    repository = entry.builds[form].partition("@")[0]
+
+    def profile(size: int, quantization: str, projector: int = 0) -> Profile:
+        files = (File("weights", size), File("projector", projector))
+        return Profile(
+            Snapshot(repository, Path(repository), files, repository, "estimated"),
+            form,
+            str(entry.config["model_type"]),
+            frozenset({"text", *entry.senses}),
+            shape_of_config(entry.config),
+            size,
+            projector="projector" if projector else "",
+            quantization=quantization,
+            parameters=int(entry.billions * 1e9),
+            unquantised_parameters=int(entry.unquantised_billions * 1e9),
+        )
+
+    if form != "gguf":
+        return [profile(sizes[form], "4bit" if form == "mlx" else "")]
+    return [profile(size, key, sizes.get("projector", 0)) for key, size in sizes.items() if key.isupper()]
 
 
 @dataclass(frozen=True)
@@ -103,9 +147,9 @@ def estimate(profile: Profile, tokens: int, runtime: int, value_bytes: int = 2, 
     """`runtime` is what the engine takes with no model; `bits` is quantisation on loading."""
     if profile.quantization or profile.format == "gguf":
         weights = profile.stored_bytes + profile.projector_bytes
-    elif bits:  # embeddings and encoders stay as they are, and each block of the rest carries a scale
-        rest = profile.parameters - profile.unquantised_parameters
-        weights = int(rest * (bits + 0.25) / 8) + profile.unquantised_parameters * value_bytes
+    elif bits:  # embeddings, encoders and experts stay as they are, and each block of the rest carries a scale
+        kept = min(profile.unquantised_parameters + profile.shape.expert_parameters, profile.parameters)
+        weights = int((profile.parameters - kept) * (bits + 0.25) / 8) + kept * value_bytes
     else:
         weights = profile.parameters * value_bytes
     activations = min(tokens, 4096) * working_bytes(profile, value_bytes)

@@ -19,13 +19,8 @@ from .sources.references import Local, Named, OnHub, Reference, parse_reference
 from .sources.server import File
 from .sources.source import FolderSource, Source
 
-LOAD_BITS = {"auto": None, "none": 0, "8bit": 8, "4bit": 4}  # any other quantisation names a GGUF build
+GGUF_FOR_BITS = {8: "Q8_0", 4: "Q4_K_M"}
 _ADAPTER_WEIGHTS = {"PEFT": "adapter_model.safetensors", "MLX": "adapters.safetensors"}
-
-
-def gguf_quantization(options: ModelOptions) -> str:
-    typed = options.quantization.strip()
-    return "" if typed.lower() in ("", *LOAD_BITS) else typed
 
 
 def catalogue_builds(reference: Named) -> dict[str, OnHub]:
@@ -55,20 +50,19 @@ class Resolver:
             raise InputError(f"{typed} does not exist.")
         return parse_reference(typed)
 
-    def profiles(self, reference: OnHub | Local, options: ModelOptions) -> Iterator[Profile]:
+    def profiles(
+        self, reference: OnHub | Local, options: ModelOptions, *, prefer_gguf: bool = False
+    ) -> Iterator[Profile]:
         """The usual build first. A GGUF repository goes on with smaller ones, unless one was asked for."""
         source, wanted = self._open(reference)
-        wanted = wanted or gguf_quantization(options)
+        wanted = wanted or options.gguf_build
         has_gguf = bool(layout.gguf_builds(source))
         has_other = any(name.endswith(".safetensors") for name in source.files) and "config.json" in source.files
-        if wanted or (has_gguf and (not has_other or options.engine in ("llama.cpp", "llama-cpp-python"))):
-            wanted = wanted or {"8bit": "Q8_0", "4bit": "Q4_K_M"}.get(options.quantization.strip().lower(), "")
-            yield from _gguf_profiles(source, wanted, options.projector.strip())
+        if wanted or (has_gguf and (not has_other or prefer_gguf)):
+            wanted = wanted or GGUF_FOR_BITS.get(options.bits, "")
+            yield from _gguf_profiles(source, wanted, options.projector)
         else:
             yield _safetensors_profile(source)
-
-    def adapter_formats(self, typed: str) -> list[str]:
-        return _adapter_formats(self._open_adapter(typed)[0])
 
     def adapter(self, typed: str, form: str) -> tuple[Snapshot, str]:
         """A LoRA adapter's files, and the one to load if it is a GGUF."""
@@ -159,7 +153,10 @@ def _gguf_profiles(source: Source, wanted: str, projector_option: str) -> Iterat
     )
     yield profile
     for build in smaller if source.repository else ():
-        snapshot = _snapshot(source, layout.shards_of(source, build.name) + extra)
+        try:
+            snapshot = _snapshot(source, layout.shards_of(source, build.name) + extra)
+        except ModelError:  # a fault in one that may never be needed
+            continue
         yield replace(
             profile, snapshot=snapshot, stored_bytes=build.size, weights=build.name, quantization=build.quantization
         )

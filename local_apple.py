@@ -1,42 +1,32 @@
 """Apple Silicon: which MLX engine runs a request, with which drafter, and in how much unified memory."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from .backends.engine import Support
+from .backends.installations import Installation
 from .backends.registry import ENGINES, EngineInfo
-from .core.errors import EngineUnavailableError, LLMError, ModelError, UnsupportedError
+from .core.errors import EngineUnavailableError, ModelError, UnsupportedError
 from .core.values import Device
 from .llm_profiles import Profile
-from .llm_resolver import Resolver
-from .llm_staging import has_weights
+from .planning.builds import Builds
+from .planning.demand import NOUNS, Demand
+from .planning.history import History
 from .planning.sizing import Choice
 
-MLX_ENGINES = ("mlx-vlm", "mlx-dspark")
-_NEEDS = {
-    "image": "images",
-    "audio": "audio",
-    "schema": "a schema",
-    "lora": "an adapter",
-    "penalties": "these sampling options",
-    "batch": "a batch",
-}
-
-
-def is_mac(devices: Sequence[Device]) -> bool:
-    return devices[0].kind == "mps"
+_NO_DRAFTER = "No drafter is registered for this model."
 
 
 def working_set(device: Device, support: Support) -> int:
     """Past what Metal recommends, the whole machine swaps. An engine that does not say gets Metal's usual share."""
     if device.kind != "mps":
         return device.total
-    return next((size for kind, _, size in support.gpus if kind == "mps" and size), device.total * 2 // 3)
+    return next((gpu.total for gpu in support.gpus if gpu.kind == "mps" and gpu.total), device.total * 2 // 3)
 
 
 def require_portable_format(profile: Profile, engine: EngineInfo, device: Device) -> None:
     for_cuda = profile.format == "safetensors" and profile.quantization not in ("", "mxfp4")
-    if for_cuda and (engine.name in MLX_ENGINES or device.kind == "mps"):
+    if for_cuda and (not engine.reads_cuda_formats or device.kind == "mps"):
         raise UnsupportedError(
             f"{profile.label} is quantised for NVIDIA GPUs ({profile.quantization}). "
             "Choose an MLX build of it from https://huggingface.co/mlx-community, or switch on Run on Modal."
@@ -50,65 +40,64 @@ def registered_drafters(profile: Profile, support: Support) -> dict[str, str]:
     return support.drafters[max(matches, key=len)] if matches else {}
 
 
-@dataclass
-class ApplePolicy:
-    """Remembers the models that have needed MLX-VLM. They stay on it, so a mixed graph reloads at most once."""
-
-    _need_vlm: dict[str, str] = field(default_factory=dict)  # a model's folder, and the reason
-
-    def do_without_drafter(self, choice: Choice, problem: LLMError) -> bool:
-        """Whether to choose again: a drafter that nobody asked for must not fail the run."""
-        optional = bool(choice.drafter) and choice.options.engine == choice.options.speculative == "auto"
-        if optional:
-            self._need_vlm[str(choice.profile.snapshot.folder)] = f"Speculative decoding is not available: {problem}"
-        return optional
-
-    def refine(
-        self, choice: Choice, needs: frozenset[str], support: Callable[[EngineInfo], Support], resolver: Resolver
-    ) -> Choice:
-        dspark = ENGINES["mlx-dspark"]
-        if choice.engine is dspark:
-            return _with_drafter(choice, registered_drafters(choice.profile, support(dspark)), resolver)
-        if choice.options.engine != "auto":
-            return choice
-        key = str(choice.profile.snapshot.folder)
-        if lacking := sorted(needs - dspark.abilities):
-            self._need_vlm[key] = "This model has needed MLX-VLM before, and changing engine would load it again."
-            return replace(choice, reason=f"mlx-dspark does not take {_NEEDS[lacking[0]]}.")
-        if key in self._need_vlm:
-            return replace(choice, reason=self._need_vlm[key])
-        if choice.options.speculative == "off":
-            return replace(choice, reason="Speculative decoding is switched off.")
-        try:
-            if not (drafters := registered_drafters(choice.profile, support(dspark))):
-                return replace(choice, reason="No drafter is registered for this model.")
-            best = next(iter(drafters.values()))
-            if not choice.profile.snapshot.repository and not has_weights(resolver.folders.home, best):
-                return replace(choice, reason=f"For a local model, {best} is fetched only with engine on mlx-dspark.")
-            return _with_drafter(replace(choice, engine=dspark), drafters, resolver, required=True)
-        except (EngineUnavailableError, ModelError, UnsupportedError) as problem:
-            # Remembered, so that the Hub is not asked again for each request.
-            self._need_vlm[key] = f"Speculative decoding is not available: {problem}"
-            return replace(choice, reason=self._need_vlm[key])
+def with_drafters(
+    choice: Choice, demand: Demand, builds: Builds, support: Callable[[Installation], Support], history: History
+) -> Iterator[Choice]:
+    """The choice with a drafter if it should have one, and then without if it may."""
+    if choice.engine.uses_drafters:
+        yield _as_asked(choice, builds)
+        return
+    if not choice.engine.faster_twin or choice.options.engine != "auto":
+        yield choice
+        return
+    twin = Installation(ENGINES[choice.engine.faster_twin])
+    # A model that has needed the plain engine stays on it, so that a mixed graph loads it again at most once.
+    if lacking := sorted((demand.abilities | ({"batch"} if demand.items > 1 else set())) - twin.engine.abilities):
+        stays = f"This model has needed {choice.engine.name} before, and changing engine would load it again."
+        yield replace(choice, reason=f"{twin.engine.name} does not take {NOUNS[lacking[0]]}.", stays_undrafted=stays)
+    elif reason := history.undrafted.get(choice.profile.path):
+        yield replace(choice, reason=reason)
+    elif choice.options.speculative == "off":
+        yield replace(choice, reason="Speculative decoding is switched off.")
+    else:
+        yield from _if_it_has_a_drafter(choice, twin, builds, support)
 
 
-def _with_drafter(choice: Choice, drafters: dict[str, str], resolver: Resolver, *, required: bool = False) -> Choice:
-    asked = choice.options.speculative
+def _if_it_has_a_drafter(
+    choice: Choice, twin: Installation, builds: Builds, support: Callable[[Installation], Support]
+) -> list[Choice]:
+    try:
+        on_twin = replace(choice, installation=twin, support=support(twin))
+        if not (drafters := registered_drafters(choice.profile, on_twin.support)):
+            return [replace(choice, reason=_NO_DRAFTER)]
+        mode, repository = next(iter(drafters.items()))
+        if not choice.profile.snapshot.repository and not builds.has_drafter(repository):
+            reason = f"For a local model, {repository} is fetched only with engine on {twin.engine.name}."
+            return [replace(choice, reason=reason)]
+        return [_drafted(on_twin, mode, repository, builds), choice]
+    except (EngineUnavailableError, ModelError, UnsupportedError) as problem:
+        reason = f"Speculative decoding is not available: {problem}"
+        return [replace(choice, reason=reason, stays_undrafted=reason)]  # or the Hub would be asked for each request
+
+
+def _as_asked(choice: Choice, builds: Builds) -> Choice:
+    asked, drafters = choice.options.speculative, registered_drafters(choice.profile, choice.support)
     mode = next(iter(drafters), "lookup") if asked == "auto" else asked
     if mode in ("off", "lookup"):
-        return replace(
-            choice, speculative=mode, reason="No drafter is registered for this model." if asked == "auto" else ""
-        )
+        return replace(choice, speculative=mode, reason=_NO_DRAFTER if asked == "auto" else "")
     if mode not in drafters:
         raise UnsupportedError(f"No {mode} drafter is registered for {choice.profile.label}. Set speculative to auto.")
-    drafted = replace(
-        choice,
-        speculative=mode,
-        drafter=resolver.drafter(drafters[mode]),
-        reason=f"A {mode} drafter is registered and fits.",
-    )
-    if drafted.fits():
-        return drafted
-    if required or asked != "auto":
-        raise UnsupportedError(f"The drafter {drafters[mode]} does not fit in memory beside the model.")
-    return replace(choice, speculative="lookup", reason="The drafter does not fit in memory beside the model.")
+    try:
+        return _drafted(choice, mode, drafters[mode], builds)
+    except UnsupportedError as problem:
+        if asked != "auto":
+            raise
+        return replace(choice, speculative="lookup", reason=str(problem))
+
+
+def _drafted(choice: Choice, mode: str, repository: str, builds: Builds) -> Choice:
+    reason = f"A {mode} drafter is registered and fits."
+    drafted = replace(choice, speculative=mode, drafter=builds.drafter(repository), reason=reason)
+    if not drafted.fits():
+        raise UnsupportedError(f"The drafter {repository} does not fit in memory beside the model.")
+    return drafted

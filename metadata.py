@@ -18,6 +18,7 @@ KEYS = (
     "resident_models", "comfy_models", "warnings", "model", "quantization", "precision", "context_length",
     "batch_size", "engine_reason", "speculative", "drafter", "drafter_revision", "draft_acceptance", "lora",
     "lora_revision", "vllm_mode", "modal_gpu", "cold_start", "gpu_seconds",
+    "engine_version", "gpu_layers",
 )  # fmt: skip
 
 
@@ -52,6 +53,7 @@ def describe_lease(
     result: Result,
     request: Request,
     plan: Plan,
+    warnings: Sequence[str],
     lease: Lease[Worker],
     free: tuple[int | None, int | None],
     residents: Sequence[Resident[Worker]],
@@ -60,11 +62,12 @@ def describe_lease(
     fields: dict[str, Json] = {
         **describe_files(choice),
         "engine": spec.engine,
-        "engine_reason": choice.reason or None,
+        "engine_version": choice.support.version,
+        "engine_reason": plan.reason,
         "target": "local",
         "device": spec.device.label,
         "quantization": f"{spec.bits}bit" if spec.bits else choice.profile.quantization or None,
-        "context_length": plan.room(spec, 1).limit,
+        "context_length": plan.room(spec).limit,
         "speculative": spec.speculative,
         "cache_hit": lease.cache_hit,
         "load_seconds": round(lease.load_seconds, 3),
@@ -73,7 +76,7 @@ def describe_lease(
         "memory_free_after_gib": _gib(free[1]),
         "resident_models": [resident.spec.label for resident in residents],
     }
-    return describe_request(result, request, fields, (*plan.warnings, *lease.warnings, *lease.resident.worker.warnings))
+    return describe_request(result, request, fields, (*warnings, *lease.warnings, *lease.resident.worker.warnings))
 
 
 def finished(result: Result, seconds: float, host_models: list[Json] | None) -> Result:

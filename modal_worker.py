@@ -26,7 +26,7 @@ from .llm_profiles import Snapshot
 from .llm_staging import stage
 from .pipeline import Pipeline
 from .remote.contract import VLLM
-from .sources.hub import File
+from .sources.server import File
 
 MOUNTS = "/volumes"
 _VOLUMES = Path(os.environ.get("RESIDENT_LLM_VOLUMES", MOUNTS))
@@ -35,6 +35,8 @@ _CALLS = itertools.count()
 
 
 class _Container(Host):
+    manages_runtime = False
+
     def folders(self, settings: Settings) -> Folders:
         return Folders(_VOLUMES / "caches" / "home", (_VOLUMES / "weights",))
 

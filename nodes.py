@@ -88,7 +88,7 @@ class Generate(_ReadsFiles):
 class ModelOptionsNode(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        devices = ["auto", "cpu", "gpu", "mps", *(f"cuda:{index}" for index in range(4))]
+        devices = ["auto", "cpu", "gpu", "mps", *(f"cuda:{index}" for index in range(4)), "gpu:0", "gpu:1"]
         return io.Schema(
             node_id="ResidentLLMModelOptions",
             display_name="LLM Model Options",

@@ -81,6 +81,9 @@ class ResidentManager(Generic[W]):
         with self._state:
             return [resident for resident in self._residents if resident.worker.alive]
 
+    def serves(self, claim: Claim) -> bool:
+        return any(_serves(resident, claim) for resident in self.residents())
+
     def is_empty(self) -> bool:
         """No model is resident, and none is being loaded."""
         return not self._admission.locked() and not self.residents()

@@ -1,32 +1,31 @@
-"""Fits a model and its context to a device: number type, quantisation, GPU layers and cache size."""
+"""Fits one build and its context to one device: number type, quantisation, the GPU's share and the cache's size."""
 
 import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from ..backends.engine import Support
+from ..backends.installations import Installation
 from ..backends.registry import EngineInfo
 from ..core.errors import DoesNotFitError
 from ..core.values import GIB, Device, LoadSpec, ModelOptions, Room, gib, round_up
 from ..llm_profiles import Estimate, Profile, Snapshot, estimate, working_bytes
-from ..llm_resolver import LOAD_BITS
 from ..resident_manager import Claim
+from .demand import Demand
 
 BASE_CONTEXT = 4096
 _LEAST_CONTEXT = 1024
 _MOST_BATCH_TOKENS = 32_768
-
-
-def default_reserve(device: Device) -> int:
-    """Left for the desktop and the system."""
-    share, least, most = (0.10, 1, 4) if device.pool == "system" else (0.06, 0.5, 2)
-    return int(min(max(device.total * share, least * GIB), most * GIB, device.total / 4))
+_SPLIT_SHARES = (1.0, 0.75, 0.5, 0.25)  # of the GPU's room; the later ones are for when memory runs out
 
 
 @dataclass(frozen=True)
 class Variant:
+    """One way to load a build."""
+
     precision: str = "auto"
     bits: int = 0
-    gpu_layers: int = -1
+    gpu_bytes: int = 0  # if the rest is to stay in system memory
 
     @property
     def value_bytes(self) -> int:
@@ -37,82 +36,93 @@ class Variant:
 class Plan:
     choice: "Choice"
     claim: Claim
-    pool: int
+    cache_tokens: int  # for all the requests that run together
     ceiling: int  # the longest request that this choice could ever take
+    rows: int
+    gpu_share: float  # of the model's memory
+    reason: str
     warnings: tuple[str, ...]
+    notes: tuple[str, ...] = ()  # warnings about how the run came to this plan
 
-    def room(self, resident: LoadSpec, rows: int) -> Room:
-        pool = resident.context or self.pool
-        return Room(min(pool, self.ceiling), pool, rows)
+    @property
+    def memory(self) -> int:
+        return self.claim.at_load + self.claim.in_use
+
+    def room(self, resident: LoadSpec) -> Room:
+        tokens = resident.context or self.cache_tokens
+        return Room(min(tokens, self.ceiling), tokens, self.rows, self.claim.spec.memory_cap)
 
 
 @dataclass(frozen=True)
 class Choice:
+    """A build on an engine on a device.
+
+    Whether it fits goes by the device's size, so that what is downloaded does not depend on what else is open.
+    How it is then loaded goes by the memory that is free.
+    """
+
     profile: Profile
-    engine: EngineInfo
+    installation: Installation
+    support: Support
     device: Device
     options: ModelOptions
     reserve: int
     working_set: int  # the most that the device should hold
-    spill: int = 0  # system memory that can hold the layers that the GPU cannot
+    available: int | None = None  # as in Machine
+    gpu: str = ""  # as in LoadSpec
+    spill: int = 0  # system memory that can hold what the GPU cannot
     can_quantise: bool = False
-    most_bits: int = 0  # 0 for no limit
     speculative: str = "off"
     adapter: tuple[Snapshot, str] | None = None
     drafter: Snapshot | None = None
     compiled: bool = False
-    is_fallback: bool = False  # a smaller build than the usual one
-    reason: str = ""
+    instead_of: Profile | None = None  # the usual build, if this is a smaller one
+    reason: str = ""  # if there is more to say than how it fits
+    stays_undrafted: str = ""  # why this model should do without a drafter from now on
     warnings: tuple[str, ...] = ()
 
     @property
+    def engine(self) -> EngineInfo:
+        return self.installation.engine
+
+    @property
     def snapshots(self) -> list[Snapshot]:
-        return [
-            self.profile.snapshot,
-            *(self.adapter[:1] if self.adapter else []),
-            *([self.drafter] if self.drafter else []),
-        ]
+        extras = (self.adapter[0] if self.adapter else None, self.drafter)
+        return [self.profile.snapshot, *filter(None, extras)]
 
     @property
     def capacity(self) -> int:
         return min(self.device.total - self.reserve, self.working_set)
 
-    def beside(self, residents: Sequence[LoadSpec]) -> "Choice":
-        """A copy that had to be loaded in fewer bits serves lighter requests too, rather than being loaded again."""
-        same = (self.engine.name, str(self.profile.snapshot.folder / self.profile.weights), self.device)
-        bits = next((spec.bits for spec in residents if (spec.engine, spec.path, spec.device) == same), 0)
-        return replace(self, most_bits=bits)
+    @property
+    def free_capacity(self) -> int:
+        return self.capacity if self.available is None else min(self.capacity, self.available - self.reserve)
 
-    def fits(self) -> bool:
-        return self._variant(self._base_context()) is not None
+    def fits(self, *, whole: bool = False) -> bool:
+        return any(not (whole and variant.gpu_bytes) for variant in self._fitting(self._base_context(), self.capacity))
 
-    def plan(self, tokens: int, items: int = 1) -> Plan:
-        """The context is rounded well up, so that a slightly longer request finds the model resident."""
-        fixed = self.options.context_length
-        ceiling = self._longest(min(fixed or self.profile.shape.context, self.profile.shape.context))
-        needed = ceiling if fixed else min(round_up(tokens, _LEAST_CONTEXT), ceiling)
-        variant = self._variant(max(needed, self._base_context()))
-        if variant is None:
-            raise self.refusal()
-        together = min(tokens * items, _MOST_BATCH_TOKENS) if "batch" in self.engine.abilities else 0
-        if not self.engine.fixed_context:  # it prefills a batch at once, so each token needs working memory too
-            spare = self.capacity - self._on_device(variant, BASE_CONTEXT)
-            cached = self.profile.shape.cache_bytes(BASE_CONTEXT, variant.value_bytes) // BASE_CONTEXT
-            each = cached + working_bytes(self.profile, variant.value_bytes) + 1
-            together = min(together, BASE_CONTEXT + max(spare, 0) // each)
-        roomy = min(max(BASE_CONTEXT, self.engine.roomy_context, 1 << (needed - 1).bit_length()), ceiling)
-        pool = self._longest(round_up(max(roomy, together), 256), variant)
-        claim = self._claim(variant, pool, needed)
-        if not self.engine.fixed_context and items > 1:
-            working = max(together - BASE_CONTEXT, 0) * working_bytes(self.profile, variant.value_bytes)
-            claim = replace(claim, in_use=claim.in_use + working)
-        return Plan(self, claim, pool, ceiling, (*self.warnings, *self._compromises(variant)))
+    def fits_now(self) -> bool:
+        return bool(self._fitting(self._base_context(), self.free_capacity))
+
+    def plans(self, demand: Demand) -> Iterator[Plan]:
+        """The best first, and then ever smaller ones: fewer rows, then fewer bits or less of it on the GPU."""
+        asked, longest = self.options.context_length, self.profile.shape.context
+        ceiling = self._longest(min(asked or longest, longest), self.capacity)
+        needed = ceiling if asked else min(round_up(demand.tokens, _LEAST_CONTEXT), ceiling)
+        tokens, room = max(needed, self._base_context()), self.free_capacity
+        if not (variants := self._fitting(tokens, room)):
+            # Other programs hold the memory, and the system may yet page them out. The manager warns of it.
+            variants, room = self._fitting(tokens, self.capacity)[-1:], self.capacity
+        for variant in variants:
+            yield self._plan(variant, demand, needed, ceiling, room)
+            for rows in _halves(min(demand.items, demand.rows)):
+                yield self._plan(variant, replace(demand, items=rows, rows=rows), needed, ceiling, room)
 
     def refusal(self) -> DoesNotFitError:
         profile, context = self.profile, self._base_context()
-        least = self._estimate(list(self._variants(context))[-1], context)
+        least = self._estimate(list(self._variants(context, self.capacity))[-1], context)
         advice = []
-        if (shorter := self._longest(context)) >= _LEAST_CONTEXT:
+        if (shorter := self._longest(context, self.capacity)) >= _LEAST_CONTEXT:
             advice.append(f"a context_length of {shorter // 256 * 256:,} or less")
         if (spare := self.capacity + self.spill - least.cache - least.overhead) > GIB // 4:
             advice.append(f"a smaller model or quantisation, with weights up to {gib(spare)}")
@@ -122,95 +132,154 @@ class Choice:
             f"{profile.label} does not fit on {self.device.name} ({self.device.label}). It needs {gib(least.total)}: "
             f"{gib(least.weights)} of weights, {gib(least.cache)} for a context of {context:,} tokens and "
             f"{gib(least.overhead)} of overhead. The device has {gib(self.device.total)}, of which "
-            f"{gib(self.device.total - self.capacity)} "
-            f"is kept in reserve. What would fit: {'; '.join([*advice, 'Run on Modal'])}."
+            f"{gib(self.device.total - self.capacity)} is kept in reserve.",
+            ways_out=(*advice, "Run on Modal"),
         )
+
+    def _plan(self, variant: Variant, demand: Demand, needed: int, ceiling: int, room: int) -> Plan:
+        """The context is rounded well up, so that a slightly longer request finds the model resident."""
+        together = self._batch_tokens(variant, demand, room)
+        roomy = min(max(BASE_CONTEXT, self.engine.roomy_context, 1 << (needed - 1).bit_length()), ceiling)
+        step = BASE_CONTEXT if self.engine.fixed_context and together > roomy else 256
+        cache_tokens = self._longest(round_up(max(roomy, together), step), room, variant)
+        spec = self._spec(variant, cache_tokens, room)
+        if self.engine.fixed_context:
+            # Where memory limits the batch, a resident that is nearly as large will do: what is free wavers.
+            least_context, at_load, working = max(needed, min(together, cache_tokens * 9 // 10)), spec.memory, 0
+        else:
+            least_context, at_load = 0, self._on_device(variant, 0)
+            batched = max(together - BASE_CONTEXT, 0) if demand.items > 1 else 0
+            working = batched * working_bytes(self.profile, variant.value_bytes)
+        sizeless = replace(
+            spec, context=0, gpu_layers=-1, compiled=False, memory=0, cache_memory=0, memory_cap=0, reserve=0
+        )
+        identity = (sizeless, self.options.gpu_layers, self.options.vllm_mode)
+        claim = Claim(spec, identity, least_context, at_load, spec.memory - at_load + working, self.reserve)
+        share = 0.0 if self.device.kind == "cpu" else spec.memory / self._estimate(variant, cache_tokens).total
+        warnings = (*self.warnings, *self._compromises(variant, share, cache_tokens))
+        return Plan(self, claim, cache_tokens, ceiling, demand.rows, share, self.reason or self._reason(spec), warnings)
+
+    def _batch_tokens(self, variant: Variant, demand: Demand, room: int) -> int:
+        if "batch" not in self.engine.abilities:
+            return 0
+        together = min(demand.tokens * demand.items, _MOST_BATCH_TOKENS)
+        each = self.profile.shape.cache_bytes(BASE_CONTEXT, variant.value_bytes) // BASE_CONTEXT + 1
+        if not self.engine.fixed_context:  # it prefills a batch at once, so each token needs working memory too
+            spare = max(room - self._on_device(variant, BASE_CONTEXT), 0)
+            return min(together, BASE_CONTEXT + spare // (each + working_bytes(self.profile, variant.value_bytes)))
+        together = max(together, self.profile.shape.tokens_for_slots(demand.items))
+        # On a split model, the cache takes the place of weights.
+        return min(together, variant.gpu_bytes // 4 // each) if variant.gpu_bytes else together
 
     def _base_context(self) -> int:
         return min(self.options.context_length or BASE_CONTEXT, self.profile.shape.context)
 
-    def _longest(self, most: int, variant: Variant | None = None) -> int:
+    def _longest(self, most: int, room: int, variant: Variant | None = None) -> int:
         def too_long(tokens: int) -> bool:
-            return not self._holds(variant, tokens) if variant else self._variant(tokens) is None
+            return not self._holds(variant, tokens, room) if variant else not self._fitting(tokens, room)
 
         return bisect.bisect_left(range(1, most + 1), True, key=too_long)
 
-    def _variant(self, tokens: int) -> Variant | None:
-        return next((variant for variant in self._variants(tokens) if self._holds(variant, tokens)), None)
+    def _fitting(self, tokens: int, room: int) -> list[Variant]:
+        return [variant for variant in self._variants(tokens, room) if self._holds(variant, tokens, room)]
 
-    def _variants(self, tokens: int) -> Iterator[Variant]:
+    def _variants(self, tokens: int, room: int) -> Iterator[Variant]:
         """Best first."""
         options, on_cpu = self.options, self.device.kind == "cpu"
         if self.profile.format == "gguf":
-            whole = Variant(gpu_layers=0 if on_cpu else options.gpu_layers)
-            yield whole
-            if self.spill and options.gpu_layers < 0:
-                need, layers = self._estimate(whole, tokens), self.profile.shape.layers + 1
-                fixed = need.overhead + self.profile.projector_bytes
-                yield Variant(
-                    gpu_layers=min(max(layers * (self.capacity - fixed) // (need.total - fixed), 0), layers - 1)
-                )
+            yield Variant()
+            whole, unmovable = self._estimate(Variant(), tokens).total, self._unmovable(tokens)
+            if self.spill and options.gpu_layers < 0 and room > unmovable:
+                parts = (unmovable + int((min(room, whole) - unmovable) * share) for share in _SPLIT_SHARES)
+                yield from (Variant(gpu_bytes=part) for part in parts if part < whole)
             return
         # A CPU is fastest in float32, which also takes twice the memory.
         precisions = ["float32", "bfloat16"] if on_cpu and options.precision == "auto" else [options.precision]
-        asked = LOAD_BITS.get(options.quantization.strip().lower()) if self.can_quantise else 0
-        automatic = [0] if on_cpu else [0, 8, 4][(0, 8, 4).index(self.most_bits) :]
-        for bits in automatic if asked is None else [asked]:
+        is_free_to_choose = self.can_quantise and options.quantization == "auto" and not on_cpu
+        for bits in (0, 8, 4) if is_free_to_choose else (options.bits if self.can_quantise else 0,):
             yield from (Variant(precision, bits) for precision in precisions)
 
     def _estimate(self, variant: Variant, tokens: int) -> Estimate:
         need = estimate(self.profile, tokens, self.engine.runtime, variant.value_bytes, variant.bits)
         return replace(need, weights=need.weights + sum(snapshot.size for snapshot in self.snapshots[1:]))
 
+    def _unmovable(self, tokens: int) -> int:
+        """What stays on the GPU however few layers do."""
+        return self._estimate(Variant(), tokens).overhead + self.profile.projector_bytes
+
     def _on_device(self, variant: Variant, tokens: int) -> int:
-        need, layers = self._estimate(variant, tokens), self.profile.shape.layers + 1
-        if variant.gpu_layers < 0 or self.device.pool == "system":
-            return need.total
-        fixed = need.overhead + self.profile.projector_bytes
-        return fixed + (need.total - fixed) * min(variant.gpu_layers, layers) // layers
+        total, layers = self._estimate(variant, tokens).total, self.profile.shape.layers + 1
+        if not self.engine.splits or self.options.gpu_layers < 0 or self.device.pool == "system":
+            return min(variant.gpu_bytes or total, total)
+        unmovable = self._unmovable(tokens)
+        return unmovable + (total - unmovable) * min(self.options.gpu_layers, layers) // layers
 
-    def _holds(self, variant: Variant, tokens: int) -> bool:
+    def _holds(self, variant: Variant, tokens: int, room: int) -> bool:
         on_device = self._on_device(variant, tokens)
-        if variant.bits == 8 and self.options.quantization == "auto" and on_device > 0.85 * self.capacity:
+        if variant.bits == 8 and self.options.quantization == "auto" and on_device > 0.85 * room:
             return False  # 8 bits are slower than 4, and not worth a full GPU
-        return on_device <= self.capacity and self._estimate(variant, tokens).total - on_device <= self.spill
+        return on_device <= room and self._estimate(variant, tokens).total - on_device <= self.spill
 
-    def _claim(self, variant: Variant, pool: int, needed: int) -> Claim:
-        profile, options, fixed = self.profile, self.options, self.engine.fixed_context
-        folder, total = profile.snapshot.folder, self._on_device(variant, pool)
-        spec = LoadSpec(
+    def _gpu_layers(self, variant: Variant, tokens: int) -> int:
+        if not self.engine.splits:
+            return -1
+        if self.device.kind == "cpu":
+            return 0
+        if not variant.gpu_bytes or "fits" in self.support.features:
+            return self.options.gpu_layers
+        unmovable, layers = self._unmovable(tokens), self.profile.shape.layers + 1
+        return layers * (variant.gpu_bytes - unmovable) // (self._estimate(variant, tokens).total - unmovable)
+
+    def _spec(self, variant: Variant, tokens: int, room: int) -> LoadSpec:
+        profile, options, folder = self.profile, self.options, self.profile.snapshot.folder
+        return LoadSpec(
             engine=self.engine.name,
             label=profile.label,
-            path=str(folder / profile.weights),
+            path=profile.path,
             device=self.device,
             stamp=" ".join(snapshot.stamp() for snapshot in self.snapshots),
+            program=self.installation.program,
+            gpu=self.gpu,
             projector=str(folder / profile.projector) if profile.projector else "",
             precision=variant.precision,
             bits=variant.bits,
+            context=tokens if self.engine.fixed_context else 0,
+            gpu_layers=self._gpu_layers(variant, tokens),
+            split=bool(variant.gpu_bytes),
             min_image_tokens=options.min_image_tokens,
             max_image_tokens=options.max_image_tokens,
             lora=str(self.adapter[0].folder / self.adapter[1]) if self.adapter else "",
             lora_strength=options.lora_strength if self.adapter else 1.0,
             speculative=self.speculative,
             drafter=str(self.drafter.folder) if self.drafter else "",
-        )
-        at_load = total if fixed else self._on_device(variant, 0)
-        sized = replace(
-            spec,
-            context=pool if fixed else 0,
-            gpu_layers=variant.gpu_layers,
             compiled=self.compiled,
-            memory=total,
-            cache_memory=self._estimate(variant, pool).cache,
+            memory=self._on_device(variant, tokens),
+            cache_memory=self._estimate(variant, tokens).cache,
+            memory_cap=variant.gpu_bytes or room,
+            reserve=self.reserve,
         )
-        identity = (spec, options.gpu_layers, options.vllm_mode)
-        return Claim(sized, identity, needed if fixed else 0, at_load, total - at_load, self.reserve)
 
-    def _compromises(self, variant: Variant) -> Iterator[str]:
-        if variant.bits and self.options.quantization == "auto":
-            yield f"{self.profile.label} is loaded in {variant.bits} bits so that it fits on {self.device.name}."
-        if self.device.kind != "cpu" and variant.gpu_layers >= 0 > self.options.gpu_layers:
-            yield (
-                f"Only {variant.gpu_layers} of {self.profile.shape.layers} layers fit on {self.device.name}; "
-                "the rest run on the CPU, which is slower."
+    def _reason(self, spec: LoadSpec) -> str:
+        if self.device.kind == "cpu":
+            return (
+                "It runs on the CPU, as asked." if self.options.device == "cpu" else "No engine could use a GPU for it."
             )
+        return f"{'Part' if spec.split else 'All'} of it fits on {self.device.name}."
+
+    def _compromises(self, variant: Variant, share: float, tokens: int) -> Iterator[str]:
+        label, card = self.profile.label, self.device.name
+        if variant.bits and self.options.quantization == "auto":
+            yield f"{label} is loaded in {variant.bits} bits so that it fits on {card}."
+        if not variant.gpu_bytes:
+            return
+        if "fits" not in self.support.features:
+            yield f"About {share:.0%} of {label} fits on {card}. The rest runs on the CPU, which is slower."
+        elif self.profile.shape.expert_parameters:  # for any other, the engine gives its true count of layers
+            yield f"About {share:.0%} of {label} fits on {card}. Some of its experts stay in system memory."
+        if share < 0.9 and self.capacity >= self._estimate(variant, tokens).total > self.free_capacity:
+            yield f"Other programs hold part of the memory of {card}. With them closed, all of {label} would fit."
+
+
+def _halves(count: int) -> Iterator[int]:
+    while count := count // 2:
+        yield count

@@ -17,7 +17,7 @@ from ..core.watcher import POLL_SECONDS, Watcher
 from ..dispatch import Feed, Item
 from ..llm_resolver import Resolver
 from ..metadata import describe_files
-from ..planning.planner import Demand
+from ..planning.demand import Demand
 from ..planning.sizing import Choice
 from .calls import Call, Remote
 from .contract import APP, WORKERS
@@ -41,7 +41,7 @@ class _Chunk:
 def run_on_modal(job: Job, feed: Feed, settings: Settings, resolver: Resolver) -> Generator[Outcome, None, None]:
     watcher, home = resolver.watcher, resolver.folders.home
     choice, gpu = choose_gpu(
-        job, Demand.of([item.request for item in feed.peek(settings.batch_size)]), settings, resolver
+        job, Demand.of(job.options, [item.request for item in feed.peek(settings.batch_size)]), settings, resolver
     )
     ensure_deployed(home, watcher)
     folders = [place(snapshot, settings, home, watcher) for snapshot in choice.snapshots]
@@ -70,7 +70,10 @@ def _job_there(job: Job, choice: Choice, folders: list[str]) -> Job:
 
     profile = choice.profile
     options = replace(
-        choice.options, lora=local(folders[1], choice.adapter[1]) if choice.adapter else "", modal_gpu="auto"
+        choice.options,
+        lora=local(folders[1], choice.adapter[1]) if choice.adapter else "",
+        modal_gpu="auto",
+        device="auto",
     )
     if profile.format == "gguf":
         # By folder and build, since shards may be in a folder below their projector.

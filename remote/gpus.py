@@ -1,18 +1,20 @@
 """Chooses the engine, the build and the smallest Modal GPU for a job, within the user's cap."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from ..backends.engine import Support
-from ..backends.registry import EngineInfo, Engines
+from ..backends.engine import Gpu, Support
+from ..backends.installations import Installation
+from ..backends.registry import ENGINES, EngineInfo
 from ..core.errors import DoesNotFitError, InputError, UnsupportedError
 from ..core.settings import Settings, settings_path
-from ..core.values import GIB, MODAL_GPUS, Device, Job
-from ..core.watcher import Watcher
-from ..llm_resolver import Resolver, catalogue_builds, gguf_quantization
-from ..planning.planner import Demand, Planner
-from ..planning.sizing import Choice
-from ..sources.references import Named
+from ..core.values import MODAL_GPUS, Device, Job
+from ..llm_resolver import Resolver
+from ..planning.builds import Builds, Inspected
+from ..planning.demand import Demand
+from ..planning.machine import Machine
+from ..planning.ranking import best, plans, routes
+from ..planning.sizing import Choice, Plan
 from .contract import WORKERS
 
 # Memory in GB, and CUDA compute capability. MODAL_GPUS has them from cheapest to dearest.
@@ -25,12 +27,27 @@ _FOR_THIS_MACHINE: dict[str, Any] = {"device": "auto", "gpu_layers": -1, "memory
 _CAPABILITY = {"bfloat16": 8.0, "fp8": 8.9, "mxfp4": 8.0, "nvfp4": 10.0}
 
 
-@dataclass(frozen=True)
-class _Images(Engines):
+class _Images:
     """The engines as they are in Modal's images. An unknown architecture shows only there."""
 
-    def support(self, engine: EngineInfo, watcher: Watcher) -> Support:
-        return Support(engine.name, [("cuda", "", 0)], features=["bitsandbytes"])
+    def offered(self) -> list[EngineInfo]:
+        return [engine for engine in ENGINES.values() if engine.name in WORKERS]
+
+    def installations(self, engine: EngineInfo) -> list[Installation]:
+        return [Installation(engine)]
+
+    def support(self, installation: Installation) -> Support:
+        return Support(installation.engine.name, [Gpu("cuda", "", 0)], features=["bitsandbytes"])
+
+    def python(self, engine: EngineInfo) -> str:
+        return ""
+
+
+def _rented(gpu: str) -> Machine:
+    size, capability = _GPUS[gpu]
+    card, no_spill = Device("cuda", gpu, int(size * 1e9), capability=capability), Device("cpu", "", 0)
+    # Plain weights come first, since vLLM runs a batch fastest and a larger GPU can be had.
+    return Machine((card, no_spill), formats=("safetensors", "gguf"), keeps_downloads=False)
 
 
 def choose_gpu(job: Job, demand: Demand, settings: Settings, resolver: Resolver) -> tuple[Choice, str]:
@@ -38,53 +55,54 @@ def choose_gpu(job: Job, demand: Demand, settings: Settings, resolver: Resolver)
     cap = f"modal_max_gpu in {settings_path()} allows up to {settings.modal_max_gpu}"
     if asked not in ("auto", *allowed):
         raise InputError(f"This workflow asks for a {asked}, but {cap}. Set modal_gpu to auto, or raise the cap.")
+    if job.options.engine not in ("auto", *WORKERS):
+        raise UnsupportedError(f"Modal has no {job.options.engine} engine. Set engine to auto, {', '.join(WORKERS)}.")
     left_here = tuple(
         f"{name} = {getattr(job.options, name)} is for this machine, and does not apply on Modal."
         for name, default in _FOR_THIS_MACHINE.items()
         if getattr(job.options, name) != default
     )
-    job = replace(job, options=replace(job.options, engine=_engine(job, resolver), **_FOR_THIS_MACHINE))
-    engines = _Images(replace(settings, memory_reserve_gib=-1), resolver.folders.home)
+    builds = Inspected(job, resolver)
+    demand = _with_engine(builds, replace(demand, options=replace(job.options, **_FOR_THIS_MACHINE)))
     problem = ""
     for gpu in allowed if asked == "auto" else [asked]:
-        size, capability = _GPUS[gpu]
-        devices = [Device("cuda", gpu, int(size * 1e9)), Device("cpu", "", GIB)]  # no layers spill to the CPU
         try:
-            choice = Planner(engines, resolver, devices).choose(job, demand)
-            plan = choice.plan(demand.tokens)
+            plan = best(plans(builds, demand, _Images(), _rented(gpu)))
         except DoesNotFitError as error:
-            problem = str(error).partition(" What would fit")[0]
+            problem = error.cause
             continue
-        # Fewer bits or a shorter context are accepted only on a GPU that the user named, or on the largest.
-        wanted = min(demand.tokens, job.options.context_length or choice.profile.shape.context)
-        diminished = (
-            (plan.claim.spec.bits and job.options.quantization == "auto") or plan.ceiling < wanted or choice.is_fallback
-        )
-        if capability < _CAPABILITY.get(number_format := _number_format(choice), 0):
+        choice = plan.choice
+        if choice.device.capability < _CAPABILITY.get(number_format := _number_format(choice), 0):
             problem = f"{choice.profile.label} is in {number_format}, which a {gpu} does not support."
-        elif not diminished or gpu in (asked, allowed[-1]):
+        elif not _is_diminished(plan, demand) or gpu in (asked, allowed[-1]):
             return replace(choice, warnings=left_here), gpu  # the worker gives its own
     raise DoesNotFitError(f"{problem} Choose another modal_gpu or a smaller model; {cap}.")
 
 
-def _engine(job: Job, resolver: Resolver) -> str:
-    options, reference = job.options, resolver.parse(job.model)
-    if options.engine not in ("auto", *WORKERS):
-        raise UnsupportedError(f"Modal has no {options.engine} engine. Set engine to auto, {', '.join(WORKERS)}.")
-    if options.engine != "auto":
-        return options.engine
-    if isinstance(reference, Named):
-        only_gguf = bool(options.lora.strip()) and resolver.adapter_formats(options.lora) == ["GGUF"]
-        wants_gguf = reference.quantization or gguf_quantization(options) or only_gguf
-        form = "gguf" if wants_gguf or "safetensors" not in catalogue_builds(reference) else "safetensors"
-    else:
-        form = next(resolver.profiles(reference, options)).format  # type: ignore[arg-type]
-    if form == "mlx":
+def _with_engine(builds: Builds, demand: Demand) -> Demand:
+    """Settled once for all GPUs, or a small one would be had at the price of a slower engine."""
+    if list(builds.formats) == ["mlx"]:
         raise UnsupportedError(
-            f"{job.model} is an MLX build, which runs only on a Mac. For Modal, choose its original or a GGUF."
+            f"{builds.name} is an MLX build, which runs only on a Mac. For Modal, choose its original or a GGUF."
         )
-    only_transformers = options.quantization in ("8bit", "4bit") or options.speculative == "lookup"
-    return "llama.cpp" if form == "gguf" else "transformers" if only_transformers else "vllm"
+    engines = [route.installation.engine for route in routes(builds, demand, _Images(), _rented(MODAL_GPUS[0]))]
+    engine = next((engine for engine in engines if _takes_adapter(builds, engine)), engines[0])
+    return replace(demand, options=replace(demand.options, engine=engine.name, device="cuda"))
+
+
+def _takes_adapter(builds: Builds, engine: EngineInfo) -> bool:
+    try:
+        builds.adapter(engine.adapter_format)
+    except UnsupportedError:
+        return False
+    return True
+
+
+def _is_diminished(plan: Plan, demand: Demand) -> bool:
+    """Fewer bits or a shorter context are accepted only on a GPU that the user named, or on the largest."""
+    choice, options = plan.choice, demand.options
+    wanted = min(demand.tokens, options.context_length or choice.profile.shape.context)
+    return bool((plan.claim.spec.bits and not options.bits) or plan.ceiling < wanted or choice.instead_of)
 
 
 def _number_format(choice: Choice) -> str:

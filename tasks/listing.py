@@ -1,24 +1,26 @@
-"""The models to offer in the picker, each with its size and whether it fits here. Nothing is asked of the Hub."""
+"""The models to offer, each with what it would run on here and its download. Nothing is asked of the Hub."""
 
-import contextlib
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..backends.registry import ENGINES
-from ..core.errors import EngineUnavailableError
-from ..core.values import GIB
+from ..core.errors import DoesNotFitError, LLMError
+from ..core.values import Job
 from ..llm_profiles import catalogue
 from ..llm_resolver import catalogue_builds
 from ..llm_staging import has_weights
-from ..planning.planner import Planner
-from ..planning.sizing import default_reserve
+from ..local_planning import LocalPlanning
+from ..planning.builds import Builds, Estimated
+from ..planning.demand import Demand
+from ..planning.planner import Planner, faster_name
+from ..planning.sizing import Plan
 from ..sources.layout import shard_pattern
 from ..sources.local import local_models
 from ..sources.references import Named
 from .models import downloaded
 
-_FOUR_BIT_BYTES = 0.7  # for each parameter, with the projector and the layers that keep more bits
+ONE_IMAGE = Demand(tokens=1600)
 
 
 @dataclass(frozen=True)
@@ -27,32 +29,65 @@ class Listed:
     kind: str
     about: str
     bytes: int
-    fits: bool  # a rough guide; a run works it out from the model's own files
+    fits: bool
+    runs: str  # where and how, or why not
+    download: int = 0
 
 
-def list_models(planner: Planner) -> Iterator[Listed]:
-    folders, device = planner.resolver.folders, planner.devices[0]
-    room = device.total - default_reserve(device) - 1.5 * GIB
-    takes_gguf = device.kind != "cuda"
-    with contextlib.suppress(EngineUnavailableError):  # on an NVIDIA card, only a llama.cpp that can use it is chosen
-        takes_gguf = takes_gguf or bool(planner.engines.support(ENGINES["llama.cpp"], planner.resolver.watcher).gpus)
+def describe(plan: Plan) -> str:
+    spec = plan.claim.spec
+    place = "on the CPU" if spec.device.kind == "cpu" else "on the GPU"
+    share = f"{plan.gpu_share:.0%} " if spec.split else ""
+    smaller_build = plan.choice.profile.quantization if plan.choice.instead_of else ""
+    fewer_bits = f"in {spec.bits} bits" if spec.bits else smaller_build
+    return ", ".join(filter(None, [spec.engine, f"{share}{place}", fewer_bits]))
+
+
+def list_catalogue(planning: LocalPlanning, planner: Planner) -> Iterator[Listed]:
+    """By the catalogue's figures. A run works it out from the model's own files."""
+    home = planner.resolver.folders.home
     for name, entry in catalogue().items():
-        least = int(entry.billions * 1e9 * _FOUR_BIT_BYTES)
-        small_build = ("gguf" in entry.builds and takes_gguf) or ("mlx" in entry.builds and device.kind == "mps")
-        size = least if small_build else int(entry.billions * 2e9)
-        here = any(has_weights(folders.home, build.repository) for build in catalogue_builds(Named(name)).values())
-        fits = (least if device.pool != "system" else size) <= room
-        yield Listed(name, "catalogue", entry.about + (" (downloaded)" if here else ""), size, fits)
-    for model in downloaded(folders.home):
+        here = [form for form, build in catalogue_builds(Named(name)).items() if has_weights(home, build.repository)]
+        builds, about = Estimated(name, here), entry.about + (" (downloaded)" if here else "")
+        plan, runs = _planned(planner, functools.partial(Estimated, name, here))
+        if not plan:
+            least = min(builds.profiles(form)[0].snapshot.size for form in builds.formats)
+            yield Listed(name, "catalogue", about, least, False, runs, 0 if here else least)
+            continue
+        snapshot = plan.choice.profile.snapshot
+        yield Listed(name, "catalogue", about, snapshot.size, True, runs, builds.bytes_to_download([snapshot]))
+        if here and (faster := planning.faster_build(planner, plan, ONE_IMAGE)):
+            size = faster.choice.profile.snapshot.size
+            yield Listed(
+                faster_name(faster), "catalogue", f"A faster build of {name}", size, True, describe(faster), size
+            )
+
+
+def list_models(planning: LocalPlanning, planner: Planner) -> Iterator[Listed]:
+    def listed(name: str, kind: str, path: Path) -> Listed:
+        plan, runs = _planned(planner, lambda: planner.inspect(Job(name)))
+        return Listed(name, kind, "", _size(path), plan is not None, runs)
+
+    yield from list_catalogue(planning, planner)
+    for model in downloaded(planner.resolver.folders.home):
         name = model.repository if model.current else f"{model.repository}@{model.commit}"
         builds = [
             file for file in model.weights if file.endswith(".gguf") and ("-of-" not in file or "-00001-of-" in file)
         ]
         for file in builds or ([""] if model.weights else []):
-            size = _size(model.folder / file)
-            yield Listed(f"{name}:{file}" if file else name, "downloaded", "", size, size <= room)
-    for name, path in local_models(folders).items():
-        yield Listed(name, "local", "", size := _size(path), size <= room)
+            yield listed(f"{name}:{file}" if file else name, "downloaded", model.folder / file)
+    for name, path in local_models(planner.resolver.folders).items():
+        yield listed(name, "local", path)
+
+
+def _planned(planner: Planner, inspect: Callable[[], Builds]) -> tuple[Plan | None, str]:
+    try:
+        plan = planner.best(inspect(), ONE_IMAGE)
+    except DoesNotFitError:
+        return None, "too large here"
+    except LLMError as problem:
+        return None, str(problem).partition(". ")[0]
+    return plan, describe(plan)
 
 
 def _size(path: Path) -> int:

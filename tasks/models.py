@@ -10,7 +10,7 @@ from PIL import Image as Pillow
 
 from ..backends.chat_template import ChatTemplate, Prompt
 from ..core.errors import InputError, UnsupportedError
-from ..core.events import Result
+from ..core.events import Progress, Result
 from ..core.settings import load_settings
 from ..core.storage import disk_errors, locked
 from ..core.values import Job, Request, Sampling
@@ -18,10 +18,10 @@ from ..core.watcher import Watcher
 from ..llm_inputs import build_request
 from ..llm_profiles import Profile
 from ..llm_resolver import catalogue_builds
-from ..llm_staging import read_manifest, stage
+from ..llm_staging import read_manifest, stage, stage_all
 from ..media.images import bounded
 from ..pipeline import Pipeline
-from ..planning.planner import Demand
+from ..planning.demand import Demand
 from ..sources.layout import is_projector, quantization_of
 from ..sources.pins import pinned_repositories, read_pins, repository_folder
 from ..sources.references import Named, OnHub, parse_reference
@@ -59,11 +59,13 @@ def hub_references(typed: str) -> list[OnHub]:
 def pull(pipeline: Pipeline, job: Job, watcher: Watcher, *, update: bool = False) -> Profile:
     """The build that a run would choose."""
     settings = load_settings()
-    planner = pipeline.planner(settings, watcher)
-    planner.resolver = replace(planner.resolver, update=update)
-    choice = planner.choose(job, Demand())
-    pipeline.download(choice, settings, watcher)
-    return choice.profile
+    planner = pipeline.planning.planner(settings, watcher)
+    planner = replace(planner, resolver=replace(planner.resolver, update=update))
+    ready = pipeline.planning.prepare(planner, planner.inspect(job), Demand(job.options))
+    for warning in (*ready.plan.warnings, *ready.warnings):
+        watcher.emit(Progress("warning", warning))
+    stage_all(ready.plan.choice.snapshots, settings.download_limit_gib, watcher)
+    return ready.plan.choice.profile
 
 
 def remove(home: Path, typed: str, watcher: Watcher) -> list[Path]:
@@ -112,7 +114,8 @@ def warm_up(pipeline: Pipeline, job: Job, watcher: Watcher) -> list[Result]:
 
 def preview(pipeline: Pipeline, job: Job, request: Request, watcher: Watcher) -> Prompt:
     """What the model would get. Only its tokenizer files are downloaded."""
-    profile = pipeline.planner(load_settings(), watcher).choose(job, Demand.of([request])).profile
+    planner = pipeline.planning.foreseeing_planner(load_settings(), watcher)
+    profile = planner.best(planner.inspect(job), Demand.of(job.options, [request])).choice.profile
     if profile.header:
         return ChatTemplate.from_gguf(profile.header, "<__media__>").render(request.messages, request.reasoning)
     small = tuple(file for file in profile.snapshot.files if not file.name.endswith(".safetensors"))

@@ -1,8 +1,5 @@
 """What the MLX engines do beyond the conformance suite, on the real libraries."""
 
-import os
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from support import mlx_models, tiny
@@ -10,11 +7,13 @@ from support.samples import colour, request
 
 from resident_llm.core import hardware
 from resident_llm.core.errors import UnsupportedError
+from resident_llm.core.settings import load_settings
 from resident_llm.core.values import Device, Job, ModelOptions, Video
 from resident_llm.core.watcher import Watcher
 from resident_llm.hosting import Host
 from resident_llm.media.audio import audio_from_array
 from resident_llm.pipeline import Pipeline
+from resident_llm.planning.demand import Demand
 
 pytestmark = pytest.mark.extra_engine
 TARGET = "tests/Qwen3-4B-tiny"  # named so that mlx-dspark's own registry finds its drafters
@@ -120,21 +119,16 @@ def test_a_local_model_fetches_no_drafter_unasked(commits, models, hub, mac, tmp
 
 
 def test_a_drafter_counts_in_admission(commits, mac):
-    from resident_llm.core.settings import Settings
-    from resident_llm.planning.planner import Demand
+    planner = mac.planning.planner(load_settings(), Watcher())
 
-    planner = mac.planner(
-        Settings(home=os.environ["RESIDENT_LLM_HOME"], mlx_python=os.environ.get("RESIDENT_LLM_MLX_PYTHON", "")),
-        Watcher(),
-    )
-    drafted = planner.choose(Job(TARGET, ModelOptions(device="cpu")), Demand())
-    claim, bare = drafted.plan(4096).claim, replace(drafted, drafter=None).plan(4096).claim
-    assert claim.at_load - bare.at_load == drafted.drafter.size
-    reserve = (drafted.device.total - bare.at_load - bare.in_use - 1000) / 2**30
-    tight = planner.choose(
-        Job(TARGET, ModelOptions(device="cpu", precision="float32", memory_reserve_gib=reserve)), Demand()
-    )
-    assert tight.engine.name == "mlx-vlm" and "does not fit" in tight.reason
+    def plan(**options):
+        job = Job(TARGET, ModelOptions(device="cpu", precision="float32", **options))
+        return planner.best(planner.inspect(job), Demand(job.options, tokens=4096))
+
+    drafted, bare = plan(), plan(speculative="off")
+    assert drafted.memory - bare.memory == drafted.choice.drafter.size
+    tight = plan(memory_reserve_gib=(drafted.choice.device.total - bare.memory - 1000) / 2**30)
+    assert tight.choice.engine.name == "mlx-vlm" and "does not fit" in tight.reason
 
 
 def test_an_mlx_quantised_checkpoint_answers(models, pipeline):

@@ -33,7 +33,7 @@ from resident_llm.core.settings import Folders, Settings, load_settings
 from resident_llm.core.values import Job, ModelOptions
 from resident_llm.core.watcher import Watcher
 from resident_llm.llm_resolver import Resolver
-from resident_llm.planning.planner import Demand
+from resident_llm.planning.demand import Demand
 from resident_llm.remote import contract, session
 from resident_llm.remote.gpus import choose_gpu
 

@@ -1,4 +1,4 @@
-"""vLLM beyond the conformance suite: the arguments against the release in Modal's image, and when it compiles."""
+"""vLLM beyond the conformance suite: the arguments, against the release in Modal's image."""
 
 import json
 import os
@@ -7,18 +7,10 @@ from dataclasses import replace
 
 import pytest
 from support import assets
-from support.samples import model_files
 
-from resident_llm.backends.registry import ENGINES
 from resident_llm.backends.vllm_arguments import ENTRY, server_arguments
-from resident_llm.core.settings import Folders
-from resident_llm.core.values import GIB, Device, LoadSpec, ModelOptions
-from resident_llm.core.watcher import Watcher
-from resident_llm.llm_resolver import Resolver
-from resident_llm.planning.sizing import Choice
-from resident_llm.planning.vllm_policy import should_compile
+from resident_llm.core.values import GIB, Device, LoadSpec
 from resident_llm.remote.contract import VLLM
-from resident_llm.sources.references import OnHub
 
 GPU = Device("cuda", "L4", 24 * GIB)
 PARSE = f"""
@@ -59,12 +51,3 @@ def test_the_pinned_release_takes_our_arguments_and_request_fields():
     )
     assert set(sent.split()) <= set(fields)
     assert "--enforce-eager" not in server_arguments(replace(spec, compiled=True), 8000, 8192, None)
-
-
-def test_auto_compiles_for_a_batch_or_repeat_use_and_never_rebuilds_a_resident(hub, home):
-    hub.add("a/b", model_files())
-    profile = next(Resolver(Folders(home), Watcher()).profiles(OnHub("a/b"), ModelOptions()))
-    choice = Choice(profile, ENGINES["vllm"], GPU, ModelOptions(), GIB, GPU.total)
-    assert [should_compile(choice, items, home) for items in (1, 16, 1, 1)] == [False, True, False, True]
-    assert not should_compile(replace(choice, options=ModelOptions(vllm_mode="eager")), 16, home)
-    assert choice.plan(100).claim.identity == replace(choice, compiled=True).plan(100).claim.identity

@@ -1,0 +1,50 @@
+"""The machine that a plan is for, whether this one or a rented one."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from ..backends.engine import Gpu, Support
+from ..core.values import GIB, Device, LoadSpec
+from .history import History
+
+
+def default_reserve(device: Device) -> int:
+    """Left free for the desktop and the system."""
+    share, least, most = (0.10, 1, 4) if device.pool == "system" else (0.06, 0.5, 2)
+    return int(min(max(device.total * share, least * GIB), most * GIB, device.total / 4))
+
+
+@dataclass(frozen=True)
+class Machine:
+    devices: Sequence[Device]  # NVIDIA and Apple GPUs, then the CPU. Other makers' GPUs are listed by the engines
+    # What a model could have once the host's models and our idle ones have made way; None if nobody can tell.
+    available: Callable[[Device], int | None] = lambda device: None
+    other_gpu: Callable[[], Device | None] = lambda: None  # an AMD or Intel one, whether or not an engine can use it
+    residents: Sequence[LoadSpec] = ()
+    reserve_gib: float = -1  # negative scales with the device
+    formats: Sequence[str] = ("mlx", "gguf", "safetensors")  # best first
+    keeps_downloads: bool = True  # False if the files on this disk are of no use to it
+    history: History = field(default_factory=History)
+
+    @property
+    def cpu(self) -> Device:
+        return self.devices[-1]
+
+    def any_gpu(self) -> Device | None:
+        return self.devices[0] if len(self.devices) > 1 else self.other_gpu()
+
+    def gpus_for(self, support: Support) -> list[tuple[Device, str]]:
+        """The GPUs that an engine can use, best first, each with the engine's own name for it."""
+        kinds, unmatched, usable = {gpu.kind for gpu in support.gpus}, list(support.gpus), []
+        for device in self.devices[:-1]:
+            if kinds & {device.kind, "any"}:
+                usable.append((device, ""))  # its child is shown no other card
+            elif same := next((gpu for gpu in unmatched if _is_same_card(gpu, device)), None):
+                unmatched.remove(same)  # Vulkan drives an NVIDIA card as well, and NVML still measures it
+                usable.append((device, same.handle))
+        others = [gpu for gpu in unmatched if gpu.total and (gpu.kind == "gpu" or not usable)]
+        return usable + [(Device(gpu.kind, gpu.name, gpu.total, at), gpu.handle) for at, gpu in enumerate(others)]
+
+
+def _is_same_card(gpu: Gpu, device: Device) -> bool:
+    return gpu.name.removeprefix("NVIDIA ") == device.name.removeprefix("NVIDIA ")

@@ -1,0 +1,268 @@
+"""Ranks the ways to run a model. It writes nothing, and reads only through the builds and engines that it is given.
+
+The order: all of it on a GPU, then part of it, then the CPU. Within each, a build that is already here beats a
+download, a quantised build beats a plain one, and the faster engine comes first.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from ..backends.engine import Support
+from ..backends.installations import Installation
+from ..backends.registry import ENGINES, EngineInfo
+from ..core.errors import EngineUnavailableError, HubError, InputError, LLMError, ModelError, UnsupportedError
+from ..core.settings import pip_command
+from ..core.values import GIB, Device
+from ..llm_profiles import Profile
+from ..local_apple import require_portable_format, with_drafters, working_set
+from ..sources.layout import bits_of
+from . import advice
+from .builds import Builds
+from .demand import Demand, require_abilities, require_senses
+from .history import REPEAT_RUNS
+from .machine import Machine, default_reserve
+from .sizing import Choice, Plan
+
+_LARGE_BATCH = 16
+_DESKTOP = GIB  # what a desktop and ComfyUI itself commonly hold of a card
+_LEAST_BITS = 3  # a build with fewer is too damaged to be chosen for anyone
+
+
+class InstalledEngines(Protocol):
+    def offered(self) -> Sequence[EngineInfo]: ...
+
+    def installations(self, engine: EngineInfo) -> list[Installation]: ...
+
+    def support(self, installation: Installation) -> Support: ...
+
+    def python(self, engine: EngineInfo) -> str: ...
+
+
+@dataclass(frozen=True)
+class Route:
+    format: str
+    installation: Installation
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why a route cannot be taken."""
+
+    error: LLMError
+
+
+def plans(builds: Builds, demand: Demand, engines: InstalledEngines, machine: Machine) -> Iterator[Plan | Refusal]:
+    """Best first, and lazily: a build or an engine is looked at only when its turn comes."""
+    return _Ranker(builds, demand, engines, machine).rank()
+
+
+def best(ranking: Iterable[Plan | Refusal]) -> Plan:
+    """Or else the most telling refusal: an engine that is not installed matters only if nothing else does."""
+    errors = []
+    for entry in ranking:
+        if isinstance(entry, Plan):
+            return entry
+        errors.append(entry.error)
+    raise min(errors, key=lambda error: isinstance(error, EngineUnavailableError))
+
+
+def routes(builds: Builds, demand: Demand, engines: InstalledEngines, machine: Machine) -> list[Route]:
+    options = demand.options
+    if options.engine == "auto":
+        allowed = [engine for engine in engines.offered() if engine.chosen_on in ("", machine.devices[0].kind)]
+        if options.speculative in ("auto", "off"):  # these are then reached through their twins
+            allowed = [engine for engine in allowed if not engine.uses_drafters]
+    else:
+        allowed = [ENGINES[options.engine]]
+    pairs = [(form, engine) for engine in allowed for form in engine.formats if form in builds.formats]
+    if not pairs:
+        able = [engine.name for engine in ENGINES.values() if set(builds.formats) & set(engine.formats)]
+        raise UnsupportedError(
+            f"{builds.name} has {' and '.join(builds.formats)} weights, which the {options.engine} engine does not run "
+            f"here. Set engine to {' or '.join(able)}, or choose another build of the model."
+        )
+    if not (able_pairs := [pair for pair in pairs if demand.abilities <= pair[1].abilities]):
+        require_abilities(pairs[0][1], demand.abilities)
+    # A build that was fetched for the GPU would take many times a GGUF's memory on the CPU.
+    prefers_downloaded = machine.keeps_downloads and not (options.device == "cpu" and len(machine.devices) > 1)
+
+    def rank(pair: tuple[str, EngineInfo]) -> tuple[bool, int, bool]:
+        form, engine = pair
+        ignores_bits = bool(options.bits) and form == "safetensors" and not engine.quantises
+        return not (prefers_downloaded and builds.is_downloaded(form)), machine.formats.index(form), ignores_bits
+
+    return [
+        Route(form, copy) for form, engine in sorted(able_pairs, key=rank) for copy in engines.installations(engine)
+    ]
+
+
+@dataclass
+class _Ranker:
+    builds: Builds
+    demand: Demand
+    engines: InstalledEngines
+    machine: Machine
+
+    def rank(self) -> Iterator[Plan | Refusal]:
+        self._require_device()
+        if len(self.builds.formats) == 1:  # before any engine is started for nothing
+            require_senses(self.builds.profiles(*self.builds.formats)[0], self.demand.needs)
+        remaining = routes(self.builds, self.demand, self.engines, self.machine)
+        notes: list[str] = []
+        too_large: dict[Route, Choice] = {}
+        for tier in (self._whole_on_gpu, self._split, self._on_cpu):
+            for route in list(remaining):
+                try:
+                    choice = tier(route)
+                    if choice and choice.fits():
+                        remaining.remove(route)
+                        yield from self._plans(choice, notes)
+                    elif choice:
+                        too_large[route] = choice
+                except (EngineUnavailableError, UnsupportedError, HubError) as problem:
+                    remaining = [other for other in remaining if other != route]
+                    notes += advice.about_refusal(problem, route.installation)
+                    yield Refusal(problem)
+        yield from (Refusal(advice.does_not_fit(choice)) for choice in too_large.values())
+        if remaining and not too_large:  # they work, but not on the device that was asked for
+            yield Refusal(
+                advice.no_such_gpu(self.demand.options, remaining[0].installation, self.machine, self.engines)
+            )
+
+    def _whole_on_gpu(self, route: Route) -> Choice | None:
+        if not (choices := self._on_gpu(route)):
+            return None
+        if (usual := choices[0]).fits(whole=True):
+            return usual
+        # A mixture loses little with its idle experts in system memory, and more in a smaller build.
+        if usual.profile.shape.expert_parameters and "fits" in usual.support.features and usual.fits():
+            return usual
+        if not usual.spill:
+            return _first_that_fits(choices)
+        if self._is_here(usual):  # splitting it beats a second download of the same model
+            choices = [choice for choice in choices if self._is_here(choice)]
+        # A smaller build that would be split all the same, once the desktop has its share, is the worst of both.
+        return next((it for it in choices if replace(it, reserve=it.reserve + _DESKTOP).fits(whole=True)), None)
+
+    def _split(self, route: Route) -> Choice | None:
+        return _first_that_fits([choice for choice in self._on_gpu(route) if choice.spill])
+
+    def _on_cpu(self, route: Route) -> Choice | None:
+        wanted = self.demand.options.device
+        # Only an engine that is made to share with the CPU is moved there from a GPU that is too small.
+        stays_on_gpu = (gpu := self._gpu(route)) and (not route.installation.engine.splits or gpu[0].pool == "system")
+        if wanted not in ("auto", "cpu") or stays_on_gpu:
+            return None
+        return _first_that_fits(self._choices(route, self.machine.cpu))
+
+    def _on_gpu(self, route: Route) -> list[Choice]:
+        return self._choices(route, *gpu) if (gpu := self._gpu(route)) else []
+
+    def _gpu(self, route: Route) -> tuple[Device, str] | None:
+        if (wanted := self.demand.options.device) == "cpu":
+            return None
+        usable = self.machine.gpus_for(self.engines.support(route.installation))
+        return next((gpu for gpu in usable if wanted in ("auto", "gpu", gpu[0].kind, gpu[0].label)), None)
+
+    def _is_here(self, choice: Choice) -> bool:
+        return self.machine.keeps_downloads and not self.builds.bytes_to_download([choice.profile.snapshot])
+
+    def _choices(self, route: Route, device: Device, gpu: str = "") -> list[Choice]:
+        """The usual build, and then smaller ones."""
+        support = self.engines.support(route.installation)
+        usual, *smaller = self.builds.profiles(route.format)
+        first = self._placed(self._choice(usual, route.installation, support, device), device, gpu)
+        return [
+            first,
+            *(
+                self._placed(replace(first, profile=profile, instead_of=usual), device, gpu)
+                for profile in smaller
+                if bits_of(profile.quantization) >= _LEAST_BITS
+            ),
+        ]
+
+    def _choice(self, profile: Profile, installation: Installation, support: Support, device: Device) -> Choice:
+        engine, options = installation.engine, self.demand.options
+        require_senses(profile, self.demand.needs)
+        require_portable_format(profile, engine, device)
+        self._require_architecture(profile, engine, support)
+        quantisable = engine.quantises and not profile.quantization
+        if quantisable and options.bits and "bitsandbytes" not in support.features:
+            raise EngineUnavailableError(f"Loading in {options.quantization} needs: {pip_command('bitsandbytes')}")
+        looks_up = options.speculative in ("auto", "lookup") and "lookup" in engine.abilities
+        return Choice(
+            profile,
+            installation,
+            support,
+            device,
+            options,
+            reserve=0,
+            working_set=0,
+            can_quantise=quantisable
+            and "bitsandbytes" in support.features
+            and (device.kind != "mps" or bool(options.bits)),
+            speculative="lookup" if looks_up else "off",
+            adapter=self.builds.adapter(engine.adapter_format),
+            compiled=engine.compiles and self._repays_compiling(profile, device),
+        )
+
+    def _placed(self, choice: Choice, device: Device, gpu: str = "") -> Choice:
+        machine, typed = self.machine, self.demand.options.memory_reserve_gib
+        reserve_gib = typed if typed >= 0 else machine.reserve_gib
+        reserve = int(reserve_gib * GIB) if reserve_gib >= 0 else default_reserve(device)
+        available = machine.available(device)
+        for resident in machine.residents:  # a copy that is loaded evidently fits, however the measurements waver
+            if available is not None and (resident.path, resident.device) == (choice.profile.path, device):
+                available = max(available, resident.memory + reserve)
+        splits = choice.engine.splits and device.pool != "system"
+        return replace(
+            choice,
+            device=device,
+            gpu=gpu,
+            reserve=reserve,
+            working_set=working_set(device, choice.support),
+            available=available,
+            spill=machine.cpu.total - default_reserve(machine.cpu) if splits else 0,
+        )
+
+    def _plans(self, choice: Choice, notes: Sequence[str]) -> Iterator[Plan]:
+        is_crowded_out = choice.spill and not choice.fits_now() and choice.options.device == "auto"
+        if is_crowded_out and (on_cpu := self._placed(choice, self.machine.cpu)).fits():
+            choice = on_cpu
+        for option in with_drafters(choice, self.demand, self.builds, self.engines.support, self.machine.history):
+            warnings = (*notes, *option.warnings, *advice.about_choice(option, self.machine, self.engines.python))
+            yield from replace(option, warnings=warnings).plans(self.demand)
+
+    def _repays_compiling(self, profile: Profile, device: Device) -> bool:
+        """A resident server is never rebuilt, so this applies to its next start."""
+        if (mode := self.demand.options.vllm_mode) != "auto":
+            return mode == "throughput"
+        is_used_much = self.demand.items >= _LARGE_BATCH or self.machine.history.runs(profile.reference) >= REPEAT_RUNS
+        return is_used_much and device.kind != "cpu"  # it gains its speed from CUDA graphs
+
+    def _require_architecture(self, profile: Profile, engine: EngineInfo, support: Support) -> None:
+        if support.architectures is None or profile.architecture in support.architectures:
+            return
+        if profile.remote_code:
+            raise ModelError(
+                f"{profile.label} is refused: it needs code from its repository, which is never run. "
+                "Choose a GGUF build of it."
+            )
+        raise UnsupportedError(
+            f"{support.version} cannot chat with the architecture {profile.architecture!r} of {profile.label}. "
+            f"If the model is new, update with: {pip_command(f'--upgrade {engine.name}', self.engines.python(engine))}"
+        )
+
+    def _require_device(self) -> None:
+        wanted = self.demand.options.device
+        known = ["auto", *(name for device in self.machine.devices for name in (device.label, device.kind))]
+        if wanted not in known and wanted.partition(":")[0] != "gpu":
+            raise InputError(
+                f"This machine has no device {wanted!r}. Set device to one of {', '.join(dict.fromkeys(known))}."
+            )
+
+
+def _first_that_fits(choices: Sequence[Choice]) -> Choice | None:
+    """Or else the smallest, to say why not."""
+    return next((choice for choice in choices if choice.fits()), choices[-1] if choices else None)

@@ -24,10 +24,12 @@ from .media.files import read_file
 from .media.images import image_from_file
 from .media.video import video_from_file
 from .pipeline import Pipeline
+from .runtime.managed import ManagedRuntime
+from .runtime.releases import BACKENDS
 from .sources.local import local_models
 from .tasks import modal_commands, models
 from .tasks.captioning import EXISTING, Captioner, CaptionOptions
-from .tasks.doctor import examine
+from .tasks.doctor import examine, runtime_state
 from .tasks.generate import Question, ask
 from .tasks.presets import NO_PRESET, load_preset
 from .tasks.schemas import parse_schema
@@ -42,7 +44,7 @@ def _text(word: str) -> str:
 def build_parser() -> argparse.ArgumentParser:
     choosing = argparse.ArgumentParser(add_help=False)
     choosing.add_argument("--engine", default="auto", choices=ENGINE_NAMES)
-    choosing.add_argument("--device", default="auto", help="auto, cpu, cuda:0 or mps")
+    choosing.add_argument("--device", default="auto", help="auto, cpu, cuda:0, gpu:0 or mps")
     asking = argparse.ArgumentParser(add_help=False, parents=[choosing])
     asking.add_argument("--model", default=DEFAULT_MODEL, help="a catalogue name, owner/repo, or a path")
     asking.add_argument("--system", type=_text, default="", help="the system prompt")
@@ -109,7 +111,17 @@ def build_parser() -> argparse.ArgumentParser:
     prove.add_argument("--yes", action="store_true", help="do not ask first")
     prove.set_defaults(action=_modal_check, modal=True)
 
-    commands.add_parser("doctor", help="show the hardware and each engine's state").set_defaults(action=_doctor)
+    runtime = commands.add_parser("runtime", help="look after the fast engine, llama.cpp's official build")
+    verbs = runtime.add_subparsers(dest="verb", required=True)
+    install = verbs.add_parser("install", help="download it; typing this is your consent")
+    install.add_argument("--backend", default="", choices=BACKENDS, help="by default, the best for this machine")
+    install.set_defaults(action=_runtime_install)
+    verbs.add_parser("status", help="what is installed, or would be").set_defaults(action=_runtime_status)
+    verbs.add_parser("remove", help="delete it").set_defaults(action=_runtime_remove)
+
+    commands.add_parser("doctor", help="show the hardware, the engines, and what each model would run on").set_defaults(
+        action=_doctor
+    )
     return parser
 
 
@@ -153,6 +165,10 @@ class _Session:
     def say(self, text: str, *, aside: bool = False) -> None:
         self.terminal.clear()
         print(text, file=sys.stderr if aside else sys.stdout, flush=True)
+
+    @property
+    def runtime(self) -> ManagedRuntime:
+        return self.pipeline.planning.runtime(self.pipeline.planning.planner(load_settings(), self.watcher))
 
     @property
     def home(self) -> Path:
@@ -311,6 +327,23 @@ def _modal_check(arguments: argparse.Namespace, session: _Session) -> int:
             raise ConsentError("Nothing was run.")
     for line in modal_commands.check(session.pipeline, _job(arguments), session.watcher):
         session.say(line)
+    return 0
+
+
+def _runtime_install(arguments: argparse.Namespace, session: _Session) -> int:
+    outcome = session.runtime.install(arguments.backend)
+    for problem in outcome.problems:
+        session.terminal.warn(problem)
+    return _runtime_status(arguments, session)
+
+
+def _runtime_status(arguments: argparse.Namespace, session: _Session) -> int:
+    session.say("\n".join(runtime_state(session.runtime)))
+    return 0
+
+
+def _runtime_remove(arguments: argparse.Namespace, session: _Session) -> int:
+    session.say("Removed the fast engine." if session.runtime.remove() else "The fast engine was not installed.")
     return 0
 
 

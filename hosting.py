@@ -2,16 +2,21 @@
 
 from collections.abc import Sequence
 
+from .backends.installations import vulkan_gpus
 from .backends.worker import Worker
 from .core import hardware
 from .core.events import Json
 from .core.settings import Folders, Settings
 from .core.values import Device
+from .core.watcher import Watcher
 from .resident_manager import ResidentManager
+from .runtime.managed import Offer
 
 
 class Host:
     """The program that the pipeline shares the machine with. On its own, that is nobody."""
+
+    manages_runtime = True  # False where the engines come with the machine
 
     def folders(self, settings: Settings) -> Folders:
         return Folders.standalone(settings)
@@ -21,6 +26,21 @@ class Host:
 
     def free_memory(self, device: Device) -> int | None:
         return hardware.free_memory(device)
+
+    def other_gpu(self) -> Device | None:
+        """An AMD or Intel one."""
+        return next((Device(gpu.kind, gpu.name, gpu.total) for gpu in vulkan_gpus()), hardware.gpu_of_another_maker())
+
+    def reclaimable(self, device: Device) -> int:
+        """What `make_room` could free."""
+        return 0
+
+    def can_ask(self) -> bool:
+        """Whether a person would see the question of `agrees_to`."""
+        return False
+
+    def agrees_to(self, offer: Offer, watcher: Watcher) -> bool:
+        return False
 
     def make_room(self, device: Device, size: int) -> None:
         """Unloads the host's own models until `size` is free."""

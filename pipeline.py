@@ -1,43 +1,34 @@
-"""The way of a request: resolve, check, stage, admit, generate. Nodes, the CLI and Modal's workers all use it."""
+"""The way of a request: resolve, plan, stage, admit, generate. Nodes, the CLI and Modal's workers all use it."""
 
 import contextlib
-import functools
 import time
 from collections.abc import Generator, Iterable
-from dataclasses import replace
 
-from .backends.registry import Engines
 from .backends.worker import Worker
-from .core.errors import ConsentError, EngineError, ModelError, OutOfMemoryError, StorageError
-from .core.events import Outcome, Progress, Result
+from .core.errors import ConsentError
+from .core.events import Outcome, Result
 from .core.settings import Settings, command, load_settings
 from .core.values import Job, Request
 from .core.watcher import Watcher
-from .dispatch import Dispatch, Feed, limited_by, require_plausible_length
+from .dispatch import Feed
 from .hosting import Host
 from .llm_resolver import Resolver
-from .llm_staging import require_room, stage
-from .local_apple import ApplePolicy
-from .metadata import describe_lease, finished
-from .planning.planner import Demand, Planner, require_abilities, require_senses
-from .planning.sizing import Choice, Plan
+from .local_planning import LocalPlanning
+from .local_run import FailedLoads, LocalRun
+from .metadata import finished
+from .planning.demand import Demand
 from .remote.endpoints import run_on_endpoint
 from .remote.session import require_sdk
-from .resident_manager import Resident, ResidentManager
+from .resident_manager import ResidentManager
 from .sources.references import OnEndpoint
-
-_RAN_OUT = "Memory ran out once. Idle models were unloaded, and it was run again."
 
 
 class Pipeline:
     def __init__(self, host: Host | None = None) -> None:
         self.host = host or Host()
         self.manager: ResidentManager[Worker] = ResidentManager(self.host.free_memory, self.host.make_room)
-        self._apple = ApplePolicy()
-
-    def planner(self, settings: Settings, watcher: Watcher) -> Planner:
-        folders = self.host.folders(settings)
-        return Planner(Engines(settings, folders.home), Resolver(folders, watcher), self.host.devices(), self._apple)
+        self.planning = LocalPlanning(self.host, self.manager)
+        self._failed_loads: FailedLoads = {}
 
     def run(self, job: Job, requests: Iterable[Request], watcher: Watcher) -> Generator[Outcome, None, None]:
         """One outcome for each request, as each finishes. A fault of the whole run is raised."""
@@ -62,11 +53,6 @@ class Pipeline:
                 results.append(outcome)
         return sorted(results, key=lambda result: result.item)
 
-    def download(self, choice: Choice, settings: Settings, watcher: Watcher) -> None:
-        require_room(choice.snapshots, settings.download_limit_gib)
-        for snapshot in choice.snapshots:
-            stage(snapshot, watcher)
-
     def _route(self, job: Job, feed: Feed, settings: Settings, watcher: Watcher) -> Generator[Outcome, None, None]:
         resolver = Resolver(self.host.folders(settings), watcher)
         if isinstance(reference := resolver.parse(job.model), OnEndpoint):
@@ -85,75 +71,10 @@ class Pipeline:
 
     def _run_here(self, job: Job, feed: Feed, settings: Settings, watcher: Watcher) -> Generator[Outcome, None, None]:
         self.manager.limit, self.manager.idle_seconds = settings.resident_limit, settings.idle_unload_seconds
-        first = [item.request for item in feed.peek(settings.batch_size)]
-        planner, demand = self.planner(settings, watcher), Demand.of(first)
-        choice = planner.choose(job, demand).beside([resident.spec for resident in self.manager.residents()])
-        plan = choice.plan(demand.tokens, demand.items)
-        try:
-            require_plausible_length(first, plan)
-            for warning in plan.warnings:  # now, since a long run may be worth stopping over one
-                watcher.emit(Progress("warning", warning))
-            self.download(choice, settings, watcher)
-            yield from self._generate(plan, demand, feed, planner.engines, watcher)
-        except (EngineError, ModelError, StorageError) as problem:
-            if feed.taken or not self._apple.do_without_drafter(choice, problem):
-                raise
-            yield from self._run_here(job, feed, settings, watcher)
-        finally:
-            if not job.keep_loaded:
-                self.manager.unload(functools.partial(_holds, plan), later=True)
-            self.host.residents_changed(self.manager)
-
-    def _generate(
-        self, plan: Plan, demand: Demand, feed: Feed, engines: Engines, watcher: Watcher
-    ) -> Generator[Outcome, None, None]:
-        """Loads again when an item needs a longer context, and with half the batch when memory runs out."""
-        device, load = plan.choice.device, functools.partial(engines.start, watcher=watcher)
-        rows, last_try = engines.settings.batch_size, False
-        while feed.peek(1):
-            free_before = self.host.free_memory(device)
-            try:
-                with self.manager.lease(plan.claim, load, watcher) as lease:
-                    self.host.residents_changed(self.manager)
-                    lease.resident.worker.stall_seconds = engines.settings.stall_seconds
-                    room, check = plan.room(lease.resident.spec, rows), functools.partial(_check, plan.choice)
-                    dispatch = Dispatch(
-                        lease.resident.worker, room, plan.ceiling, limited_by(plan), check, watcher, not last_try
-                    )
-                    with contextlib.closing(dispatch.run(feed)) as outcomes:
-                        for item, outcome in outcomes:
-                            if isinstance(outcome, Result):
-                                memory = (free_before, self.host.free_memory(device))
-                                residents = self.manager.residents()
-                                outcome = describe_lease(outcome, item.request, plan, lease, memory, residents)
-                            yield outcome
-                if dispatch.wanted_tokens:
-                    demand = replace(demand, tokens=dispatch.wanted_tokens)
-                    plan = plan.choice.plan(demand.tokens, demand.items)
-            except OutOfMemoryError as error:
-                if last_try:
-                    advice = "Close other programs, or choose a smaller model, context or image size."
-                    raise OutOfMemoryError(f"{error}\n{advice}") from error
-                rows = max(len(feed.peek(rows)) // 2, 1)
-                demand, last_try = replace(demand, items=rows), rows == 1
-                plan = self._after_running_out(plan.choice).plan(demand.tokens, rows)
-
-    def _after_running_out(self, choice: Choice) -> Choice:
-        """Other programs may hold more than the reserve, so it is sized again by what is really free."""
-        device = choice.device
-        self.host.make_room(device, device.total)
-        self.manager.unload(lambda resident: resident.spec.device.pool == device.pool)
-        choice = replace(choice, warnings=tuple(dict.fromkeys((*choice.warnings, _RAN_OUT))))
-        tighter = replace(choice, working_set=min(choice.working_set, self.host.free_memory(device) or device.total))
-        return tighter if tighter.fits() else choice
-
-
-def _holds(plan: Plan, resident: Resident[Worker]) -> bool:
-    return resident.spec.path == plan.claim.spec.path
-
-
-def _check(choice: Choice, request: Request) -> None:
-    """For requests that come after those that the choice was made for."""
-    needs = Demand.of([request]).needs
-    require_senses(choice.profile, needs)
-    require_abilities(choice.engine, needs)
+        demand = Demand.of(job.options, [item.request for item in feed.peek(settings.batch_size)], settings.batch_size)
+        planner = self.planning.planner(settings, watcher)
+        ready = self.planning.prepare(planner, builds := planner.inspect(job), demand)
+        run = LocalRun(
+            job, feed, builds, demand, ready.planner, self.host, self.manager, self._failed_loads, ready.warnings
+        )
+        yield from run.outcomes(ready.plan)

@@ -33,6 +33,8 @@ class Endpoint:
 class Settings:
     home: str = ""
     llama_server: str = ""
+    runtime_consent: bool | None = None  # None until the user has said
+    runtime_mirror: str = ""
     mlx_python: str = ""
     vllm_python: str = ""
     resident_limit: int = 3
@@ -102,7 +104,7 @@ def _from_environment(key: str, text: str) -> object:
         return text.strip('"')
     if isinstance(default, tuple):
         return [entry for entry in text.split(os.pathsep) if entry]
-    if isinstance(default, bool):
+    if isinstance(default, bool | None):
         return {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}.get(text.lower(), text)
     try:
         return tomlkit.value(text).unwrap()
@@ -117,13 +119,15 @@ def _checked(key: str, value: object, origin: str) -> object:
     if isinstance(default, tuple):
         entries = value if isinstance(value, list) else [value]
         return tuple(_text(entry, origin) for entry in entries)
-    if isinstance(default, bool):
+    if isinstance(default, bool | None):
         if not isinstance(value, bool):
             raise SettingsError(f"{origin} must be true or false, not {value!r}.")
         return value
     if isinstance(default, str):
         if key == "modal_max_gpu" and value not in MODAL_GPUS:
             raise SettingsError(f"{origin} must be one of {', '.join(MODAL_GPUS)}, not {value!r}.")
+        if key == "runtime_mirror" and value and not str(value).strip().startswith(("http://", "https://")):
+            raise SettingsError(f"{origin} must be an address that starts with http.")
         return _text(value, origin)
     low = 1 if key in _AT_LEAST_ONE else min(default, 0)
     if isinstance(value, bool) or not isinstance(value, int | float) or not low <= value < math.inf:

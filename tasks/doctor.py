@@ -1,4 +1,4 @@
-"""The state of this machine and of each engine, with the command for whatever is missing."""
+"""The state of this machine and of each engine, with the remedy for whatever is missing."""
 
 import platform
 import sys
@@ -6,35 +6,67 @@ from collections.abc import Iterator
 
 from ..backends.registry import ENGINES, EngineInfo
 from ..core.errors import EngineUnavailableError
-from ..core.settings import load_settings, settings_path
+from ..core.settings import command, load_settings, settings_path
 from ..core.values import gib
 from ..core.watcher import Watcher
 from ..pipeline import Pipeline
-from ..planning.planner import Planner, gpu_build_command
+from ..planning.advice import how_to_use_gpu
+from ..planning.planner import Planner
+from ..runtime.managed import ManagedRuntime
+from .listing import Listed, list_catalogue
 
 
 def engine_state(planner: Planner, engine: EngineInfo) -> tuple[bool, str]:
+    installation, machine = planner.engines.installations(engine)[0], planner.measure()
     try:
-        support = planner.engines.support(engine, planner.resolver.watcher)
+        support = planner.engines.support(installation)
     except EngineUnavailableError as problem:
         return False, str(problem)
-    if support.gpus:
-        return True, f"{support.version}, with the GPU"
-    if not (gpu := planner.any_gpu()):
-        return True, f"{support.version}, on the CPU"
-    return True, f"{support.version}, on the CPU only. For the GPU, install: {gpu_build_command(engine, gpu, support)}"
+    if usable := machine.gpus_for(support):
+        return True, f"{support.version}, on {', '.join(f'{gpu.label} ({gpu.name})' for gpu, _ in usable)}"
+    if support.gpus or not (gpu := machine.any_gpu()):
+        return True, f"{support.version}, {'with the GPU' if support.gpus else 'on the CPU'}"
+    return (
+        True,
+        f"{support.version}, on the CPU only. {how_to_use_gpu(installation, gpu, planner.engines.python(engine))}",
+    )
+
+
+def runtime_state(runtime: ManagedRuntime) -> Iterator[str]:
+    if installed := runtime.installed():
+        yield f"Installed: {installed.title}, in {runtime.store.program(installed).parent}"
+    elif offer := runtime.fresh_offer():
+        yield f"Not installed. This machine would get {offer}, with: {command('runtime install')}"
+    else:
+        yield "Not installed, and llama.cpp publishes no build for this machine."
+    if own := runtime.users_own():
+        yield f"Your own {own} is what runs."
+    yield from runtime.rejections().values()
 
 
 def examine(pipeline: Pipeline, watcher: Watcher) -> Iterator[str]:
-    planner = pipeline.planner(load_settings(), watcher)
+    planning, settings = pipeline.planning, load_settings()
+    planner = planning.planner(settings, watcher)
     yield f"Python {platform.python_version()} on {platform.platform()}: {sys.executable}"
     yield f"Settings: {settings_path()}" + ("" if settings_path().exists() else " (none yet, so the defaults apply)")
     yield f"Models: {planner.resolver.folders.home}"
-    for device in planner.devices:
+    machine = planner.measure()
+    for device in dict.fromkeys(filter(None, [machine.any_gpu(), *machine.devices])):
         free = pipeline.host.free_memory(device)
-        yield f"Device {device.label}: {device.name}, {gib(device.total)}" + (
-            "" if free is None else f", {gib(free)} free"
-        )
+        sizes = [gib(device.total)] * bool(device.total) + ([] if free is None else [f"{gib(free)} free"])
+        yield f"Device {device.label}: {', '.join([device.name, *sizes])}"
+    yield from (f"Fast engine: {line}" for line in runtime_state(planning.runtime(planner)))
     for engine in ENGINES.values():
         ready, state = engine_state(planner, engine)
         yield f"Engine {engine.name}: {'ready' if ready else 'not ready'}. {state}"
+    hoped = {model.name: _outlook(model) for model in list_catalogue(planning, planning.with_offer(planner))}
+    for model in list_catalogue(planning, planning.foreseeing_planner(settings, watcher)):
+        now = _outlook(model)
+        better = hoped.get(model.name, now)
+        yield f"Model {model.name}: {now}" + (f". With the fast engine: {better}" if better != now else "")
+
+
+def _outlook(model: Listed) -> str:
+    if not model.fits:
+        return model.runs
+    return f"{model.runs}; " + (f"about {gib(model.download)} to download" if model.download else "downloaded")

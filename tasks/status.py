@@ -9,6 +9,7 @@ _VERBS = {
     "resolve": "Looking up",
     "verify": "Checking",
     "download": "Downloading",
+    "install": "Installing",
     "upload": "Uploading",
     "deploy": "Deploying",
     "wait": "Waiting for",

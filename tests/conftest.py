@@ -14,13 +14,14 @@ from resident_llm.sources import server as file_server
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 
-# Nothing of the developer's own settings or Modal account reaches a test.
+# Nothing of the developer's own settings or Modal account reaches a test, and no test reaches GitHub.
 for name in [name for name in os.environ if name.startswith(("RESIDENT_LLM_", "MODAL_"))]:
     if name not in ("RESIDENT_LLM_DEV", "RESIDENT_LLM_MLX_PYTHON", "RESIDENT_LLM_VLLM_PYTHON"):
         del os.environ[name]
 os.environ |= {
     "RESIDENT_LLM_HOME": str(assets.HOME),
     "RESIDENT_LLM_SETTINGS": str(CACHE / "no-settings.toml"),
+    "RESIDENT_LLM_RUNTIME_MIRROR": "http://127.0.0.1:9",
     "MODAL_CONFIG_PATH": str(CACHE / "no-modal.toml"),
     "MODAL_SERVER_URL": "http://127.0.0.1:9",
 }

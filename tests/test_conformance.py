@@ -1,13 +1,12 @@
 """What every engine must do, on real models: each ability that it declares, and the refusal of every other."""
 
 import json
-import os
 import threading
 from dataclasses import replace
 
 import jsonschema
 import pytest
-from support import assets, engines
+from support import assets, engines, llama_builds
 from support.samples import colour, request
 
 from resident_llm.backends.registry import ENGINES
@@ -52,7 +51,7 @@ class Subject:
 def engine(request):
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "llama-server":
-            patch.setenv("RESIDENT_LLM_LLAMA_SERVER", os.environ["TEST_LLAMA_SERVER"])
+            patch.setenv("RESIDENT_LLM_LLAMA_SERVER", str(llama_builds.cpu() / "llama-server"))
         subject = Subject(request.param)
         yield subject
         subject.pipeline.manager.unload()
@@ -79,7 +78,7 @@ def test_counts_tokens_as_the_models_tokenizer_does(engine):
         "length",
     ]
     assert len(tokenizer.encode(result.response)) == 7
-    assert "cut off" in result.warnings[0]
+    assert "cut off" in result.warnings[-1]
 
 
 def test_streams_what_it_answers(engine):
@@ -225,9 +224,7 @@ def test_a_text_model_refuses_media(engine):
 
 def test_each_answer_is_about_its_own_image(engine):
     engine.pipeline.manager.unload()
-    if engine.name == "llama-server":  # this build takes over a minute an image; the llama.cpp case covers the rest
-        assert "blue" in engine.text(COLOUR, colour("blue"), max_new_tokens=4).lower()
-    elif engine.able("image", lambda: engine.ask(COLOUR, colour("red"))):
+    if engine.able("image", lambda: engine.ask(COLOUR, colour("red"))):
         for name in ("red", "blue", "green", "red"):
             assert name in engine.text(COLOUR, colour(name), max_new_tokens=4).lower()
         batch = engine.run(
@@ -241,8 +238,6 @@ def test_each_answer_is_about_its_own_image(engine):
 
 
 def test_stop_during_prefill_and_then_a_photo(engine):
-    if engine.name == "llama-server":
-        pytest.skip("too slow on this build; the llama.cpp case runs the same code")
     photo = request("What animal is this?", image_from_file(assets.CAT, 1024), max_new_tokens=12)
     if engine.able("image", lambda: engine.run(photo, vision=True)):
         seen = threading.Event()

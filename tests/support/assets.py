@@ -16,7 +16,7 @@ from resident_llm.core.values import ModelOptions
 from resident_llm.core.watcher import Watcher
 from resident_llm.llm_resolver import Resolver, catalogue_builds
 from resident_llm.llm_staging import stage
-from resident_llm.sources.references import Named
+from resident_llm.sources.references import Named, parse_reference
 
 from . import CACHE, ROOT
 
@@ -35,6 +35,11 @@ def built(name, build):
             build(scratch)
             scratch.rename(folder)
     return folder
+
+
+def digest(*files):
+    """For the name of an asset that has to be made again when they change."""
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:8]
 
 
 def run(*command, **options):
@@ -56,6 +61,21 @@ def source_distribution(package, version, sha256):
     return next(built(f"{package}-{version}", fetch).iterdir())
 
 
+def uv_install(*arguments):
+    import uv
+
+    run(uv.find_uv_bin(), "pip", "install", "--quiet", "--system-certs", "--python", sys.executable, *arguments)
+
+
+def conda(name, *arguments):
+    """Packages from conda-forge. The folder is renamed afterwards, so none may rely on its own path."""
+
+    def create(folder):
+        run("micromamba", "create", "--quiet", "--yes", "--prefix", folder / "env", "-c", "conda-forge", *arguments)
+
+    return built(name, create) / "env"
+
+
 def comfyui():
     """ComfyUI publishes no package; this one holds a copy of 0.30.0."""
     if path := os.environ.get("COMFYUI_PATH"):
@@ -75,26 +95,40 @@ def template(name):
 
 
 def snapshot(name):
-    reference = catalogue_builds(Named(name))["safetensors"]
+    reference = parse_reference(name) if "/" in name else catalogue_builds(Named(name))["safetensors"]
     found = next(Resolver(Folders(HOME), Watcher()).profiles(reference, ModelOptions())).snapshot
     stage(found, Watcher())
     return found.folder
 
 
+def convert(folder, target, *flags):
+    run(sys.executable, llama_cpp() / "convert_hf_to_gguf.py", folder, "--outfile", target, *flags)
+
+
 def gguf_folder():
     """smollm2-Q8_0.gguf, and smolvlm-Q8_0.gguf with its projector."""
 
-    def convert(folder):
-        converter = (sys.executable, llama_cpp() / "convert_hf_to_gguf.py")
-        run(*converter, snapshot("smollm2-135m"), "--outtype", "q8_0", "--outfile", folder / "smollm2-Q8_0.gguf")
+    def make(folder):
+        convert(snapshot("smollm2-135m"), folder / "smollm2-Q8_0.gguf", "--outtype", "q8_0")
         copy = shutil.copytree(snapshot("smolvlm-256m"), folder / "copy")
         settings = json.loads((copy / "preprocessor_config.json").read_text())
         (copy / "preprocessor_config.json").write_text(json.dumps({**settings, "size": {"longest_edge": 512}}))
-        run(*converter, copy, "--outtype", "q8_0", "--outfile", folder / "smolvlm-Q8_0.gguf")
-        run(*converter, copy, "--mmproj", "--outtype", "f16", "--outfile", folder / "mmproj-smolvlm-F16.gguf")
+        convert(copy, folder / "smolvlm-Q8_0.gguf", "--outtype", "q8_0")
+        convert(copy, folder / "mmproj-smolvlm-F16.gguf", "--mmproj", "--outtype", "f16")
         shutil.rmtree(copy)
 
-    return built("gguf", convert)
+    return built("gguf", make)
+
+
+def large_gguf():
+    """SmolLM2-1.7B, which with its cache takes over 2 GiB."""
+
+    def make(folder):
+        plain = snapshot("HuggingFaceTB/SmolLM2-1.7B-Instruct@31b70e2e869a7173562077fd711b654946d38674")
+        convert(plain, folder / "smollm2-1.7b-Q8_0.gguf", "--outtype", "q8_0")
+        shutil.rmtree(plain)
+
+    return built("large-gguf", make) / "smollm2-1.7b-Q8_0.gguf"
 
 
 def adapters():

@@ -27,8 +27,8 @@ class Hub:
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
-    def add(self, repository, files):
-        commit = hashlib.sha1(f"{repository}{len(self.commits)}".encode()).hexdigest()
+    def add(self, repository, files, commit=None):
+        commit = commit or hashlib.sha1(f"{repository}{len(self.commits)}".encode()).hexdigest()
         self.commits[commit], self.heads[repository] = files, commit
         return commit
 
@@ -58,9 +58,9 @@ class _Handler(BaseHTTPRequestHandler):
         start = int(self.headers.get("Range", "bytes=0-")[6:].partition("-")[0])
         hub.requests.append((path, start))
         hub.tokens.add(self.headers.get("Authorization"))
-        repository, verb, revision, name = re.fullmatch(
-            r"(?:/api/models)?/([^/]+/[^/]+)/(\w+)/([^/]+)/?(.*)", path
-        ).groups()
+        if not (known := re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)/(\w+)/([^/]+)/?(.*)", path)):
+            return self._send(404, b"{}")
+        repository, verb, revision, name = known.groups()
         if hub.fail_with:
             return self._send(hub.fail_with.pop(0), b"{}")
         if repository in hub.refusals or repository not in hub.heads:

@@ -52,6 +52,15 @@ def qwen35():
     return assets.built("tiny-qwen3.5", make)
 
 
+def qwen35_gguf():
+    """As the current converter writes it, with merged tensors."""
+
+    def convert(folder):
+        assets.convert(qwen35(), folder / "qwen3.5-F16.gguf", "--no-mtp", "--outtype", "f16")
+
+    return assets.built("tiny-qwen3.5-gguf", convert) / "qwen3.5-F16.gguf"
+
+
 def gemma4():
     def make(folder):
         import torch

@@ -1,0 +1,6 @@
+# The arithmetic is all in ggml. Optimising the rest as much would double the time to compile.
+if(PROJECT_NAME STREQUAL "ggml")
+  add_compile_options(-O3)
+elseif(PROJECT_NAME STREQUAL "llama.cpp")
+  add_compile_options(-O1)
+endif()

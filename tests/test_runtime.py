@@ -1,0 +1,272 @@
+"""The managed llama.cpp: real builds from a mirror on loopback, and each way in which that can go wrong."""
+
+import subprocess
+import sys
+import tarfile
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support import assets, llama_builds, tiny
+from support.mirror import TAG, Mirror, copy_of_the_pack, cpu_archive, tarball
+from support.samples import request
+
+from resident_llm import cli
+from resident_llm.core import hardware
+from resident_llm.core.errors import EngineError, StoppedError
+from resident_llm.core.settings import load_settings, save_setting
+from resident_llm.core.values import GIB, Device, Job, ModelOptions
+from resident_llm.core.watcher import Watcher
+from resident_llm.hosting import Host
+from resident_llm.pipeline import Pipeline
+from resident_llm.runtime import releases
+from resident_llm.sources import server
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the builds are packed as Linux's are")
+CPU, VULKAN, CUDA = "ubuntu-x64.tar.gz", "ubuntu-vulkan-x64.tar.gz", "ubuntu-cuda-12.8-x64.tar.gz"
+FRANCE = request("What is the capital of France?", max_new_tokens=8)
+MB = 2**20
+
+
+@pytest.fixture
+def mirror(home, tmp_path, monkeypatch):
+    made = Mirror(tmp_path / "pins.toml")
+    made.publish({CPU: cpu_archive()})
+    monkeypatch.setattr(releases, "PINNED", made.pins)
+    monkeypatch.setattr(server, "BACKOFF_SECONDS", (0.01,) * 4)
+    monkeypatch.setenv("RESIDENT_LLM_RUNTIME_MIRROR", made.address)
+    monkeypatch.setenv("HF_TOKEN", "hf_secret_for_tests")
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def agreed(mirror):
+    save_setting("runtime_consent", True)
+    return mirror
+
+
+def ask(pipeline, model=None, asked=FRANCE, watcher=Watcher(), **options):
+    job = Job(str(model or assets.gguf_folder() / "smollm2-Q8_0.gguf"), ModelOptions(**options))
+    result = pipeline.answer(job, [asked], watcher)[0]
+    assert model or "Paris" in result.response
+    return result
+
+
+def server_of(result):
+    return result.metadata["engine_version"].split()[0]
+
+
+def builds_in(home):
+    return [path.name for path in (home / "runtime").glob("b*")]
+
+
+def wrapped(condition):
+    """The real build, behind a script that crashes as an unsuitable build would when `condition` holds."""
+    real = (llama_builds.cpu() / "llama-server").read_bytes()
+    script = (
+        f'#!/bin/sh\nif {condition}; then echo "no kernel image" >&2; kill -ILL $$; fi\nexec "${{0%/*}}/real" "$@"\n'
+    )
+    return tarball(llama_builds.cpu(), ("llama-server", script.encode()), ("real", real))
+
+
+def test_without_consent_nothing_is_fetched_and_the_warning_names_the_command(mirror, pipeline):
+    result = ask(pipeline)
+    assert server_of(result) == "xllamacpp" and mirror.requests == []
+    assert f"llama.cpp {TAG} for CPU" in result.warnings[0] and result.warnings[0].endswith("runtime install")
+
+
+def test_with_consent_a_run_installs_it_once(agreed, pipeline, home):
+    first = ask(pipeline)
+    assert server_of(first) == "llama-server" and "fast engine" not in str(first.warnings)
+    assert len(agreed.requests) == 1 and agreed.tokens == {None}
+    assert ask(pipeline).metadata["cache_hit"] and len(agreed.requests) == 1
+    assert len(builds_in(home)) == 1 and not (home / "runtime" / "downloads").exists()
+
+
+def test_a_run_that_would_not_gain_fetches_nothing(agreed, scripted, pipeline):
+    assert pipeline.answer(scripted(), [request("hello")], Watcher())[0].warnings == () and agreed.requests == []
+
+
+def test_the_commands_install_show_and_remove_it(mirror, home, capsys):
+    def run(*words, status=0):
+        assert cli.main(["runtime", *words]) == status
+        return "".join(capsys.readouterr())
+
+    assert f"Not installed. This machine would get llama.cpp {TAG} for CPU" in run("status")
+    assert "has no CUDA build that can run on this machine" in run("install", "--backend", "cuda", status=1)
+    assert mirror.requests == [] and load_settings().runtime_consent is None
+    assert f"Installed: llama.cpp {TAG} for CPU" in run("install") and load_settings().runtime_consent
+    assert "Removed" in run("remove") and builds_in(home) == [] and load_settings().runtime_consent is False
+    assert "was not installed" in run("remove")
+
+
+LINK = {"type": tarfile.SYMTYPE}
+FAULTS = {
+    "wrong hash": (lambda mirror: setattr(mirror, "tamper", lambda name, data: data[:-1] + b"!"), "wrong hash"),
+    "blocked": (lambda mirror: mirror.refusals.update({"ggml-org/llama.cpp": (403, "")}), "refused llama.cpp"),
+    "offline": (Mirror.close, "Cannot reach"),
+    "parent path": ({"../../escaped": b"x"}, "could reach outside its folder"),
+    "absolute path": ({"/tmp/escaped": b"x"}, "could reach outside its folder"),
+    "link": ({"out": {**LINK, "linkname": "../.."}, "out/escaped": b"x"}, "could reach outside its folder"),
+    "hard link": ({"escaped": {"type": tarfile.LNKTYPE, "linkname": "../runtime.json"}}, "could reach outside"),
+    "no program": ({"LICENSE": b"x"}, "has no llama-server"),
+    "crash at the start": (lambda mirror: mirror.publish({CPU: wrapped("true")}), "Illegal instruction): no kernel"),
+    "crash on a model": (lambda mirror: mirror.publish({CPU: wrapped('[ "$LLAMA_ARG_MODEL" ]')}), "no kernel image"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_is_named_leaves_nothing_and_the_run_goes_on(agreed, pipeline, home, tmp_path, fault):
+    cause, words = FAULTS[fault]
+    cause(agreed) if callable(cause) else agreed.publish({CPU: tarball(None, *cause.items())})
+    result = ask(pipeline)
+    assert server_of(result) == "xllamacpp"
+    assert words in result.warnings[0] and "This run goes on with the engines that came with" in result.warnings[0]
+    assert builds_in(home) == [] and not [*tmp_path.rglob("escaped"), *home.rglob("*.gz*")]
+    agreed.requests.clear()
+    assert ask(pipeline).metadata["cache_hit"] and agreed.requests == []
+
+
+def test_a_cut_connection_keeps_what_arrived_and_a_later_install_carries_on(agreed, pipeline, home):
+    def cut(event):
+        if getattr(event, "done", 0) >= MB and not agreed.fail_with:
+            agreed.fail_with = [503] * 9
+
+    agreed.drop_after = MB
+    result = ask(pipeline, watcher=Watcher(cut))
+    assert server_of(result) == "xllamacpp" and "keeps failing" in result.warnings[0] and builds_in(home) == []
+    agreed.drop_after, agreed.fail_with, agreed.requests = None, [], []
+    assert cli.main(["runtime", "install"]) == 0 and agreed.downloads(CPU) == [MB]
+    assert server_of(ask(pipeline)) == "llama-server"
+
+
+@pytest.mark.parametrize("stage", ["download", "install", "load"])
+def test_stop_leaves_nothing_half_installed(agreed, pipeline, home, stage):
+    stages = []
+    with pytest.raises(StoppedError):
+        ask(pipeline, watcher=Watcher(lambda event: stages.append(event.stage), lambda: stage in stages))
+    assert builds_in(home) == []
+    assert server_of(ask(pipeline)) == "llama-server"
+
+
+@pytest.mark.parametrize("blocks", [2000, 10_000], ids=["while downloading", "while unpacking"])
+def test_a_full_disk_is_named_and_the_run_goes_on(agreed, home, tmp_path, blocks):
+    pack, agreed.pins = copy_of_the_pack(tmp_path / "pack")
+    agreed.publish({CPU: cpu_archive() if blocks < 5000 else tarball(None, ("llama-server", bytes(8 * MB)))})
+    words = (pack, "run", "What is the capital of France?", "--model", assets.gguf_folder() / "smollm2-Q8_0.gguf")
+    limited = ["/bin/sh", "-c", f'ulimit -f {blocks}; exec "$@"', "sh", sys.executable, *words, "--temperature", "0"]
+    done = subprocess.run(limited, capture_output=True, text=True)
+    assert "Paris" in done.stdout and "The disk ran out of room" in done.stderr and builds_in(home) == []
+
+
+def test_a_download_that_the_disk_cannot_hold_is_not_begun(agreed, pipeline):
+    agreed.pins.write_text(agreed.pins.read_text().replace("size = ", "size = 99999999"))
+    assert "Free some space" in ask(pipeline).warnings[0] and agreed.requests == []
+
+
+def test_two_runs_share_one_install(agreed, pipeline, home):
+    with ThreadPoolExecutor(2) as pool:
+        assert set(pool.map(lambda _: server_of(ask(pipeline)), range(2))) == {"llama-server"}
+    assert len(agreed.requests) == len(builds_in(home)) == 1
+
+
+def test_a_build_that_sees_no_gpu_gives_way_to_the_next_and_is_not_fetched_again(agreed, monkeypatch):
+    card = Device("cuda", "Test GPU", 8 * GIB, capability=8.6)
+
+    class WithACard(Host):
+        def devices(self):
+            return card, hardware.devices()[-1]
+
+    monkeypatch.setattr(
+        releases.Platform, "here", lambda gpu: releases.Platform("ubuntu", "x64", gpu, (13, 0), (2, 39))
+    )
+    libraries = {f"cudart-llama-{TAG}-bin-{CUDA}": tarball(None, ("libcudart.so.12", b"x"), top="cudart")}
+    agreed.publish({CUDA: cpu_archive(), **libraries, VULKAN: wrapped("true"), CPU: cpu_archive()})
+    results = []
+    for pipeline in (Pipeline(WithACard()), Pipeline(WithACard())):
+        results.append(ask(pipeline))
+        pipeline.manager.unload()
+    assert [server_of(result) for result in results] == ["llama-server"] * 2 and len(agreed.requests) == 4
+    assert "Test GPU is idle" in results[0].warnings[0]
+    for words in ("CUDA 12.8 sees no GPU", "Vulkan does not run", f"goes on with llama.cpp {TAG} for CPU"):
+        assert words in results[0].warnings[1]
+    monkeypatch.setattr(hardware, "fingerprint", lambda: ["a newer driver"])
+    pipeline = Pipeline(WithACard())
+    offer = pipeline.planning.runtime(pipeline.planning.planner(load_settings(), Watcher())).offer()
+    assert [build.backend for build in offer.builds] == ["cuda", "vulkan", "cpu"]
+
+
+def test_a_build_that_crashes_on_one_model_gives_way_to_the_wheel(agreed, pipeline):
+    agreed.publish({CPU: wrapped('echo "$LLAMA_ARG_MODEL" | grep -q smollm2')})
+    first, second = ask(pipeline), ask(pipeline)
+    assert server_of(first) == "xllamacpp" and "no kernel image" in first.warnings[0]
+    assert second.metadata["cache_hit"] and second.warnings[0] == first.warnings[0]
+
+
+def test_a_newer_pin_replaces_the_build_and_until_then_the_older_one_runs(agreed, pipeline, home):
+    ask(pipeline)
+    agreed.publish({CPU: cpu_archive()}, "b99999")
+    agreed.fail_with = [404]
+    result = ask(pipeline)
+    assert result.metadata["cache_hit"] and f"goes on with llama.cpp {TAG}" in result.warnings[0]
+    assert cli.main(["runtime", "install"]) == 0
+    assert [name.split("-")[0] for name in builds_in(home)] == ["b99999"]
+
+
+def test_a_build_that_lost_a_file_is_installed_again(agreed, pipeline, home):
+    ask(pipeline)
+    next(home.rglob("libmtmd.so.1.*")).unlink()
+    assert server_of(ask(pipeline)) == "llama-server" and len(agreed.requests) == 2 and len(builds_in(home)) == 1
+
+
+def test_the_users_own_server_wins(agreed, pipeline, monkeypatch):
+    ask(pipeline)
+    monkeypatch.setenv("RESIDENT_LLM_LLAMA_SERVER", own := str(llama_builds.cpu() / "llama-server"))
+    ask(pipeline)
+    assert [resident.spec.program for resident in pipeline.manager.residents()] == [own]
+
+
+def test_a_newly_converted_qwen_loads_and_the_wheel_says_what_it_needs(mirror, pipeline):
+    with pytest.raises(EngineError, match="newly converted model needs a newer one: install the fast engine"):
+        ask(pipeline, tiny.qwen35_gguf())
+    save_setting("runtime_consent", True)
+    assert ask(pipeline, tiny.qwen35_gguf()).metadata["output_tokens"] == 8
+
+
+def test_a_batch_after_one_request_runs_at_full_width(agreed, pipeline):
+    """Each row of a hybrid model takes a slot, and the slots are laid out on loading."""
+    ask(pipeline, tiny.qwen35_gguf())
+    [narrow] = pipeline.manager.residents()
+    pipeline.answer(Job(str(tiny.qwen35_gguf())), [FRANCE] * 16, Watcher())
+    [wide] = pipeline.manager.residents()
+    assert (narrow.spec.context, wide.spec.context) == (4096, 16_384)
+    assert ask(pipeline, tiny.qwen35_gguf()).metadata["cache_hit"]
+
+
+@pytest.fixture
+def software_gpu(agreed, monkeypatch):
+    from resident_llm.backends.installations import vulkan_gpus
+
+    agreed.publish({VULKAN: tarball(llama_builds.vulkan()), CPU: cpu_archive()})
+    monkeypatch.setenv("GGML_VK_VISIBLE_DEVICES", "0")
+    vulkan_gpus.cache_clear()
+    yield
+    vulkan_gpus.cache_clear()
+
+
+@pytest.mark.full
+def test_vulkan_is_chosen_and_holds_a_small_model_whole(software_gpu, pipeline, capsys):
+    metadata = ask(pipeline).metadata
+    assert (metadata["device"], metadata["gpu_layers"], metadata["memory_total_gib"]) == ("gpu:0", 31, 2)
+    assert ask(pipeline, gpu_layers=5, device="gpu:0").metadata["gpu_layers"] == 5
+    assert ask(pipeline, device="cpu").metadata["gpu_layers"] is None
+    cli.main(["runtime", "status"])
+    assert "for Vulkan" in capsys.readouterr().out
+
+
+@pytest.mark.full
+def test_a_model_too_large_for_the_gpu_is_split_and_answers(software_gpu, pipeline):
+    result = ask(pipeline, assets.large_gguf())
+    assert "Paris" in result.response and result.metadata["device"] == "gpu:0"
+    assert 0 < result.metadata["gpu_layers"] < 25 and "of 25 layers on llvmpipe" in result.warnings[0]
+    assert pipeline.manager.residents()[0].spec.gpu_layers == -1  # the count was llama.cpp's own

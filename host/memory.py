@@ -15,9 +15,12 @@ from ..core import hardware
 from ..core.events import Json
 from ..core.settings import Folders, Settings
 from ..core.values import Device
+from ..core.watcher import Watcher
 from ..hosting import Host
 from ..resident_manager import Resident, ResidentManager
+from ..runtime.managed import Offer
 from .folders import model_folders
+from .runtime_question import RuntimeQuestion
 
 _EVERYTHING = 1e29  # /free and the unload button ask for more than this
 
@@ -92,6 +95,7 @@ def _count_our_memory() -> None:
 class ComfyHost(Host):
     def __init__(self) -> None:
         self.node_thread: threading.Thread | None = None
+        self.question = RuntimeQuestion()
 
     def folders(self, settings: Settings) -> Folders:
         return model_folders(settings)
@@ -101,6 +105,20 @@ class ComfyHost(Host):
         if free is None and (own := _torch_device(device)):
             return int(model_management.get_free_memory(own))
         return free
+
+    def reclaimable(self, device: Device) -> int:
+        if device.pool == "system" or (own := _torch_device(device)) is None:
+            return 0  # system memory is where ComfyUI unloads its models to
+        theirs = [entry for entry in list(model_management.current_loaded_models) if not isinstance(entry, _Entry)]
+        held = sum(entry.model_loaded_memory() for entry in theirs if entry.device == own and entry.model)
+        # Where the driver's figure is used, what torch merely caches shows as taken.
+        return int(held + (model_management.get_free_memory(own, True)[1] if device.uuid else 0))
+
+    def can_ask(self) -> bool:
+        return self.question.has_a_page()
+
+    def agrees_to(self, offer: Offer, watcher: Watcher) -> bool:
+        return threading.current_thread() is self.node_thread and self.question.ask(offer, watcher)
 
     def make_room(self, device: Device, size: int) -> None:
         if (own := _torch_device(device)) is None or not self._may_change_list():

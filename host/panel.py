@@ -2,19 +2,22 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ..backends.registry import ENGINES
 from ..core.errors import InputError
 from ..core.settings import load_settings, save_setting
-from ..core.values import Job, ModelOptions
+from ..core.values import Job, ModelOptions, require_choice
 from ..core.watcher import Watcher
-from ..planning.planner import Demand
+from ..planning.demand import Demand
 from ..remote.gpus import choose_gpu
 from ..remote.session import SIGN_IN, is_signed_in
+from ..runtime.releases import BACKENDS
 from ..tasks.doctor import engine_state
 from ..tasks.listing import list_models
 from ..tasks.models import warm_up
-from .running import PIPELINE
+from .running import HOST, PIPELINE
+from .runtime_setup import SETUP
 
 Body = Mapping[str, object]
 
@@ -32,10 +35,15 @@ def _flag(body: Body, key: str, default: bool | None = None) -> bool:
 
 
 def _job(body: Body) -> Job:
-    return Job(
-        _text(body, "model"),
-        ModelOptions(_text(body, "engine", "auto"), quantization=_text(body, "quantization", "auto")),
-    )
+    options: dict[str, Any] = {}
+    for name, default in vars(ModelOptions()).items():
+        if isinstance(default, str):
+            options[name] = _text(body, name, default)
+        elif isinstance(number := body.get(name, default), bool) or not isinstance(number, int | type(default)):
+            raise InputError(f"{name} must be a number like {default}.")
+        else:
+            options[name] = number
+    return Job(_text(body, "model"), ModelOptions(**options))
 
 
 def status() -> Body:
@@ -68,13 +76,48 @@ def status() -> Body:
 
 
 def models() -> Body:
-    return {"models": [vars(model) for model in list_models(PIPELINE.planner(load_settings(), Watcher()))]}
+    planner = PIPELINE.planning.foreseeing_planner(load_settings(), Watcher())
+    return {"models": [vars(model) for model in list_models(PIPELINE.planning, planner)]}
 
 
 def engines() -> Body:
-    planner = PIPELINE.planner(load_settings(), Watcher())
+    planner = PIPELINE.planning.planner(load_settings(), Watcher())
     states = {name: engine_state(planner, engine) for name, engine in ENGINES.items()}
     return {"engines": [{"name": name, "ready": ready, "state": state} for name, (ready, state) in states.items()]}
+
+
+def runtime() -> Body:
+    return SETUP.state()
+
+
+def runtime_install(body: Body) -> Body:
+    require_choice("backend", backend := _text(body, "backend", "auto"), ("auto", *BACKENDS))
+    SETUP.start("" if backend == "auto" else backend)
+    return runtime()
+
+
+def runtime_stop(body: Body) -> Body:
+    SETUP.stop()
+    return runtime()
+
+
+def runtime_remove(body: Body) -> Body:
+    SETUP.remove()
+    return runtime()
+
+
+def runtime_consent(body: Body) -> Body:
+    """null is "not now"."""
+    if body.get("agreed", False) is None:
+        HOST.question.postpone()
+    else:
+        save_setting("runtime_consent", _flag(body, "agreed"))
+    return runtime()
+
+
+def page(body: Body) -> Body:
+    HOST.question.pages.add(_text(body, "client_id"))
+    return {}
 
 
 def unload(body: Body) -> Body:
@@ -89,8 +132,11 @@ def warm(body: Body) -> Body:
 
 def pin(body: Body) -> Body:
     on_modal = _flag(body, "run_on_modal", False)
-    job, planner = _job(body), PIPELINE.planner(settings := load_settings(), Watcher())
-    choice = choose_gpu(job, Demand(), settings, planner.resolver)[0] if on_modal else planner.choose(job, Demand())
+    job, planner = _job(body), PIPELINE.planning.foreseeing_planner(settings := load_settings(), Watcher())
+    if on_modal:
+        choice, _ = choose_gpu(job, Demand(), settings, planner.resolver)
+    else:
+        choice = planner.best(planner.inspect(job), Demand(job.options)).choice
     return {"model": choice.profile.reference}
 
 

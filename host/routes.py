@@ -10,9 +10,17 @@ from server import PromptServer
 
 from ..core.errors import InputError, LLMError
 
-_READS = ("status", "models", "engines")
+_READS = ("status", "models", "engines", "runtime")
 _ACTIONS = ("unload", "warm", "pin")
-_LOCAL_ACTIONS = ("allow_folder", "modal_consent")
+_LOCAL_ACTIONS = (
+    "allow_folder",
+    "modal_consent",
+    "page",
+    "runtime_consent",
+    "runtime_install",
+    "runtime_remove",
+    "runtime_stop",
+)
 
 
 def _is_local(request: web.Request) -> bool:

@@ -1,7 +1,6 @@
 """The pack's page, in Chromium, on the oldest and the newest frontend, with classic and Vue nodes."""
 
 import json
-import os
 import shutil
 
 import pytest
@@ -27,6 +26,7 @@ def started(base, *arguments, **options):
     for path in assets.gguf_folder().iterdir():
         (comfy.models / "LLM" / path.name).symlink_to(path)
     shutil.copy(assets.CAT, comfy.input / "example.png")
+    (base / "settings.toml").write_text("runtime_consent = false\n")  # these users have declined the fast engine
     return comfy
 
 
@@ -42,8 +42,7 @@ def page(server, request):
     server.unload()
     with browser.opened(server, vue=request.param == "vue") as opened:
         yield opened
-        if folder := os.environ.get("SCREENSHOTS"):
-            opened.screenshot(path=f"{folder}/{request.node.name}.png")
+        browser.picture(opened, request.node.name)
         assert opened.problems == []
 
 
@@ -61,6 +60,7 @@ def test_a_first_session(page, server, tmp_path):
     assert "any/typed-name" in str(browser.api_graph(page))
     page.get_by_role("button", name="Choose model…").click()
     page.get_by_placeholder("Search, or type").fill("qwen3.5")
+    expect(page.get_by_role("button", name="qwen3.5-0.8b")).to_be_visible()
     for key in ("ArrowDown", "ArrowDown", "Enter"):
         page.keyboard.press(key)
     assert "qwen3.5-0.8b" in str(browser.api_graph(page))
@@ -68,7 +68,7 @@ def test_a_first_session(page, server, tmp_path):
     page.wait_for_function("app.graph.findNodesByType('ResidentLLMGenerate')[0]?.widgets[2].value == 'any/typed-name'")
     page.get_by_role("button", name="Choose model…").click()
     page.get_by_placeholder("Search, or type").fill("smollm2 local")
-    page.get_by_role("button", name=f"{TEXT_MODEL} local 138 MiB, fits").click()
+    page.get_by_role("button", name=f"{TEXT_MODEL} local 138 MiB llama.cpp, on the CPU").click()
 
     run(page)
     expect(page.get_by_text("No file is named").first).to_be_visible()
@@ -125,7 +125,7 @@ def test_a_first_session(page, server, tmp_path):
         True,
     ]
 
-    page.locator(".resident-llm-tab-button, [data-testid=resident-llm-tab-button]").click()
+    browser.open_sidebar(page)
     page.get_by_placeholder("Full path of a dataset folder").fill(str(tmp_path))
     page.get_by_role("button", name="Allow", exact=True).click()
     expect(page.locator(".rllm-sidebar")).to_contain_text(str(tmp_path))

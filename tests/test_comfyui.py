@@ -240,10 +240,28 @@ def test_stop_is_an_interruption_with_two_nodes_and_status_answers_meanwhile(com
     assert comfy.ask(prompt="Hello again.")[0]["metadata"]["cache_hit"]
 
 
+def test_pin_gives_the_build_that_an_adapter_needs(comfy):
+    (comfy.models / "LLM" / "adapter").symlink_to(assets.adapters() / "peft")
+    pinned = comfy.post("/resident_llm/pin", {"model": "smollm2-135m", "lora": "local:adapter"})
+    refused = comfy.post("/resident_llm/pin", {"model": "local:smollm2-Q8_0.gguf", "lora": "local:adapter"})
+    assert "@12fd25f7" in pinned.json()["model"] and "is a PEFT adapter" in refused.json()["error"]
+
+
+def test_a_workflow_cannot_agree_to_the_runtime_and_with_no_page_it_is_not_held_up(comfy):
+    graph = {"llm": comfy.generate(seed=12, runtime_consent=True)}
+    prompt_id = comfy.post("/prompt", {"prompt": graph, "client_id": "script", "runtime_consent": True}).json()[
+        "prompt_id"
+    ]
+    assert comfy.finish(prompt_id).answers("llm")[0]["metadata"]["warnings"][0].endswith("runtime install")
+    assert comfy.get("/resident_llm/runtime")["consent"] is None
+
+
 def test_routes_validate_and_keep_settings_changes_local(comfy, tmp_path):
     allow = {"folder": str(tmp_path)}
     for headers in ({"X-Forwarded-For": "127.0.0.2"}, {"Host": "tunnel.invalid"}):
         assert comfy.post("/resident_llm/allow_folder", allow, headers=headers).status_code == 403
+        for route in ("runtime_install", "runtime_consent", "runtime_remove", "page"):
+            assert comfy.post(f"/resident_llm/{route}", {"agreed": True}, headers=headers).status_code == 403
     assert comfy.http.post(f"{comfy.url}/resident_llm/allow_folder", data=json.dumps(allow)).status_code == 400
     for route, body in (
         ("allow_folder", {"folder": "/"}),
@@ -251,7 +269,10 @@ def test_routes_validate_and_keep_settings_changes_local(comfy, tmp_path):
         ("unload", {"id": "x"}),
         ("pin", {"model": 5}),
         ("pin", {"model": "smolvlm-256m", "run_on_modal": "yes"}),
+        ("pin", {"model": "smolvlm-256m", "context_length": "long"}),
         ("modal_consent", {}),
+        ("runtime_consent", {"agreed": "yes"}),
+        ("runtime_install", {"backend": "../sh"}),
     ):
         assert comfy.post(f"/resident_llm/{route}", body).status_code == 400
     assert (

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 from support import ROOT, assets, browser
-from support.comfy import Comfy
+from support.comfy import Comfy, NodeError
+from support.samples import model_files
 
 from resident_llm.cli import build_parser
 from resident_llm.core.settings import Settings, read_toml
@@ -124,11 +125,12 @@ def test_a_comfyui_that_is_too_old_gets_one_line(tmp_path):
     assert "needs ComfyUI 0.30 or newer, and this is 0.3.60" in line
 
 
-def comfyui_environment(folder):
+def comfyui_environment(folder, without=()):
     """A new environment with ComfyUI's own requirements alone. They are linked from ours, to save 6 GB."""
     import importlib.metadata
 
     from packaging.requirements import Requirement
+    from packaging.utils import canonicalize_name
 
     assets.run(sys.executable, "-m", "venv", folder)
     paths = sysconfig.get_paths("venv", {"base": str(folder), "platbase": str(folder)})
@@ -136,7 +138,10 @@ def comfyui_environment(folder):
     wanted, seen = [Requirement(line) for line in lines if not line.startswith("#")], set()
     while wanted:
         requirement = wanted.pop()
-        if (key := (requirement.name, *sorted(requirement.extras))) in seen or requirement.name == "setuptools":
+        if (key := (requirement.name, *sorted(requirement.extras))) in seen or canonicalize_name(requirement.name) in (
+            "setuptools",
+            *without,
+        ):
             continue
         seen.add(key)
         package = importlib.metadata.distribution(requirement.name)
@@ -151,6 +156,25 @@ def comfyui_environment(folder):
     return Path(paths["scripts"], "python"), Path(paths["purelib"])
 
 
+def test_older_shared_libraries_stay_and_a_gguf_works_on_them(tmp_path, hub):
+    python, packages = comfyui_environment(tmp_path / "env", ("transformers", "huggingface-hub", "tokenizers"))
+    pip = (python, "-m", "pip", "install", "--no-compile")
+    assets.run(*pip, "transformers==4.57.*", "huggingface-hub==0.36.*")
+    before = set(packages.glob("*.dist-info"))
+    assets.run(*pip, "-r", ROOT / "requirements.txt")
+    assert before < set(packages.glob("*.dist-info"))
+    hub.add("a/gguf", {"m-Q8_0.gguf": (assets.gguf_folder() / "smollm2-Q8_0.gguf").read_bytes()})
+    hub.add("a/plain", model_files())
+    with Comfy(tmp_path / "base", python=[python], environment={"RESIDENT_LLM_HOME": ""}) as comfy:
+        assert our_nodes(comfy).keys() == FROZEN["nodes"].keys()
+        assert "Paris" in comfy.ask(model="a/gguf", prompt="What is the capital of France?")[0]["response"]
+        with pytest.raises(
+            NodeError, match=r"transformers 5.27 or newer, and 4.57.* -m pip install .*transformers>=5.27"
+        ):
+            comfy.ask(model="a/plain")
+
+
+@pytest.mark.full
 @pytest.mark.browser
 def test_a_manager_install_leaves_torch_alone_and_runs_the_first_example(tmp_path):
     for path in published():
@@ -162,7 +186,7 @@ def test_a_manager_install_leaves_torch_alone_and_runs_the_first_example(tmp_pat
     for line in (tmp_path / "pack" / "requirements.txt").read_text().splitlines():
         assets.run(python, "-m", "pip", "install", "--no-compile", line)
     assert all(path.is_symlink() for path in linked)
-    comfy = Comfy(tmp_path / "base", pack=tmp_path / "pack", python=python, folder_name="resident-llm")
+    comfy = Comfy(tmp_path / "base", pack=tmp_path / "pack", python=[python], folder_name="resident-llm")
     shutil.copy(assets.CAT, comfy.input / "example.png")
     with comfy:
         with browser.opened(comfy) as page:

@@ -37,13 +37,20 @@ export function openDialog(title, ...content) {
   return dialog;
 }
 
-export function confirm(title, paragraphs, yes) {
-  return new Promise((resolve) => {
-    const choices = [button("Cancel", () => dialog.close()), button(yes, () => dialog.close("yes"))];
-    const text = paragraphs.map((paragraph) => element("p", {}, paragraph));
-    const dialog = openDialog(title, ...text, element("div", { className: "rllm-row rllm-end" }, ...choices));
-    dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"));
-  });
+// `answer` gives the label that was pressed, or "" for Escape.
+export function openQuestion(title, paragraphs, labels) {
+  const choices = labels.map((label) => button(label, () => dialog.close(label)));
+  const text = paragraphs.map((paragraph) => element("p", {}, paragraph));
+  const dialog = openDialog(title, ...text, element("div", { className: "rllm-row rllm-end" }, ...choices));
+  return { dialog, answer: new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue))) };
+}
+
+export async function confirm(title, paragraphs, yes) {
+  return (await openQuestion(title, paragraphs, ["Cancel", yes]).answer) === yes;
+}
+
+export function row(name, detail, action) {
+  return element("div", { className: "rllm-entry" }, element("span", {}, element("b", {}, shortName(name)), element("small", {}, detail)), action);
 }
 
 export function widgetOf(node, name) {

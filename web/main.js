@@ -3,6 +3,7 @@ import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { AnswerView } from "./answer_view.js";
 import { button, element, setWidget, widgetOf } from "./common.js";
+import { answerRuntimeQuestions } from "./fast_engine.js";
 import { askConsent } from "./modal_consent.js";
 import { pickModel, pinModel } from "./model_picker.js";
 import { renderSidebar } from "./sidebar.js";
@@ -83,6 +84,7 @@ app.registerExtension({
   setup() {
     const tab = { id: "resident-llm", icon: "pi pi-comment", title: "LLM", tooltip: "Resident LLM", type: "custom" };
     app.extensionManager.registerSidebarTab({ ...tab, render: renderSidebar });
+    answerRuntimeQuestions((error) => toast(error.message));
     api.addEventListener("resident_llm", ({ detail }) => {
       if (detail.kind === "consent") reporting(async () => (await askConsent("Agree and run")) && app.queuePrompt(0, 1))();
       else viewOf(detail.node)?.[detail.kind](detail);

@@ -2,14 +2,13 @@
 import { button, confirm, element, openDialog, route, setWidget, shortName, size, widgetOf } from "./common.js";
 
 export async function pickModel(node) {
-  const { models } = await route("models");
-  models.sort((a, b) => (b.kind === "local") - (a.kind === "local")); // the user's own files first
+  let models = null; // the first time, each engine is started to see what it can do
   const list = element("div", { className: "rllm-list" });
   const search = element("input", { placeholder: "Search, or type any owner/repo or link", oninput: draw });
   search.addEventListener("keydown", (event) => {
     if (event.key !== "Enter") return;
     event.preventDefault();
-    list.firstChild?.click();
+    list.querySelector("button")?.click();
   });
   const close = element("div", { className: "rllm-row rllm-end" }, button("Cancel", () => dialog.close()));
   const dialog = openDialog("Choose a model", search, list, close);
@@ -20,6 +19,9 @@ export async function pickModel(node) {
     const stops = [search, ...list.children];
     stops[stops.indexOf(document.activeElement) + step]?.focus();
   });
+  draw();
+  ({ models } = await route("models").catch((error) => (dialog.close(), Promise.reject(error))));
+  models.sort((a, b) => (b.kind === "local") - (a.kind === "local")); // the user's own files first
   draw();
 
   function entry(name, detail, note, className = "") {
@@ -35,12 +37,12 @@ export async function pickModel(node) {
   function draw() {
     const typed = search.value.trim();
     const words = typed.toLowerCase().split(/\s+/);
-    const found = models.filter(({ name, about, kind }) => words.every((word) => `${name} ${about} ${kind}`.toLowerCase().includes(word)));
-    const entries = found.map(({ name, about, kind, bytes, fits }) =>
-      entry(name, about || kind, `${kind === "catalogue" ? `about ${size(bytes)} to download` : size(bytes)}, ${fits ? "fits" : "too large here"}`, fits ? "" : "rllm-alert"),
+    const found = (models ?? []).filter(({ name, about, kind }) => words.every((word) => `${name} ${about} ${kind}`.toLowerCase().includes(word)));
+    const entries = found.map(({ name, about, kind, bytes, download, fits, runs }) =>
+      entry(name, about || kind, `${download ? `about ${size(download)} to download` : size(bytes)}\n${runs}`, fits ? "" : "rllm-alert"),
     );
     if (typed && !found.some(({ name }) => name === typed)) entries.push(entry(typed, "Use this name as typed", ""));
-    list.replaceChildren(...entries);
+    list.replaceChildren(...entries, ...(models ? [] : [element("small", {}, "Checking what this machine can run…")]));
   }
 }
 
@@ -48,12 +50,8 @@ export async function pinModel(node) {
   const options = node.getInputNode(node.findInputSlot("model_options"));
   const typed = widgetOf(node, "model").value;
   const onModal = Boolean(widgetOf(node, "run_on_modal").value);
-  const { model } = await route("pin", {
-    model: typed,
-    run_on_modal: onModal,
-    engine: widgetOf(options, "engine")?.value ?? "auto",
-    quantization: widgetOf(options, "quantization")?.value ?? "auto",
-  });
+  const chosen = options?.comfyClass === "ResidentLLMModelOptions" ? options.widgets.map(({ name, value }) => [name, value]) : [];
+  const { model } = await route("pin", { ...Object.fromEntries(chosen), model: typed, run_on_modal: onModal });
   if (model.startsWith("local:")) throw new Error("A local model has no commit to pin.");
   const notes = [`The workflow will name exactly ${model}`];
   if (!typed.includes("/")) notes.push(`This ties ${typed} to one build, the one for ${onModal ? "Modal" : "this machine"}. It may not run anywhere else.`);

@@ -1,12 +1,9 @@
-// The LLM sidebar: what is in memory, what is on disk, engines, Modal and allowed folders.
-import { button, element, route, shortName, size } from "./common.js";
+// The LLM sidebar: the fast engine, what is in memory and on disk, engines, Modal and allowed folders.
+import { button, element, route, row, size } from "./common.js";
+import { runtimeRows } from "./fast_engine.js";
 import { askConsent } from "./modal_consent.js";
 
 const REFRESH_MS = 2000;
-
-function row(name, detail, action) {
-  return element("div", { className: "rllm-entry" }, element("span", {}, element("b", {}, shortName(name)), element("small", {}, detail)), action);
-}
 
 function fill(section, rows, empty) {
   const next = element("div", {}, ...(rows.length ? rows : [element("small", {}, empty)]));
@@ -15,7 +12,7 @@ function fill(section, rows, empty) {
 }
 
 export function renderSidebar(container) {
-  const [residents, devices, downloaded, engines, modal, folders] = Array.from({ length: 6 }, () => element("div"));
+  const [runtime, residents, devices, downloaded, engines, modal, folders] = Array.from({ length: 7 }, () => element("div"));
   const problem = element("p", { className: "rllm-alert" });
   const act = (action) => async () => {
     problem.textContent = "";
@@ -29,6 +26,7 @@ export function renderSidebar(container) {
     "div",
     { className: "rllm rllm-sidebar" },
     problem,
+    titled("Fast engine", runtime),
     titled("In memory", residents, devices),
     titled("Downloaded", downloaded),
     titled("Allowed folders", folders, element("div", { className: "rllm-row" }, folder, allow)),
@@ -37,8 +35,15 @@ export function renderSidebar(container) {
   );
   container.replaceChildren(panel);
 
+  let installed; // the engines are looked at again when this changes
+
   async function refresh() {
-    const status = await route("status");
+    const [status, state] = await Promise.all([route("status"), route("runtime")]);
+    fill(runtime, runtimeRows(state, act), "");
+    if (installed !== state.installed) {
+      installed = state.installed;
+      look().catch((error) => (problem.textContent = error.message));
+    }
     const resident = ({ id, model, engine, device, bytes, busy }) =>
       row(model, `${size(bytes)}, ${engine} on ${device}, process ${id}${busy ? ", in use" : ""}`, button("Unload", act(() => route("unload", { id }))));
     fill(residents, status.residents.map(resident), "No model is loaded.");
@@ -60,6 +65,6 @@ export function renderSidebar(container) {
     fill(engines, states.sort((a, b) => b.ready - a.ready).map(engine), "");
   }
 
-  act(() => Promise.all([refresh(), look()]))();
+  refresh().catch((error) => (problem.textContent = error.message));
   const timer = setInterval(() => (panel.isConnected ? refresh().catch(() => {}) : clearInterval(timer)), REFRESH_MS);
 }

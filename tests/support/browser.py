@@ -1,6 +1,7 @@
 """ComfyUI's page in Chromium, with nothing allowed past loopback."""
 
 import contextlib
+import os
 import shutil
 import sys
 from urllib.parse import urlsplit
@@ -72,6 +73,16 @@ def wait_until_ready(page):
         "window.app?.graph && app.extensionManager.workflow.activeWorkflow && !app.extensionManager.spinner"
     )
     page.keyboard.press("Escape")
+
+
+def picture(page, name):
+    if folder := os.environ.get("SCREENSHOTS"):
+        page.screenshot(path=f"{folder}/{name}.png")
+
+
+def open_sidebar(page):
+    page.locator(".resident-llm-tab-button, [data-testid=resident-llm-tab-button]").click()
+    return page.locator(".rllm-sidebar")
 
 
 def load(page, workflow):

@@ -36,11 +36,11 @@ class NodeError(Exception):
 
 class Comfy:
     def __init__(
-        self, base, *arguments, pack=ROOT, python=sys.executable, environment=None, folder_name="Resident LLM-v1.0"
+        self, base, *arguments, pack=ROOT, python=(sys.executable,), environment=None, folder_name="Resident LLM-v1.0"
     ):
         self.base, self.input, self.models = base, base / "input", base / "models"
         self._command, self._environment = (
-            [python, "-X", "utf8", assets.comfyui() / "main.py", *arguments],
+            [*python, "-X", "utf8", assets.comfyui() / "main.py", *arguments],
             environment or {},
         )
         for folder in ("custom_nodes", "user", "input", "models/LLM"):

@@ -22,11 +22,11 @@ install() {
   done
 }
 
-# debian PACKAGE: installs it if it is missing and we are able to.
+# debian PACKAGE...: installs them if one is missing and we are able to.
 debian() {
-  dpkg -s "$1" > /dev/null 2>&1 && return
-  command -v apt-get > /dev/null || return 1
+  dpkg -s "$@" > /dev/null 2>&1 && return
+  command -v apt-get > /dev/null || { echo "Without apt-get, install these yourself: $*" >&2; return 1; }
   local as_root=
   [ "$(id -u)" = 0 ] || as_root=sudo
-  $as_root apt-get update -qq && $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$1" > /dev/null
+  $as_root apt-get update -qq && $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" > /dev/null
 }

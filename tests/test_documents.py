@@ -49,14 +49,17 @@ def test_code_pages_are_read_right_and_the_guess_is_shown(encoding, text):
     assert "was read as" in read("a.srt", text.encode(encoding)).warnings[0]
 
 
-@pytest.mark.parametrize(
-    ("encoding", "text"),
-    [("cp1254", "Çok güzel bir şehir, İstanbul"), ("mac_roman", "The café in Köln"), ("cp1250", "Jiří,Plzeň")],
-)
-def test_an_unsure_encoding_is_refused_until_it_is_named(encoding, text):
-    with pytest.raises(InputError, match=r"not UTF-8 \(see line 2\)"):
-        read("a.txt", f"first\n{text}".encode(encoding))
-    assert text_of("a.txt", text.encode(encoding), encoding=encoding) == text
+def test_an_unsure_encoding_is_never_misread_but_refused_until_it_is_named():
+    """Which of these the detector is sure of depends on its release."""
+    samples = {"Çok güzel bir şehir, İstanbul": "cp1254", "The café in Köln": "mac_roman", "Jiří,Plzeň": "cp1250"}
+    refusals = []
+    for text, encoding in samples.items():
+        try:
+            assert text_of("a.txt", f"first\n{text}".encode(encoding)) == f"first\n{text}"
+        except InputError as error:
+            refusals.append(str(error))
+        assert text_of("a.txt", text.encode(encoding), encoding=encoding) == text
+    assert refusals and all("not UTF-8 (see line 2)" in refusal for refusal in refusals)
 
 
 @pytest.mark.parametrize(

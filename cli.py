@@ -114,7 +114,7 @@ def build_parser() -> argparse.ArgumentParser:
     runtime = commands.add_parser("runtime", help="look after the fast engine, llama.cpp's official build")
     verbs = runtime.add_subparsers(dest="verb", required=True)
     install = verbs.add_parser("install", help="download it; typing this is your consent")
-    install.add_argument("--backend", default="", choices=BACKENDS, help="by default, the best for this machine")
+    install.add_argument("--backend", default="", choices=list(BACKENDS), help="by default, the best for this machine")
     install.set_defaults(action=_runtime_install)
     verbs.add_parser("status", help="what is installed, or would be").set_defaults(action=_runtime_status)
     verbs.add_parser("remove", help="delete it").set_defaults(action=_runtime_remove)

@@ -66,7 +66,9 @@ def receive(target: Path, file: File, server: Server, rest: Callable[[int], Iter
                 "if it happens again, check for a proxy or mirror that alters downloads."
             )
     except (StoppedError, server.unreachable_error):
-        raise  # what has arrived is kept for the next run
+        if not size_of(partial):  # what has arrived is kept for the next run
+            partial.unlink(missing_ok=True)
+        raise
     except (LLMError, OSError):
         partial.unlink(missing_ok=True)
         raise

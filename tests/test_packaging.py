@@ -159,7 +159,7 @@ def comfyui_environment(folder, without=()):
 def test_older_shared_libraries_stay_and_a_gguf_works_on_them(tmp_path, hub):
     python, packages = comfyui_environment(tmp_path / "env", ("transformers", "huggingface-hub", "tokenizers"))
     pip = (python, "-m", "pip", "install", "--no-compile")
-    assets.run(*pip, "transformers==4.57.*", "huggingface-hub==0.36.*")
+    assets.run(*pip, "torch", "transformers==4.57.*", "huggingface-hub==0.36.*")
     before = set(packages.glob("*.dist-info"))
     assets.run(*pip, "-r", ROOT / "requirements.txt")
     assert before < set(packages.glob("*.dist-info"))

@@ -2,11 +2,12 @@ import os
 
 import pytest
 from hypothesis import settings
-from support import CACHE, assets, samples
+from support import CACHE, assets, engines, samples
 from support.comfy import Comfy
 from support.hub import Hub
 from support.scripted import use_scripted_engine
 
+from resident_llm.core import hardware
 from resident_llm.core.values import Job
 from resident_llm.pipeline import Pipeline
 from resident_llm.sources import server as file_server
@@ -25,6 +26,18 @@ os.environ |= {
     "MODAL_CONFIG_PATH": str(CACHE / "no-modal.toml"),
     "MODAL_SERVER_URL": "http://127.0.0.1:9",
 }
+# Engines' threads spin while they wait, so two that each took every core would crawl.
+if workers := int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0)):
+    os.environ["OMP_NUM_THREADS"] = str(max(hardware.cpu_threads() // workers, 1))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        engine = getattr(item, "callspec", None) and item.callspec.params.get("engine")
+        is_conformance = item.path.name == "test_conformance.py"
+        if is_conformance and engine in engines.BRIEFLY and not item.get_closest_marker("on_every_engine"):
+            item.add_marker(pytest.mark.full)
 
 
 @pytest.fixture

@@ -30,14 +30,14 @@ def started(base, *arguments, **options):
     return comfy
 
 
-@pytest.fixture(scope="module", params=["1.47", "1.62"])
+@pytest.fixture(scope="module", params=["1.47", pytest.param("1.62", marks=pytest.mark.full)])
 def server(request, tmp_path_factory):
     frontend = ["--front-end-root", browser.newest_frontend()] if request.param == "1.62" else []
     with started(tmp_path_factory.mktemp("browser"), *frontend) as comfy:
         yield comfy
 
 
-@pytest.fixture(params=["classic", "vue"])
+@pytest.fixture(params=["classic", pytest.param("vue", marks=pytest.mark.full)])
 def page(server, request):
     server.unload()
     with browser.opened(server, vue=request.param == "vue") as opened:
@@ -175,6 +175,7 @@ def test_batches_markup_pinning_and_the_modal_dialog(page, server):
     expect(page.get_by_text("Runs on Modal, billed")).to_be_hidden()
 
 
+@pytest.mark.full
 def test_every_example_loads_and_runs(tmp_path):
     rig = Rig(tmp_path)
     comfy = started(tmp_path / "base", environment={**rig.environment, "RESIDENT_LLM_MODAL_CONSENT": "true"})

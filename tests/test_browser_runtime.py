@@ -88,6 +88,7 @@ def test_a_new_user_presses_run_agrees_once_and_gets_a_description(new_user):
         assert page.problems == []
 
 
+@pytest.mark.full
 def test_the_question_outlives_a_reload_and_not_now_lets_the_run_go_on(new_user):
     with browser.opened(new_user) as page:
         expect(dialog := first_run(page)).to_be_visible()

@@ -107,7 +107,7 @@ def test_doctor_gives_each_engines_state_and_the_command_for_what_is_missing(tmp
     assert any("llama-cpp-python: not ready" in line and f"{sys.executable} -m pip install" in line for line in lines)
 
 
-@pytest.mark.parametrize("form", ["wheel", "git"])
+@pytest.mark.parametrize("form", ["wheel", pytest.param("git", marks=pytest.mark.full)])
 def test_installed_outside_the_checkout_it_describes_a_cat(tmp_path, form):
     source = shutil.copytree(
         ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "__pycache__", "build", "*.egg-info")

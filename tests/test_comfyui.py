@@ -84,6 +84,7 @@ def test_a_gguf_and_its_projector_see_a_cat(comfy, engine):
     assert second["metadata"]["cache_hit"] is True
 
 
+@pytest.mark.full
 def test_a_video_is_described_also_after_a_trim(comfy):
     photos = [Pillow.fromarray(photo).resize((480, 320)) for photo in (skimage.data.chelsea(), skimage.data.coffee())]
     write_video(comfy.input / "clip.mp4", [(n / 5, photos[n >= 40].rotate(n % 10 / 2)) for n in range(50)])

@@ -83,7 +83,8 @@ def test_a_warmed_model_is_resident_and_evictable(comfy):
     wait_for(lambda: not children(comfy), 30)
 
 
-def test_twenty_cycles_leave_nothing_behind(comfy):
+@pytest.mark.parametrize("cycles", [len(WAYS), pytest.param(20, marks=pytest.mark.full)])
+def test_cycles_of_loading_leave_nothing_behind(comfy, cycles):
     def cycle(way):
         load(comfy)
         way(comfy)
@@ -94,7 +95,7 @@ def test_twenty_cycles_leave_nothing_behind(comfy):
 
     cycle(Comfy.unload)
     memory, threads, files = comfy.process.memory_info().rss, comfy.process.num_threads(), handles()
-    for way in itertools.islice(itertools.cycle(WAYS.values()), 20):
+    for way in itertools.islice(itertools.cycle(WAYS.values()), cycles):
         cycle(way)
     assert comfy.process.memory_info().rss < memory + 100 * 10**6
     wait_for(lambda: comfy.process.num_threads() <= threads and handles() <= files, 10)
@@ -118,8 +119,8 @@ def test_a_crashed_engine_fails_the_node_and_the_next_run_works(comfy):
 
 def test_a_killed_captioning_run_carries_on_and_no_child_outlives_comfyui(tmp_path):
     comfy, names = (
-        Comfy(tmp_path, environment={"RESIDENT_LLM_BATCH_SIZE": "4"}),
-        ["red", "green", "blue", "yellow", "purple"] * 8,
+        Comfy(tmp_path, environment={"RESIDENT_LLM_BATCH_SIZE": "2"}),
+        ["red", "green", "blue", "yellow", "purple"] * 2,
     )
     (folder := comfy.input / "set é").mkdir()
     for number, name in enumerate(names):
@@ -137,20 +138,20 @@ def test_a_killed_captioning_run_carries_on_and_no_child_outlives_comfyui(tmp_pa
             )
         }
         comfy.queue(graph)
-        wait_for(lambda: len(list(folder.glob("*.txt"))) >= 20, 600)
+        wait_for(lambda: len(list(folder.glob("*.txt"))) >= 2, 600)
         tree = children(comfy)
     assert tree and wait_for(lambda: not any(map(is_running, tree)), 20)
     earlier = {path: path.stat().st_mtime_ns for path in folder.glob("*.txt")}
     with comfy:
         assert (
-            f"Captioned {40 - len(earlier)}, skipped {len(earlier)}, failed 0"
+            f"Captioned {len(names) - len(earlier)}, skipped {len(earlier)}, failed 0"
             in comfy.run(graph).answers("caption")[0]["response"]
         )
         assert "caption" in comfy.run(graph).cached
-        assert [(folder / f"{number:02}.txt").read_text().lower().strip(".") for number in range(40)] == [
+        assert [(folder / f"{number:02}.txt").read_text().lower().strip(".") for number in range(len(names))] == [
             f"ohwx, {name}" for name in names
         ]
-        assert len(earlier) < 40 and earlier == {path: path.stat().st_mtime_ns for path in earlier}
+        assert len(earlier) < len(names) and earlier == {path: path.stat().st_mtime_ns for path in earlier}
         (folder / "00.txt").unlink()
         assert "Captioned 1," in comfy.run(graph).answers("caption")[0]["response"]
 

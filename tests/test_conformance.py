@@ -57,6 +57,7 @@ def engine(request):
         subject.pipeline.manager.unload()
 
 
+@pytest.mark.on_every_engine
 def test_gives_a_right_answer_with_all_metadata(engine):
     result = engine.ask(FRANCE, max_new_tokens=200)
     assert "Paris" in result.response and "<|" not in result.response
@@ -167,6 +168,7 @@ def test_history_carries_a_conversation(engine):
     assert "Rufus" in engine.text("What is the dog called?", history=history, max_new_tokens=12)
 
 
+@pytest.mark.on_every_engine
 def test_a_list_gives_the_single_answers_in_order(engine):
     questions = [
         request(f"What is the capital of {land}?", max_new_tokens=count)

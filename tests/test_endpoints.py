@@ -14,11 +14,11 @@ from resident_llm.core.values import Job, ModelOptions
 from resident_llm.core.watcher import Watcher
 
 SERVER = """
-import sys, xllamacpp
+import os, sys, xllamacpp
 params = xllamacpp.CommonParams()
 params.model.path, params.mmproj.path, params.chat_template = sys.argv[1:]
 params.api_keys, params.ui, params.n_ctx, params.verbosity = ["secret-key"], False, 2048, 1
-params.cpuparams.n_threads = params.cpuparams_batch.n_threads = 2
+params.cpuparams.n_threads = params.cpuparams_batch.n_threads = int(os.environ.get("OMP_NUM_THREADS", 2))
 server = xllamacpp.Server(params)
 print(server.listening_address, flush=True)
 sys.stdin.read()

@@ -38,7 +38,9 @@ def ask(pipeline, model, asked, engine="mlx-vlm", **options):
     return pipeline.answer(Job(str(model), ModelOptions(engine, precision="float32", **options)), [asked], Watcher())[0]
 
 
-@pytest.mark.parametrize("mode", ["dspark", "dflash", "lookup"])
+@pytest.mark.parametrize(
+    "mode", ["dspark", *(pytest.param(mode, marks=pytest.mark.full) for mode in ("dflash", "lookup"))]
+)
 def test_speculation_equals_plain_greedy_and_keeps_to_the_limit(commits, pipeline, hub, mode):
     requests = [request("Go on.", max_new_tokens=count) for count in (1, 2, 3, 7, 120)]
     plain = [ask(pipeline, TARGET, asked).response for asked in requests]
@@ -58,6 +60,7 @@ NOTES = "".join(f"Box {number} holds {number + 3} apples. " for number in range(
 
 
 @pytest.mark.parametrize("mode", ["dspark", "dflash", "lookup", "recurrent"])
+@pytest.mark.full
 def test_speculation_reuses_a_document_and_answers_the_same(commits, pipeline, mode):
     model, mode = (tiny.qwen35(), "lookup") if mode == "recurrent" else (TARGET, mode)
     first, second = (request(f"{NOTES}\n{question}", max_new_tokens=20) for question in ("Why?", "How many?"))
@@ -131,12 +134,14 @@ def test_a_drafter_counts_in_admission(commits, mac):
     assert tight.choice.engine.name == "mlx-vlm" and "does not fit" in tight.reason
 
 
+@pytest.mark.full
 def test_an_mlx_quantised_checkpoint_answers(models, pipeline):
     result = ask(pipeline, models / "smollm2-8bit", request("What is the capital of France?", max_new_tokens=7))
     assert "Paris" in result.response and result.metadata["quantization"] == "8bit"
 
 
 @pytest.mark.parametrize("family", [tiny.qwen35, tiny.gemma4])
+@pytest.mark.full
 def test_the_large_families_take_their_media_and_count_it_as_transformers_does(pipeline, family):
     # Not smaller: the two libraries have different floors, to which they scale a clip up.
     video = Video((colour("red", (320, 256)), colour("blue", (320, 256))), (1.0, 130.0), 140.0)
@@ -164,11 +169,13 @@ def test_the_reasoning_budget_holds(pipeline):
     assert result.reasoning and result.response and result.metadata["reasoning_tokens"] == 3
 
 
+@pytest.mark.full
 def test_smolvlm2_takes_a_video(pipeline):
     asked = request("What colour is this video?", Video((colour("red"),), (0.0,), 1.0), max_new_tokens=10)
     assert "red" in ask(pipeline, "smolvlm2-256m", asked).response.lower()
 
 
+@pytest.mark.full
 def test_llm_generate_answers_through_mlx(comfy):
     graph = {"options": comfy.node("ResidentLLMModelOptions", engine="mlx-vlm", precision="float32")}
     [answer] = comfy.ask(

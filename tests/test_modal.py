@@ -249,7 +249,9 @@ def test_an_old_python_is_told_so(rig, ask, monkeypatch):
         ask()
 
 
-@pytest.mark.parametrize("engine", ["transformers", pytest.param("vllm", marks=pytest.mark.extra_engine)])
+@pytest.mark.parametrize(
+    "engine", ["transformers", pytest.param("vllm", marks=[pytest.mark.extra_engine, pytest.mark.full])]
+)
 def test_the_other_engines_answer(rig, ask, engine):
     rig.scale_to_zero()
     result = ask(job=Job("tests/smollm2", ModelOptions(engine, precision="float32"), run_on_modal=True))
@@ -340,6 +342,7 @@ def test_the_smallest_gpu_that_fits_the_model_and_its_number_format(hub, home):
         gpu(1, engine="mlx-vlm")
 
 
+@pytest.mark.full
 @pytest.mark.extra_engine
 @pytest.mark.parametrize("image", contract.PACKAGES)
 def test_each_images_packages_resolve(image, tmp_path):

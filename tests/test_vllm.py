@@ -29,6 +29,7 @@ print(json.dumps([vllm.__version__, *parsed, list(Request.model_fields)]))
 """
 
 
+@pytest.mark.full
 @pytest.mark.extra_engine
 def test_the_pinned_release_takes_our_arguments_and_request_fields():
     python = os.environ["RESIDENT_LLM_VLLM_PYTHON"]

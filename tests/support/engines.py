@@ -7,6 +7,7 @@ from resident_llm.core.values import Job, ModelOptions
 from . import assets, mlx_models
 
 EXTRA = ("llama-cpp-python", "llama-server", "mlx-vlm", "mlx-dspark", "vllm")
+BRIEFLY = ("llama-cpp-python", "mlx-vlm", "mlx-dspark", "vllm")  # the rest of their conformance tests are `full`
 CASES = ["transformers", "llama.cpp", *(pytest.param(name, marks=pytest.mark.extra_engine) for name in EXTRA)]
 
 

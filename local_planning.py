@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from .backends.installations import Engines
 from .backends.worker import Worker
 from .core.errors import LLMError
-from .core.settings import Settings
+from .core.settings import Settings, load_settings
 from .core.values import GIB, Device, gib
 from .core.watcher import Watcher
 from .hosting import Host
@@ -108,6 +108,7 @@ class LocalPlanning:
             return []
         consent = planner.engines.settings.runtime_consent
         if not (self.host.agrees_to(offer, planner.engines.watcher) if consent is None else consent):
-            return [] if runtime.installed() else [invitation(offer)]
+            has_declined = load_settings().runtime_consent is False  # perhaps just now
+            return [] if has_declined or runtime.installed() else [invitation(offer)]
         self.host.make_room(hoped.device, GIB)  # for its trial
         return list(runtime.install_for_a_run(offer))

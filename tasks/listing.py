@@ -14,6 +14,7 @@ from ..local_planning import LocalPlanning
 from ..planning.builds import Builds, Estimated
 from ..planning.demand import Demand
 from ..planning.planner import Planner, faster_name
+from ..planning.ranking import routes
 from ..planning.sizing import Plan
 from ..sources.layout import shard_pattern
 from ..sources.local import local_models
@@ -51,7 +52,8 @@ def list_catalogue(planning: LocalPlanning, planner: Planner) -> Iterator[Listed
         builds, about = Estimated(name, here), entry.about + (" (downloaded)" if here else "")
         plan, runs = _planned(planner, functools.partial(Estimated, name, here))
         if not plan:
-            least = min(builds.profiles(form)[0].snapshot.size for form in builds.formats)
+            forms = [route.format for route in routes(builds, ONE_IMAGE, planner.engines, planner.measure())]
+            least = min(builds.profiles(form)[0].snapshot.size for form in forms)
             yield Listed(name, "catalogue", about, least, False, runs, 0 if here else least)
             continue
         snapshot = plan.choice.profile.snapshot

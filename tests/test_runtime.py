@@ -75,6 +75,11 @@ def test_without_consent_nothing_is_fetched_and_the_warning_names_the_command(mi
     assert f"llama.cpp {TAG} for CPU" in result.warnings[0] and result.warnings[0].endswith("runtime install")
 
 
+def test_a_user_who_has_declined_is_not_nagged(mirror, pipeline):
+    save_setting("runtime_consent", False)
+    assert "fast engine" not in str(ask(pipeline).warnings) and mirror.requests == []
+
+
 def test_with_consent_a_run_installs_it_once(agreed, pipeline, home):
     first = ask(pipeline)
     assert server_of(first) == "llama-server" and "fast engine" not in str(first.warnings)

@@ -115,7 +115,11 @@ class ManagedRuntime:
         with locked(self.store.lock, self.engines.watcher, "an install of llama.cpp"):
             was_installed = self.installed() is not None
             self.store.write(Record())
-            self.store.sweep(downloads=True)
+            in_use = self.store.sweep(downloads=True)
+        if in_use:
+            raise InstallError(
+                f"The fast engine is switched off, but {in_use[0]} is in use. Unload every model, and remove it again."
+            )
         return was_installed
 
     def _record(self) -> Record:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import re
 import shutil
 import uuid
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from pathlib import Path
 from ..core.storage import disk_errors, read_record, write_record
 
 PROGRAM = "llama-server.exe" if os.name == "nt" else "llama-server"
+_BUILD_FOLDER = re.compile(r"b\d+-[a-z]+-[0-9a-f]{6}")
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Record:
 class Store:
     def __init__(self, home: Path) -> None:
         self.root = home.absolute() / "runtime"
-        self.downloads, self.lock = self.root / "downloads", self.root / "install.lock"
+        self.downloads, self.lock = self.root / "llama.cpp-downloads", self.root / "install.lock"
         self._record = self.root / "runtime.json"
 
     def read(self) -> Record:
@@ -59,13 +61,15 @@ class Store:
             folder.mkdir(parents=True)
         return folder
 
-    def sweep(self, *, downloads: bool = False) -> None:
-        """Deletes every build but the installed one. What is in use goes another time."""
+    def sweep(self, *, downloads: bool = False) -> list[Path]:
+        """Deletes our builds but for the installed one, and gives those that were in use."""
         installed = self.read().installed
-        kept = {installed.folder if installed else "", "" if downloads else self.downloads.name}
-        for path in self.root.glob("*"):
-            if path.is_dir() and path.name not in kept:
-                shutil.rmtree(path, ignore_errors=True)
+        # The home may be any folder of the user's, with a `runtime` of its own.
+        ours = [path for path in self.root.glob("*") if _BUILD_FOLDER.fullmatch(path.name)]
+        unwanted = [path for path in ours if not installed or path.name != installed.folder]
+        for path in [*unwanted, self.downloads] if downloads else unwanted:
+            shutil.rmtree(path, ignore_errors=True)
+        return [path for path in unwanted if path.exists()]
 
     def _is_whole(self, installed: Installed) -> bool:
         folder = self.root / installed.folder

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support import assets, llama_builds, tiny
 from support.mirror import TAG, Mirror, copy_of_the_pack, cpu_archive, tarball
-from support.samples import request
+from support.samples import request, write_files
 
 from resident_llm import cli
 from resident_llm.core import hardware
@@ -85,7 +85,7 @@ def test_with_consent_a_run_installs_it_once(agreed, pipeline, home):
     assert server_of(first) == "llama-server" and "fast engine" not in str(first.warnings)
     assert len(agreed.requests) == 1 and agreed.tokens == {None}
     assert ask(pipeline).metadata["cache_hit"] and len(agreed.requests) == 1
-    assert len(builds_in(home)) == 1 and not (home / "runtime" / "downloads").exists()
+    assert len(builds_in(home)) == 1 and not list(home.rglob("*downloads"))
 
 
 def test_a_run_that_would_not_gain_fetches_nothing(agreed, scripted, pipeline):
@@ -222,6 +222,12 @@ def test_a_build_that_lost_a_file_is_installed_again(agreed, pipeline, home):
     ask(pipeline)
     next(home.rglob("libmtmd.so.1.*")).unlink()
     assert server_of(ask(pipeline)) == "llama-server" and len(agreed.requests) == 2 and len(builds_in(home)) == 1
+
+
+def test_the_users_own_files_beside_it_are_left_alone(agreed, home):
+    theirs = write_files(home / "runtime", {"python311/mine.txt": b"x", "downloads/mine.txt": b"x"})
+    assert cli.main(["runtime", "install"]) == cli.main(["runtime", "remove"]) == 0
+    assert len(list(theirs.rglob("mine.txt"))) == 2
 
 
 def test_the_users_own_server_wins(agreed, pipeline, monkeypatch):

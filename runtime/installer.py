@@ -51,7 +51,7 @@ class Installer:
                 except BuildRejectedError as problem:
                     outcome.problems.append(str(problem))
                     self._record(build, rejection=str(problem))
-                except (InstallError, StorageError, OutOfMemoryError) as problem:
+                except (InstallError, StorageError) as problem:
                     outcome.installed, is_stopgap = None, True
                     outcome.problems.append(str(problem))
                     if isinstance(problem, ReleasesUnreachableError):
@@ -68,8 +68,12 @@ class Installer:
         folder = self.store.root / present.folder if present and is_here else self._unpacked(build)
         files = file_sizes(folder)
         self.engines.watcher.emit(Progress("install", f"{build.title}: trying it out"))
-        try_out(folder / PROGRAM, build, self.engines, self.machine)
-        return Installed(build.tag, build.name, build.title, folder.name, files, hardware.fingerprint())
+        try:
+            try_out(folder / PROGRAM, build, self.engines, self.machine)
+            proven_on = hardware.fingerprint()
+        except OutOfMemoryError:  # a full card says nothing against the build; the next run makes room and tries it
+            proven_on = []
+        return Installed(build.tag, build.name, build.title, folder.name, files, proven_on)
 
     def _unpacked(self, build: Build) -> Path:
         watcher = self.engines.watcher

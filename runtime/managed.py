@@ -69,7 +69,9 @@ class ManagedRuntime:
     def offer(self) -> Offer | None:
         """What is due: a first install, a newer release, or a new trial after the card or its driver has changed."""
         installed = self.installed()
-        is_current = installed and (installed.tag, installed.hardware) == (pinned_tag(), hardware.fingerprint())
+        # A card that is hidden or without its driver for a while is no reason to give its build up.
+        is_proven = installed and (installed.hardware == hardware.fingerprint() or not self.measure().any_gpu())
+        is_current = installed and installed.tag == pinned_tag() and is_proven
         if self.users_own() or (installed and is_current and not installed.is_stopgap):
             return None
         rejected, asked_for = self.rejections(), installed.asked_for if installed else ""

@@ -60,12 +60,10 @@ def builds_in(home):
     return [path.name for path in (home / "runtime").glob("b*")]
 
 
-def wrapped(condition):
+def wrapped(condition, words="no kernel image"):
     """The real build, behind a script that crashes as an unsuitable build would when `condition` holds."""
     real = (llama_builds.cpu() / "llama-server").read_bytes()
-    script = (
-        f'#!/bin/sh\nif {condition}; then echo "no kernel image" >&2; kill -ILL $$; fi\nexec "${{0%/*}}/real" "$@"\n'
-    )
+    script = f'#!/bin/sh\nif {condition}; then echo "{words}" >&2; kill -ILL $$; fi\nexec "${{0%/*}}/real" "$@"\n'
     return tarball(llama_builds.cpu(), ("llama-server", script.encode()), ("real", real))
 
 
@@ -228,6 +226,17 @@ def test_the_users_own_files_beside_it_are_left_alone(agreed, home):
     theirs = write_files(home / "runtime", {"python311/mine.txt": b"x", "downloads/mine.txt": b"x"})
     assert cli.main(["runtime", "install"]) == cli.main(["runtime", "remove"]) == 0
     assert len(list(theirs.rglob("mine.txt"))) == 2
+
+
+def test_neither_a_full_card_nor_a_hidden_one_costs_the_installed_build(agreed, pipeline, home, monkeypatch):
+    agreed.publish({CPU: wrapped('[ "$LLAMA_ARG_MODEL" ] && [ "$FULL" ]', "cudaMalloc failed: out of memory")})
+    with monkeypatch.context() as patch:
+        patch.setenv("FULL", "yes")
+        assert cli.main(["runtime", "install"]) == 0
+    installed = builds_in(home)
+    monkeypatch.setattr(hardware, "fingerprint", lambda: ["no card in sight"])
+    assert pipeline.planning.runtime(pipeline.planning.planner(load_settings(), Watcher())).offer() is None
+    assert server_of(ask(pipeline)) == "llama-server" and builds_in(home) == installed and len(agreed.requests) == 1
 
 
 def test_the_users_own_server_wins(agreed, pipeline, monkeypatch):

@@ -46,7 +46,7 @@ class ReleasesUnreachableError(InstallError):
 
 
 class BuildRejectedError(InstallError):
-    """A build arrived whole, but does not work on this machine."""
+    """A build is not what was pinned, or does not work on this machine. Only the user can have it tried again."""
 
 
 class UnsupportedError(LLMError):

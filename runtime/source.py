@@ -7,7 +7,7 @@ from urllib.parse import urljoin, urlsplit
 
 import requests
 
-from ..core.errors import InstallError, LLMError, ReleasesUnreachableError
+from ..core.errors import BuildRejectedError, InstallError, LLMError, ReleasesUnreachableError
 from ..core.watcher import Watcher
 from ..sources.server import File, Server
 
@@ -22,6 +22,7 @@ def shown_address(mirror: str) -> str:
 
 class Releases(Server):
     name, error, unreachable_error = "the download server", InstallError, ReleasesUnreachableError
+    wrong_hash_error = BuildRejectedError  # or every run would fetch it again
 
     def __init__(self, tag: str, mirror: str, watcher: Watcher, api: str = API) -> None:
         super().__init__(shown_address(mirror), f"llama.cpp {tag}", watcher)

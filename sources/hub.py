@@ -15,6 +15,7 @@ from .server import TIMEOUT_SECONDS, File, Server, T
 
 class Hub(Server):
     name, error, unreachable_error = "the Hub", HubError, HubUnreachableError
+    wrong_hash_error = HubError
 
     def __init__(self, repository: str, watcher: Watcher) -> None:
         super().__init__(os.environ.get("HF_ENDPOINT", "").rstrip("/") or "https://huggingface.co", repository, watcher)

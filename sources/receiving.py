@@ -61,8 +61,8 @@ def receive(target: Path, file: File, server: Server, rest: Callable[[int], Iter
                 break
             partial.unlink()
         else:
-            raise server.error(
-                f"{file.name} of {server.subject} arrived with the wrong hash and was discarded. Run again; "
+            raise server.wrong_hash_error(
+                f"{file.name} of {server.subject} arrived with the wrong hash and was discarded. Try again; "
                 "if it happens again, check for a proxy or mirror that alters downloads."
             )
     except (StoppedError, server.unreachable_error):

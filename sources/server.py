@@ -41,6 +41,7 @@ class Server(ABC):
     name: str  # as it stands inside a sentence
     error: type[LLMError]
     unreachable_error: type[LLMError]
+    wrong_hash_error: type[LLMError]
 
     def __init__(self, address: str, subject: str, watcher: Watcher) -> None:
         self.address, self.subject, self._watcher = address, subject, watcher
@@ -82,6 +83,10 @@ class Server(ABC):
         headers = {**headers, "Accept-Encoding": "identity", "Range": f"bytes={start}-"}
         response = self._request(lambda: self._get(url, headers=headers, stream=True))
         try:
+            if response.status_code != 206 and response.headers.get("Content-Type", "").startswith("text/html"):
+                raise self.unreachable_error(
+                    f"{self.address} sent a web page instead of {self.subject}. The network may want you to sign in."
+                )
             body = response.iter_content(_CHUNK)
             skip = 0 if response.status_code == 206 else start  # a mirror may ignore the range
             while chunk := self._request(lambda: next(body, b"")):

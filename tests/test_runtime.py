@@ -107,6 +107,7 @@ LINK = {"type": tarfile.SYMTYPE}
 FAULTS = {
     "wrong hash": (lambda mirror: setattr(mirror, "tamper", lambda name, data: data[:-1] + b"!"), "wrong hash"),
     "blocked": (lambda mirror: mirror.refusals.update({"ggml-org/llama.cpp": (403, "")}), "refused llama.cpp"),
+    "login page": (lambda mirror: setattr(mirror, "is_login_page", True), "sent a web page"),
     "offline": (Mirror.close, "Cannot reach"),
     "parent path": ({"../../escaped": b"x"}, "could reach outside its folder"),
     "absolute path": ({"/tmp/escaped": b"x"}, "could reach outside its folder"),
@@ -237,6 +238,14 @@ def test_neither_a_full_card_nor_a_hidden_one_costs_the_installed_build(agreed, 
     monkeypatch.setattr(hardware, "fingerprint", lambda: ["no card in sight"])
     assert pipeline.planning.runtime(pipeline.planning.planner(load_settings(), Watcher())).offer() is None
     assert server_of(ask(pipeline)) == "llama-server" and builds_in(home) == installed and len(agreed.requests) == 1
+
+
+def test_an_archive_with_the_wrong_hash_is_fetched_again_only_when_the_user_asks(agreed, pipeline):
+    agreed.tamper = lambda name, data: data[:-1] + b"!"
+    ask(pipeline)
+    assert Pipeline().planning.runtime(pipeline.planning.planner(load_settings(), Watcher())).offer() is None
+    agreed.tamper = lambda name, data: data
+    assert cli.main(["runtime", "install"]) == 0
 
 
 def test_the_users_own_server_wins(agreed, pipeline, monkeypatch):

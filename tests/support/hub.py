@@ -19,6 +19,7 @@ class Hub:
         self.tokens = set()
         self.fail_with = []  # statuses for the next requests
         self.listed_sizes = {}
+        self.is_login_page = False
         self.tamper = lambda name, data: data
         self.drop_after = self.stall_after = None  # bytes of each answer
         self.ignores_ranges = False
@@ -54,6 +55,8 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
+        if self.hub.is_login_page:
+            return self._send(200, b"<p>Sign in</p>", {"Content-Type": "text/html; charset=utf-8"})
         hub, path = self.hub, unquote(urlsplit(self.path).path)
         start = int(self.headers.get("Range", "bytes=0-")[6:].partition("-")[0])
         hub.requests.append((path, start))

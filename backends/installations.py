@@ -98,7 +98,9 @@ class Engines:
     def _remedy(self, installation: Installation) -> str:
         engine = installation.engine
         if installation.is_managed:
-            return f"Install the fast engine again in the LLM sidebar, or with: {command('runtime install')}"
+            return (
+                f"Remove the fast engine in the LLM sidebar and install it again, or run: {command('runtime install')}"
+            )
         if installation.program:
             return f"Check {installation.program}, or the llama_server setting."
         if engine.needs_own_python and not self._own_python(engine):

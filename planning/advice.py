@@ -55,7 +55,7 @@ def about_refusal(problem: LLMError, installation: Installation) -> list[str]:
     """Most refusals are the ordinary course of things. These are not."""
     if isinstance(problem, HubError):
         return [f"Another build was tried first: {problem}"]
-    return [str(problem)] if isinstance(problem, EngineUnavailableError) and installation.is_managed else []
+    return [str(problem)] if isinstance(problem, EngineUnavailableError) and installation.program else []
 
 
 def does_not_fit(choice: Choice) -> DoesNotFitError:

@@ -1,6 +1,7 @@
 """The state of this machine and of each engine, with the remedy for whatever is missing."""
 
 import platform
+import shutil
 import sys
 from collections.abc import Iterator
 
@@ -21,7 +22,8 @@ def engine_state(planner: Planner, engine: EngineInfo) -> tuple[bool, str]:
     try:
         support = planner.engines.support(installation)
     except EngineUnavailableError as problem:
-        return False, str(problem)
+        is_of_no_use = engine.chosen_on == "mps" and machine.devices[0].kind != "mps"
+        return False, "It is for Macs with Apple Silicon." if is_of_no_use else str(problem)
     if usable := machine.gpus_for(support):
         return True, f"{support.version}, on {', '.join(f'{gpu.label} ({gpu.name})' for gpu, _ in usable)}"
     if support.gpus or not (gpu := machine.any_gpu()):
@@ -40,7 +42,9 @@ def runtime_state(runtime: ManagedRuntime) -> Iterator[str]:
     else:
         yield "Not installed, and llama.cpp publishes no build for this machine."
     if own := runtime.users_own():
-        yield f"Your own {own} is what runs."
+        yield f"Your own {own} is what runs." if shutil.which(own) else f"llama_server is {own}, which is no program."
+    if (consent := runtime.engines.settings.runtime_consent) is not None:
+        yield f"A run {'may' if consent else 'will not'} download it (runtime_consent)."
     yield from runtime.rejections().values()
 
 

@@ -12,7 +12,7 @@ from support.samples import request, write_files
 
 from resident_llm import cli
 from resident_llm.core import hardware
-from resident_llm.core.errors import EngineError, StoppedError
+from resident_llm.core.errors import EngineError, EngineUnavailableError, StoppedError
 from resident_llm.core.settings import load_settings, save_setting
 from resident_llm.core.values import GIB, Device, Job, ModelOptions
 from resident_llm.core.watcher import Watcher
@@ -246,6 +246,16 @@ def test_an_archive_with_the_wrong_hash_is_fetched_again_only_when_the_user_asks
     assert Pipeline().planning.runtime(pipeline.planning.planner(load_settings(), Watcher())).offer() is None
     agreed.tamper = lambda name, data: data
     assert cli.main(["runtime", "install"]) == 0
+
+
+def test_a_mistyped_llama_server_is_pointed_out(mirror, pipeline, monkeypatch, capsys):
+    monkeypatch.setenv("RESIDENT_LLM_LLAMA_SERVER", "/no/llama-server")
+    try:
+        said = ask(pipeline).warnings  # on llama-cpp-python, if that is installed
+    except EngineUnavailableError as error:
+        said = error
+    assert "Check /no/llama-server" in str(said)
+    assert cli.main(["runtime", "status"]) == 0 and "which is no program" in capsys.readouterr().out
 
 
 def test_the_users_own_server_wins(agreed, pipeline, monkeypatch):

@@ -5,7 +5,7 @@ import queue
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from .backends.worker import Inbox, Worker
+from .backends.process.worker import Inbox, Worker
 from .core.errors import ContextError, LLMError, OutOfMemoryError
 from .core.events import Delta, Failure, Outcome, Result
 from .core.values import Request, Room, Text

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from .backends.installations import vulkan_gpus
-from .backends.worker import Worker
+from .backends.process.worker import Worker
 from .core import hardware
 from .core.events import Json
 from .core.settings import Folders, Settings

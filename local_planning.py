@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass
 
 from .backends.installations import Engines
-from .backends.worker import Worker
+from .backends.process.worker import Worker
 from .core.errors import LLMError
 from .core.settings import Settings, load_settings
 from .core.values import GIB, Device, gib

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Generator, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 
-from .backends.worker import Worker
+from .backends.process.worker import Worker
 from .core.errors import LLMError, OutOfMemoryError, StoppedError
 from .core.events import Outcome, Progress, Result
 from .core.values import Job, Request

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .backends.worker import Worker
+from .backends.process.worker import Worker
 from .core.events import Json, Result
 from .core.values import GIB, Request
 from .llm_inputs import media_summary

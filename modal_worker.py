@@ -15,7 +15,7 @@ from pathlib import Path
 import modal
 import modal.experimental
 
-from .backends.child import as_llm_error
+from .backends.process.child import as_llm_error
 from .core import wire
 from .core.errors import EngineError, OutOfMemoryError
 from .core.events import Event, Failure, Progress, Result

@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Generator, Iterable
 
-from .backends.worker import Worker
+from .backends.process.worker import Worker
 from .core.errors import ConsentError
 from .core.events import Outcome, Result
 from .core.settings import Settings, command, load_settings

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from ..core.errors import InputError, StoppedError
 from ..core.events import Json
 from ..core.values import Room, Sampling
-from .chat_template import ChatTemplate, Prompt
+from .chat.template import ChatTemplate, Prompt
 
 _WINDOWS_LACKS_A_LIBRARY = (0xC0000135, 0xC0000139)
 

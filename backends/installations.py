@@ -19,8 +19,8 @@ from ..core.storage import read_record, write_record
 from ..core.values import Device, LoadSpec
 from ..core.watcher import Watcher
 from .engine import Gpu, Support
+from .process.worker import Worker, child_environment, pack_command
 from .registry import ENGINES, EngineInfo
-from .worker import Worker, child_environment, pack_command
 
 _RECORD_LAYOUT = 2  # of a remembered probe
 _PROBE_SECONDS = 60
@@ -127,7 +127,9 @@ class Engines:
 @functools.cache
 def vulkan_gpus() -> tuple[Gpu, ...]:
     """Best first. This is how an AMD or Intel card is found before any engine can use it."""
-    worker = Worker("Vulkan", pack_command("", "--child", "probe", ".vulkan"), child_environment({}), _PROBE_SECONDS)
+    worker = Worker(
+        "Vulkan", pack_command("", "--child", "probe", "..llama_cpp.vulkan"), child_environment({}), _PROBE_SECONDS
+    )
     return tuple(support.gpus) if (support := _support_in(_reply(worker, Watcher()))) else ()
 
 
@@ -150,5 +152,5 @@ def _support_in(record: dict[str, Any]) -> Support | None:
 
 
 def _stamp(folders: object, program: str) -> str:
-    paths = [*(folders if isinstance(folders, list) else []), program, Path(__file__).parent]
+    paths = [*(folders if isinstance(folders, list) else []), program, *sorted(Path(__file__).parent.rglob("*.py"))]
     return " ".join(str(os.stat(path).st_mtime_ns) for path in paths if os.path.exists(path))

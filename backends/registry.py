@@ -11,7 +11,7 @@ _TORCH = "--force-reinstall torch torchvision torchaudio --index-url https://dow
 @dataclass(frozen=True, eq=False)
 class EngineInfo:
     name: str
-    module: str
+    module: str  # as the child imports it
     formats: tuple[str, ...]
     abilities: frozenset[str]  # of: image, audio, schema, lora, penalties, batch, lookup, dspark, dflash
     packages: str  # what pip is to install
@@ -45,7 +45,7 @@ ENGINES = {
     for engine in (
         EngineInfo(
             "mlx-vlm",
-            ".mlx_vlm_engine",
+            "..mlx.vlm",
             ("mlx", "safetensors"),
             frozenset({"image", "audio", "schema", "lora", "penalties", "batch"}),
             '"mlx-vlm>=0.8.6,<0.10"',
@@ -57,7 +57,7 @@ ENGINES = {
         ),
         EngineInfo(
             "mlx-dspark",
-            ".mlx_dspark_engine",
+            "..mlx.dspark",
             ("mlx", "safetensors"),
             frozenset({"lookup", "dspark", "dflash"}),
             '"mlx-dspark>=0.20.3,<0.22"',
@@ -68,7 +68,7 @@ ENGINES = {
         ),
         EngineInfo(
             "llama.cpp",
-            ".llama_server",
+            "..llama_cpp.server",
             ("gguf",),
             frozenset({"image", "audio", "schema", "lora", "penalties", "batch", "lookup"}),
             "xllamacpp",
@@ -79,7 +79,7 @@ ENGINES = {
         ),
         EngineInfo(
             "llama-cpp-python",
-            ".llama_cpp_python",
+            "..llama_cpp.bindings",
             ("gguf",),
             frozenset({"image", "schema", "lora", "penalties"}),
             '"llama-cpp-python>=0.3.38"',
@@ -89,7 +89,7 @@ ENGINES = {
         ),
         EngineInfo(
             "vllm",
-            ".vllm_server",
+            "..vllm.server",
             ("safetensors",),
             frozenset({"image", "audio", "schema", "lora", "penalties", "batch"}),
             '"vllm[audio]>=0.32" num2words',
@@ -104,7 +104,7 @@ ENGINES = {
         ),
         EngineInfo(
             "transformers",
-            ".transformers_engine",
+            "..transformers.engine",
             ("safetensors",),
             frozenset({"image", "audio", "schema", "lora", "penalties", "batch", "lookup"}),
             'torch torchvision "transformers>=5.27" "accelerate>=1.10"',

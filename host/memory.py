@@ -10,7 +10,7 @@ from comfy import model_management
 from comfy.model_patcher import ModelPatcher
 from server import PromptServer
 
-from ..backends.worker import Worker
+from ..backends.process.worker import Worker
 from ..core import hardware
 from ..core.events import Json
 from ..core.settings import Folders, Settings

@@ -28,13 +28,13 @@ PACKAGES = {
     "vllm": f"{_PIPELINE} vllm[audio]=={VLLM} num2words==0.5.14".split(),
 }
 XLLAMACPP, XLLAMACPP_INDEX = "xllamacpp==2026.10.11549", "https://xorbitsai.github.io/xllamacpp/whl/cu128"
-_SHIPPED_FOLDERS = (".", "backends", "core", "media", "planning", "remote", "runtime", "sources")
+_SHIPPED_FOLDERS = (".", "backends", "backends/*", "core", "media", "planning", "remote", "runtime", "sources")
 
 
 @functools.cache
 def shipped_files() -> frozenset[Path]:
     """Relative to the pack. Listed, so that nothing else that a user keeps in its folder is uploaded."""
-    modules = {path for folder in _SHIPPED_FOLDERS for path in (PACK_FOLDER / folder).glob("[!.]*.py")}
+    modules = {path for folder in _SHIPPED_FOLDERS for path in PACK_FOLDER.glob(f"{folder}/[!.]*.py")}
     return frozenset(path.relative_to(PACK_FOLDER) for path in modules | {PACK_FOLDER / "catalogue.toml"})
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import modal
 
-from ..backends.process_tree import ProcessTree
-from ..backends.worker import pack_command
+from ..backends.process.tree import ProcessTree
+from ..backends.process.worker import pack_command
 from ..core.errors import RemoteError
 from ..core.events import Progress
 from ..core.storage import locked

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Generator
 
-from ..backends.worker import Worker, child_environment, pack_command
+from ..backends.process.worker import Worker, child_environment, pack_command
 from ..core import wire
 from ..core.errors import InputError
 from ..core.events import Json, Outcome, Result
@@ -43,7 +43,8 @@ def run_on_endpoint(
     )
     with contextlib.closing(worker):
         worker.ask(
-            wire.Load(".endpoint", LoadSpec("endpoint", reference.name, reference.model, Device("cpu", "", 0))), watcher
+            wire.Load("..endpoint.server", LoadSpec("endpoint", reference.name, reference.model, Device("cpu", "", 0))),
+            watcher,
         )
         feed.window = _ROOM.rows
         with contextlib.closing(

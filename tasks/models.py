@@ -8,7 +8,7 @@ from pathlib import Path
 
 from PIL import Image as Pillow
 
-from ..backends.chat_template import ChatTemplate, Prompt
+from ..backends.chat.template import ChatTemplate, Prompt
 from ..core.errors import InputError, UnsupportedError
 from ..core.events import Progress, Result
 from ..core.settings import load_settings

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from support import assets, tiny
 from support.samples import colour, request
 
+from resident_llm.backends.chat.responder import Responder
 from resident_llm.backends.engine import Abort
-from resident_llm.backends.responder import Responder
 from resident_llm.core.values import Device, Job, LoadSpec, ModelOptions, Room, Video
 from resident_llm.core.watcher import Watcher
 from resident_llm.media.audio import audio_from_array
@@ -25,7 +25,7 @@ class Running:
     """The engine in this process, so that its logits and token ids can be seen."""
 
     def __init__(self, folder, **spec):
-        from resident_llm.backends.transformers_engine import TransformersEngine
+        from resident_llm.backends.transformers.engine import TransformersEngine
 
         self.engine = TransformersEngine(
             LoadSpec("transformers", "tiny", str(folder), Device("cpu", "", 0), precision="float32", **spec)

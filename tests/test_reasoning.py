@@ -9,7 +9,7 @@ from support import assets
 from support.samples import colour, request
 from support.scripted import script
 
-from resident_llm.backends.chat_template import ChatTemplate
+from resident_llm.backends.chat.template import ChatTemplate
 from resident_llm.core.errors import AnswerError
 from resident_llm.core.events import Delta
 from resident_llm.core.values import Message, Text

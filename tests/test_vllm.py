@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 from support import assets
 
-from resident_llm.backends.vllm_arguments import ENTRY, server_arguments
+from resident_llm.backends.vllm.arguments import ENTRY, server_arguments
 from resident_llm.core.values import GIB, Device, LoadSpec
 from resident_llm.remote.contract import VLLM
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import requests
 
-from resident_llm.backends.server_client import free_port
+from resident_llm.backends.http.client import free_port
 
 from . import ROOT, assets
 

@@ -23,7 +23,7 @@ from grpclib.server import Server
 from modal_proto import api_grpc
 from modal_proto import api_pb2 as pb
 
-from resident_llm.backends.server_client import free_port
+from resident_llm.backends.http.client import free_port
 
 TOKEN = "ak-made-up"
 FORMATS = [pb.DATA_FORMAT_PICKLE, pb.DATA_FORMAT_CBOR]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from PIL import Image as Pillow
 
-from resident_llm.backends.chat_template import ChatTemplate
+from resident_llm.backends.chat.template import ChatTemplate
 from resident_llm.backends.engine import Engine, Piece, Support
 from resident_llm.core.values import Image
 

@@ -1,0 +1,28 @@
+"""Constrained decoding with llguidance, for engines that hand us their logits."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core.errors import EngineError, UnsupportedError
+
+# Free whitespace lets a small model fill the whole answer with line breaks.
+JSON_LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": ", "coerce_one_of": True}
+
+
+class Constraint:
+    def __init__(self, tokens: object, schema: str) -> None:
+        from llguidance import LLMatcher
+
+        self._matcher = LLMatcher(
+            tokens, LLMatcher.grammar_from_json_schema(schema, overrides=JSON_LAYOUT), log_level=0
+        )
+        if self._matcher.is_error():
+            raise UnsupportedError(f"This engine cannot follow the schema: {self._matcher.get_error()[:500]}")
+
+    def forbidden(self, vocabulary: int) -> NDArray[np.bool_]:
+        allowed = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
+        return np.logical_not(np.unpackbits(allowed, count=vocabulary, bitorder="little"))
+
+    def accept(self, token: int) -> None:
+        if not self._matcher.consume_token(token):
+            raise EngineError(f"The schema could not be followed: {self._matcher.get_error()[:500]}")

@@ -1,0 +1,150 @@
+"""One request on one engine. Reasoning, its budget, stop strings and the context check are the same for all."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from ...core.errors import AnswerError, ContextError
+from ...core.events import Delta, Event, Json, Progress, Result
+from ...core.values import Request, Room
+from ...llm_reasoning import THINK, Splitter, reasoning_budget
+from ..engine import Abort, Completion, Engine, Usage
+from .template import Prompt
+
+_DELTA_SECONDS = 0.1
+_HANDOVER_TOKENS = 16
+
+
+class Responder:
+    def __init__(
+        self, engine: Engine, item: int, request: Request, emit: Callable[[Event], None], abort: Abort
+    ) -> None:
+        self._engine, self._item, self._request, self._emit, self._abort = engine, item, request, emit, abort
+        self._form = engine.template.reasoning or THINK
+        self._may_think = request.reasoning and engine.template.reasoning is not None
+        self._warnings: list[str] = []
+        self._usages: list[Usage] = []
+        self._tokens = self._reasoning_tokens = 0
+        self._shown, self._shown_at = (0, 0), 0.0
+        self._started, self._first_token_at = time.monotonic(), 0.0
+
+    def respond(self, room: Room) -> Result:
+        request, sampling = self._request, self._request.sampling
+        prompt = self._engine.template.render(request.messages, request.reasoning)
+        counted = self._engine.count(prompt)
+        needed = counted + sampling.max_new_tokens + (_HANDOVER_TOKENS if self._may_think else 0)
+        if needed > room.limit:
+            raise ContextError(f"{counted:,} for the input and {needed - counted:,} for the answer", needed)
+        if request.reasoning and not self._may_think:
+            self._warnings.append("This model has no reasoning mode, so enable_reasoning changed nothing.")
+        unseen_opening = self._engine.template.reasoning is not None and not request.schema
+        self._splitter = Splitter(
+            self._form, opened=prompt.thought_open, stop=sampling.stop, unseen_opening=unseen_opening
+        )
+        written = self._run(
+            prompt, None if self._may_think and self._engine.continues else request.schema, needed, room
+        )
+        if written is not None:
+            self._run(prompt.continued(written), request.schema, needed, room)
+        self._splitter.finish()
+        self._show()
+        return self._result()
+
+    def _run(self, prompt: Prompt, schema: str | None, needed: int, room: Room) -> str | None:
+        """One pass of the engine. Returns the text to carry on from if the answer needs a pass of its own."""
+        before, raw = self._tokens, ""
+        sampling = replace(self._request.sampling, max_new_tokens=self._request.sampling.max_new_tokens - before)
+        completion = Completion(prompt, sampling, schema, needed, room, self._abort, self._prefilled)
+        self._usages.append(completion.usage)
+        may_hand_over = len(self._usages) == 1 and schema is None and self._engine.continues
+        with contextlib.closing(self._engine.complete(completion)) as pieces:
+            for piece in pieces:
+                self._abort.check()
+                self._first_token_at = self._first_token_at or time.monotonic()
+                self._tokens, raw = before + piece.tokens, raw + piece.text
+                thought_before = len(self._splitter.reasoning)
+                self._splitter.feed(piece.text)
+                if self._splitter.state == "thought" or len(self._splitter.reasoning) > thought_before:
+                    self._reasoning_tokens = self._tokens
+                if self._splitter.state == "stopped":
+                    completion.usage.finish_reason = "stop"
+                    return None
+                if (
+                    may_hand_over
+                    and piece.tokens < sampling.max_new_tokens
+                    and (written := self._hand_over(raw)) is not None
+                ):
+                    return written
+                if time.monotonic() - self._shown_at > _DELTA_SECONDS:
+                    self._show()
+        self._abort.check()
+        if may_hand_over and completion.usage.finish_reason == "stop" and self._splitter.state == "thought":
+            return self._close_thought(raw) if self._tokens < sampling.max_new_tokens else None  # it ended mid-thought
+        return None
+
+    def _hand_over(self, raw: str) -> str | None:
+        splitter, form, request = self._splitter, self._form, self._request
+        if splitter.state == "thought":
+            budget = reasoning_budget(request.sampling) if request.reasoning else 0
+            if self._tokens < budget:
+                return None
+            if budget:
+                self._warnings.append(f"Reasoning was ended at its budget of {budget} tokens.")
+            return self._close_thought(raw)
+        if request.schema and (splitter.reasoned or splitter.state != "start"):
+            splitter.begin_answer()
+            return raw.partition(form.closing)[0] + form.handover if splitter.reasoned else form.answer_header
+        return None
+
+    def _close_thought(self, raw: str) -> str:
+        self._splitter.feed(self._form.handover)
+        return raw + self._form.handover
+
+    def _prefilled(self, done: int, total: int) -> None:
+        self._emit(Progress("prefill", "", done, total))
+
+    def _show(self) -> None:
+        answer, reasoning = self._splitter.answer, self._splitter.reasoning
+        # An answer that turns out to have been a thought is taken back.
+        restart = self._shown[0] > 0 and len(reasoning) > self._shown[1]
+        answer_at, reasoning_at = (0, 0) if restart else self._shown
+        self._emit(Delta(self._item, answer[answer_at:], reasoning[reasoning_at:], self._tokens, restart))
+        self._shown, self._shown_at = (len(answer), len(reasoning)), time.monotonic()
+
+    def _result(self) -> Result:
+        first, last, now = self._usages[0], self._usages[-1], time.monotonic()
+        answer, reasoning = self._splitter.answer.strip(), self._splitter.reasoning.strip()
+        limit = f"max_new_tokens ({self._request.sampling.max_new_tokens})"
+        if last.finish_reason == "length":
+            if self._splitter.reasoned and not answer:
+                raise AnswerError(
+                    f"Reasoning used up {limit} before the answer began. "
+                    "Raise max_new_tokens, lower reasoning_budget, or switch enable_reasoning off."
+                )
+            if self._request.schema:
+                raise AnswerError(f"The JSON was cut off at {limit}. Raise it, or bound the schema's lists and texts.")
+            self._warnings.append(f"The answer was cut off at {limit}.")
+        if not answer and reasoning:
+            raise AnswerError(
+                "The model reasoned but gave no answer. Try another seed, or switch enable_reasoning off."
+            )
+        if not answer:
+            self._warnings.append("The model gave an empty answer.")
+        decoding = now - self._first_token_at
+        metadata: dict[str, Json] = {
+            **last.details,
+            "input_tokens": first.input_tokens,
+            "cached_tokens": first.cached_tokens,
+            "output_tokens": self._tokens,
+            "reasoning_tokens": self._reasoning_tokens,
+            "finish_reason": last.finish_reason,
+            "reasoning_parser": self._form.name if self._engine.template.reasoning or self._splitter.reasoned else None,
+            "generation_seconds": round(now - self._started, 4),
+            "time_to_first_token_seconds": round(self._first_token_at - self._started, 4)
+            if self._first_token_at
+            else None,
+            "tokens_per_second": round((self._tokens - 1) / decoding, 2) if self._tokens > 1 and decoding else None,
+        }
+        warnings = dict.fromkeys([*self._warnings, *first.warnings, *last.warnings])
+        return Result(self._item, answer, reasoning, metadata, tuple(warnings))

@@ -1,0 +1,100 @@
+"""Brings requests from their own threads to an engine that runs on one."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable, Generator
+from typing import Generic, TypeVar
+
+from ...core.errors import StoppedError
+from ..engine import Completion, Piece
+
+_GATHER_SECONDS = 2.0
+
+
+class Row:
+    """One completion, as the engine's thread sees it."""
+
+    def __init__(self, completion: Completion) -> None:
+        self.completion = completion
+        self.running = False
+        self.ended = False  # finished, failed or no longer wanted
+        self._pieces: queue.SimpleQueue[Piece | Exception | None] = queue.SimpleQueue()
+        completion.abort.on_set(self._leave_queue)
+
+    def _leave_queue(self) -> None:
+        # A running row is ended by the engine, so that one stuck in native code is seen to be stuck.
+        if not self.running:
+            self.end(StoppedError("Stopped."))
+
+    @property
+    def wanted(self) -> bool:
+        return not self.ended and not self.completion.abort.is_set()
+
+    def send(self, text: str, tokens: int) -> None:
+        self._pieces.put(Piece(text, tokens))
+
+    def finish(self, reason: str) -> None:
+        if not self.ended:
+            self.completion.usage.finish_reason = reason
+            self.end(None)
+
+    def end(self, error: Exception | None) -> None:
+        self.ended = True
+        self._pieces.put(error)
+
+    def pieces(self) -> Generator[Piece, None, None]:
+        try:
+            while isinstance(piece := self._pieces.get(), Piece):
+                yield piece
+            if piece is not None:
+                raise piece
+        finally:
+            self.ended = True
+
+
+R = TypeVar("R", bound=Row)
+
+
+class Scheduler(Generic[R]):
+    def __init__(self, run: Callable[[list[R]], None], joins: Callable[[list[R], R], bool] | None = None) -> None:
+        """`joins` says whether a row can be added to a batch. Without it, rows run one at a time."""
+        self._run, self._joins = run, joins
+        self._waiting: list[R] = []
+        self._arrived = threading.Condition()
+
+    def submit(self, row: R) -> Generator[Piece, None, None]:
+        with self._arrived:
+            self._waiting.append(row)
+            self._arrived.notify()
+        return row.pieces()
+
+    def serve(self, in_flight: Callable[[], int]) -> None:
+        while True:
+            batch = self._next_batch(in_flight)
+            error: Exception | None = None
+            try:
+                if batch:
+                    self._run(batch)
+            except Exception as raised:
+                error = raised
+            for row in batch:
+                if not row.ended:
+                    row.end(error)
+            del batch, error  # a traceback would keep the failed batch's tensors alive
+
+    def _next_batch(self, in_flight: Callable[[], int]) -> list[R]:
+        with self._arrived:
+            self._arrived.wait_for(lambda: self._waiting)
+            most = self._waiting[0].completion.room.rows
+            # Requests that arrived together are still being counted on their threads.
+            end = time.monotonic() + _GATHER_SECONDS
+            while self._joins and len(self._waiting) < min(in_flight(), most) and time.monotonic() < end:
+                self._arrived.wait(0.005)
+            batch: list[R] = []
+            for row in self._waiting:
+                if row.wanted and (not batch or (self._joins and len(batch) < most and self._joins(batch, row))):
+                    row.running = True
+                    batch.append(row)
+            self._waiting = [row for row in self._waiting if row.wanted and not row.running]
+            return batch

@@ -1,0 +1,92 @@
+"""A Transformers tokenizer, as the engines that work on token ids need it."""
+
+import functools
+import json
+import threading
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tokenizers.decoders import DecodeStream
+
+from ...core.errors import UnsupportedError
+from ..engine import Completion
+from .constraint import Constraint
+from .processors import media_shape
+from .scheduler import Row
+from .template import ChatTemplate, Prompt
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerFast
+
+
+def end_tokens(folder: Path) -> list[object]:
+    files = (folder / name for name in ("generation_config.json", "config.json"))
+    return [json.loads(file.read_bytes()).get("eos_token_id") for file in files if file.is_file()]
+
+
+class Vocabulary:
+    def __init__(self, tokenizer: "PreTrainedTokenizerFast", template: ChatTemplate, end_ids: Iterable[object]) -> None:
+        if not hasattr(tokenizer, "backend_tokenizer"):
+            raise UnsupportedError("This model has no tokenizer.json. Choose a build that has one, or a GGUF.")
+        self.tokenizer, self.size = tokenizer, len(tokenizer)
+        self._media_tokens: dict[object, int] = {}
+        self.lock = threading.RLock()  # a tokenizer changes its own padding settings as it is called
+        self._decoder = type(tokenizer.backend_tokenizer).from_str(tokenizer.backend_tokenizer.to_str())
+        listed = [token for entry in end_ids for token in (entry if isinstance(entry, list) else [entry])]
+        turn_end = self.encode(template.turn_end)[:1] if template.turn_end else []
+        self.ends = {token for token in (tokenizer.eos_token_id, *listed, *turn_end) if isinstance(token, int)}
+        added = tokenizer.added_tokens_decoder.items()
+        self._hidden = {token for token, entry in added if entry.special and entry.content not in template.kept_tokens}
+
+    def encode(self, text: str) -> list[int]:
+        with self.lock:
+            return list(self.tokenizer.encode(text, add_special_tokens=False))
+
+    def count(self, prompt: Prompt, with_media: Callable[[], int]) -> int:
+        """`with_media` runs the processor, so what it adds is remembered by the media's shape."""
+        tokens, shapes = len(self.encode(prompt.text)), tuple(map(media_shape, prompt.media))
+        with self.lock:
+            if shapes and shapes not in self._media_tokens:
+                self._media_tokens[shapes] = with_media() - tokens
+        return tokens + self._media_tokens.get(shapes, 0)
+
+    def tokens_before_question(self, prompt: Prompt, total: int) -> int:
+        """Counted from the end, since media makes the start longer than its text."""
+        return max(total - len(self.encode(prompt.text[prompt.question_at :])), 0)
+
+    def lacks_start(self, text: str) -> bool:
+        """As in `apply_chat_template`: a processor adds a start token only if the template wrote none."""
+        return not text.startswith(self.tokenizer.bos_token or "\0")
+
+    def text_of(self, stream: DecodeStream, token: int) -> str:
+        """Empty until a character is whole."""
+        return "" if token in self._hidden or token in self.ends else stream.step(self._decoder, token) or ""
+
+    def constraint(self, schema: str | None) -> Constraint | None:
+        return Constraint(self._guidance_tokens, schema) if schema else None
+
+    @functools.cached_property
+    def _guidance_tokens(self) -> object:
+        from llguidance import LLTokenizer
+
+        return LLTokenizer(self._decoder.to_str(), eos_token=sorted(self.ends))
+
+
+class TokenRow(Row):
+    """Turns an engine's token ids into pieces of text, and knows when the answer is over."""
+
+    def __init__(self, completion: Completion, vocabulary: Vocabulary) -> None:
+        super().__init__(completion)
+        self._vocabulary, self._stream = vocabulary, DecodeStream(skip_special_tokens=False)
+        self.count = 0
+
+    def add(self, token: int) -> None:
+        if self.ended:
+            return
+        self.count += 1
+        self.send(self._vocabulary.text_of(self._stream, token), self.count)
+        if token in self._vocabulary.ends:
+            self.finish("stop")
+        elif self.count == self.completion.sampling.max_new_tokens:
+            self.finish("length")

@@ -1,0 +1,1 @@
+"""Other people's OpenAI-compatible servers."""

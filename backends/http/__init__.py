@@ -1,0 +1,1 @@
+"""Talking to engines that are servers."""

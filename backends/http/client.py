@@ -1,0 +1,113 @@
+"""The one client for engines that are servers: JSON in, JSON or server-sent events out."""
+
+import contextlib
+import http.client
+import json
+import socket
+import subprocess
+import time
+from collections.abc import Generator, Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+from ...core.errors import EngineError, OutOfMemoryError, UnsupportedError
+from ..engine import Abort, describe_exit
+
+Reply = dict[str, Any]  # shaped by the server
+_CONNECT_SECONDS = 8
+
+
+class ServerError(Exception):
+    """The server answered with an error. `status` is 0 if it did not answer."""
+
+    def __init__(self, status: int, details: Reply) -> None:
+        super().__init__(str(details.get("message", details))[:1000])
+        self.status, self.details = status, details
+
+
+class ServerClient:
+    """Not `requests`: Stop has to close the socket even before the first byte, and no proxy may see the key."""
+
+    def __init__(self, url: str, key: str) -> None:
+        self._url, self._key = urlsplit(url), key
+
+    def call(self, path: str, body: object = None) -> Reply:
+        with self._open(path, body, Abort()) as response:
+            reply: Reply = json.loads(response.read() or b"{}")
+            return reply
+
+    def stream(self, path: str, body: object, abort: Abort) -> Generator[Reply, None, None]:
+        with self._open(path, body, abort) as response:
+            for line in response:
+                if line.startswith(b"data:") and line[5:].strip() != b"[DONE]":
+                    event = json.loads(line[5:].decode("utf-8", "replace"))
+                    if "error" in event:
+                        raise ServerError(500, _details(line[5:]))
+                    yield event
+        abort.check()
+
+    @contextlib.contextmanager
+    def _open(self, path: str, body: object, abort: Abort) -> Iterator[http.client.HTTPResponse]:
+        kind = http.client.HTTPSConnection if self._url.scheme == "https" else http.client.HTTPConnection
+        headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {self._key}"} if self._key else {})
+        try:
+            with contextlib.closing(kind(self._url.netloc, timeout=_CONNECT_SECONDS)) as connection:
+                connection.connect()
+                line = connection.sock
+                line.settimeout(None)  # the parent watches for silence
+                abort.on_set(lambda: _hang_up(line))
+                data = None if body is None else json.dumps(body).encode()
+                connection.request("POST" if data else "GET", self._url.path + path, data, headers)
+                with connection.getresponse() as response:
+                    if response.status != 200:
+                        raise ServerError(response.status, _details(response.read(100_000)))
+                    yield response
+        except (OSError, http.client.HTTPException) as error:
+            abort.check()
+            raise ServerError(0, {"message": f"the connection failed ({error})"}) from error
+
+
+def _hang_up(line: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        line.shutdown(socket.SHUT_RDWR)
+
+
+def _details(body: bytes) -> Reply:
+    try:
+        parsed = json.loads(body)
+        error = parsed.get("error", parsed)
+    except (ValueError, AttributeError):
+        error = body.decode("utf-8", "replace")
+    return error if isinstance(error, dict) else {"message": error}
+
+
+@contextlib.contextmanager
+def explained(name: str) -> Iterator[None]:
+    """For a server of our own."""
+    try:
+        yield
+    except ServerError as error:
+        if error.status in (0, 500):
+            time.sleep(3 if error.status else 1)  # if the server has died, its exit and its log tell more
+        kind = UnsupportedError if error.status in (400, 501) else EngineError
+        raise kind(f"{name} could not run the request: {error}") from error
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def wait_until_healthy(client: ServerClient, process: "subprocess.Popen[bytes] | None", name: str) -> None:
+    while process is None or process.poll() is None:
+        with contextlib.suppress(ServerError):
+            client.call("/health")
+            return
+        time.sleep(0.05)
+    raise exit_error(process, name)
+
+
+def exit_error(process: "subprocess.Popen[bytes]", name: str) -> EngineError:
+    if (code := process.wait()) == -9:
+        return OutOfMemoryError(f"The system killed {name}, most likely for lack of memory.")
+    return EngineError(f"{name} ended ({describe_exit(code)}).")

@@ -1,0 +1,1 @@
+"""llama.cpp: its server, and the llama-cpp-python bindings."""

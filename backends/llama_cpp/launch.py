@@ -1,0 +1,199 @@
+"""Starts llama.cpp's server: a `llama-server` program, or the one inside the `xllamacpp` wheel."""
+
+import contextlib
+import functools
+import os
+import re
+import secrets
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass
+from typing import IO
+
+from ...core.errors import EngineError
+from ...core.settings import command
+from ...core.values import LoadSpec
+from ..engine import Gpu, Support, cpu_threads, describe_exit
+from ..http.client import ServerClient, free_port, wait_until_healthy
+from . import vulkan
+
+_MIB = 2**20
+_PROMPT_CACHE_MIB = 512
+_DRIVER_MIB = 256  # what a GPU's driver takes for a process, which llama.cpp's fitting does not count
+_LOOKUP_MATCH, _LOOKUP_DRAFT = 6, 16
+_KINDS = {"CUDA": "cuda", "MTL": "mps", "Metal": "mps", "ROCm": "gpu", "Vulkan": "gpu", "SYCL": "gpu"}
+
+
+class Log:
+    """Passes the server's log on, and reads from it how many layers went to the GPU. No route tells that."""
+
+    def __init__(self, pipe: IO[bytes]) -> None:
+        self.layers: tuple[int, int] | None = None  # on the GPU, and in all
+        self.is_loading = True
+        self.reader = threading.Thread(target=self._read, args=(pipe,), daemon=True)
+        self.reader.start()
+
+    def _read(self, pipe: IO[bytes]) -> None:
+        for line in pipe:
+            if offloaded := re.search(rb"offloaded (\d+)/(\d+) layers", line):
+                self.layers = int(offloaded[1]), int(offloaded[2])
+            # The chatter about each request would push the cause of a crash out of view.
+            if self.is_loading or not re.match(rb"[\d.]+ I |\t", line):
+                sys.stderr.buffer.write(line)
+                sys.stderr.buffer.flush()
+
+
+@dataclass(frozen=True)
+class Server:
+    client: ServerClient
+    process: "subprocess.Popen[bytes] | None" = None
+    log: Log | None = None
+    embedded: object = None  # stops when it is collected
+
+
+def _program() -> str:
+    return os.environ.get("RESIDENT_LLM_LLAMA_SERVER", "")
+
+
+@functools.cache
+def _output(flag: str) -> str:
+    finished = subprocess.run([_program(), flag], capture_output=True, timeout=120)
+    text = (finished.stdout + finished.stderr).decode("utf-8", "replace")
+    if finished.returncode:
+        last_words = "".join(f": {line}" for line in text.strip().splitlines()[-1:])
+        raise EngineError(f"llama-server ended ({describe_exit(finished.returncode)}){last_words}")
+    return text
+
+
+def _listed_devices() -> list[tuple[str, str, int, int]]:
+    """Each one's handle, name, and total and free bytes."""
+    rows = re.findall(r"^\s+(\w+): (.*) \((\d+) MiB, (\d+) MiB free", _output("--list-devices"), re.MULTILINE)
+    return [(handle, name, int(total) * _MIB, int(free) * _MIB) for handle, name, total, free in rows]
+
+
+def probe() -> Support:
+    if _program():
+        devices = [row[:3] for row in _listed_devices()]
+        version = re.search(r"version: (.*)", _output("--version"))
+        described = f"llama-server {version[1].strip() if version else 'of an unknown version'}"
+        features = ["fits"] if "--fit-target" in _output("--help") else []
+    else:
+        import xllamacpp
+
+        devices = [
+            (found["name"], found["description"], found["memory_total"]) for found in xllamacpp.get_device_info()
+        ]
+        described, features = f"xllamacpp {xllamacpp.__version__}", []
+    gpus = [
+        Gpu(_KINDS[family], name, total, handle)
+        for handle, name, total in devices
+        if (family := handle.rstrip("0123456789")) in _KINDS
+    ]
+    # A laptop lists its processor's graphics too, often first and with the most memory.
+    integrated = {card.name for card in vulkan.cards() if card.is_integrated} if len(gpus) > 1 else set()
+    return Support(described, sorted(gpus, key=lambda gpu: gpu.name in integrated), features=features)
+
+
+def launch(spec: LoadSpec, slots: int) -> Server:
+    key = secrets.token_hex(24)
+    # The user's own variables could open the server to the network, or give it tools.
+    for name in [name for name in os.environ if name.startswith("LLAMA_")]:
+        del os.environ[name]
+    server = _launch_program(spec, slots, key) if _program() else _launch_embedded(spec, slots, key)
+    try:
+        wait_until_healthy(server.client, server.process, "llama-server")
+    except EngineError:
+        if server.log:
+            server.log.reader.join(2)  # its last lines hold the cause
+        raise
+    if server.log:
+        server.log.is_loading = False
+    return server
+
+
+def _placement(spec: LoadSpec) -> dict[str, object]:
+    if spec.device.kind == "cpu":
+        return {"DEVICE": "none", "N_GPU_LAYERS": 0, "MMPROJ_OFFLOAD": 0, "FIT": "off"}
+    margin = spec.reserve // _MIB
+    if spec.split and spec.gpu_layers < 0:
+        # It is told what to leave free, and on Windows it takes other programs' memory for free as well.
+        seen_free = next((free for handle, _, _, free in _listed_devices() if spec.gpu in ("", handle)), 0)
+        margin = max(margin, (seen_free - spec.memory_cap) // _MIB + _DRIVER_MIB)
+    return {
+        "DEVICE": spec.gpu or None,
+        # A count would switch off its own fitting, which sends experts to system memory before whole layers.
+        "N_GPU_LAYERS": spec.gpu_layers if spec.gpu_layers >= 0 else None,
+        "FIT_TARGET": margin,
+        "LOG_VERBOSITY": 4 if "--fit-target" in _output("--help") else None,  # before that, 4 meant everything
+    }
+
+
+def _launch_program(spec: LoadSpec, slots: int, key: str) -> Server:
+    port, folder = free_port(), os.path.dirname(spec.path)
+
+    def short(path: str) -> str:
+        """On Windows the server misreads letters outside ASCII, which a user's own folder often has."""
+        with contextlib.suppress(ValueError):  # blank, or on another drive
+            return os.path.relpath(path, folder) if os.name == "nt" else path
+        return path
+
+    # Variables rather than flags: an older build ignores what it does not know, and the key stays out of `ps`.
+    options = {
+        "MODEL": short(spec.path),
+        "HOST": "127.0.0.1",
+        "PORT": port,
+        "CTX_SIZE": spec.context,
+        "N_PARALLEL": slots,
+        "KV_UNIFIED": 1,
+        "THREADS": cpu_threads(),
+        "THREADS_HTTP": slots + 8,
+        "CACHE_RAM": _PROMPT_CACHE_MIB,
+        "ENDPOINT_SLOTS": 0,
+        "CHAT_TEMPLATE": "chatml",  # unused, but the server would stop at a template that it cannot parse
+        **_placement(spec),
+        "MMPROJ": short(spec.projector) or None,
+        "IMAGE_MIN_TOKENS": spec.min_image_tokens or None,
+        "IMAGE_MAX_TOKENS": spec.max_image_tokens or None,
+    }
+    variables = {f"LLAMA_ARG_{name}": str(value) for name, value in options.items() if value is not None}
+    words = [_program(), "--no-webui", *(["--lora", short(spec.lora)] if spec.lora else [])]
+    if spec.speculative == "lookup" and "--spec-ngram-simple-size-n" in _output("--help"):
+        words += ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", str(_LOOKUP_MATCH)]
+        words += ["--spec-ngram-simple-size-m", str(_LOOKUP_DRAFT)]
+    environment = {**os.environ, **variables, "LLAMA_API_KEY": key}
+    process = subprocess.Popen(words, cwd=folder if os.name == "nt" else None, env=environment, stderr=subprocess.PIPE)
+    return Server(
+        ServerClient(f"http://127.0.0.1:{port}", key), process, Log(process.stderr) if process.stderr else None
+    )
+
+
+def _launch_embedded(spec: LoadSpec, slots: int, key: str) -> Server:
+    import xllamacpp
+
+    params = xllamacpp.CommonParams()
+    params.model.path, params.mmproj.path = spec.path, spec.projector
+    params.hostnames, params.api_keys, params.ui, params.endpoint_slots = ["127.0.0.1"], [key], False, False
+    params.n_ctx, params.n_parallel, params.kv_unified = spec.context, slots, True
+    params.n_threads_http, params.cache_ram_mib, params.chat_template = slots + 8, _PROMPT_CACHE_MIB, "chatml"
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = cpu_threads()
+    params.n_gpu_layers, params.verbosity = spec.gpu_layers, 2
+    params.mmproj_use_gpu, params.no_op_offload = spec.device.kind != "cpu", spec.device.kind == "cpu"
+    params.image_min_tokens, params.image_max_tokens = spec.min_image_tokens or -1, spec.max_image_tokens or -1
+    if spec.gpu:
+        params.main_gpu = int(re.sub(r"\D", "", spec.gpu) or 0)
+        params.split_mode = xllamacpp.llama_split_mode.LLAMA_SPLIT_MODE_NONE
+    if spec.lora:
+        params.lora_adapters = [xllamacpp.CommonAdapterLoraInfo(spec.lora, spec.lora_strength)]
+    if spec.speculative == "lookup":
+        params.speculative.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]
+        params.speculative.ngram_simple.size_n = _LOOKUP_MATCH
+        params.speculative.ngram_simple.size_m = _LOOKUP_DRAFT
+    try:
+        embedded = xllamacpp.Server(params)
+    except RuntimeError as error:
+        raise EngineError(
+            f"The llama.cpp that comes with the pack could not load {spec.label}. A newly converted model needs a "
+            f"newer one: install the fast engine in the LLM sidebar, or with {command('runtime install')}"
+        ) from error
+    return Server(ServerClient(embedded.listening_address, key), embedded=embedded)

@@ -1,0 +1,147 @@
+"""The `llama.cpp` engine: GGUF models on llama.cpp's own server, with continuous batching."""
+
+import base64
+import contextlib
+import json
+import threading
+from collections.abc import Callable, Generator, Iterator
+
+from ...core.gguf import read_header
+from ...core.shapes import shape_of_header
+from ...core.values import Audio, Image, LoadSpec, Media
+from ..chat.constraint import JSON_LAYOUT
+from ..chat.template import ChatTemplate, Prompt
+from ..engine import Completion, Engine, Piece, short_seed, token_biases
+from ..http.client import Reply, ServerError, exit_error, explained
+from .launch import launch, probe
+
+__all__ = ["load", "probe"]
+PENALTY_WINDOW = 256
+
+
+class LlamaServer(Engine):
+    def __init__(self, spec: LoadSpec) -> None:
+        with open(spec.path, "rb") as file:
+            header = read_header(file.read, spec.label)
+        self._spec, self._slots = spec, shape_of_header(header).slots(spec.context)
+        self._server = launch(spec, self._slots)
+        self._client = self._server.client
+        self._marker = self._client.call("/props").get("media_marker", "<__media__>")
+        self.template, self._vocabulary = ChatTemplate.from_gguf(header, self._marker), header.vocabulary
+        self._own_start = header.bos_token if self._tokenize("", add_special=True) else ""
+        self._media_tokens: dict[object, int] = {}
+        self._measuring, self._room = threading.Lock(), threading.Condition()
+        self._reserved: list[int] = []
+        self._layers = self._server.log.layers if self._server.log and spec.device.kind != "cpu" else None
+        if self._layers and self._layers[0] < self._layers[1] and spec.gpu_layers < 0:
+            self.warnings = (
+                f"llama.cpp found room for only {self._layers[0]} of {self._layers[1]} layers on {spec.device.name}. "
+                "The rest run on the CPU, which is slower.",
+            )
+
+    def serve(self, in_flight: Callable[[], int]) -> None:
+        if self._server.process:
+            raise exit_error(self._server.process, "llama-server")
+        super().serve(in_flight)
+
+    def count(self, prompt: Prompt) -> int:
+        text = prompt.text.removeprefix(self._own_start).replace(self._marker, "")
+        return len(self._tokenize(text, add_special=True)) + sum(map(self._measure, prompt.media))
+
+    def complete(self, completion: Completion) -> Generator[Piece, None, None]:
+        usage = completion.usage
+        if self._layers:
+            usage.details["gpu_layers"] = self._layers[0]
+        with self._reserve(completion), explained("llama.cpp"):
+            events = self._client.stream("/completion", self._body(completion), completion.abort)
+            with contextlib.closing(events):
+                for event in events:
+                    usage.input_tokens = event["tokens_evaluated"]
+                    if progress := event.get("prompt_progress"):
+                        usage.cached_tokens = progress["cache"]
+                        completion.prefilled(progress["processed"], progress["total"])
+                        continue
+                    if event["stop"]:
+                        usage.finish_reason = "length" if event["stop_type"] == "limit" else "stop"
+                        if drafted := event["timings"].get("draft_n"):
+                            usage.details["draft_acceptance"] = round(event["timings"]["draft_n_accepted"] / drafted, 3)
+                    yield Piece(event["content"], min(event["tokens_predicted"], completion.sampling.max_new_tokens))
+                    if event["stop"]:
+                        return
+            raise ServerError(0, {"message": "the answer broke off"})
+
+    def _body(self, completion: Completion) -> Reply:
+        sampling = completion.sampling
+        body = {
+            "prompt": _prompt(completion.prompt.text.removeprefix(self._own_start), completion.prompt.media),
+            "stream": True,
+            "return_progress": True,
+            "preserved_tokens": self.template.kept_tokens,
+            "n_predict": sampling.max_new_tokens,
+            "seed": short_seed(sampling.seed),
+            "samplers": ["penalties", "temperature", "top_k", "top_p", "min_p"],
+            "temperature": sampling.temperature,
+            "top_k": sampling.top_k if sampling.temperature else 1,
+            "top_p": sampling.top_p,
+            "min_p": sampling.min_p,
+            "repeat_last_n": PENALTY_WINDOW,
+            "repeat_penalty": sampling.repetition_penalty,
+            "presence_penalty": sampling.presence_penalty,
+            "frequency_penalty": sampling.frequency_penalty,
+            "logit_bias": list(token_biases(sampling, self._tokenize, self._vocabulary).items()),
+        }
+        if completion.schema:
+            body["json_schema"] = {**json.loads(completion.schema), "x-guidance": JSON_LAYOUT}  # for llguidance builds
+        if self._spec.lora:
+            body["lora"] = [{"id": 0, "scale": self._spec.lora_strength}]
+        return body
+
+    def _tokenize(self, text: str, add_special: bool = False) -> list[int]:
+        with explained("llama.cpp"):
+            return list(self._client.call("/tokenize", {"content": text, "add_special": add_special})["tokens"])
+
+    def _measure(self, media: Media) -> int:
+        """Not every build has a route that counts media, but each states the count of a prompt that is too long."""
+        size = (media.width, media.height) if isinstance(media, Image) else media.seconds
+        with self._measuring, explained("llama.cpp"):
+            if size not in self._media_tokens:
+                filler = " a" * self._spec.context
+                try:
+                    self._client.call(
+                        "/completion", {"prompt": _prompt(self._marker + filler, (media,)), "n_predict": 1}
+                    )
+                except ServerError as refusal:
+                    if "n_prompt_tokens" not in refusal.details:
+                        raise
+                    self._media_tokens[size] = refusal.details["n_prompt_tokens"] - len(self._tokenize(filler, True))
+            return self._media_tokens[size]
+
+    @contextlib.contextmanager
+    def _reserve(self, completion: Completion) -> Iterator[None]:
+        """The slots share one cache, and the server fails them all if it fills."""
+        with self._room:
+            while self._reserved and (
+                len(self._reserved) >= min(self._slots, completion.room.rows)
+                or sum(self._reserved) + completion.tokens > self._spec.context
+            ):
+                self._room.wait(0.1)
+                completion.abort.check()
+            self._reserved.append(completion.tokens)
+        try:
+            yield
+        finally:
+            with self._room:
+                self._reserved.remove(completion.tokens)
+                self._room.notify_all()
+
+
+def _prompt(text: str, media: tuple[Media, ...]) -> object:
+    files = [part.png if isinstance(part, Image) else part.wav for part in media if isinstance(part, Image | Audio)]
+    return (
+        {"prompt_string": text, "multimodal_data": [base64.b64encode(data).decode() for data in files]}
+        if files
+        else text
+    )
+
+
+load = LlamaServer

@@ -1,0 +1,52 @@
+"""The GPUs that Vulkan has a driver for. Only a child asks, since a broken driver can crash whoever loads it."""
+
+import ctypes
+import os
+import struct
+import sys
+from dataclasses import dataclass
+
+from ..engine import Gpu, Support
+
+_LOADER = "vulkan-1.dll" if sys.platform == "win32" else "libvulkan.so.1"
+_INTEGRATED, _DISCRETE = 1, 2
+_MOST_CARDS = 32
+_HEAPS_AT, _DEVICE_LOCAL = 264, 1  # in VkPhysicalDeviceMemoryProperties
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    total: int
+    is_integrated: bool
+
+
+def cards() -> list[Card]:
+    """The same ones that llama.cpp would take."""
+    try:
+        loader = ctypes.CDLL(_LOADER)
+    except OSError:
+        return []
+    instance, request = ctypes.c_void_p(), struct.pack("I60x", 1)  # a VkInstanceCreateInfo that asks for nothing
+    if loader.vkCreateInstance(request, None, ctypes.byref(instance)):
+        return []
+    handles, count = (ctypes.c_void_p * _MOST_CARDS)(), ctypes.c_uint32(_MOST_CARDS)
+    if loader.vkEnumeratePhysicalDevices(instance, ctypes.byref(count), handles) < 0:
+        return []
+    named, found = os.environ.get("GGML_VK_VISIBLE_DEVICES"), []
+    for index, handle in enumerate(map(ctypes.c_void_p, handles[: count.value])):
+        properties, memory = ctypes.create_string_buffer(2048), ctypes.create_string_buffer(1024)
+        loader.vkGetPhysicalDeviceProperties(handle, properties)
+        loader.vkGetPhysicalDeviceMemoryProperties(handle, memory)
+        kind, name = struct.unpack_from("16xI256s", properties)
+        heaps = struct.iter_unpack("QI4x", memory.raw[_HEAPS_AT : _HEAPS_AT + 256])
+        total = sum(size for size, flags in heaps if flags & _DEVICE_LOCAL)
+        is_taken = kind in (_INTEGRATED, _DISCRETE) if named is None else str(index) in named.replace(",", " ").split()
+        if is_taken:
+            found.append(Card(name.partition(b"\0")[0].decode("utf-8", "replace"), total, kind == _INTEGRATED))
+    return found
+
+
+def probe() -> Support:
+    best_first = sorted(cards(), key=lambda card: card.is_integrated)
+    return Support("Vulkan", [Gpu("gpu", card.name, card.total) for card in best_first])

@@ -1,0 +1,1 @@
+"""MLX-VLM and mlx-dspark, for Apple Silicon."""

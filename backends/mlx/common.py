@@ -1,0 +1,37 @@
+"""What the two MLX engines share."""
+
+import importlib.metadata
+import pkgutil
+
+import mlx.core as mx
+
+from ...core.values import LoadSpec
+from ..engine import Gpu, Support
+
+_BUFFER_CACHE_BYTES = 512 * 2**20
+
+
+def mlx_support(package: str) -> Support:
+    from mlx_vlm import models, utils
+
+    gpus = (
+        [Gpu("mps", "Apple Silicon", mx.device_info()["max_recommended_working_set_size"])]
+        if mx.metal.is_available()
+        else []
+    )
+    known = {module.name for module in pkgutil.iter_modules(models.__path__)} | set(utils.MODEL_REMAPPING)
+    return Support(f"{package} {importlib.metadata.version(package)}", gpus, sorted(known))
+
+
+def select_device(spec: LoadSpec) -> None:
+    mx.set_cache_limit(_BUFFER_CACHE_BYTES)  # otherwise MLX keeps every buffer that it has freed
+    if spec.device.kind == "cpu":
+        mx.set_default_device(mx.cpu)
+
+
+def materialise(model: "mx.nn.Module", spec: LoadSpec) -> None:
+    """Weights are evaluated now: lazy ones would belong to this thread, and hide from the memory probe."""
+    if spec.precision != "auto":
+        model.set_dtype(getattr(mx, spec.precision))
+    mx.eval(model.parameters())
+    mx.clear_cache()

@@ -1,0 +1,145 @@
+"""The `mlx-dspark` engine: speculative decoding of text on Apple Silicon."""
+
+from collections.abc import Callable, Generator
+from dataclasses import replace
+from pathlib import Path
+
+import mlx.core as mx
+import mlx_dspark
+from mlx_dspark.dflash_model import DFlashCtxWindow
+from mlx_dspark.generate import StopStreaming
+from mlx_dspark.load import REGISTRY
+from mlx_dspark.prefix_cache import PrefixCache
+
+from ...core.errors import StoppedError
+from ...core.values import LoadSpec
+from ..chat.scheduler import Scheduler
+from ..chat.template import ChatTemplate, Prompt
+from ..chat.vocabulary import TokenRow, Vocabulary, end_tokens
+from ..engine import Completion, Engine, Piece, Support
+from .common import materialise, mlx_support, select_device
+
+
+def probe() -> Support:
+    def modes(entry: dict[str, str]) -> dict[str, str]:
+        best_first = [entry.get("mode", "dspark"), "dspark", "dflash"]
+        return {mode: entry[mode] for mode in best_first if entry.get(mode)}
+
+    support = mlx_support("mlx-dspark")
+    # It also runs mlx-lm's architectures and some of its own, and cannot list them.
+    return replace(support, architectures=None, drafters={entry["id"]: modes(entry) for entry in REGISTRY})
+
+
+class _Listener:
+    """Stands in for the tokenizer. The library streams only text; its detokenizer is where the tokens show."""
+
+    def __init__(self, row: TokenRow, vocabulary: Vocabulary) -> None:
+        self._row, self.detokenizer, self.text = row, self, ""
+        self.eos_token_ids = vocabulary.ends
+        self.convert_tokens_to_ids, self.unk_token_id = (
+            vocabulary.tokenizer.convert_tokens_to_ids,
+            vocabulary.tokenizer.unk_token_id,
+        )
+        self.drafted = self.accepted = 0
+
+    def add_token(self, token: int) -> None:
+        self._row.add(token)  # which drops what a round makes past max_new_tokens
+        self.text += "."
+
+    def finalize(self) -> None:
+        pass
+
+    def decode(self, tokens: list[int]) -> str:
+        return ""
+
+    def on_text(self, text: str) -> None:
+        if not self._row.wanted:
+            raise StopStreaming
+
+    def on_round(self, drafted: int, accepted: int, **more: object) -> None:
+        self.drafted, self.accepted = self.drafted + drafted, self.accepted + accepted
+        if self.drafted:
+            self._row.completion.usage.details["draft_acceptance"] = round(self.accepted / self.drafted, 3)
+
+    def on_prefill_chunk(self, *progress: object) -> None:
+        if not self._row.wanted:
+            raise StoppedError("Stopped.")
+        self._row.completion.prefilled(0, 1)
+
+
+class MlxDspark(Engine):
+    def __init__(self, spec: LoadSpec) -> None:
+        select_device(spec)
+        self.template = ChatTemplate.from_folder(Path(spec.path))
+        self._mode = spec.speculative
+        if spec.drafter:
+            load_pair = mlx_dspark.load_pair if self._mode == "dspark" else mlx_dspark.load_dflash_pair
+            self._target, tokenizer, self._drafter, _ = load_pair(spec.path, drafter=spec.drafter)
+            materialise(self._drafter, spec)
+        else:
+            (self._target, tokenizer), self._drafter = mlx_dspark.load_target(spec.path), None
+        materialise(self._target.model, spec)
+        self._vocabulary = Vocabulary(tokenizer, self.template, end_tokens(Path(spec.path)))
+        # Snapshots, since recurrent layers and DFlash's cache cannot be wound back.
+        self._prefixes = PrefixCache(
+            self._target.make_cache, self._drafter_cache if self._drafter else None, slots=1, checkpoint=True
+        )
+        self._scheduler: Scheduler[TokenRow] = Scheduler(lambda rows: self._generate(rows[0]))
+
+    def serve(self, in_flight: Callable[[], int]) -> None:
+        self._scheduler.serve(in_flight)
+
+    def count(self, prompt: Prompt) -> int:
+        return len(self._vocabulary.encode(prompt.text))
+
+    def complete(self, completion: Completion) -> Generator[Piece, None, None]:
+        return self._scheduler.submit(TokenRow(completion, self._vocabulary))
+
+    def _generate(self, row: TokenRow) -> None:
+        completion, sampling = row.completion, row.completion.sampling
+        ids, listener = self._vocabulary.encode(completion.prompt.text), _Listener(row, self._vocabulary)
+        generate = {
+            "off": mlx_dspark.greedy_generate,
+            "lookup": mlx_dspark.lookup_generate,
+            "dspark": mlx_dspark.speculative_generate,
+            "dflash": mlx_dspark.dflash_generate,
+        }[self._mode]
+        cache, drafter_cache, reused = self._prefixes.acquire(ids)
+        completion.usage.input_tokens, completion.usage.cached_tokens = len(ids), reused
+        shared = self._vocabulary.tokens_before_question(completion.prompt, len(ids))
+
+        def keep_prefix(cache: object, drafter_cache: object, position: int) -> None:
+            if position == shared:
+                self._prefixes.checkpoint(cache, drafter_cache, position, ids)
+
+        generate(
+            self._target,
+            listener,
+            *([self._drafter] if self._drafter else []),
+            prompt_ids=ids,
+            cache=cache,
+            reuse_len=reused,
+            **({"ctx_caches": drafter_cache} if self._drafter else {}),
+            prefill_marks=[shared],
+            on_prefill=keep_prefix,
+            max_new_tokens=sampling.max_new_tokens,
+            temperature=sampling.temperature,
+            top_p=sampling.top_p,
+            top_k=sampling.top_k,
+            seed=sampling.seed,
+            on_text=listener.on_text,
+            on_round=listener.on_round,
+            on_prefill_chunk=listener.on_prefill_chunk,
+        )
+        row.add(min(self._vocabulary.ends))  # the library keeps the end token to itself
+        mx.clear_cache()
+
+    def _drafter_cache(self) -> object:
+        if self._mode == "dspark":
+            return self._drafter.make_ctx_cache()
+        config = self._drafter.config
+        only_sliding = config.sliding_window and set(config.layer_types) == {"sliding_attention"}
+        return [DFlashCtxWindow(config.sliding_window - 1 if only_sliding else None)]
+
+
+load = MlxDspark

@@ -1,0 +1,58 @@
+"""Sampling for one MLX row, as a logits processor that leaves only the chosen token."""
+
+import mlx.core as mx
+
+from ..chat.vocabulary import Vocabulary
+from ..engine import Completion, token_biases
+
+
+class Sampler:
+    """It stays lazy, so that MLX works on the next token while we stream this one. Only a schema has to wait."""
+
+    def __init__(self, completion: Completion, vocabulary: Vocabulary) -> None:
+        self._sampling, self._ends = completion.sampling, vocabulary.ends
+        self._biases = token_biases(completion.sampling, vocabulary.encode, vocabulary.size)
+        self._constraint = vocabulary.constraint(completion.schema)
+        self._key: mx.array | None = None
+        self._counts: mx.array | None = None
+        self._last: mx.array | None = None
+
+    def __call__(self, tokens: mx.array, logits: mx.array) -> mx.array:
+        scores = logits.reshape(-1).astype(mx.float32)
+        token = self._last = self._choose(self._constrained(self._adjusted(scores)))
+        chosen = mx.arange(scores.size) == token
+        if self._counts is not None:
+            self._counts = self._counts + chosen
+        return mx.where(chosen, 0, -mx.inf).astype(logits.dtype).reshape(logits.shape)
+
+    def _adjusted(self, scores: mx.array) -> mx.array:
+        sampling = self._sampling
+        if self._biases:
+            scores = scores.at[mx.array(list(self._biases))].add(mx.array(list(self._biases.values())))
+        if sampling.repetition_penalty == 1 and not sampling.presence_penalty and not sampling.frequency_penalty:
+            return scores
+        counts = self._counts = mx.zeros_like(scores) if self._counts is None else self._counts
+        repeated = mx.where(scores > 0, scores / sampling.repetition_penalty, scores * sampling.repetition_penalty)
+        return mx.where(counts > 0, repeated - sampling.presence_penalty - counts * sampling.frequency_penalty, scores)
+
+    def _constrained(self, scores: mx.array) -> mx.array:
+        if self._constraint and self._last is not None:
+            if (last := self._last.item()) in self._ends:  # MLX samples one token past the end
+                self._constraint = None
+            else:
+                self._constraint.accept(last)
+        return (
+            mx.where(mx.array(self._constraint.forbidden(scores.size)), -mx.inf, scores) if self._constraint else scores
+        )
+
+    def _choose(self, scores: mx.array) -> mx.array:
+        sampling = self._sampling
+        if sampling.temperature < 1e-4:
+            return scores.argmax()
+        count = min(sampling.top_k or scores.size, scores.size)
+        best = mx.argpartition(-scores, count - 1)[:count]
+        best = best[mx.argsort(-scores[best])]
+        chances = mx.softmax(scores[best] / sampling.temperature)
+        kept = (mx.cumsum(chances) - chances < sampling.top_p) & (chances >= sampling.min_p * chances[0])
+        self._key, key = mx.random.split(mx.random.key(sampling.seed) if self._key is None else self._key)
+        return best[mx.random.categorical(mx.log(chances * kept), key=key)]

@@ -1,0 +1,156 @@
+"""The `mlx-vlm` engine: text, images, video and audio on Apple Silicon."""
+
+import contextlib
+import inspect
+from collections.abc import Callable, Generator
+from pathlib import Path
+
+import mlx.core as mx
+import mlx_vlm
+import numpy as np
+from mlx_vlm.apc import APCManager
+from mlx_vlm.generate import BatchGenerator
+
+from ...core.errors import ModelError
+from ...core.values import GIB, LoadSpec
+from ..chat.processors import MediaInputs
+from ..chat.scheduler import Scheduler
+from ..chat.template import ChatTemplate, Prompt
+from ..chat.vocabulary import TokenRow, Vocabulary, end_tokens
+from ..engine import Completion, Engine, Piece, Support
+from .common import materialise, mlx_support, select_device
+from .sampler import Sampler
+
+Inputs = dict[str, mx.array]
+
+
+def probe() -> Support:
+    return mlx_support("mlx-vlm")
+
+
+class MlxVlm(Engine):
+    def __init__(self, spec: LoadSpec) -> None:
+        select_device(spec)
+        self.template = ChatTemplate.from_folder(Path(spec.path))
+        self._model, self._processor = mlx_vlm.load(spec.path, trust_remote_code=False)
+        if spec.lora:
+            self._apply_adapter(spec)
+        materialise(self._model, spec)
+        # A processor that takes no timestamps would invent them; timestamped frames are then the honest input.
+        self.template.native_video &= "video_metadata" in inspect.signature(self._processor.__call__).parameters
+        self.template.video_beside_images = False  # its models encode one or the other
+        tokenizer = getattr(self._processor, "tokenizer", self._processor)
+        self._vocabulary = Vocabulary(tokenizer, self.template, end_tokens(Path(spec.path)))
+        self._media = MediaInputs(self._processor, spec)
+        self.warnings = self._media.warnings()
+        # Not PromptCacheState, which ignores what an image shows.
+        self._prefixes = APCManager(overrides={"memory_max_gb": max(spec.cache_memory / GIB, 0.25)})
+        self._scheduler: Scheduler[TokenRow] = Scheduler(self._run, self._joins)
+
+    def _apply_adapter(self, spec: LoadSpec) -> None:
+        from mlx_vlm.trainer.peft.utils import apply_lora_layers
+
+        self._model = apply_lora_layers(self._model, spec.lora)
+        layers = [layer for layer in self._model.modules() if "lora_b" in layer]
+        if not any(layer.lora_b.any().item() for layer in layers):
+            raise ModelError(f"The adapter does not fit {spec.label}. Choose the model that it was trained on.")
+        for layer in layers:
+            layer.scale *= spec.lora_strength
+        self._model.eval()
+
+    def serve(self, in_flight: Callable[[], int]) -> None:
+        self._scheduler.serve(in_flight)
+
+    def count(self, prompt: Prompt) -> int:
+        return self._vocabulary.count(prompt, lambda: self._encode(prompt)["input_ids"].size)
+
+    def complete(self, completion: Completion) -> Generator[Piece, None, None]:
+        return self._scheduler.submit(TokenRow(completion, self._vocabulary))
+
+    def _encode(self, prompt: Prompt) -> Inputs:
+        if not prompt.media:
+            return {"input_ids": mx.array([self._vocabulary.encode(prompt.text)])}
+        arguments = self._media.arguments([prompt])
+        if "images" in arguments:
+            arguments["images"] = arguments["images"][0]
+        if videos := arguments.pop("videos_kwargs", None):
+            arguments["video_metadata"] = videos["video_metadata"]
+            arguments["videos"] = [frames.transpose(0, 3, 1, 2) for frames in arguments["videos"]]
+        with self._vocabulary.lock, self._media.settings(arguments.pop("images_kwargs", {})):
+            encoded = self._processor(**arguments, add_special_tokens=self._vocabulary.lacks_start(prompt.text))
+        return {key: _as_array(value) for key, value in encoded.items() if value is not None}
+
+    def _joins(self, batch: list[TokenRow], row: TokenRow) -> bool:
+        return (len(batch) + 1) * max(member.completion.tokens for member in (*batch, row)) <= row.completion.room.pool
+
+    def _run(self, rows: list[TokenRow]) -> None:
+        for row in rows:
+            row.completion.usage.details["batch_size"] = len(rows)
+        rows[0].completion.prefilled(0, 1)
+        if len(rows) == 1:
+            self._generate_one(rows[0])
+        else:
+            self._generate_together(rows)
+
+    def _generate_one(self, row: TokenRow) -> None:
+        completion, inputs = row.completion, self._encode(row.completion.prompt)
+        completion.usage.input_tokens = inputs["input_ids"].size
+        steps = mlx_vlm.stream_generate(
+            self._model,
+            self._processor,
+            "",
+            mask=inputs.pop("attention_mask", None),
+            max_tokens=completion.sampling.max_new_tokens,
+            temperature=0,
+            logits_processors=[Sampler(completion, self._vocabulary)],
+            apc_manager=self._prefixes,
+            **inputs,
+        )
+        with contextlib.closing(steps):
+            for step in steps:
+                completion.usage.cached_tokens = step.cached_tokens
+                if step.token is not None and step.generation_tokens > row.count:
+                    row.add(step.token)
+                # A generator that has ended by itself is run out, because only then does it store its prefix.
+                if not row.wanted and step.finish_reason is None and row.count < completion.sampling.max_new_tokens:
+                    break
+
+    def _generate_together(self, rows: list[TokenRow]) -> None:
+        sizes = {"completion_batch_size": len(rows), "prefill_batch_size": len(rows)}
+        generator = BatchGenerator(
+            self._model.language_model,
+            self._processor,
+            sampler=lambda scores: scores.argmax(axis=-1),
+            compute_logprobs=False,
+            **sizes,
+        )
+        with contextlib.closing(generator):
+            running = {self._insert(generator, row): row for row in rows if row.wanted}
+            while running and generator.has_work:
+                for response in generator.next()[1]:
+                    if member := running.get(response.uid):
+                        member.add(response.token)
+                        if response.finish_reason:
+                            running.pop(response.uid).finish(response.finish_reason)
+                for uid in [uid for uid, row in running.items() if not row.wanted]:
+                    generator.remove(uid)
+                    running.pop(uid).finish("stop")
+
+    def _insert(self, generator: BatchGenerator, row: TokenRow) -> int:
+        completion, inputs = row.completion, self._encode(row.completion.prompt)
+        ids, pixels, mask = (inputs.pop(key, None) for key in ("input_ids", "pixel_values", "attention_mask"))
+        embedded = self._model.get_input_embeddings(ids, pixels, mask=mask, **inputs)
+        mx.eval(embedded.inputs_embeds)
+        completion.usage.input_tokens, completion.usage.cached_tokens = embedded.inputs_embeds.shape[1], 0
+        arguments = {**inputs, **{key: value for key, value in embedded.to_dict().items() if value is not None}}
+        prompt, processors = np.asarray(ids).tolist(), [Sampler(completion, self._vocabulary)]
+        return int(generator.insert(prompt, completion.sampling.max_new_tokens, [arguments], [processors])[0])
+
+
+def _as_array(value: object) -> object:
+    with contextlib.suppress(ValueError, TypeError, RuntimeError):  # such as a list of arrays of different sizes
+        return value if isinstance(value, mx.array) else mx.array(np.asarray(value))
+    return value
+
+
+load = MlxVlm

@@ -1,0 +1,1 @@
+"""An engine's child process, from both sides."""

@@ -1,0 +1,126 @@
+"""The child process that holds one model: commands in on standard input, events out on standard output."""
+
+import ctypes
+import dataclasses
+import faulthandler
+import importlib
+import importlib.metadata
+import os
+import re
+import sys
+import threading
+import traceback
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+from ...core import wire
+from ...core.errors import EngineError, EngineUnavailableError, LLMError, OutOfMemoryError
+from ...core.events import Failure, Outcome
+from ...core.values import Request, Room
+from ..chat.responder import Responder
+from ..engine import Abort, Engine, is_out_of_memory
+
+_NO_ERROR_DIALOGS = 0x8003
+
+
+def as_llm_error(error: Exception) -> LLMError:
+    if isinstance(error, LLMError):
+        return error
+    traceback.print_exception(error)
+    described = f"{type(error).__name__}: {str(error).strip()[:1500]}"
+    if is_out_of_memory(error):
+        return OutOfMemoryError(described)
+    return EngineUnavailableError(described) if isinstance(error, ImportError) else EngineError(described)
+
+
+class Child:
+    def __init__(self, replies: BinaryIO) -> None:
+        self._replies, self._writing = replies, threading.Lock()
+        self._running: dict[int, Abort] = {}
+
+    def send(self, event: object) -> None:
+        line = wire.encode(event)
+        with self._writing:
+            self._replies.write(line)
+            self._replies.flush()
+
+    def run(self, commands: Iterator[object]) -> None:
+        load = next(commands)
+        if not isinstance(load, wire.Load):
+            raise EngineError("The engine was not told what to load.")
+        engine: Engine = importlib.import_module(load.module, __package__).load(load.spec)
+        self.send(wire.Loaded((*engine.template.warnings, *engine.warnings)))
+        threading.Thread(target=self._obey, args=(engine, commands), daemon=True).start()
+        engine.serve(lambda: len(self._running))
+
+    def _obey(self, engine: Engine, commands: Iterator[object]) -> None:
+        for command in commands:
+            if isinstance(command, wire.Generate):
+                self._running.update({item: Abort() for item, _ in command.items})
+                for item, request in command.items:
+                    arguments = (engine, item, request, command.room)
+                    threading.Thread(target=self._respond, args=arguments, daemon=True).start()
+            elif isinstance(command, wire.Cancel):
+                for item in command.items:
+                    if abort := self._running.get(item):
+                        abort.set()
+        os._exit(0)
+
+    def _respond(self, engine: Engine, item: int, request: Request, room: Room) -> None:
+        outcome: Outcome
+        try:
+            outcome = Responder(engine, item, request, self.send, self._running[item]).respond(room)
+        except Exception as error:
+            outcome = Failure.of(item, as_llm_error(error))
+        del self._running[item]
+        self.send(outcome)
+
+
+def _private_pipes() -> tuple[BinaryIO, BinaryIO]:
+    """Libraries print to standard output, and on Windows some hang if standard input is being read."""
+    commands, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)
+    return commands, replies
+
+
+def _require_versions(least_versions: Sequence[str]) -> None:
+    """Before the import, which fails obscurely on a release that is too old."""
+    for package, _, least in (wanted.partition(">=") for wanted in least_versions):
+        found = importlib.metadata.version(package)
+        if [int(step) for step in re.findall(r"\d+", found)] < [int(step) for step in least.split(".")]:
+            raise ModuleNotFoundError(f"it needs {package} {least} or newer, and {found} is installed")
+
+
+def _probe(module: str, *least_versions: str) -> dict[str, object]:
+    """The answer holds until one of `folders` changes. Without them, it holds only for now."""
+    folders = [entry for entry in sys.path if entry.endswith("-packages")]
+    try:
+        _require_versions(least_versions)
+        support = dataclasses.asdict(importlib.import_module(module, __package__).probe())
+    except Exception as error:  # a broken native library raises anything on import
+        lasting = {"folders": folders} if isinstance(error, ModuleNotFoundError) else {}
+        is_plain = isinstance(error, ModuleNotFoundError | LLMError)
+        return {"problem": str(error) if is_plain else f"{type(error).__name__}: {error}", **lasting}
+    return {"support": support, "folders": folders}
+
+
+def main() -> int:
+    faulthandler.enable(all_threads=False)
+    if sys.platform == "win32":  # a missing library or a crash would otherwise wait behind a dialog box
+        ctypes.windll.kernel32.SetErrorMode(_NO_ERROR_DIALOGS)
+    commands, replies = _private_pipes()
+    child = Child(replies)
+    if sys.argv[2:3] == ["probe"]:
+        child.send(_probe(*sys.argv[3:]))
+        os._exit(0)
+    try:
+        child.run(map(wire.decode, commands))
+    except Exception as error:
+        failure = Failure.of(-1, as_llm_error(error))
+        sys.stderr.flush()
+        child.send(failure)
+    except SystemExit as reason:
+        print(reason, file=sys.stderr, flush=True)
+    os._exit(1)  # an engine's threads may never join

@@ -1,0 +1,132 @@
+"""Loads a Transformers model onto its device, quantised and adapted as asked."""
+
+import copy
+import importlib.util
+import logging
+
+import torch
+import transformers
+from transformers.models.auto import modeling_auto
+
+from ...core.errors import EngineUnavailableError, ModelError
+from ...core.settings import pip_command
+from ...core.values import LoadSpec
+from ..engine import Gpu, Support
+
+_LOADERS = (
+    (modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES, "AutoModelForImageTextToText"),
+    (modeling_auto.MODEL_FOR_MULTIMODAL_LM_MAPPING_NAMES, "AutoModelForMultimodalLM"),
+    (modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, "AutoModelForCausalLM"),
+)
+OWN_FILES_ONLY = {"local_files_only": True, "trust_remote_code": False}
+
+
+def probe() -> Support:
+    importlib.import_module("accelerate")
+    return Support(
+        f"transformers {transformers.__version__}, torch {torch.__version__}",
+        _gpus(),
+        sorted({name for names, _ in _LOADERS for name in names}),
+        ["bitsandbytes"] if importlib.util.find_spec("bitsandbytes") else [],
+    )
+
+
+def _gpus() -> list[Gpu]:
+    if torch.backends.mps.is_available():
+        return [Gpu("mps", "Apple Silicon", torch.mps.recommended_max_memory())]
+    family = "xpu" if torch.xpu.is_available() else "cuda"  # ROCm also goes by cuda
+    kind, library = "gpu" if family == "xpu" or torch.version.hip else "cuda", getattr(torch, family)
+    cards = map(library.get_device_properties, range(library.device_count() if library.is_available() else 0))
+    return [Gpu(kind, card.name, card.total_memory, f"{family}:{index}") for index, card in enumerate(cards)]
+
+
+def torch_device(spec: LoadSpec) -> torch.device:
+    # An NVIDIA child sees only its own GPU.
+    return torch.device("cuda:0" if spec.device.uuid else spec.gpu or spec.device.kind)
+
+
+def cap_memory(spec: LoadSpec, cap: int) -> None:
+    """Past what is free, Windows would quietly swap instead of letting a batch back off."""
+    device = torch_device(spec)
+    library = torch.get_device_module(device)
+    if cap and spec.device.pool != "system" and hasattr(library, "set_per_process_memory_fraction"):
+        library.set_per_process_memory_fraction(min(cap / spec.device.total, 0.95), device)
+
+
+def load_model(spec: LoadSpec) -> transformers.PreTrainedModel:
+    config = transformers.AutoConfig.from_pretrained(spec.path, **OWN_FILES_ONLY)
+    loader = getattr(transformers, next(loader for names, loader in _LOADERS if config.model_type in names))
+    device = torch_device(spec)
+    dtype = _number_type(spec, device)
+    cap_memory(spec, spec.memory_cap)
+    model, report = loader.from_pretrained(
+        spec.path,
+        dtype=dtype,
+        device_map={"": device},
+        use_safetensors=True,
+        output_loading_info=True,
+        **({"quantization_config": _quantization(spec, dtype, config, loader)} if spec.bits else {}),
+        **OWN_FILES_ONLY,
+    )
+    if missing := sorted(report["missing_keys"]):
+        raise ModelError(
+            f"{spec.label} is incomplete: {len(missing)} of its tensors are missing, such as {missing[0]}."
+        )
+    return (_with_adapter(model, spec) if spec.lora else model).eval()
+
+
+def _number_type(spec: LoadSpec, device: torch.device) -> torch.dtype:
+    if spec.precision != "auto":
+        return getattr(torch, spec.precision)
+    if device.type == "mps":
+        return torch.bfloat16 if torch.backends.mps.is_macos_or_newer(14, 0) else torch.float16
+    is_native = torch.get_device_module(device).is_bf16_supported(including_emulation=False)
+    return torch.bfloat16 if is_native else torch.float16
+
+
+def _quantization(
+    spec: LoadSpec, dtype: torch.dtype, config: transformers.PreTrainedConfig, loader: transformers.AutoModel
+) -> transformers.BitsAndBytesConfig:
+    # Encoders are small, lose much from quantising, and some read their weights' number type.
+    kept = ["lm_head", *(f"model.{name}" for name in ("visual", "vision_model", "vision_tower", "audio_tower"))]
+    if spec.bits == 8:
+        logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # it would log a cast for every multiplication
+        return transformers.BitsAndBytesConfig(load_in_8bit=True, llm_int8_skip_modules=kept)
+    if spec.device.kind == "cpu":
+        kept += _layers_of_odd_size(config, loader)
+    return transformers.BitsAndBytesConfig(
+        load_in_4bit=True,
+        bnb_4bit_quant_type="nf4",
+        bnb_4bit_use_double_quant=True,
+        bnb_4bit_compute_dtype=dtype,
+        llm_int8_skip_modules=kept,
+    )
+
+
+def _layers_of_odd_size(config: transformers.PreTrainedConfig, loader: transformers.AutoModel) -> list[str]:
+    """bitsandbytes' 4-bit kernel for CPUs with native bfloat16 takes only whole blocks of 32 outputs by 64 inputs."""
+    with torch.device("meta"):
+        outline = loader.from_config(copy.deepcopy(config), trust_remote_code=False)
+    return [
+        name
+        for name, layer in outline.named_modules()
+        if isinstance(layer, torch.nn.Linear) and (layer.out_features % 32 or layer.in_features % 64)
+    ]
+
+
+def _with_adapter(model: transformers.PreTrainedModel, spec: LoadSpec) -> transformers.PreTrainedModel:
+    try:
+        import peft
+    except ImportError as error:
+        raise EngineUnavailableError(f"A LoRA adapter needs peft. Install it with: {pip_command('peft')}") from error
+    mismatch = f"The adapter does not fit {spec.label}. Choose the model that it was trained on."
+    try:
+        adapted = peft.PeftModel.from_pretrained(model, spec.lora)
+    except (RuntimeError, ValueError) as error:
+        raise ModelError(f"{mismatch} ({str(error)[:300]})") from error
+    if not any(weight.any() for name, weight in adapted.named_parameters() if "lora_B" in name):
+        raise ModelError(mismatch)
+    for layer in adapted.modules():
+        if isinstance(layer, peft.tuners.lora.LoraLayer):
+            layer.set_scale("default", spec.lora_strength)
+    return adapted.get_base_model() if getattr(model, "is_quantized", False) else adapted.merge_and_unload()

@@ -1,0 +1,53 @@
+"""Sampling for one row of a Transformers batch, with a random generator of its own."""
+
+import collections
+
+import torch
+
+from ...core.errors import EngineError
+from ...core.values import Sampling
+from ..chat.constraint import Constraint
+
+
+class Sampler:
+    def __init__(self, sampling: Sampling, biases: dict[int, float], constraint: Constraint | None) -> None:
+        self._sampling, self._biases, self._constraint = sampling, biases, constraint
+        self._generator = torch.Generator().manual_seed(sampling.seed ^ (sampling.seed >> 32))  # it uses only 32 bits
+        self._counts: collections.Counter[int] = collections.Counter()
+        self._penalises = bool(
+            sampling.repetition_penalty != 1 or sampling.presence_penalty or sampling.frequency_penalty
+        )
+
+    def sample(self, logits: torch.Tensor) -> int:
+        token = self._choose(self._adjusted(logits))
+        self._counts[token] += 1
+        if self._constraint:
+            self._constraint.accept(token)
+        return token
+
+    def _adjusted(self, logits: torch.Tensor) -> torch.Tensor:
+        sampling = self._sampling
+        if self._biases:
+            logits[list(self._biases)] += logits.new_tensor(list(self._biases.values()))
+        if self._penalises and self._counts:
+            seen, counts = list(self._counts), logits.new_tensor(list(self._counts.values()))
+            scores = logits[seen]
+            scores = torch.where(scores > 0, scores / sampling.repetition_penalty, scores * sampling.repetition_penalty)
+            logits[seen] = scores - sampling.presence_penalty - counts * sampling.frequency_penalty
+        if self._constraint:
+            logits.masked_fill_(torch.from_numpy(self._constraint.forbidden(len(logits))).to(logits.device), -torch.inf)
+        return logits
+
+    def _choose(self, logits: torch.Tensor) -> int:
+        sampling = self._sampling
+        best, token = logits.max(dim=0)
+        if not best.isfinite():
+            raise EngineError(
+                "The model's numbers overflowed. Set precision to bfloat16 or float32 on LLM Model Options."
+            )
+        if sampling.temperature < 1e-4:
+            return int(token)
+        scores, tokens = logits.topk(min(sampling.top_k or len(logits), len(logits)))
+        chances = (scores.cpu() / sampling.temperature).softmax(dim=0)
+        kept = (chances.cumsum(dim=0) - chances < sampling.top_p) & (chances >= sampling.min_p * chances[0])
+        return int(tokens[int(torch.multinomial(chances * kept, 1, generator=self._generator))])

@@ -1,0 +1,53 @@
+"""The command line and environment of vLLM's server."""
+
+import json
+import os
+
+from ...core.values import GIB, LoadSpec
+
+ENTRY = "vllm.entrypoints.launchers.api_server.entry"
+MODEL, ADAPTER = "model", "adapter"
+# We render the prompt ourselves; the messages only carry the media to vLLM's loaders.
+PASS_THROUGH_TEMPLATE = "{{ rendered_prompt }}"
+_MOST_SEQUENCES = 32
+
+
+def server_arguments(spec: LoadSpec, port: int, model_context: int, adapter: tuple[str, int] | None) -> list[str]:
+    """`adapter` is a folder and its rank."""
+    options = {
+        "model": spec.path,
+        "served-model-name": MODEL,
+        "host": "127.0.0.1",
+        "port": port,
+        "dtype": spec.precision,
+        "max-model-len": min(spec.context, model_context),
+        "max-num-seqs": _MOST_SEQUENCES,
+        # Left alone it takes the whole GPU. The margin is for padded pages and recurrent states.
+        "kv-cache-memory-bytes": int(spec.cache_memory * 1.15) + GIB // 2,
+        # With the cache size given, this is only the share that must be free at the start.
+        "gpu-memory-utilization": round(min(max(0.9 * spec.memory / spec.device.total, 0.05), 0.92), 3),
+        "generation-config": "vllm",
+        "chat-template": PASS_THROUGH_TEMPLATE,
+        "chat-template-content-format": "openai",
+        "structured-outputs-config": json.dumps({"backend": "guidance", "disable_any_whitespace": True}),
+        "allowed-media-domains": "none.invalid",
+        "uvicorn-log-level": "warning",
+    }
+    flags = ["enable-prefix-caching", "enable-prompt-tokens-details", "skip-mm-profiling", "disable-log-stats"]
+    flags.append("trust-request-mm-kwargs")  # we are its only client, and bound each image this way
+    flags += [] if spec.compiled else ["enforce-eager"]
+    if adapter:
+        rank = next((step for step in (8, 16, 32, 64, 128, 256) if step >= adapter[1]), 512)
+        options |= {"lora-modules": f"{ADAPTER}={adapter[0]}", "max-lora-rank": rank}
+        flags.append("enable-lora")
+    return [
+        *(word for name, value in options.items() for word in (f"--{name}", str(value))),
+        *(f"--{flag}" for flag in flags),
+    ]
+
+
+def server_environment(spec: LoadSpec, key: str) -> dict[str, str]:
+    private = {"VLLM_API_KEY": key, "VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
+    loopback = {"VLLM_HOST_IP": "127.0.0.1", "VLLM_LOOPBACK_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+    on_cpu = {"VLLM_CPU_OMP_THREADS_BIND": "nobind", "VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
+    return {**(on_cpu if spec.device.kind == "cpu" else {}), **os.environ, **private, **loopback}

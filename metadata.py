@@ -67,7 +67,7 @@ def describe_lease(
         "target": "local",
         "device": spec.device.label,
         "quantization": f"{spec.bits}bit" if spec.bits else choice.profile.quantization or None,
-        "context_length": plan.room(spec).limit,
+        "context_length": plan.room(spec).item_tokens,
         "speculative": spec.speculative,
         "cache_hit": lease.cache_hit,
         "load_seconds": round(lease.load_seconds, 3),

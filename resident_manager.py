@@ -26,12 +26,14 @@ W = TypeVar("W", bound=Loaded)
 
 @dataclass(frozen=True)
 class Claim:
+    """What a run asks of the manager: a model, and the memory for it."""
+
     spec: LoadSpec
     identity: Hashable  # a resident with the same one serves, if its context is large enough
     least_context: int
     at_load: int  # bytes, estimated
     in_use: int  # further bytes while it generates
-    reserve: int
+    reserve: int  # bytes to leave free
 
 
 @dataclass(eq=False)
@@ -55,6 +57,8 @@ class Resident(Generic[W]):
 
 @dataclass(frozen=True)
 class Lease(Generic[W]):
+    """A run's hold on a resident, which is not evicted meanwhile."""
+
     resident: Resident[W]
     cache_hit: bool
     load_seconds: float

@@ -254,8 +254,8 @@ class LoadSpec:
 class Room:
     """What a loaded model may take for a run."""
 
-    limit: int  # tokens for one request
-    pool: int  # tokens for all that run together
+    item_tokens: int  # for one request
+    cache_tokens: int  # for all that run together
     rows: int  # requests that run together
     memory_cap: int = 0  # as in LoadSpec, but for this run
 

@@ -48,7 +48,7 @@ def run_on_endpoint(
         )
         feed.window = _ROOM.rows
         with contextlib.closing(
-            Dispatch(worker, _ROOM, _ROOM.limit, "", lambda request: None, watcher, False).run(feed)
+            Dispatch(worker, _ROOM, _ROOM.item_tokens, "", lambda request: None, watcher, False).run(feed)
         ) as outcomes:
             for item, outcome in outcomes:
                 yield (

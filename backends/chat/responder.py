@@ -34,7 +34,7 @@ class Responder:
         prompt = self._engine.template.render(request.messages, request.reasoning)
         counted = self._engine.count(prompt)
         needed = counted + sampling.max_new_tokens + (_HANDOVER_TOKENS if self._may_think else 0)
-        if needed > room.limit:
+        if needed > room.item_tokens:
             raise ContextError(f"{counted:,} for the input and {needed - counted:,} for the answer", needed)
         if request.reasoning and not self._may_think:
             self._warnings.append("This model has no reasoning mode, so enable_reasoning changed nothing.")

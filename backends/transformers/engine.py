@@ -90,7 +90,7 @@ class TransformersEngine(Engine):
 
         padded = (len(batch) + 1) * max(member.completion.tokens for member in (*batch, row))
         alike = kind(row.completion.prompt) == kind(batch[0].completion.prompt)
-        return alike and len(batch) < self._most_rows and padded <= row.completion.room.pool
+        return alike and len(batch) < self._most_rows and padded <= row.completion.room.cache_tokens
 
     def _run(self, rows: list[SampledRow]) -> None:
         """Halves a batch that runs out of memory, and keeps later ones to that size."""
@@ -121,7 +121,7 @@ class TransformersEngine(Engine):
 
     def _generate(self, rows: list[SampledRow]) -> None:
         self._prefixes.trim(
-            rows[0].completion.room.pool - (0 if len(rows) == 1 else sum(row.completion.tokens for row in rows))
+            rows[0].completion.room.cache_tokens - (0 if len(rows) == 1 else sum(row.completion.tokens for row in rows))
         )
         with self._interruptible(rows):
             batch, logits = self._prefill(rows)
@@ -165,7 +165,7 @@ class TransformersEngine(Engine):
         ):
             batch.forward(len(shared))
             self._prefixes.keep(media, shared, batch.cache)
-            self._prefixes.trim(completion.room.pool)
+            self._prefixes.trim(completion.room.cache_tokens)
         return batch
 
     def _on_device(self, value: torch.Tensor) -> torch.Tensor:

@@ -12,8 +12,9 @@ from .core import limits
 from .core.encodings import decode_text
 from .core.errors import ConsentError, LLMError, ModelError
 from .core.events import Event, Progress
+from .core.options import ENGINE_NAMES, ModelOptions, Sampling
 from .core.settings import load_settings
-from .core.values import DEFAULT_MODEL, ENGINE_NAMES, Audio, Image, Job, ModelOptions, Part, Sampling, Video, gib
+from .core.values import DEFAULT_MODEL, Audio, Image, Job, Part, Video, gib
 from .core.watcher import Watcher
 from .llm_inputs import MediaOptions
 from .llm_profiles import catalogue

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from .core import limits
+from .core.checks import require_range
 from .core.errors import InputError
-from .core.values import Audio, Image, Message, Part, Request, Sampling, Text, Video, require_range
+from .core.options import Sampling
+from .core.values import Audio, Image, Message, Part, Request, Text, Video
 from .media.documents import Document
 from .media.images import MIN_SIDE, reduced
 from .media.video import spread

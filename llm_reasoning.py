@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from .core.values import Sampling
+from .core.options import Sampling
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 from .core.errors import InputError, ModelError, UnsupportedError
 from .core.events import Json
+from .core.options import ModelOptions
 from .core.settings import Folders
 from .core.shapes import shape_of_config, shape_of_header
-from .core.values import ModelOptions
 from .core.watcher import Watcher
 from .llm_profiles import Profile, Snapshot, catalogue
 from .sources import layout

@@ -6,15 +6,15 @@ from typing import Any
 
 from comfy_api.latest import ComfyExtension, io
 
-from .core import values
-from .core.values import ModelOptions, Sampling
+from .core import options as values
+from .core.options import ModelOptions, Sampling
+from .core.sampling_text import parse_logit_bias, parse_stop_strings
 from .host import widgets
 from .host.changes import CHANGES
 from .host.folders import register_model_folder
 from .host.routes import register_routes
 from .host.widgets import Files, History, Options, SamplingOptions, Schema
 from .tasks import schemas
-from .tasks.sampling_text import parse_logit_bias, parse_stop_strings
 
 CATEGORY = "LLM"
 

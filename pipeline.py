@@ -13,8 +13,8 @@ from .core.watcher import Watcher
 from .dispatch import Feed
 from .hosting import Host
 from .llm_resolver import Resolver
-from .local_planning import LocalPlanning
-from .local_run import FailedLoads, LocalRun
+from .local.planning import LocalPlanning
+from .local.run import FailedLoads, LocalRun
 from .metadata import finished
 from .planning.demand import Demand
 from .remote.endpoints import run_on_endpoint

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 
 from ..core.errors import InputError, StoppedError
 from ..core.events import Json
-from ..core.values import Room, Sampling
+from ..core.options import Sampling
+from ..core.values import Room
 from .chat.template import ChatTemplate, Prompt
 
 _WINDOWS_LACKS_A_LIBRARY = (0xC0000135, 0xC0000139)

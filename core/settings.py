@@ -16,8 +16,8 @@ from tomlkit.exceptions import TOMLKitError
 
 from .encodings import decode_text
 from .errors import InputError, SettingsError
+from .options import MODAL_GPUS
 from .storage import disk_errors, write_atomically
-from .values import MODAL_GPUS
 
 PACK_FOLDER = Path(__file__).parent.parent
 _AT_LEAST_ONE = ("resident_limit", "batch_size", "stall_seconds", "modal_max_containers", "modal_run_seconds")

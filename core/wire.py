@@ -5,7 +5,7 @@ import dataclasses
 import json
 from dataclasses import dataclass
 
-from . import events, values
+from . import events, options, values
 from .errors import EngineError
 
 VERSION = 1
@@ -68,6 +68,7 @@ _TYPES: dict[str, type] = {
     kind.__name__: kind
     for kind in (
         *vars(values).values(),
+        *vars(options).values(),
         *vars(events).values(),
         Load,
         Loaded,

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from ..backends.registry import ENGINES
+from ..core.checks import require_choice
 from ..core.errors import InputError
+from ..core.options import ModelOptions
 from ..core.settings import load_settings, save_setting
-from ..core.values import Job, ModelOptions, require_choice
+from ..core.values import Job
 from ..core.watcher import Watcher
 from ..planning.demand import Demand
 from ..remote.gpus import choose_gpu

@@ -3,7 +3,8 @@
 from comfy_api.latest import io
 
 from ..core import limits
-from ..core.values import DEFAULT_MODEL, MAX_SEED, MAX_TOKENS, Sampling
+from ..core.options import MAX_SEED, MAX_TOKENS, Sampling
+from ..core.values import DEFAULT_MODEL
 from ..tasks.presets import NO_PRESET, preset_files
 
 Files = io.Custom("OPENAI_INPUT_FILES")  # core's type, so that its file loader connects too

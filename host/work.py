@@ -11,8 +11,9 @@ from typing import Any
 from ..core import limits
 from ..core.errors import AnswerError, InputError, LLMError
 from ..core.events import Result
+from ..core.options import ModelOptions, Sampling
 from ..core.settings import load_settings
-from ..core.values import Job, ModelOptions, Sampling
+from ..core.values import Job
 from ..core.watcher import Watcher
 from ..llm_inputs import MediaOptions
 from ..media.documents import Document, DocumentFile, read_document

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 from ..backends.installations import Installation
 from ..backends.registry import EngineInfo
 from ..core.errors import DoesNotFitError, EngineUnavailableError, HubError, LLMError, UnsupportedError
+from ..core.options import ModelOptions
 from ..core.settings import pip_command
-from ..core.values import Device, ModelOptions
+from ..core.values import Device
 from ..sources.layout import bits_of
 from .machine import Machine
 from .sizing import Choice

@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 
 from ..backends.registry import ENGINES
 from ..core.errors import InputError, LLMError, UnsupportedError
-from ..core.values import Job, ModelOptions
+from ..core.options import ModelOptions
+from ..core.values import Job
 from ..llm_profiles import Profile, Snapshot, catalogue, estimated_profiles
 from ..llm_resolver import Resolver, catalogue_builds
 from ..llm_staging import files_to_download, has_weights

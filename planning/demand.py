@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from ..backends.registry import ENGINES, EngineInfo
 from ..core.errors import UnsupportedError
-from ..core.values import ModelOptions, Request
+from ..core.options import ModelOptions
+from ..core.values import Request
 from ..llm_inputs import estimate_tokens
 from ..llm_profiles import Profile
 

@@ -8,7 +8,8 @@ from ..backends.engine import Support
 from ..backends.installations import Installation
 from ..backends.registry import EngineInfo
 from ..core.errors import DoesNotFitError
-from ..core.values import GIB, Device, LoadSpec, ModelOptions, Room, gib, round_up
+from ..core.options import ModelOptions
+from ..core.values import GIB, Device, LoadSpec, Room, gib, round_up
 from ..llm_profiles import Estimate, Profile, Snapshot, estimate, working_bytes
 from ..resident_manager import Claim
 from .demand import Demand

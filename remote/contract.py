@@ -28,7 +28,7 @@ PACKAGES = {
     "vllm": f"{_PIPELINE} vllm[audio]=={VLLM} num2words==0.5.14".split(),
 }
 XLLAMACPP, XLLAMACPP_INDEX = "xllamacpp==2026.10.11549", "https://xorbitsai.github.io/xllamacpp/whl/cu128"
-_SHIPPED_FOLDERS = (".", "backends", "backends/*", "core", "media", "planning", "remote", "runtime", "sources")
+_SHIPPED_FOLDERS = (".", "backends", "backends/*", "core", "local", "media", "planning", "remote", "runtime", "sources")
 
 
 @functools.cache

@@ -8,8 +8,9 @@ from ..backends.process.worker import Worker, child_environment, pack_command
 from ..core import wire
 from ..core.errors import InputError
 from ..core.events import Json, Outcome, Result
+from ..core.options import MAX_TOKENS, ModelOptions
 from ..core.settings import Settings, settings_path
-from ..core.values import MAX_TOKENS, Device, Job, LoadSpec, ModelOptions, Room
+from ..core.values import Device, Job, LoadSpec, Room
 from ..core.watcher import Watcher
 from ..dispatch import Dispatch, Feed
 from ..metadata import describe_request

@@ -7,8 +7,9 @@ from ..backends.engine import Gpu, Support
 from ..backends.installations import Installation
 from ..backends.registry import ENGINES, EngineInfo
 from ..core.errors import DoesNotFitError, InputError, UnsupportedError
+from ..core.options import MODAL_GPUS
 from ..core.settings import Settings, settings_path
-from ..core.values import MODAL_GPUS, Device, Job
+from ..core.values import Device, Job
 from ..llm_resolver import Resolver
 from ..planning.builds import Builds, Inspected
 from ..planning.demand import Demand

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from ..core.errors import ModelError
-from ..core.values import GGUF_QUANTIZATION, GIB
+from ..core.options import GGUF_QUANTIZATION
+from ..core.values import GIB
 from .server import File
 from .source import Source
 

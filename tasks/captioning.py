@@ -11,11 +11,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..core import limits
+from ..core.checks import require_choice
 from ..core.encodings import decode_text
 from ..core.errors import AnswerError, InputError, StorageError
 from ..core.events import Outcome, Progress, Result
 from ..core.storage import write_atomically
-from ..core.values import Job, Part, Request, require_choice
+from ..core.values import Job, Part, Request
 from ..core.watcher import Watcher
 from ..llm_inputs import MediaOptions
 from ..media.files import read_file

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from ..core import limits
+from ..core.checks import require_choice
 from ..core.errors import InputError
 from ..core.events import Result
-from ..core.values import Job, Message, Part, Request, Sampling, Text, require_choice
+from ..core.options import Sampling
+from ..core.values import Job, Message, Part, Request, Text
 from ..core.watcher import Watcher
 from ..llm_inputs import build_request
 from ..media.documents import Document

@@ -10,7 +10,7 @@ from ..core.values import Job
 from ..llm_profiles import catalogue
 from ..llm_resolver import catalogue_builds
 from ..llm_staging import has_weights
-from ..local_planning import LocalPlanning
+from ..local.planning import LocalPlanning
 from ..planning.builds import Builds, Estimated
 from ..planning.demand import Demand
 from ..planning.planner import Planner, faster_name

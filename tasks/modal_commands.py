@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..core.errors import LLMError, RemoteError
+from ..core.options import ModelOptions, Sampling
 from ..core.settings import load_settings, save_setting
-from ..core.values import Job, ModelOptions, Sampling
+from ..core.values import Job
 from ..core.watcher import Watcher
 from ..llm_inputs import build_request
 from ..pipeline import Pipeline

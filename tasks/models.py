@@ -11,9 +11,10 @@ from PIL import Image as Pillow
 from ..backends.chat.template import ChatTemplate, Prompt
 from ..core.errors import InputError, UnsupportedError
 from ..core.events import Progress, Result
+from ..core.options import Sampling
 from ..core.settings import load_settings
 from ..core.storage import disk_errors, locked
-from ..core.values import Job, Request, Sampling
+from ..core.values import Job, Request
 from ..core.watcher import Watcher
 from ..llm_inputs import build_request
 from ..llm_profiles import Profile

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..core.checks import require_choice
 from ..core.errors import InputError, SettingsError
 from ..core.settings import PACK_FOLDER, read_toml, settings_path
-from ..core.values import require_choice
 
 NO_PRESET = "none"
 _OUTPUTS = ("text", "paragraph", "tags")

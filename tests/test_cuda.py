@@ -7,7 +7,8 @@ from support.samples import request
 
 from resident_llm.core import hardware
 from resident_llm.core.errors import DoesNotFitError
-from resident_llm.core.values import GIB, Job, ModelOptions
+from resident_llm.core.options import ModelOptions
+from resident_llm.core.values import GIB, Job
 from resident_llm.core.watcher import Watcher
 
 GPU = hardware.devices()[0]

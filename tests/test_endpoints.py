@@ -10,7 +10,8 @@ from support.samples import colour, request
 
 from resident_llm.core.errors import InputError, RemoteError, StoppedError
 from resident_llm.core.events import Delta
-from resident_llm.core.values import Job, ModelOptions
+from resident_llm.core.options import ModelOptions
+from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
 
 SERVER = """

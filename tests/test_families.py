@@ -12,7 +12,8 @@ from support.samples import colour, request
 
 from resident_llm.backends.chat.responder import Responder
 from resident_llm.backends.engine import Abort
-from resident_llm.core.values import Device, Job, LoadSpec, ModelOptions, Room, Video
+from resident_llm.core.options import ModelOptions
+from resident_llm.core.values import Device, Job, LoadSpec, Room, Video
 from resident_llm.core.watcher import Watcher
 from resident_llm.media.audio import audio_from_array
 from resident_llm.media.images import image_from_array

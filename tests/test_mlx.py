@@ -7,8 +7,9 @@ from support.samples import colour, request
 
 from resident_llm.core import hardware
 from resident_llm.core.errors import UnsupportedError
+from resident_llm.core.options import ModelOptions
 from resident_llm.core.settings import load_settings
-from resident_llm.core.values import Device, Job, ModelOptions, Video
+from resident_llm.core.values import Device, Job, Video
 from resident_llm.core.watcher import Watcher
 from resident_llm.hosting import Host
 from resident_llm.media.audio import audio_from_array

@@ -29,8 +29,9 @@ from resident_llm.core.errors import (
     UnsupportedError,
 )
 from resident_llm.core.events import Delta
+from resident_llm.core.options import ModelOptions
 from resident_llm.core.settings import Folders, Settings, load_settings
-from resident_llm.core.values import Job, ModelOptions
+from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
 from resident_llm.llm_resolver import Resolver
 from resident_llm.planning.demand import Demand

@@ -23,7 +23,8 @@ from resident_llm.core.errors import (
     StoppedError,
 )
 from resident_llm.core.events import Delta, Failure, Result
-from resident_llm.core.values import ModelOptions, Video
+from resident_llm.core.options import ModelOptions
+from resident_llm.core.values import Video
 from resident_llm.core.watcher import Watcher
 from resident_llm.tasks.models import warm_up
 

@@ -17,8 +17,9 @@ from resident_llm.core.errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
+from resident_llm.core.options import ModelOptions
 from resident_llm.core.settings import Folders, Settings, pip_command
-from resident_llm.core.values import GIB, Device, Job, ModelOptions
+from resident_llm.core.values import GIB, Device, Job
 from resident_llm.core.watcher import Watcher
 from resident_llm.llm_resolver import Resolver
 from resident_llm.planning import builds as builds_module

@@ -6,8 +6,9 @@ import pytest
 from support.samples import colour, gguf_file, model_files, projector_file, request, safetensors, write_files
 
 from resident_llm.core.errors import HubError, InputError, ModelError, StorageError, UnsupportedError
+from resident_llm.core.options import ModelOptions, Sampling
 from resident_llm.core.settings import Folders
-from resident_llm.core.values import GIB, Job, ModelOptions, Sampling
+from resident_llm.core.values import GIB, Job
 from resident_llm.core.watcher import Watcher
 from resident_llm.llm_profiles import catalogue, estimate
 from resident_llm.llm_resolver import Resolver, catalogue_builds

@@ -13,8 +13,9 @@ from support.samples import request, write_files
 from resident_llm import cli
 from resident_llm.core import hardware
 from resident_llm.core.errors import EngineError, EngineUnavailableError, StoppedError
+from resident_llm.core.options import ModelOptions
 from resident_llm.core.settings import load_settings, save_setting
-from resident_llm.core.values import GIB, Device, Job, ModelOptions
+from resident_llm.core.values import GIB, Device, Job
 from resident_llm.core.watcher import Watcher
 from resident_llm.hosting import Host
 from resident_llm.pipeline import Pipeline

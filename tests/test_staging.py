@@ -12,8 +12,9 @@ from support.comfy import wait_for
 from support.samples import gguf_file, model_files, request, write_files
 
 from resident_llm.core.errors import HubError, HubUnreachableError, LLMError, StoppedError, StorageError
+from resident_llm.core.options import ModelOptions
 from resident_llm.core.settings import Folders
-from resident_llm.core.values import Job, ModelOptions
+from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
 from resident_llm.llm_resolver import Resolver
 from resident_llm.llm_staging import missing_files, stage, verify

@@ -4,8 +4,9 @@ import contextlib
 from collections.abc import Generator
 
 from ...core.errors import RemoteError
+from ...core.options import Sampling
 from ...core.settings import load_settings
-from ...core.values import LoadSpec, Message, Sampling, Text
+from ...core.values import LoadSpec, Message, Text
 from ...llm_reasoning import FORMATS, THINK
 from ..chat.template import ChatTemplate, Prompt
 from ..engine import Completion, Engine, Piece

@@ -81,7 +81,9 @@ class MlxVlm(Engine):
         return {key: _as_array(value) for key, value in encoded.items() if value is not None}
 
     def _joins(self, batch: list[TokenRow], row: TokenRow) -> bool:
-        return (len(batch) + 1) * max(member.completion.tokens for member in (*batch, row)) <= row.completion.room.cache_tokens
+        return (len(batch) + 1) * max(
+            member.completion.tokens for member in (*batch, row)
+        ) <= row.completion.room.cache_tokens
 
     def _run(self, rows: list[TokenRow]) -> None:
         for row in rows:

@@ -5,7 +5,7 @@ import collections
 import torch
 
 from ...core.errors import EngineError
-from ...core.values import Sampling
+from ...core.options import Sampling
 from ..chat.constraint import Constraint
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import filelock
 
+from resident_llm.core.options import ModelOptions
 from resident_llm.core.settings import Folders
-from resident_llm.core.values import ModelOptions
 from resident_llm.core.watcher import Watcher
 from resident_llm.llm_resolver import Resolver, catalogue_builds
 from resident_llm.llm_staging import stage

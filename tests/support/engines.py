@@ -2,7 +2,8 @@
 
 import pytest
 
-from resident_llm.core.values import Job, ModelOptions
+from resident_llm.core.options import ModelOptions
+from resident_llm.core.values import Job
 
 from . import assets, mlx_models
 

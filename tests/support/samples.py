@@ -9,7 +9,7 @@ import av
 import numpy as np
 from PIL import Image as Pillow
 
-from resident_llm.core.values import Sampling
+from resident_llm.core.options import Sampling
 from resident_llm.llm_inputs import build_request
 from resident_llm.media.images import bounded
 

@@ -2,7 +2,7 @@
 
 import re
 
-from ..core.errors import InputError
+from .errors import InputError
 
 
 def _unescaped(text: str) -> str:

@@ -5,20 +5,20 @@ import functools
 from collections.abc import Generator, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 
-from .backends.process.worker import Worker
-from .core.errors import LLMError, OutOfMemoryError, StoppedError
-from .core.events import Outcome, Progress, Result
-from .core.values import Job, Request
-from .dispatch import Dispatch, Feed, limited_by, require_plausible_length
-from .hosting import Host
-from .llm_staging import stage_all
-from .metadata import describe_lease
-from .planning.builds import Builds
-from .planning.demand import Demand, needs_of, require_abilities, require_senses
-from .planning.planner import Planner
-from .planning.recovery import RAN_OUT, Setback, recover
-from .planning.sizing import Choice, Plan
-from .resident_manager import ResidentManager
+from ..backends.process.worker import Worker
+from ..core.errors import LLMError, OutOfMemoryError, StoppedError
+from ..core.events import Outcome, Progress, Result
+from ..core.values import Job, Request
+from ..dispatch import Dispatch, Feed, limited_by, require_plausible_length
+from ..hosting import Host
+from ..llm_staging import stage_all
+from ..metadata import describe_lease
+from ..planning.builds import Builds
+from ..planning.demand import Demand, needs_of, require_abilities, require_senses
+from ..planning.planner import Planner
+from ..planning.recovery import RAN_OUT, Setback, recover
+from ..planning.sizing import Choice, Plan
+from ..resident_manager import ResidentManager
 
 # By the identity of a first plan: why it and those after it could not be loaded.
 FailedLoads = dict[Hashable, list[Setback]]

@@ -3,22 +3,22 @@
 import functools
 from dataclasses import dataclass
 
-from .backends.installations import Engines
-from .backends.process.worker import Worker
-from .core.errors import LLMError
-from .core.settings import Settings, load_settings
-from .core.values import GIB, Device, gib
-from .core.watcher import Watcher
-from .hosting import Host
-from .llm_resolver import Resolver
-from .planning.builds import Builds
-from .planning.demand import Demand
-from .planning.history import History
-from .planning.machine import Machine
-from .planning.planner import Planner, faster_name
-from .planning.sizing import Plan
-from .resident_manager import ResidentManager
-from .runtime.managed import LastFailure, ManagedRuntime, invitation
+from ..backends.installations import Engines
+from ..backends.process.worker import Worker
+from ..core.errors import LLMError
+from ..core.settings import Settings, load_settings
+from ..core.values import GIB, Device, gib
+from ..core.watcher import Watcher
+from ..hosting import Host
+from ..llm_resolver import Resolver
+from ..planning.builds import Builds
+from ..planning.demand import Demand
+from ..planning.history import History
+from ..planning.machine import Machine
+from ..planning.planner import Planner, faster_name
+from ..planning.sizing import Plan
+from ..resident_manager import ResidentManager
+from ..runtime.managed import LastFailure, ManagedRuntime, invitation
 
 
 @dataclass(frozen=True)

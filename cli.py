@@ -9,14 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from .core import limits
+from .core.declaring import Declared
 from .core.encodings import decode_text
 from .core.errors import ConsentError, LLMError, ModelError
 from .core.events import Event, Progress
-from .core.options import ENGINE_NAMES, ModelOptions, Sampling
+from .core.options import MediaOptions, ModelOptions, Sampling
 from .core.settings import load_settings
 from .core.values import DEFAULT_MODEL, Audio, Image, Job, Part, Video, gib
 from .core.watcher import Watcher
-from .llm_inputs import MediaOptions
 from .llm_profiles import catalogue
 from .llm_staging import verify
 from .media.audio import audio_from_file
@@ -42,21 +42,28 @@ def _text(word: str) -> str:
     return word.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
 
 
+def _add_options(parser: argparse.ArgumentParser, options: type[Declared], title: str) -> None:
+    group = parser.add_argument_group(title)
+    for name, option in options.options().items():
+        flag, default, about = f"--{name.replace('_', '-')}", option.typed_default, option.tooltip.replace("%", "%%")
+        if isinstance(default, bool):
+            group.add_argument(flag, default=default, action=argparse.BooleanOptionalAction, help=about)
+        else:
+            kind = _text if isinstance(default, str) else type(default)
+            group.add_argument(flag, default=default, type=kind, choices=option.choices or None, help=about)
+
+
 def build_parser() -> argparse.ArgumentParser:
     choosing = argparse.ArgumentParser(add_help=False)
-    choosing.add_argument("--engine", default="auto", choices=ENGINE_NAMES)
-    choosing.add_argument("--device", default="auto", help="auto, cpu, cuda:0, gpu:0 or mps")
+    _add_options(choosing, ModelOptions, "loading")
     asking = argparse.ArgumentParser(add_help=False, parents=[choosing])
     asking.add_argument("--model", default=DEFAULT_MODEL, help="a catalogue name, owner/repo, or a path")
     asking.add_argument("--system", type=_text, default="", help="the system prompt")
     asking.add_argument("--preset", help="a preset's name, such as caption-short or prompt-flux")
     asking.add_argument("--schema", type=Path, help="a file of field lines or a JSON Schema")
     asking.add_argument("--reasoning", action="store_true", help="let the model think first")
-    asking.add_argument("--max-new-tokens", type=int, default=Sampling.max_new_tokens)
-    asking.add_argument("--temperature", type=float, default=Sampling.temperature)
-    asking.add_argument("--seed", type=int, default=Sampling.seed)
-    asking.add_argument("--max-image-side", type=int, default=MediaOptions.max_image_side)
-    asking.add_argument("--video-frames", type=int, default=MediaOptions.video_frames)
+    _add_options(asking, Sampling, "sampling")
+    _add_options(asking, MediaOptions, "media")
     asking.add_argument("--modal", action="store_true", help="run on Modal, which costs money")
 
     parser = argparse.ArgumentParser(prog="resident-llm", description="Run language and vision models.")
@@ -179,7 +186,7 @@ class _Session:
 def _job(arguments: argparse.Namespace) -> Job:
     if arguments.modal and not getattr(arguments, "dry_run", False):
         modal_commands.agree()
-    return Job(arguments.model, ModelOptions(arguments.engine, arguments.device), run_on_modal=arguments.modal)
+    return Job(arguments.model, ModelOptions().with_typed(vars(arguments)), run_on_modal=arguments.modal)
 
 
 def _question(arguments: argparse.Namespace, default_preset: str) -> Question:
@@ -188,7 +195,7 @@ def _question(arguments: argparse.Namespace, default_preset: str) -> Question:
     )
     return Question(
         arguments.prompt,
-        Sampling(arguments.max_new_tokens, arguments.temperature, arguments.seed),
+        Sampling().with_typed(vars(arguments)),
         arguments.system,
         load_preset(arguments.preset or default_preset),
         reasoning=arguments.reasoning,
@@ -198,7 +205,7 @@ def _question(arguments: argparse.Namespace, default_preset: str) -> Question:
 
 def _run(arguments: argparse.Namespace, session: _Session) -> int:
     question, watcher = _question(arguments, NO_PRESET), session.watcher
-    side = MediaOptions(arguments.max_image_side, arguments.video_frames).max_image_side
+    side = MediaOptions().with_typed(vars(arguments)).max_image_side
     media: list[Part] = [image_from_file(path, side) for path in arguments.image]
     media += [video_from_file(path, path.name, arguments.video_frames, side, watcher) for path in arguments.video]
     media += [clip for path in arguments.audio for clip in audio_from_file(path, watcher)]
@@ -248,7 +255,7 @@ def _caption(arguments: argparse.Namespace, session: _Session) -> int:
         arguments.suffix,
         arguments.metadata,
     )
-    media = MediaOptions(arguments.max_image_side, arguments.video_frames)
+    media = MediaOptions().with_typed(vars(arguments))
     report = Captioner(arguments.folder, question, options, media, session.watcher).run(
         session.pipeline, _job(arguments)
     )

@@ -3,30 +3,18 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from .core import limits
-from .core.checks import require_range
 from .core.errors import InputError
 from .core.options import Sampling
 from .core.values import Audio, Image, Message, Part, Request, Text, Video
 from .media.documents import Document
-from .media.images import MIN_SIDE, reduced
+from .media.images import reduced
 from .media.video import spread
 
 _LEAST_FITTED_SIDE = 224
 _ROOMY_SIDE = 512  # below this, fewer frames cost less sense than smaller ones
 _LEAST_FITTED_FRAMES = 2
-
-
-@dataclass(frozen=True)
-class MediaOptions:
-    max_image_side: int = 1024
-    video_frames: int = 12
-
-    def __post_init__(self) -> None:
-        require_range("max_image_side", self.max_image_side, 2 * MIN_SIDE, limits.IMAGE_SIDE)
-        require_range("video_frames", self.video_frames, 1, limits.VIDEO_FRAMES)
 
 
 def build_request(

@@ -6,9 +6,7 @@ from typing import Any
 
 from comfy_api.latest import ComfyExtension, io
 
-from .core import options as values
 from .core.options import ModelOptions, Sampling
-from .core.sampling_text import parse_logit_bias, parse_stop_strings
 from .host import widgets
 from .host.changes import CHANGES
 from .host.folders import register_model_folder
@@ -88,93 +86,18 @@ class Generate(_ReadsFiles):
 class ModelOptionsNode(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        devices = ["auto", "cpu", "gpu", "mps", *(f"cuda:{index}" for index in range(4)), "gpu:0", "gpu:1"]
         return io.Schema(
             node_id="ResidentLLMModelOptions",
             display_name="LLM Model Options",
             category=CATEGORY,
             description="How a model is loaded. Without this node, all of it is chosen to fit the machine.",
-            inputs=[
-                io.Combo.Input(
-                    "engine", list(values.ENGINE_NAMES), tooltip="auto takes the fastest that can run the model here."
-                ),
-                io.Combo.Input("device", devices, tooltip="auto takes the GPU if the engine can use it."),
-                io.Int.Input(
-                    "context_length",
-                    default=0,
-                    min=0,
-                    max=values.MAX_TOKENS,
-                    tooltip="Tokens for input and answer together. 0 sizes it to the request.",
-                ),
-                io.String.Input(
-                    "quantization", default="auto", tooltip="auto, none, 8bit, 4bit, or a GGUF build such as Q5_K_M."
-                ),
-                io.Combo.Input(
-                    "precision", list(values.PRECISIONS), tooltip="The number type of weights that are not quantised."
-                ),
-                io.Int.Input(
-                    "gpu_layers",
-                    default=-1,
-                    min=-1,
-                    max=1000,
-                    tooltip="GGUF layers on the GPU. -1 takes as many as fit.",
-                ),
-                io.String.Input(
-                    "projector", default="auto", tooltip="A GGUF's mmproj file: auto, none, or its file name."
-                ),
-                io.Int.Input(
-                    "min_image_tokens",
-                    default=0,
-                    min=0,
-                    max=65_536,
-                    tooltip="The least detail for an image. 0 is the model's own.",
-                ),
-                io.Int.Input(
-                    "max_image_tokens",
-                    default=0,
-                    min=0,
-                    max=65_536,
-                    tooltip="The most detail for an image. 0 is the model's own.",
-                ),
-                io.String.Input("lora", default="", tooltip="An adapter for the model, as owner/repo or local:name."),
-                io.Float.Input(
-                    "lora_strength",
-                    default=1.0,
-                    min=-4,
-                    max=4,
-                    step=0.05,
-                    tooltip="1 applies the adapter as it was trained.",
-                ),
-                io.Combo.Input(
-                    "speculative",
-                    list(values.SPECULATIVE_MODES),
-                    tooltip="Guesses several tokens at once. It changes speed, not quality.",
-                ),
-                io.Float.Input(
-                    "memory_reserve_gib",
-                    default=-1.0,
-                    min=-1,
-                    max=1024,
-                    step=0.5,
-                    tooltip="Memory to leave free. -1 follows the settings.",
-                ),
-                io.Combo.Input(
-                    "modal_gpu",
-                    ["auto", *values.MODAL_GPUS],
-                    tooltip="auto rents the smallest that fits. Your settings cap it.",
-                ),
-                io.Combo.Input(
-                    "vllm_mode",
-                    list(values.VLLM_MODES),
-                    tooltip="eager starts sooner; throughput compiles, and then runs faster.",
-                ),
-            ],
+            inputs=widgets.declared(ModelOptions),
             outputs=[Options.Output("model_options", tooltip="For LLM Generate, Caption Folder or Choose.")],
         )
 
     @classmethod
-    def execute(cls, **options: Any) -> io.NodeOutput:
-        return io.NodeOutput(ModelOptions(**options))
+    def execute(cls, **typed: Any) -> io.NodeOutput:
+        return io.NodeOutput(ModelOptions().with_typed(typed))
 
 
 class SamplingNode(io.ComfyNode):
@@ -185,81 +108,13 @@ class SamplingNode(io.ComfyNode):
             display_name="LLM Sampling",
             category=CATEGORY,
             description="How each next word is picked, and when the model stops.",
-            inputs=[
-                io.Float.Input(
-                    "top_p",
-                    default=Sampling.top_p,
-                    min=0.01,
-                    max=1,
-                    step=0.01,
-                    tooltip="Keeps the likeliest tokens that add up to this. 1 is off.",
-                ),
-                io.Int.Input(
-                    "top_k",
-                    default=Sampling.top_k,
-                    min=0,
-                    max=10_000,
-                    tooltip="Keeps this many of the likeliest tokens. 0 is off.",
-                ),
-                io.Float.Input(
-                    "min_p",
-                    default=0.0,
-                    min=0,
-                    max=1,
-                    step=0.01,
-                    tooltip="Drops tokens below this share of the likeliest one. 0 is off.",
-                ),
-                io.Float.Input(
-                    "repetition_penalty", default=1.0, min=0.5, max=2, step=0.01, tooltip="Above 1 discourages repeats."
-                ),
-                io.Float.Input(
-                    "presence_penalty",
-                    default=0.0,
-                    min=-2,
-                    max=2,
-                    step=0.05,
-                    tooltip="Above 0 discourages any token already used.",
-                ),
-                io.Float.Input(
-                    "frequency_penalty",
-                    default=0.0,
-                    min=-2,
-                    max=2,
-                    step=0.05,
-                    tooltip="Above 0 discourages a token more each time it is used.",
-                ),
-                io.String.Input(
-                    "logit_bias",
-                    multiline=True,
-                    dynamic_prompts=False,
-                    default="",
-                    placeholder="logit_bias, a line each: word: -5",
-                    tooltip="Lines of word: number, or token id: number. -100 bans it.",
-                ),
-                io.String.Input(
-                    "stop_strings",
-                    multiline=True,
-                    dynamic_prompts=False,
-                    default="",
-                    placeholder="stop_strings, a line each",
-                    tooltip="The answer ends before any of these. Write a line break as \\n.",
-                ),
-                io.Int.Input(
-                    "reasoning_budget",
-                    default=0,
-                    min=0,
-                    max=values.MAX_TOKENS,
-                    tooltip="The most tokens for reasoning. 0 leaves room for the answer.",
-                ),
-            ],
+            inputs=[entry for entry in widgets.declared(Sampling) if entry.id not in widgets.ON_ASKING_NODES],
             outputs=[SamplingOptions.Output("sampling", tooltip="For LLM Generate or Caption Folder.")],
         )
 
     @classmethod
-    def execute(cls, logit_bias: str, stop_strings: str, **numbers: Any) -> io.NodeOutput:
-        return io.NodeOutput(
-            Sampling(logit_bias=parse_logit_bias(logit_bias), stop=parse_stop_strings(stop_strings), **numbers)
-        )
+    def execute(cls, **typed: Any) -> io.NodeOutput:
+        return io.NodeOutput(Sampling().with_typed(typed))
 
 
 class LoadFiles(_ReadsFiles):

@@ -1,57 +1,94 @@
-"""The options of sampling and of loading."""
+"""The options of sampling, loading and media.
+
+Saved workflows store widgets by position, so a new option goes last in its class, with `is_later=True`.
+"""
 
 import re
 from dataclasses import dataclass
 
-from .checks import require_choice, require_range
+from . import limits
+from .checks import require_range
+from .declaring import Declared, option
 from .errors import InputError
+from .sampling_text import parse_logit_bias, parse_stop_strings
 
 MAX_SEED = 2**64 - 1
 MAX_TOKENS = 2**21
 ENGINE_NAMES = ("auto", "transformers", "llama.cpp", "llama-cpp-python", "vllm", "mlx-vlm", "mlx-dspark")
-PRECISIONS = ("auto", "bfloat16", "float16", "float32")
-SPECULATIVE_MODES = ("auto", "off", "lookup", "dspark", "dflash")
-VLLM_MODES = ("auto", "eager", "throughput")
 LOAD_BITS = {"none": 0, "8bit": 8, "4bit": 4}
 GGUF_QUANTIZATION = r"(?:ud-)?(?:[it]?q\d(?:_[a-z0-9]{1,3})*|bf16|fp?16|fp?32|mxfp4)"  # in lower case
 MODAL_GPUS = ("T4", "L4", "A10", "L40S", "A100-40GB", "A100-80GB", "RTX-PRO-6000", "H100", "H200", "B200")
 
 
-@dataclass(frozen=True)
-class Sampling:
-    max_new_tokens: int = 512
-    temperature: float = 0.6
-    seed: int = 0
-    top_p: float = 0.95
-    top_k: int = 20
-    min_p: float = 0.0
-    repetition_penalty: float = 1.0
-    presence_penalty: float = 0.0
-    frequency_penalty: float = 0.0
-    logit_bias: tuple[tuple[int | str, float], ...] = ()
-    stop: tuple[str, ...] = ()
-    reasoning_budget: int = 0  # 0 leaves a share of max_new_tokens for the answer
+@dataclass(frozen=True, repr=False)
+class Sampling(Declared):
+    max_new_tokens: int = option(
+        512,
+        "The longest answer, reasoning included. A token is about three quarters of a word.",
+        between=(1, MAX_TOKENS),
+    )
+    temperature: float = option(
+        0.6, "0 always takes the likeliest word; higher is more varied.", between=(0, 2), step=0.05
+    )
+    seed: int = option(0, "The same seed gives the same answer. Change it for another.", between=(0, MAX_SEED))
+    top_p: float = option(
+        0.95, "Keeps the likeliest tokens that add up to this. 1 is off.", between=(0.01, 1), step=0.01
+    )
+    top_k: int = option(20, "Keeps this many of the likeliest tokens. 0 is off.", between=(0, 10_000))
+    min_p: float = option(
+        0.0,
+        "Drops tokens below this share of the likeliest one. 0 is off.",
+        between=(0, 1),
+        step=0.01,
+        ability="penalties",
+    )
+    repetition_penalty: float = option(
+        1.0, "Above 1 discourages repeats.", between=(0.5, 2), step=0.01, ability="penalties"
+    )
+    presence_penalty: float = option(
+        0.0, "Above 0 discourages any token already used.", between=(-2, 2), step=0.05, ability="penalties"
+    )
+    frequency_penalty: float = option(
+        0.0, "Above 0 discourages a token more each time it is used.", between=(-2, 2), step=0.05, ability="penalties"
+    )
+    logit_bias: tuple[tuple[int | str, float], ...] = option(
+        (),
+        "Lines of word: number, or token id: number. -100 bans it.",
+        from_lines=parse_logit_bias,
+        placeholder="logit_bias, a line each: word: -5",
+        ability="penalties",
+    )
+    stop: tuple[str, ...] = option(
+        (),
+        "The answer ends before any of these. Write a line break as \\n.",
+        from_lines=parse_stop_strings,
+        placeholder="stop_strings, a line each",
+        typed_as="stop_strings",
+    )
+    reasoning_budget: int = option(
+        0, "The most tokens for reasoning. 0 leaves room for the answer.", between=(0, MAX_TOKENS)
+    )
 
     def __post_init__(self) -> None:
-        require_range("max_new_tokens", self.max_new_tokens, 1, MAX_TOKENS)
-        require_range("temperature", self.temperature, 0, 2)
-        require_range("seed", self.seed, 0, MAX_SEED)
-        require_range("top_p", self.top_p, 0.01, 1)
-        require_range("top_k", self.top_k, 0, 10_000)
-        require_range("min_p", self.min_p, 0, 1)
-        require_range("repetition_penalty", self.repetition_penalty, 0.5, 2)
-        require_range("presence_penalty", self.presence_penalty, -2, 2)
-        require_range("frequency_penalty", self.frequency_penalty, -2, 2)
-        require_range("reasoning_budget", self.reasoning_budget, 0, MAX_TOKENS)
+        super().__post_init__()
         for token, bias in self.logit_bias:
             require_range(f"The logit bias of {token!r}", bias, -100, 100)
         if "" in self.stop:
             raise InputError("A stop string cannot be empty.")
 
-    @property
-    def is_adjusted(self) -> bool:
-        penalised = self.repetition_penalty != 1 or self.presence_penalty or self.frequency_penalty
-        return bool(penalised or self.min_p or self.logit_bias)
+    def abilities(self) -> frozenset[str]:
+        return frozenset(declared.ability for declared in self.changed().values() if declared.ability)
+
+
+@dataclass(frozen=True, repr=False)
+class MediaOptions(Declared):
+    max_image_side: int = option(
+        1024,
+        "Larger images and frames are reduced to this. Smaller is faster.",
+        between=(64, limits.IMAGE_SIDE),
+        step=64,
+    )
+    video_frames: int = option(12, "How many frames are taken, evenly, from a video.", between=(1, limits.VIDEO_FRAMES))
 
 
 def _parsed_quantization(typed: str) -> str:
@@ -65,23 +102,43 @@ def _parsed_quantization(typed: str) -> str:
     raise InputError(f"quantization must be auto, none, 8bit, 4bit, or a GGUF build such as Q5_K_M, not {typed!r}.")
 
 
-@dataclass(frozen=True)
-class ModelOptions:
-    engine: str = "auto"
-    device: str = "auto"
-    context_length: int = 0  # 0 sizes it to the request
-    quantization: str = "auto"
-    precision: str = "auto"
-    gpu_layers: int = -1  # -1 takes as many as fit
-    projector: str = "auto"
-    min_image_tokens: int = 0
-    max_image_tokens: int = 0
-    lora: str = ""
-    lora_strength: float = 1.0
-    speculative: str = "auto"
-    memory_reserve_gib: float = -1.0  # negative follows the settings
-    modal_gpu: str = "auto"
-    vllm_mode: str = "auto"
+@dataclass(frozen=True, repr=False)
+class ModelOptions(Declared):
+    engine: str = option("auto", "auto takes the fastest that can run the model here.", choices=ENGINE_NAMES)
+    device: str = option(
+        "auto",
+        "auto takes the GPU if the engine can use it.",
+        offered=("auto", "cpu", "gpu", "mps", "cuda:0", "cuda:1", "cuda:2", "cuda:3", "gpu:0", "gpu:1"),
+    )
+    context_length: int = option(
+        0, "Tokens for input and answer together. 0 sizes it to the request.", between=(0, MAX_TOKENS)
+    )
+    quantization: str = option("auto", "auto, none, 8bit, 4bit, or a GGUF build such as Q5_K_M.")
+    precision: str = option(
+        "auto", "The number type of weights that are not quantised.", choices=("auto", "bfloat16", "float16", "float32")
+    )
+    gpu_layers: int = option(-1, "GGUF layers on the GPU. -1 takes as many as fit.", between=(-1, 1000))
+    projector: str = option("auto", "A GGUF's mmproj file: auto, none, or its file name.")
+    min_image_tokens: int = option(0, "The least detail for an image. 0 is the model's own.", between=(0, 65_536))
+    max_image_tokens: int = option(0, "The most detail for an image. 0 is the model's own.", between=(0, 65_536))
+    lora: str = option("", "An adapter for the model, as owner/repo or local:name.")
+    lora_strength: float = option(1.0, "1 applies the adapter as it was trained.", between=(-4, 4), step=0.05)
+    speculative: str = option(
+        "auto",
+        "Guesses several tokens at once. It changes speed, not quality.",
+        choices=("auto", "off", "lookup", "dspark", "dflash"),
+    )
+    memory_reserve_gib: float = option(
+        -1.0, "Memory to leave free. -1 follows the settings.", between=(-1, 1024), step=0.5
+    )
+    modal_gpu: str = option(
+        "auto", "auto rents the smallest that fits. Your settings cap it.", choices=("auto", *MODAL_GPUS)
+    )
+    vllm_mode: str = option(
+        "auto",
+        "eager starts sooner; throughput compiles, and then runs faster.",
+        choices=("auto", "eager", "throughput"),
+    )
 
     def __post_init__(self) -> None:
         # Typed text gets its one spelling here, so that nothing further on has to strip or fold it.
@@ -95,17 +152,9 @@ class ModelOptions:
         }
         for name, value in spelt.items():
             object.__setattr__(self, name, value)
-        require_choice("engine", self.engine, ENGINE_NAMES)
-        require_choice("precision", self.precision, PRECISIONS)
-        require_choice("speculative", self.speculative, SPECULATIVE_MODES)
-        require_choice("modal_gpu", self.modal_gpu, ("auto", *MODAL_GPUS))
-        require_choice("vllm_mode", self.vllm_mode, VLLM_MODES)
-        require_range("context_length", self.context_length, 0, MAX_TOKENS)
-        require_range("gpu_layers", self.gpu_layers, -1, 1000)
-        require_range("max_image_tokens", self.max_image_tokens, 0, 65_536)
-        require_range("min_image_tokens", self.min_image_tokens, 0, self.max_image_tokens or 65_536)
-        require_range("lora_strength", self.lora_strength, -4, 4)
-        require_range("memory_reserve_gib", self.memory_reserve_gib, -1, 1024)
+        super().__post_init__()
+        if self.max_image_tokens:
+            require_range("min_image_tokens", self.min_image_tokens, 0, self.max_image_tokens)
 
     @property
     def bits(self) -> int:

@@ -6,6 +6,7 @@ import json
 from dataclasses import dataclass
 
 from . import events, options, values
+from .declaring import Declared
 from .errors import EngineError
 
 VERSION = 1
@@ -79,7 +80,7 @@ _TYPES: dict[str, type] = {
         Started,
         Ended,
     )
-    if isinstance(kind, type) and dataclasses.is_dataclass(kind)
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind) and kind is not Declared
 }
 
 

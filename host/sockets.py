@@ -12,9 +12,9 @@ from comfy_api.latest import Input, InputImpl
 from numpy.typing import NDArray
 
 from ..core.errors import InputError
+from ..core.options import MediaOptions
 from ..core.values import Image, Part
 from ..core.watcher import Watcher
-from ..llm_inputs import MediaOptions
 from ..media.audio import audio_from_array
 from ..media.documents import DocumentFile
 from ..media.images import image_from_array

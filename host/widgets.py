@@ -2,8 +2,8 @@
 
 from comfy_api.latest import io
 
-from ..core import limits
-from ..core.options import MAX_SEED, MAX_TOKENS, Sampling
+from ..core.declaring import Declared, Option
+from ..core.options import MediaOptions, Sampling
 from ..core.values import DEFAULT_MODEL
 from ..tasks.presets import NO_PRESET, preset_files
 
@@ -12,6 +12,24 @@ History = io.Custom("LLM_HISTORY")
 Schema = io.Custom("LLM_SCHEMA")
 Options = io.Custom("LLM_MODEL_OPTIONS")
 SamplingOptions = io.Custom("LLM_SAMPLING")
+ON_ASKING_NODES = ("max_new_tokens", "temperature", "seed")  # the rest of Sampling is on LLM Sampling
+
+
+def declared(options: type[Declared]) -> list[io.Input]:
+    return [widget(name, option) for name, option in options.options().items()]
+
+
+def widget(name: str, option: Option) -> io.Input:
+    common = {"default": option.typed_default, "tooltip": option.tooltip, "optional": option.is_later}
+    if choices := option.choices or option.offered:
+        return io.Combo.Input(name, list(choices), **common)
+    if option.from_lines:
+        return io.String.Input(name, multiline=True, dynamic_prompts=False, placeholder=option.placeholder, **common)
+    if option.between:
+        common |= {"min": option.between[0], "max": option.between[1], "step": option.step}
+    if name == "seed":  # otherwise each Run would get a new one, and be computed and billed again
+        common["control_after_generate"] = io.ControlAfterGenerate.fixed
+    return {bool: io.Boolean, int: io.Int, float: io.Float, str: io.String}[type(option.default)].Input(name, **common)
 
 
 def preset(default: str) -> io.Input:
@@ -44,29 +62,8 @@ def shared(*names: str) -> list[io.Input]:
             tooltip="Runs on a rented GPU, billed to your Modal account. You are asked once.",
         ),
         preset(NO_PRESET),
-        io.Int.Input(
-            "max_new_tokens",
-            default=Sampling.max_new_tokens,
-            min=1,
-            max=MAX_TOKENS,
-            tooltip="The longest answer, reasoning included. A token is about three quarters of a word.",
-        ),
-        io.Float.Input(
-            "temperature",
-            default=Sampling.temperature,
-            min=0,
-            max=2,
-            step=0.05,
-            tooltip="0 always takes the likeliest word; higher is more varied.",
-        ),
-        io.Int.Input(
-            "seed",
-            default=0,
-            min=0,
-            max=MAX_SEED,
-            control_after_generate=io.ControlAfterGenerate.fixed,
-            tooltip="The same seed gives the same answer. Change it for another.",
-        ),
+        *declared(Sampling),
+        *declared(MediaOptions),
         io.Boolean.Input(
             "enable_reasoning",
             default=False,
@@ -76,21 +73,6 @@ def shared(*names: str) -> list[io.Input]:
             "images_as",
             ["separate", "together", "video"],
             tooltip="An answer for each image, one answer about all of them, or the images as a video's frames.",
-        ),
-        io.Int.Input(
-            "max_image_side",
-            default=1024,
-            min=64,
-            max=limits.IMAGE_SIDE,
-            step=64,
-            tooltip="Larger images and frames are reduced to this. Smaller is faster.",
-        ),
-        io.Int.Input(
-            "video_frames",
-            default=12,
-            min=1,
-            max=limits.VIDEO_FRAMES,
-            tooltip="How many frames are taken, evenly, from a video.",
         ),
         io.Boolean.Input(
             "keep_model_loaded",

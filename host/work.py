@@ -11,11 +11,10 @@ from typing import Any
 from ..core import limits
 from ..core.errors import AnswerError, InputError, LLMError
 from ..core.events import Result
-from ..core.options import ModelOptions, Sampling
+from ..core.options import MediaOptions, ModelOptions, Sampling
 from ..core.settings import load_settings
 from ..core.values import Job
 from ..core.watcher import Watcher
-from ..llm_inputs import MediaOptions
 from ..media.documents import Document, DocumentFile, read_document
 from ..media.files import allowed_path, read_file
 from ..sources.local import find_local
@@ -80,10 +79,9 @@ def _question(inputs: Mapping[str, Any], node_id: str) -> Question:
     preset = inputs.get("preset", NO_PRESET)
     if preset != NO_PRESET:
         CHANGES.watch(node_id, preset, lambda: [path for name, path in preset_files().items() if name == preset])
-    numbers = {name: inputs[name] for name in ("max_new_tokens", "temperature", "seed") if name in inputs}
     return Question(
         _text(inputs, "prompt"),
-        replace(inputs.get("sampling") or Sampling(), **numbers),
+        (inputs.get("sampling") or Sampling()).with_typed(inputs),
         _text(inputs, "system_prompt"),
         load_preset(preset),
         history=inputs.get("history") or (),
@@ -106,7 +104,7 @@ def _shared(lists: Lists) -> dict[str, Any]:
 
 
 def _questions(lists: Lists, shared: Mapping[str, Any], node_id: str, watcher: Watcher) -> list[Question]:
-    options = MediaOptions(**{name: shared[name] for name in ("max_image_side", "video_frames") if name in shared})
+    options = MediaOptions().with_typed(shared)
     images, images_as = sockets.single_images(lists.get("images", ())), shared.get("images_as", "separate")
     as_video = functools.partial(sockets.frames_as_video, images, 1.0, options)
     media: dict[str, Sequence[Sequence[Lazy]]] = {
@@ -163,7 +161,7 @@ def caption_folder(inputs: Mapping[str, Any], node_id: str) -> str:
     options = CaptionOptions(
         *(inputs[name] for name in ("recursive", "existing", "trigger_word", "prefix", "suffix", "write_metadata"))
     )
-    media = MediaOptions(inputs["max_image_side"], inputs["video_frames"])
+    media = MediaOptions().with_typed(inputs)
     with watching(node_id) as (watcher, _):
         report = Captioner(folder, _question(inputs, node_id), options, media, watcher, allowed).run(
             PIPELINE, _job(inputs, node_id)

@@ -17,6 +17,7 @@ NOUNS = {
     "lora": "a LoRA adapter",
     "penalties": "min_p, penalties or logit_bias",
     "batch": "a batch",
+    **{mode: f"speculative {mode}" for mode in ("lookup", "dspark", "dflash")},
 }
 
 
@@ -43,8 +44,7 @@ class Demand:
 def needs_of(request: Request) -> frozenset[str]:
     needs = set(request.modalities()) - {"text"}
     needs |= {"schema"} if request.schema else set()
-    needs |= {"penalties"} if request.sampling.is_adjusted else set()
-    return frozenset(needs)
+    return request.sampling.abilities() | needs
 
 
 def require_senses(profile: Profile, needs: frozenset[str]) -> None:
@@ -64,5 +64,5 @@ def require_abilities(engine: EngineInfo, needs: frozenset[str]) -> None:
     for lacking in sorted(needs - engine.abilities):
         able = ", ".join(other.name for other in ENGINES.values() if lacking in other.abilities)
         raise UnsupportedError(
-            f"The {engine.name} engine does not take {NOUNS.get(lacking, f'speculative {lacking}')}. These do: {able}."
+            f"The {engine.name} engine does not take {NOUNS.get(lacking, lacking)}. These do: {able or 'none'}."
         )

@@ -1,14 +1,13 @@
 """Runs a job on an endpoint from the user's settings. Nothing stays resident here."""
 
 import contextlib
-import dataclasses
 from collections.abc import Generator
 
 from ..backends.process.worker import Worker, child_environment, pack_command
 from ..core import wire
 from ..core.errors import InputError
 from ..core.events import Json, Outcome, Result
-from ..core.options import MAX_TOKENS, ModelOptions
+from ..core.options import MAX_TOKENS
 from ..core.settings import Settings, settings_path
 from ..core.values import Device, Job, LoadSpec, Room
 from ..core.watcher import Watcher
@@ -31,7 +30,7 @@ def run_on_endpoint(
         )
     if job.run_on_modal:
         raise InputError("An endpoint runs on its own server. Switch Run on Modal off, or choose another model.")
-    unused = [name for name, value in dataclasses.asdict(job.options).items() if value != getattr(ModelOptions, name)]
+    unused = job.options.changed()
     warnings = [f"An endpoint loads its own models, so {', '.join(unused)} did not apply."] if unused else []
     fields: dict[str, Json] = {
         "engine": "endpoint",

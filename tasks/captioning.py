@@ -15,10 +15,10 @@ from ..core.checks import require_choice
 from ..core.encodings import decode_text
 from ..core.errors import AnswerError, InputError, StorageError
 from ..core.events import Outcome, Progress, Result
+from ..core.options import MediaOptions
 from ..core.storage import write_atomically
 from ..core.values import Job, Part, Request
 from ..core.watcher import Watcher
-from ..llm_inputs import MediaOptions
 from ..media.files import read_file
 from ..media.images import IMAGE_SUFFIXES, image_from_file
 from ..media.video import VIDEO_SUFFIXES, video_from_file

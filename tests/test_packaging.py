@@ -13,6 +13,7 @@ from support.comfy import Comfy, NodeError
 from support.samples import model_files
 
 from resident_llm.cli import build_parser
+from resident_llm.core.options import ModelOptions, Sampling
 from resident_llm.core.settings import Settings, read_toml
 from resident_llm.metadata import KEYS
 
@@ -68,6 +69,8 @@ def test_nodes_only_ever_gain_at_the_end(comfy):
                 for side in (frozen, now)
             )
             assert after[: len(before)] == before
+        required = comfy.nodes[name]["input"].get("required", {})
+        assert set(required) <= {entry.partition(":")[0] for entry in frozen["inputs"]}
         assert all(set(values) <= set(now["options"][widget]) for widget, values in frozen["options"].items())
 
 
@@ -90,6 +93,8 @@ def test_every_input_has_a_tooltip_and_every_node_a_help_page(comfy):
 def test_the_docs_name_every_setting_metadata_key_and_flag():
     docs = "".join(path.read_text("utf-8") for path in (ROOT / "docs").glob("*.md"))
     flags = {line.split()[-1] for line in command_lines(build_parser()) if " --" in line}
+    declared = {f"--{name.replace('_', '-')}" for kind in (Sampling, ModelOptions) for name in kind.options()}
+    flags -= declared  # the manual gives the rule for these
     assert [
         name for name in (*vars(Settings()), *KEYS, *flags) if not re.search(rf"(?<![\w-]){name}(?![\w-])", docs)
     ] == []

@@ -7,10 +7,9 @@ from PIL import Image as Pillow
 from support.samples import red_then_blue
 
 from resident_llm.core.errors import AnswerError, InputError, SettingsError, StoppedError
-from resident_llm.core.options import Sampling
+from resident_llm.core.options import MediaOptions, Sampling
 from resident_llm.core.sampling_text import parse_logit_bias, parse_stop_strings
 from resident_llm.core.watcher import Watcher
-from resident_llm.llm_inputs import MediaOptions
 from resident_llm.tasks.captioning import Captioner, CaptionOptions
 from resident_llm.tasks.generate import Question, item_count
 from resident_llm.tasks.presets import load_preset, preset_files, user_presets_folder

@@ -12,7 +12,7 @@ from .core import limits
 from .core.declaring import Declared
 from .core.encodings import decode_text
 from .core.errors import ConsentError, LLMError, ModelError
-from .core.events import Event, Progress
+from .core.events import Event, Warned
 from .core.options import MediaOptions, ModelOptions, Sampling
 from .core.settings import load_settings
 from .core.values import DEFAULT_MODEL, Audio, Image, Job, Part, Video, gib
@@ -147,8 +147,8 @@ class _Terminal:
             print(f"Warning: {warning}", file=sys.stderr, flush=True)
 
     def show(self, event: Event) -> None:
-        if isinstance(event, Progress) and event.stage == "warning":
-            return self.warn(event.detail)
+        if isinstance(event, Warned):
+            return self.warn(event.text)
         self._status.update(event)
         line = self._status.line
         if line[:7] != self._shown[:7] or time.monotonic() - self._shown_at > (0.1 if self._live else 5):

@@ -60,7 +60,7 @@ async def serve(work: Callable[[object, Watcher], wire.Ended], payload: bytes, q
     try:
         while True:
             events = [outbox.get() for _ in range(outbox.qsize())]
-            stale = [event for event in events if isinstance(event, Progress) and event.stage != "warning"][:-1]
+            stale = [event for event in events if isinstance(event, Progress)][:-1]
             if lines := [wire.encode(event) for event in events if not any(event is old for old in stale)]:
                 await remote.put_many.aio(lines, timeout=60)
             if events and isinstance(events[-1], wire.Ended):

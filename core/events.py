@@ -1,4 +1,4 @@
-"""What comes out of the pipeline: progress, text, and one result or failure for each item."""
+"""What comes out of the pipeline: progress, warnings, text, and one result or failure for each item."""
 
 from dataclasses import dataclass, field
 
@@ -9,10 +9,17 @@ Json = bool | int | float | str | list["Json"] | dict[str, "Json"] | None
 
 @dataclass(frozen=True)
 class Progress:
-    stage: str  # resolve, verify, download, install, deploy, upload, wait, load, prefill, caption; or warning
+    stage: str  # resolve, verify, download, install, deploy, upload, wait, load, prefill or caption
     detail: str = ""
     done: int = 0
     total: int = 0
+
+
+@dataclass(frozen=True)
+class Warned:
+    """Said at once, since a long run may be worth stopping over it."""
+
+    text: str
 
 
 @dataclass(frozen=True)
@@ -52,4 +59,4 @@ class Failure:
 
 
 Outcome = Result | Failure
-Event = Progress | Delta | Outcome
+Event = Progress | Warned | Delta | Outcome

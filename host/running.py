@@ -10,7 +10,7 @@ from comfy.utils import ProgressBar
 from server import PromptServer
 
 from ..core.errors import ConsentError, StoppedError
-from ..core.events import Delta, Event, Progress
+from ..core.events import Delta, Event, Progress, Warned
 from ..core.watcher import Watcher
 from ..pipeline import Pipeline
 from ..tasks.status import Status
@@ -30,8 +30,8 @@ class _Page:
         self._stage, self._sent_at = "", 0.0
 
     def show(self, event: Event) -> None:
-        if isinstance(event, Progress) and event.stage == "warning":
-            return self.send("warn", warning=event.detail)
+        if isinstance(event, Warned):
+            return self.send("warn", warning=event.text)
         self._status.update(event)
         if isinstance(event, Delta):
             self._deltas.append(vars(event))

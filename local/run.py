@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from ..backends.process.worker import Worker
 from ..core.errors import LLMError, OutOfMemoryError, StoppedError
-from ..core.events import Outcome, Progress, Result
+from ..core.events import Outcome, Result, Warned
 from ..core.values import Job, Request
 from ..dispatch import Dispatch, Feed, limited_by, require_plausible_length
 from ..hosting import Host
@@ -79,11 +79,10 @@ class LocalRun:
         stage_all(self._plan.choice.snapshots, engines.settings.download_limit_gib, engines.watcher)
 
     def _announce(self, warnings: Iterable[str]) -> None:
-        """At once, since a long run may be worth stopping over one."""
         for warning in warnings:
             if warning not in self._announced:
                 self._announced.add(warning)
-                self.planner.engines.watcher.emit(Progress("warning", warning))
+                self.planner.engines.watcher.emit(Warned(warning))
 
     def _generate(self) -> Generator[Outcome, None, None]:
         """Until the feed ends, or an item needs a longer context."""

@@ -10,7 +10,7 @@ import modal
 
 from ..core import wire
 from ..core.errors import LLMError, RemoteError
-from ..core.events import Delta, Failure, Json, Outcome, Progress, Result
+from ..core.events import Delta, Failure, Json, Outcome, Progress, Result, Warned
 from ..core.settings import Settings
 from ..core.values import Job
 from ..core.watcher import POLL_SECONDS, Watcher
@@ -126,6 +126,8 @@ class _Run:
         elif isinstance(event, wire.Ended):
             del self._calls[call]
             self._ended(chunk, event)
+        elif isinstance(event, Warned):
+            self.watcher.emit(event)
         elif isinstance(event, Progress):
             self.watcher.emit(
                 replace(event, detail=f"{self.fields['repository']} on Modal") if event.stage == "load" else event

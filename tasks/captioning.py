@@ -14,7 +14,7 @@ from ..core import limits
 from ..core.checks import require_choice
 from ..core.encodings import decode_text
 from ..core.errors import AnswerError, InputError, StorageError
-from ..core.events import Outcome, Progress, Result
+from ..core.events import Outcome, Progress, Result, Warned
 from ..core.options import MediaOptions
 from ..core.storage import write_atomically
 from ..core.values import Job, Part, Request
@@ -237,7 +237,7 @@ class Captioner:
             named = reason.startswith(f"{path.name} ")
             self._report.problems.append(name + reason.removeprefix(path.name) if named else f"{name}: {reason}")
             self._report.worth_retrying |= not isinstance(error, InputError)
-            self.watcher.emit(Progress("warning", self._report.problems[-1].encode("utf-8", "replace").decode()))
+            self.watcher.emit(Warned(self._report.problems[-1].encode("utf-8", "replace").decode()))
 
 
 def _has_text(caption: Path) -> bool:

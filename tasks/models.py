@@ -10,7 +10,7 @@ from PIL import Image as Pillow
 
 from ..backends.chat.template import ChatTemplate, Prompt
 from ..core.errors import InputError, UnsupportedError
-from ..core.events import Progress, Result
+from ..core.events import Result, Warned
 from ..core.options import Sampling
 from ..core.settings import load_settings
 from ..core.storage import disk_errors, locked
@@ -64,7 +64,7 @@ def pull(pipeline: Pipeline, job: Job, watcher: Watcher, *, update: bool = False
     planner = replace(planner, resolver=replace(planner.resolver, update=update))
     ready = pipeline.planning.prepare(planner, planner.inspect(job), Demand(job.options))
     for warning in (*ready.plan.warnings, *ready.warnings):
-        watcher.emit(Progress("warning", warning))
+        watcher.emit(Warned(warning))
     stage_all(ready.plan.choice.snapshots, settings.download_limit_gib, watcher)
     return ready.plan.choice.profile
 

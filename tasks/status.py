@@ -2,7 +2,7 @@
 
 import time
 
-from ..core.events import Delta, Event, Progress
+from ..core.events import Delta, Event, Outcome, Progress
 from ..core.values import gib
 
 _VERBS = {
@@ -39,7 +39,7 @@ class Status:
             self._running[event.item] = event.tokens
             self._first_token_at = self._first_token_at or time.monotonic()
             self._generating()
-        else:
+        elif isinstance(event, Outcome):
             self._running.pop(event.item, None)
             self._finished += 1
             self._generating()

@@ -22,7 +22,7 @@ from resident_llm.core.errors import (
     OutOfMemoryError,
     StoppedError,
 )
-from resident_llm.core.events import Delta, Failure, Result
+from resident_llm.core.events import Delta, Failure, Result, Warned
 from resident_llm.core.options import ModelOptions
 from resident_llm.core.values import Video
 from resident_llm.core.watcher import Watcher
@@ -146,8 +146,9 @@ def test_media_that_runs_out_of_memory_is_reduced_and_reported(scripted, ask):
 def test_a_warning_about_the_plan_comes_before_the_load(scripted, ask):
     events = []
     ask(scripted(job={"options": ModelOptions(gpu_layers=5)}), watcher=Watcher(events.append))
-    stages = [getattr(event, "stage", "") for event in events]
-    assert "gpu_layers" in events[stages.index("warning")].detail and stages.index("warning") < stages.index("load")
+    before_load = events[: [getattr(event, "stage", "") for event in events].index("load")]
+    [warned] = (event for event in before_load if isinstance(event, Warned))
+    assert "gpu_layers" in warned.text
 
 
 def test_keep_loaded_off_unloads_after_the_last_item_and_on_error(scripted, pipeline, started):

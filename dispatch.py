@@ -1,4 +1,4 @@
-"""Streams a run's requests through a loaded model, a window at a time, and retries those that did not fit."""
+"""Streams a run's operations through a loaded model, a window at a time, and retries those that did not fit."""
 
 import collections
 import queue
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from .backends.process.worker import Inbox, Worker
 from .core.errors import ContextError, LLMError, OutOfMemoryError
 from .core.events import Delta, Failure, Outcome, Result
-from .core.values import Request, Room, Text
+from .core.values import Operation, Room, Text
 from .core.watcher import Watcher
 from .llm_inputs import describe_reduction, shrink
 from .planning.sizing import Plan
@@ -19,16 +19,16 @@ _MOST_BYTES_IN_A_TOKEN = 12  # on average over a text, with a wide margin
 @dataclass
 class Item:
     index: int
-    original: Request
-    request: Request  # with its media as reduced so far
+    original: Operation
+    operation: Operation  # with its media as reduced so far
     fitted_to: str = ""
 
 
 class Feed:
-    """Pulls requests only as they are needed, so that a long run holds no more than a short one."""
+    """Pulls operations only as they are needed, so that a long run holds no more than a short one."""
 
-    def __init__(self, requests: Iterable[Request], window: int) -> None:
-        self._source = (Item(index, request, request) for index, request in enumerate(requests))
+    def __init__(self, operations: Iterable[Operation], window: int) -> None:
+        self._source = (Item(index, operation, operation) for index, operation in enumerate(operations))
         self._waiting: collections.deque[Item] = collections.deque()
         self.window, self.taken = window, False
 
@@ -53,7 +53,7 @@ class Dispatch:
     room: Room
     ceiling: int
     limited_by: str  # what the user can change about the ceiling
-    check: Callable[[Request], None]
+    check: Callable[[Operation], None]
     watcher: Watcher
     retry_on_memory: bool = True
     wanted_tokens: int = 0
@@ -84,22 +84,22 @@ class Dispatch:
         accepted = []
         for item in items:
             try:
-                self.check(item.request)
+                self.check(item.operation)
                 accepted.append(item)
             except LLMError as error:
                 yield item, Failure.of(item.index, error)
         self._running.update({item.index: item for item in accepted})
-        self.worker.submit(self._inbox, [(item.index, item.request) for item in accepted], self.room)
+        self.worker.submit(self._inbox, [(item.index, item.operation) for item in accepted], self.room)
 
     def _settle(self, outcome: Outcome, feed: Feed) -> Iterator[tuple[Item, Outcome]]:
         error = outcome.error() if isinstance(outcome, Failure) else None
         if isinstance(error, OutOfMemoryError) and self.retry_on_memory:
             raise error
         item = self._running.pop(outcome.item)
-        if isinstance(outcome, Result) and item.request is not item.original:
-            reduction = describe_reduction(item.original, item.request, item.fitted_to)
+        if isinstance(outcome, Result) and item.operation is not item.original:
+            reduction = describe_reduction(item.original, item.operation, item.fitted_to)
             yield item, replace(outcome, warnings=(reduction, *outcome.warnings))
-        elif isinstance(error, OutOfMemoryError) and (smaller := shrink(item.request, 0.5)):
+        elif isinstance(error, OutOfMemoryError) and (smaller := shrink(item.operation, 0.5)):
             self.watcher.emit(Delta(item.index, restart=True))
             yield from self._submit([Item(item.index, item.original, smaller, "in memory")])
         elif not isinstance(error, ContextError) or not error.needed:
@@ -107,7 +107,7 @@ class Dispatch:
         elif error.needed <= self.ceiling:
             self.wanted_tokens = max(self.wanted_tokens, error.needed)
             feed.put_back([item])
-        elif smaller := shrink(item.request, self._share(item.request, error.needed)):
+        elif smaller := shrink(item.operation, self._share(item.operation, error.needed)):
             context = f"the context of {self.ceiling:,} tokens"
             yield from self._submit([Item(item.index, item.original, smaller, context)])
         else:
@@ -116,8 +116,8 @@ class Dispatch:
                 Failure.of(item.index, too_long(f"{error.needed:,} tokens ({error})", self.ceiling, self.limited_by)),
             )
 
-    def _share(self, request: Request, needed: int) -> float:
-        answer = request.sampling.max_new_tokens
+    def _share(self, operation: Operation, needed: int) -> float:
+        answer = operation.answer_tokens
         return (self.ceiling - answer) / max(needed - answer, 1)
 
 
@@ -136,12 +136,12 @@ def limited_by(plan: Plan) -> str:
     return "use a smaller model or Run on Modal, since memory is what limits the context here"
 
 
-def require_plausible_length(requests: Sequence[Request], plan: Plan) -> None:
+def require_plausible_length(operations: Sequence[Operation], plan: Plan) -> None:
     """Before any download. The exact count comes later, from the model's own tokenizer."""
 
-    def least(request: Request) -> int:
-        text = sum(len(" ".join(part.text.split())) for part in request.parts() if isinstance(part, Text))
-        return text // _MOST_BYTES_IN_A_TOKEN + request.sampling.max_new_tokens + 1
+    def least(operation: Operation) -> int:
+        text = sum(len(" ".join(part.text.split())) for part in operation.parts() if isinstance(part, Text))
+        return text // _MOST_BYTES_IN_A_TOKEN + operation.answer_tokens + 1
 
-    if (tokens := min(map(least, requests))) > plan.ceiling:
+    if (tokens := min(map(least, operations))) > plan.ceiling:
         raise too_long(f"at least {tokens:,} tokens", plan.ceiling, limited_by(plan))

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from .core.errors import InputError
 from .core.options import Sampling
-from .core.values import Audio, Image, Message, Part, Request, Text, Video
+from .core.values import Audio, Chat, Image, Message, Operation, Part, Text, Video
 from .media.documents import Document
 from .media.images import reduced
 from .media.video import spread
@@ -17,7 +17,7 @@ _ROOMY_SIDE = 512  # below this, fewer frames cost less sense than smaller ones
 _LEAST_FITTED_FRAMES = 2
 
 
-def build_request(
+def build_chat(
     prompt: str,
     sampling: Sampling,
     *,
@@ -28,7 +28,7 @@ def build_request(
     reasoning: bool = False,
     schema: str | None = None,
     warnings: Sequence[str] = (),
-) -> Request:
+) -> Chat:
     """The question comes last, so that a second one about the same material reuses the engine's cache."""
     parts = [
         *media,
@@ -44,7 +44,9 @@ def build_request(
         Message("user", tuple(parts)),
     ]
     warnings = (*warnings, *(warning for document in documents for warning in document.warnings))
-    return Request(tuple(map(_encodable, messages)), sampling, reasoning, schema, len(documents), warnings)
+    return Chat(
+        tuple(map(_encodable, messages)), sampling, reasoning, schema, file_count=len(documents), warnings=warnings
+    )
 
 
 def _encodable(message: Message) -> Message:
@@ -53,7 +55,7 @@ def _encodable(message: Message) -> Message:
     return Message(message.role, tuple(parts))
 
 
-def estimate_tokens(request: Request) -> int:
+def estimate_tokens(operation: Operation) -> int:
     """A first guess to size the context by. The engine's own count corrects it."""
 
     def tokens(part: Part) -> float:
@@ -63,26 +65,26 @@ def estimate_tokens(request: Request) -> int:
             return sum(map(tokens, part.frames))
         return 25 * part.seconds if isinstance(part, Audio) else 32 + part.width * part.height / 32**2
 
-    return math.ceil(sum(map(tokens, request.parts()))) + 32 * len(request.messages) + request.sampling.max_new_tokens
+    return math.ceil(sum(map(tokens, operation.parts()))) + 32 * len(operation.messages) + operation.answer_tokens
 
 
-def media_summary(request: Request) -> tuple[int, int, int]:
+def media_summary(operation: Operation) -> tuple[int, int, int]:
     """The number of images, the number of frames, and the longest side of any."""
-    images = [part for part in request.parts() if isinstance(part, Image)]
-    frames = [frame for part in request.parts() if isinstance(part, Video) for frame in part.frames]
+    images = [part for part in operation.parts() if isinstance(part, Image)]
+    frames = [frame for part in operation.parts() if isinstance(part, Video) for frame in part.frames]
     return len(images), len(frames), max((max(image.width, image.height) for image in images + frames), default=0)
 
 
-def shrink(request: Request, share: float) -> Request | None:
+def shrink(operation: Operation, share: float) -> Operation | None:
     """Images and video cut to about `share` of their tokens, or None if they are as small as is useful."""
-    _, frames, side = media_summary(request)
-    longest = max((len(part.frames) for part in request.parts() if isinstance(part, Video)), default=0)
+    _, frames, side = media_summary(operation)
+    longest = max((len(part.frames) for part in operation.parts() if isinstance(part, Video)), default=0)
     share = min(max(share, 0.25), 0.85)
     if longest > _LEAST_FITTED_FRAMES and side <= _ROOMY_SIDE:
         longest = max(int(longest * share), _LEAST_FITTED_FRAMES)
     elif side > _LEAST_FITTED_SIDE:
         side = max(int(side * math.sqrt(share)), _ROOMY_SIDE if frames and side > _ROOMY_SIDE else _LEAST_FITTED_SIDE)
-    elif not any(isinstance(part, Image) and part.max_side > side for part in request.parts()):
+    elif not any(isinstance(part, Image) and part.max_side > side for part in operation.parts()):
         return None
 
     def smaller(part: Part) -> Part:
@@ -95,10 +97,10 @@ def shrink(request: Request, share: float) -> Request | None:
             )
         return reduced(part, side) if isinstance(part, Image) else part
 
-    return replace(request, messages=tuple(Message(m.role, tuple(map(smaller, m.parts))) for m in request.messages))
+    return replace(operation, messages=tuple(Message(m.role, tuple(map(smaller, m.parts))) for m in operation.messages))
 
 
-def describe_reduction(original: Request, fitted: Request, fitted_to: str) -> str:
+def describe_reduction(original: Operation, fitted: Operation, fitted_to: str) -> str:
     (_, frames, side), (_, fitted_frames, fitted_side) = media_summary(original), media_summary(fitted)
     changes = [f"from {side} to {fitted_side} pixels"] if fitted_side < side else []
     changes += [f"from {frames} to {fitted_frames} frames"] if fitted_frames < frames else []

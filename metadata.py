@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from .backends.process.worker import Worker
 from .core.events import Json, Result
-from .core.values import GIB, Request
+from .core.values import GIB, Operation
 from .llm_inputs import media_summary
 from .planning.sizing import Choice, Plan
 from .resident_manager import Lease, Resident
@@ -26,13 +26,15 @@ def _gib(size: int | None) -> float | None:
     return None if size is None else round(size / GIB, 2)
 
 
-def describe_request(result: Result, request: Request, fields: dict[str, Json], warnings: Sequence[str] = ()) -> Result:
-    images, frames, _ = media_summary(request)
-    counts: dict[str, Json] = {"image_count": images, "video_frame_count": frames, "file_count": request.file_count}
+def describe_operation(
+    result: Result, operation: Operation, fields: dict[str, Json], warnings: Sequence[str] = ()
+) -> Result:
+    images, frames, _ = media_summary(operation)
+    counts: dict[str, Json] = {"image_count": images, "video_frame_count": frames, "file_count": operation.file_count}
     return replace(
         result,
         metadata={**fields, **counts, **result.metadata},
-        warnings=(*warnings, *request.warnings, *result.warnings),
+        warnings=(*warnings, *operation.warnings, *result.warnings),
     )
 
 
@@ -51,7 +53,7 @@ def describe_files(choice: Choice) -> dict[str, Json]:
 
 def describe_lease(
     result: Result,
-    request: Request,
+    operation: Operation,
     plan: Plan,
     warnings: Sequence[str],
     lease: Lease[Worker],
@@ -76,7 +78,7 @@ def describe_lease(
         "memory_free_after_gib": _gib(free[1]),
         "resident_models": [resident.spec.label for resident in residents],
     }
-    return describe_request(result, request, fields, (*warnings, *lease.warnings, *lease.resident.worker.warnings))
+    return describe_operation(result, operation, fields, (*warnings, *lease.warnings, *lease.resident.worker.warnings))
 
 
 def finished(result: Result, seconds: float, host_models: list[Json] | None) -> Result:

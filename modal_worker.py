@@ -105,7 +105,7 @@ def generate(weights: modal.Volume, caches: modal.Volume, order: object, watcher
         if device.kind == "cuda" and PIPELINE.manager.is_empty() and free is not None and free < 0.85 * device.total:
             raise OutOfMemoryError("The worker's GPU memory did not come back.")
         _see_files(weights, order, watcher)
-        for _ in PIPELINE.run(order.job, order.requests, replace(watcher, emit=emit)):
+        for _ in PIPELINE.run(order.job, order.operations, replace(watcher, emit=emit)):
             pass
     except OutOfMemoryError as error:
         modal.experimental.stop_fetching_inputs()

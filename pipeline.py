@@ -8,7 +8,7 @@ from .backends.process.worker import Worker
 from .core.errors import ConsentError
 from .core.events import Outcome, Result
 from .core.settings import Settings, command, load_settings
-from .core.values import Job, Request
+from .core.values import Job, Operation
 from .core.watcher import Watcher
 from .dispatch import Feed
 from .hosting import Host
@@ -30,10 +30,10 @@ class Pipeline:
         self.planning = LocalPlanning(self.host, self.manager)
         self._failed_loads: FailedLoads = {}
 
-    def run(self, job: Job, requests: Iterable[Request], watcher: Watcher) -> Generator[Outcome, None, None]:
+    def run(self, job: Job, operations: Iterable[Operation], watcher: Watcher) -> Generator[Outcome, None, None]:
         """One outcome for each request, as each finishes. A fault of the whole run is raised."""
         started, settings = time.monotonic(), load_settings()
-        feed = Feed(requests, window=2 * settings.batch_size)
+        feed = Feed(operations, window=2 * settings.batch_size)
         if not feed.peek(1):
             return
         with contextlib.closing(self._route(job, feed, settings, watcher)) as outcomes:
@@ -43,10 +43,10 @@ class Pipeline:
                 watcher.emit(outcome)
                 yield outcome
 
-    def answer(self, job: Job, requests: Iterable[Request], watcher: Watcher) -> list[Result]:
+    def answer(self, job: Job, operations: Iterable[Operation], watcher: Watcher) -> list[Result]:
         """The results in order. The first failure is raised, and ends the rest."""
         results = []
-        with contextlib.closing(self.run(job, requests, watcher)) as outcomes:
+        with contextlib.closing(self.run(job, operations, watcher)) as outcomes:
             for outcome in outcomes:
                 if not isinstance(outcome, Result):
                     raise outcome.error()
@@ -71,7 +71,9 @@ class Pipeline:
 
     def _run_here(self, job: Job, feed: Feed, settings: Settings, watcher: Watcher) -> Generator[Outcome, None, None]:
         self.manager.limit, self.manager.idle_seconds = settings.resident_limit, settings.idle_unload_seconds
-        demand = Demand.of(job.options, [item.request for item in feed.peek(settings.batch_size)], settings.batch_size)
+        demand = Demand.of(
+            job.options, [item.operation for item in feed.peek(settings.batch_size)], settings.batch_size
+        )
         planner = self.planning.planner(settings, watcher)
         ready = self.planning.prepare(planner, builds := planner.inspect(job), demand)
         run = LocalRun(

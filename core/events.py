@@ -1,6 +1,6 @@
 """What comes out of the pipeline: progress, warnings, text, and one result or failure for each item."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .errors import ContextError, LLMError, error_class
 
@@ -34,12 +34,35 @@ class Delta:
 
 
 @dataclass(frozen=True)
+class Answer:
+    text: str
+
+
+@dataclass(frozen=True)
+class Reasoning:
+    text: str
+
+
+ResultPart = Answer | Reasoning
+
+
+@dataclass(frozen=True)
 class Result:
     item: int
-    response: str
-    reasoning: str = ""
+    parts: tuple[ResultPart, ...]
     metadata: dict[str, Json] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+
+    @property
+    def response(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, Answer))
+
+    @property
+    def reasoning(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, Reasoning))
+
+    def with_response(self, text: str) -> "Result":
+        return replace(self, parts=(*(part for part in self.parts if not isinstance(part, Answer)), Answer(text)))
 
 
 @dataclass(frozen=True)

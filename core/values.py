@@ -1,8 +1,9 @@
 """The frozen values that go into the pipeline. Each checks itself when it is made."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 
 from .options import ModelOptions, Sampling
 
@@ -53,13 +54,22 @@ class Message:
 
 
 @dataclass(frozen=True)
-class Request:
+class Operation(ABC):
+    """One thing for a model to do with some messages."""
+
     messages: tuple[Message, ...]
-    sampling: Sampling = Sampling()
-    reasoning: bool = False
-    schema: str | None = None  # JSON Schema, as text
+    _: KW_ONLY
     file_count: int = 0
     warnings: tuple[str, ...] = ()
+
+    @property
+    @abstractmethod
+    def answer_tokens(self) -> int:
+        """The most that it adds to the messages."""
+
+    def abilities(self) -> frozenset[str]:
+        """What an engine must have for it."""
+        return self.modalities() - {"text"}
 
     def parts(self) -> Iterator[Part]:
         return (part for message in self.messages for part in message.parts)
@@ -71,8 +81,24 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Chat(Operation):
+    """Writes the next message."""
+
+    sampling: Sampling = Sampling()
+    reasoning: bool = False
+    schema: str | None = None  # JSON Schema, as text
+
+    @property
+    def answer_tokens(self) -> int:
+        return self.sampling.max_new_tokens
+
+    def abilities(self) -> frozenset[str]:
+        return super().abilities() | self.sampling.abilities() | ({"schema"} if self.schema else set())
+
+
+@dataclass(frozen=True)
 class Job:
-    """What a run's requests have in common."""
+    """What a run's operations have in common."""
 
     model: str = DEFAULT_MODEL
     options: ModelOptions = ModelOptions()
@@ -133,9 +159,9 @@ class LoadSpec:
 class Room:
     """What a loaded model may take for a run."""
 
-    item_tokens: int  # for one request
+    item_tokens: int  # for one operation
     cache_tokens: int  # for all that run together
-    rows: int  # requests that run together
+    rows: int  # operations that run together
     memory_cap: int = 0  # as in LoadSpec, but for this run
 
 

@@ -24,8 +24,8 @@ class Loaded:
 
 
 @dataclass(frozen=True)
-class Generate:
-    items: tuple[tuple[int, values.Request], ...]
+class Submit:
+    items: tuple[tuple[int, values.Operation], ...]
     room: values.Room
 
 
@@ -50,7 +50,7 @@ class Run:
     """For a Modal worker."""
 
     job: values.Job
-    requests: tuple[values.Request, ...]
+    operations: tuple[values.Operation, ...]
     files: tuple[str, ...]  # on the weights volume
 
 
@@ -73,7 +73,7 @@ _TYPES: dict[str, type] = {
         *vars(events).values(),
         Load,
         Loaded,
-        Generate,
+        Submit,
         Cancel,
         Stage,
         Run,

@@ -149,7 +149,7 @@ def choose(lists: Lists, node_id: str) -> list[tuple[Result, int]]:
         {**lists, "prompt": lists["question"], "schema": schemas, "temperature": [0.0], "max_new_tokens": [room]},
         node_id,
     )
-    chosen = [replace(result, response=json.loads(result.response)) for result, _ in answers]
+    chosen = [result.with_response(json.loads(result.response)) for result, _ in answers]
     return [(result, for_item(label_sets, result.item).index(result.response)) for result in chosen]
 
 

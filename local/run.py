@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from ..backends.process.worker import Worker
 from ..core.errors import LLMError, OutOfMemoryError, StoppedError
 from ..core.events import Outcome, Result, Warned
-from ..core.values import Job, Request
+from ..core.values import Job, Operation
 from ..dispatch import Dispatch, Feed, limited_by, require_plausible_length
 from ..hosting import Host
 from ..llm_staging import stage_all
 from ..metadata import describe_lease
 from ..planning.builds import Builds
-from ..planning.demand import Demand, needs_of, require_abilities, require_senses
+from ..planning.demand import Demand, require_abilities, require_senses
 from ..planning.planner import Planner
 from ..planning.recovery import RAN_OUT, Setback, recover
 from ..planning.sizing import Choice, Plan
@@ -41,7 +41,7 @@ class LocalRun:
     _is_last_try: bool = False
 
     def outcomes(self, first: Plan) -> Generator[Outcome, None, None]:
-        require_plausible_length([item.request for item in self.feed.peek(self.demand.rows)], first)
+        require_plausible_length([item.operation for item in self.feed.peek(self.demand.rows)], first)
         self._plan = self._resident_substitute(first) or first
         try:
             while self.feed.peek(1):
@@ -102,7 +102,7 @@ class LocalRun:
                 for item, outcome in outcomes:
                     if isinstance(outcome, Result):
                         memory, residents = (free_before, self.host.free_memory(device)), self.manager.residents()
-                        outcome = describe_lease(outcome, item.request, plan, warnings, lease, memory, residents)
+                        outcome = describe_lease(outcome, item.operation, plan, warnings, lease, memory, residents)
                     yield outcome
         if dispatch.wanted_tokens:
             items = min(self.demand.items, plan.rows)
@@ -139,7 +139,7 @@ class LocalRun:
         return list(dict.fromkeys((*self._plan.warnings, *self.notes)))
 
 
-def _check(choice: Choice, request: Request) -> None:
-    """For requests that come after those that the choice was made for."""
-    require_senses(choice.profile, needs_of(request))
-    require_abilities(choice.engine, needs_of(request))
+def _check(choice: Choice, operation: Operation) -> None:
+    """For operations that come after those that the choice was made for."""
+    require_senses(choice.profile, operation.abilities())
+    require_abilities(choice.engine, operation.abilities())

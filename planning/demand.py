@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..backends.registry import ENGINES, EngineInfo
 from ..core.errors import UnsupportedError
 from ..core.options import ModelOptions
-from ..core.values import Request
+from ..core.values import Operation
 from ..llm_inputs import estimate_tokens
 from ..llm_profiles import Profile
 
@@ -24,27 +24,21 @@ NOUNS = {
 @dataclass(frozen=True)
 class Demand:
     options: ModelOptions = ModelOptions()
-    needs: frozenset[str] = frozenset()  # of the requests: image, audio, schema, penalties
-    tokens: int = 0  # of the longest request
-    items: int = 1  # requests that are waiting
+    needs: frozenset[str] = frozenset()  # of the operations: image, audio, schema, penalties
+    tokens: int = 0  # of the longest operation
+    items: int = 1  # operations that are waiting
     rows: int = 1  # the most that may run together
 
     @classmethod
-    def of(cls, options: ModelOptions, requests: Sequence[Request], rows: int = 1) -> "Demand":
-        needs = frozenset(need for request in requests for need in needs_of(request))
-        return cls(options, needs, max(map(estimate_tokens, requests)), len(requests), rows)
+    def of(cls, options: ModelOptions, operations: Sequence[Operation], rows: int = 1) -> "Demand":
+        needs = frozenset(need for operation in operations for need in operation.abilities())
+        return cls(options, needs, max(map(estimate_tokens, operations)), len(operations), rows)
 
     @property
     def abilities(self) -> frozenset[str]:
-        """What an engine must have, for the requests and the options together."""
+        """What an engine must have, for the operations and the options together."""
         adapter = {"lora"} if self.options.lora else set()
         return self.needs | adapter | ({self.options.speculative} - {"auto", "off"})
-
-
-def needs_of(request: Request) -> frozenset[str]:
-    needs = set(request.modalities()) - {"text"}
-    needs |= {"schema"} if request.schema else set()
-    return request.sampling.abilities() | needs
 
 
 def require_senses(profile: Profile, needs: frozenset[str]) -> None:

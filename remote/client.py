@@ -41,7 +41,7 @@ class _Chunk:
 def run_on_modal(job: Job, feed: Feed, settings: Settings, resolver: Resolver) -> Generator[Outcome, None, None]:
     watcher, home = resolver.watcher, resolver.folders.home
     choice, gpu = choose_gpu(
-        job, Demand.of(job.options, [item.request for item in feed.peek(settings.batch_size)]), settings, resolver
+        job, Demand.of(job.options, [item.operation for item in feed.peek(settings.batch_size)]), settings, resolver
     )
     ensure_deployed(home, watcher)
     folders = [place(snapshot, settings, home, watcher) for snapshot in choice.snapshots]
@@ -113,7 +113,7 @@ class _Run:
     def _send(self, chunk: _Chunk, last: bool) -> None:
         self.watcher.emit(Progress("wait", f"a {self.fields['modal_gpu']} on Modal"))
         job = replace(self.job, keep_loaded=self.job.keep_loaded or not last)
-        order = wire.Run(job, tuple(item.request for item in chunk.items), self.files)
+        order = wire.Run(job, tuple(item.operation for item in chunk.items), self.files)
         self._calls[Call(self.worker, order, self.settings.modal_run_seconds, self._inbox)] = chunk
 
     def _handle(self, call: Call, event: object) -> Iterator[Outcome]:

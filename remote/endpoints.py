@@ -12,7 +12,7 @@ from ..core.settings import Settings, settings_path
 from ..core.values import Device, Job, LoadSpec, Room
 from ..core.watcher import Watcher
 from ..dispatch import Dispatch, Feed
-from ..metadata import describe_request
+from ..metadata import describe_operation
 from ..sources.references import OnEndpoint
 
 _ROOM = Room(
@@ -48,11 +48,11 @@ def run_on_endpoint(
         )
         feed.window = _ROOM.rows
         with contextlib.closing(
-            Dispatch(worker, _ROOM, _ROOM.item_tokens, "", lambda request: None, watcher, False).run(feed)
+            Dispatch(worker, _ROOM, _ROOM.item_tokens, "", lambda operation: None, watcher, False).run(feed)
         ) as outcomes:
             for item, outcome in outcomes:
                 yield (
-                    describe_request(outcome, item.request, fields, warnings)
+                    describe_operation(outcome, item.operation, fields, warnings)
                     if isinstance(outcome, Result)
                     else outcome
                 )

@@ -17,7 +17,7 @@ from ..core.errors import AnswerError, InputError, StorageError
 from ..core.events import Outcome, Progress, Result, Warned
 from ..core.options import MediaOptions
 from ..core.storage import write_atomically
-from ..core.values import Job, Part, Request
+from ..core.values import Chat, Job, Part
 from ..core.watcher import Watcher
 from ..media.files import read_file
 from ..media.images import IMAGE_SUFFIXES, image_from_file
@@ -169,7 +169,7 @@ class Captioner:
         ):
             raise InputError(f"{path.name} is a link to a place outside the allowed folders.")
 
-    def _requests(self, paths: list[Path], sent: list[Path]) -> Iterator[Request]:
+    def _requests(self, paths: list[Path], sent: list[Path]) -> Iterator[Chat]:
         for path in paths:
             self.watcher.check()
             with self._reported(path):

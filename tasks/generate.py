@@ -1,7 +1,7 @@
 """LLM Generate's work, free of ComfyUI: lists of inputs to items, items to answers."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from ..core import limits
@@ -9,9 +9,9 @@ from ..core.checks import require_choice
 from ..core.errors import InputError
 from ..core.events import Result
 from ..core.options import Sampling
-from ..core.values import Job, Message, Part, Request, Text
+from ..core.values import Chat, Job, Message, Part, Text
 from ..core.watcher import Watcher
-from ..llm_inputs import build_request
+from ..llm_inputs import build_chat
 from ..media.documents import Document
 from ..pipeline import Pipeline
 from .presets import Preset
@@ -38,7 +38,7 @@ class Question:
     schema: str | None = None
     warnings: tuple[str, ...] = ()
 
-    def request(self) -> Request:
+    def request(self) -> Chat:
         media = [part for read in self.media for part in read()]
         if self.preset.needs_material and not (self.prompt.strip() or media or self.documents or self.history):
             raise InputError(
@@ -47,7 +47,7 @@ class Question:
         asked = [self.preset.instruction, self.prompt]
         # A constraint only forbids tokens; the model also has to be told what is wanted.
         asked += [instruction_for(self.schema)] if self.schema else []
-        return build_request(
+        return build_chat(
             _paragraphs(asked),
             self.sampling,
             system=_paragraphs([self.preset.system, self.system]),
@@ -61,7 +61,7 @@ class Question:
 
     def finish(self, result: Result) -> Result:
         text = validated(result.response, self.schema) if self.schema else self.preset.tidy(result.response)
-        return replace(result, response=text)
+        return result.with_response(text)
 
 
 def _paragraphs(texts: Sequence[str]) -> str:
@@ -96,7 +96,7 @@ def group_images(images: Sequence[Lazy], images_as: str, as_video: Lazy) -> list
 def ask(pipeline: Pipeline, job: Job, questions: Sequence[Question], watcher: Watcher) -> list[tuple[Result, History]]:
     conversations: list[History] = []
 
-    def requests() -> Iterator[Request]:
+    def requests() -> Iterator[Chat]:
         for question in questions:
             watcher.check()
             request = question.request()

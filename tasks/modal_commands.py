@@ -8,7 +8,7 @@ from ..core.options import ModelOptions, Sampling
 from ..core.settings import load_settings, save_setting
 from ..core.values import Job
 from ..core.watcher import Watcher
-from ..llm_inputs import build_request
+from ..llm_inputs import build_chat
 from ..pipeline import Pipeline
 from ..remote.contract import APP, WORKERS, code_version
 from ..remote.session import require_sdk
@@ -60,7 +60,7 @@ def stop(watcher: Watcher) -> Iterator[str]:
 
 
 def check(pipeline: Pipeline, job: Job, watcher: Watcher) -> Iterator[str]:
-    request = build_request("Describe a lighthouse at length.", Sampling(max_new_tokens=64, temperature=0))
+    request = build_chat("Describe a lighthouse at length.", Sampling(max_new_tokens=64, temperature=0))
     failed = []
     for engine in WORKERS if job.options.engine == "auto" else [job.options.engine]:
         try:

@@ -14,9 +14,9 @@ from ..core.events import Result, Warned
 from ..core.options import Sampling
 from ..core.settings import load_settings
 from ..core.storage import disk_errors, locked
-from ..core.values import Job, Request
+from ..core.values import Chat, Job
 from ..core.watcher import Watcher
-from ..llm_inputs import build_request
+from ..llm_inputs import build_chat
 from ..llm_profiles import Profile
 from ..llm_resolver import catalogue_builds
 from ..llm_staging import read_manifest, stage, stage_all
@@ -106,14 +106,14 @@ def remove(home: Path, typed: str, watcher: Watcher) -> list[Path]:
 def warm_up(pipeline: Pipeline, job: Job, watcher: Watcher) -> list[Result]:
     """Loads a model and runs each kind of request that it takes, so that the first real one is at full speed."""
     job, brief = replace(job, keep_loaded=True), Sampling(max_new_tokens=8, temperature=0)
-    results = pipeline.answer(job, [build_request("Name a colour.", brief)], watcher)
+    results = pipeline.answer(job, [build_chat("Name a colour.", brief)], watcher)
     image = bounded(Pillow.new("RGB", (512, 512), "red"), 512)
     with contextlib.suppress(UnsupportedError):  # a text model refuses before any work is done
-        results += pipeline.answer(job, [build_request("Name this colour.", brief, media=[image])], watcher)
+        results += pipeline.answer(job, [build_chat("Name this colour.", brief, media=[image])], watcher)
     return results
 
 
-def preview(pipeline: Pipeline, job: Job, request: Request, watcher: Watcher) -> Prompt:
+def preview(pipeline: Pipeline, job: Job, request: Chat, watcher: Watcher) -> Prompt:
     """What the model would get. Only its tokenizer files are downloaded."""
     planner = pipeline.planning.foreseeing_planner(load_settings(), watcher)
     profile = planner.best(planner.inspect(job), Demand.of(job.options, [request])).choice.profile

@@ -22,7 +22,7 @@ from resident_llm.core.errors import (
     OutOfMemoryError,
     StoppedError,
 )
-from resident_llm.core.events import Delta, Failure, Result, Warned
+from resident_llm.core.events import Answer, Delta, Failure, Result, Warned
 from resident_llm.core.options import ModelOptions
 from resident_llm.core.values import Video
 from resident_llm.core.watcher import Watcher
@@ -54,7 +54,11 @@ def test_values_survive_the_wire():
         logit_bias=((5, 1.0), ("a", -1.0)),
         seed=2**64 - 1,
     )
-    for value in (asked, Result(1, "a", metadata={"list": [1, None]}), Failure(1, "ContextError", "long", 9)):
+    for value in (
+        asked,
+        Result(1, (Answer("a"),), metadata={"list": [1, None]}),
+        Failure(1, "ContextError", "long", 9),
+    ):
         assert wire.decode(wire.encode(value)) == value
     with pytest.raises(EngineError, match="Restart"):
         wire.decode(b"[2, null]")

@@ -1,4 +1,4 @@
-"""One request on one engine. Reasoning, its budget, stop strings and the context check are the same for all."""
+"""One chat on one engine. Reasoning, its budget, stop strings and the context check are the same for all."""
 
 import contextlib
 import time
@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ...core.errors import AnswerError, ContextError
-from ...core.events import Delta, Event, Json, Progress, Result
-from ...core.values import Request, Room
+from ...core.events import Answer, Delta, Event, Json, Progress, Reasoning, Result
+from ...core.values import Chat, Room
 from ...llm_reasoning import THINK, Splitter, reasoning_budget
 from ..engine import Abort, Completion, Engine, Usage
 from .template import Prompt
@@ -17,9 +17,7 @@ _HANDOVER_TOKENS = 16
 
 
 class Responder:
-    def __init__(
-        self, engine: Engine, item: int, request: Request, emit: Callable[[Event], None], abort: Abort
-    ) -> None:
+    def __init__(self, engine: Engine, item: int, request: Chat, emit: Callable[[Event], None], abort: Abort) -> None:
         self._engine, self._item, self._request, self._emit, self._abort = engine, item, request, emit, abort
         self._form = engine.template.reasoning or THINK
         self._may_think = request.reasoning and engine.template.reasoning is not None
@@ -147,4 +145,4 @@ class Responder:
             "tokens_per_second": round((self._tokens - 1) / decoding, 2) if self._tokens > 1 and decoding else None,
         }
         warnings = dict.fromkeys([*self._warnings, *first.warnings, *last.warnings])
-        return Result(self._item, answer, reasoning, metadata, tuple(warnings))
+        return Result(self._item, (Reasoning(reasoning), Answer(answer)), metadata, tuple(warnings))

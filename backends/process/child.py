@@ -11,16 +11,17 @@ import sys
 import threading
 import traceback
 from collections.abc import Iterator, Sequence
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from ...core import wire
 from ...core.errors import EngineError, EngineUnavailableError, LLMError, OutOfMemoryError
 from ...core.events import Failure, Outcome
-from ...core.values import Request, Room
+from ...core.values import Chat, Operation, Room
 from ..chat.responder import Responder
 from ..engine import Abort, Engine, is_out_of_memory
 
 _NO_ERROR_DIALOGS = 0x8003
+_HANDLERS: dict[type[Operation], Any] = {Chat: Responder}
 
 
 def as_llm_error(error: Exception) -> LLMError:
@@ -55,10 +56,10 @@ class Child:
 
     def _obey(self, engine: Engine, commands: Iterator[object]) -> None:
         for command in commands:
-            if isinstance(command, wire.Generate):
+            if isinstance(command, wire.Submit):
                 self._running.update({item: Abort() for item, _ in command.items})
-                for item, request in command.items:
-                    arguments = (engine, item, request, command.room)
+                for item, operation in command.items:
+                    arguments = (engine, item, operation, command.room)
                     threading.Thread(target=self._respond, args=arguments, daemon=True).start()
             elif isinstance(command, wire.Cancel):
                 for item in command.items:
@@ -66,10 +67,11 @@ class Child:
                         abort.set()
         os._exit(0)
 
-    def _respond(self, engine: Engine, item: int, request: Request, room: Room) -> None:
+    def _respond(self, engine: Engine, item: int, operation: Operation, room: Room) -> None:
         outcome: Outcome
         try:
-            outcome = Responder(engine, item, request, self.send, self._running[item]).respond(room)
+            handler = _HANDLERS[type(operation)](engine, item, operation, self.send, self._running[item])
+            outcome = handler.respond(room)
         except Exception as error:
             outcome = Failure.of(item, as_llm_error(error))
         del self._running[item]

@@ -17,7 +17,7 @@ from ...core import hardware, wire
 from ...core.errors import EngineError, EngineUnavailableError, LLMError, OutOfMemoryError
 from ...core.events import Delta, Event, Failure, Progress, Result
 from ...core.settings import PACK_FOLDER
-from ...core.values import Device, Request, Room
+from ...core.values import Device, Operation, Room
 from ...core.watcher import POLL_SECONDS, Watcher
 from ..engine import describe_exit, is_out_of_memory
 from .tree import ProcessTree
@@ -99,17 +99,17 @@ class Worker:
             raise
         return reply
 
-    def submit(self, inbox: Inbox, items: Iterable[tuple[int, Request]], room: Room) -> None:
+    def submit(self, inbox: Inbox, items: Iterable[tuple[int, Operation]], room: Room) -> None:
         with self._lock:
             if self._death:
                 inbox.put(self._death)
             if not self._routes:
                 self._heard_at = time.monotonic()
             routed = []
-            for item, request in items:
+            for item, operation in items:
                 self._routes[key := next(self._ids)] = (inbox, item)
-                routed.append((key, request))
-        self._outbox.put(wire.encode(wire.Generate(tuple(routed), room)))
+                routed.append((key, operation))
+        self._outbox.put(wire.encode(wire.Submit(tuple(routed), room)))
 
     def receive(self, inbox: Inbox, watcher: Watcher) -> Event | None:
         """The next event for this inbox, or None after a short wait."""

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image as Pillow
 
 from resident_llm.core.options import Sampling
-from resident_llm.llm_inputs import build_request
+from resident_llm.llm_inputs import build_chat
 from resident_llm.media.images import bounded
 
 CHATML = (
@@ -31,7 +31,7 @@ def mean_colour(image):
 
 def request(prompt, *media, reasoning=False, schema=None, history=(), documents=(), **sampling):
     sampling = Sampling(**{"temperature": 0, "max_new_tokens": 24, **sampling})
-    return build_request(
+    return build_chat(
         prompt, sampling, media=media, reasoning=reasoning, schema=schema, history=history, documents=documents
     )
 

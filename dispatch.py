@@ -37,6 +37,9 @@ class Feed:
             self._waiting.append(item)
         return list(self._waiting)[:count]
 
+    def upcoming(self, count: int) -> list[Operation]:
+        return [item.operation for item in self.peek(count)]
+
     def take(self, count: int) -> list[Item]:
         self.taken = True
         return [self._waiting.popleft() for _ in self.peek(count)]

@@ -116,3 +116,5 @@ ENGINES = {
     )
 }
 SERVER_ENGINE = next(engine for engine in ENGINES.values() if engine.has_server_program)
+# Never ranked: it is taken by the model's name alone.
+ENDPOINT = EngineInfo("endpoint", "..endpoint.server", (), frozenset({"image", "audio", "schema", "penalties"}), "", 0)

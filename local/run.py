@@ -41,7 +41,7 @@ class LocalRun:
     _is_last_try: bool = False
 
     def outcomes(self, first: Plan) -> Generator[Outcome, None, None]:
-        require_plausible_length([item.operation for item in self.feed.peek(self.demand.rows)], first)
+        require_plausible_length(self.feed.upcoming(self.demand.rows), first)
         self._plan = self._resident_substitute(first) or first
         try:
             while self.feed.peek(1):

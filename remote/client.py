@@ -40,9 +40,7 @@ class _Chunk:
 
 def run_on_modal(job: Job, feed: Feed, settings: Settings, resolver: Resolver) -> Generator[Outcome, None, None]:
     watcher, home = resolver.watcher, resolver.folders.home
-    choice, gpu = choose_gpu(
-        job, Demand.of(job.options, [item.operation for item in feed.peek(settings.batch_size)]), settings, resolver
-    )
+    choice, gpu = choose_gpu(job, Demand.of(job.options, feed.upcoming(settings.batch_size)), settings, resolver)
     ensure_deployed(home, watcher)
     folders = [place(snapshot, settings, home, watcher) for snapshot in choice.snapshots]
     # The limits come from the settings alone, so a workflow cannot exceed them.

@@ -3,6 +3,7 @@
 import functools
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import modal
@@ -16,17 +17,19 @@ weights = modal.Volume.from_name(contract.WEIGHTS_VOLUME, create_if_missing=True
 caches = modal.Volume.from_name(contract.CACHES_VOLUME, create_if_missing=True)
 
 
-def _image(name: str, base: str = "") -> modal.Image:
+def _image(name: str, base: str = "", more: Callable[[modal.Image], modal.Image] = lambda image: image) -> modal.Image:
     """Dependencies first and our source last, so that a change of code rebuilds nothing."""
     image = (
         modal.Image.from_registry(base, add_python=contract.PYTHON).entrypoint([])
         if base
         else modal.Image.debian_slim(contract.PYTHON)
     )
-    image = image.uv_pip_install(*contract.PACKAGES[name])
-    if name == "llama.cpp":
-        image = image.apt_install("libgomp1").uv_pip_install(contract.XLLAMACPP, index_url=contract.XLLAMACPP_INDEX)
+    image = more(image.uv_pip_install(*contract.PACKAGES[name]))
     return image.add_local_dir(PACK_FOLDER, "/root/resident_llm", ignore=_is_not_shipped)
+
+
+def _with_llama_cpp(image: modal.Image) -> modal.Image:
+    return image.apt_install("libgomp1").uv_pip_install(contract.XLLAMACPP, index_url=contract.XLLAMACPP_INDEX)
 
 
 def _is_not_shipped(path: Path) -> bool:
@@ -69,7 +72,7 @@ async def generate_transformers(payload: bytes, queue_id: str) -> None:
     await modal_worker.serve(_generate, payload, queue_id)
 
 
-@_gpu_function(image=_image("llama.cpp", "nvidia/cuda:12.8.1-runtime-ubuntu24.04"))
+@_gpu_function(image=_image("llama.cpp", "nvidia/cuda:12.8.1-runtime-ubuntu24.04", _with_llama_cpp))
 @_concurrent()
 async def generate_llama_cpp(payload: bytes, queue_id: str) -> None:
     await modal_worker.serve(_generate, payload, queue_id)

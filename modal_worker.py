@@ -16,6 +16,7 @@ import modal
 import modal.experimental
 
 from .backends.process.child import as_llm_error
+from .backends.registry import ENGINES
 from .core import wire
 from .core.errors import EngineError, OutOfMemoryError
 from .core.events import Event, Failure, Progress, Result
@@ -110,7 +111,7 @@ def generate(weights: modal.Volume, caches: modal.Volume, order: object, watcher
     except OutOfMemoryError as error:
         modal.experimental.stop_fetching_inputs()
         return wire.Ended(Failure.of(-1, error), retired=True)
-    if order.job.options.engine == "vllm":
+    if ENGINES[order.job.options.engine].compiles:
         with contextlib.suppress(modal.exception.Error, RuntimeError):  # a lost compile cache costs only time
             caches.commit()
     return wire.Ended()

@@ -9,7 +9,8 @@ from . import events, options, values
 from .declaring import Declared
 from .errors import EngineError
 
-VERSION = 1
+VERSION = 2
+_OTHER_VERSION = "Resident LLM was updated while it was running. Restart ComfyUI."
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Ended:
     retired: bool = False  # the worker takes no more calls, so a retry gets a fresh one
 
 
-_TYPES: dict[str, type] = {
+TYPES: dict[str, type] = {
     kind.__name__: kind
     for kind in (
         *vars(values).values(),
@@ -80,7 +81,7 @@ _TYPES: dict[str, type] = {
         Started,
         Ended,
     )
-    if isinstance(kind, type) and dataclasses.is_dataclass(kind) and kind is not Declared
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind) and kind not in (Declared, values.Operation)
 }
 
 
@@ -92,8 +93,11 @@ def encode(value: object) -> bytes:
 def decode(line: bytes) -> object:
     version, body = json.loads(line)
     if version != VERSION:
-        raise EngineError("Resident LLM was updated while it was running. Restart ComfyUI.")
-    return _rebuild(body)
+        raise EngineError(_OTHER_VERSION)
+    try:
+        return _rebuild(body)
+    except (KeyError, TypeError) as unknown_type_or_field:
+        raise EngineError(_OTHER_VERSION) from unknown_type_or_field
 
 
 def _flatten(value: object) -> object:
@@ -118,4 +122,4 @@ def _rebuild(value: object) -> object:
         return base64.b64decode(body)
     if tag == "json":
         return body
-    return _TYPES[tag](**{name: _rebuild(entry) for name, entry in body.items()})
+    return TYPES[tag](**{name: _rebuild(entry) for name, entry in body.items()})

@@ -13,7 +13,6 @@ from support.samples import colour, request
 from support.scripted import script
 
 from resident_llm.backends.registry import ENGINES
-from resident_llm.core import wire
 from resident_llm.core.errors import (
     ContextError,
     DoesNotFitError,
@@ -22,7 +21,7 @@ from resident_llm.core.errors import (
     OutOfMemoryError,
     StoppedError,
 )
-from resident_llm.core.events import Answer, Delta, Failure, Result, Warned
+from resident_llm.core.events import Delta, Warned
 from resident_llm.core.options import ModelOptions
 from resident_llm.core.values import Video
 from resident_llm.core.watcher import Watcher
@@ -44,24 +43,6 @@ def ask(pipeline):
 def started():
     before = descendants()
     return lambda: descendants() - before
-
-
-def test_values_survive_the_wire():
-    asked = request(
-        "田中 \U0001f408",
-        colour("red"),
-        Video((colour("blue"),), (0.5,), 1.0),
-        logit_bias=((5, 1.0), ("a", -1.0)),
-        seed=2**64 - 1,
-    )
-    for value in (
-        asked,
-        Result(1, (Answer("a"),), metadata={"list": [1, None]}),
-        Failure(1, "ContextError", "long", 9),
-    ):
-        assert wire.decode(wire.encode(value)) == value
-    with pytest.raises(EngineError, match="Restart"):
-        wire.decode(b"[2, null]")
 
 
 def test_a_native_abort_fails_with_the_log_and_the_next_run_works(scripted, ask):

@@ -149,7 +149,9 @@ def test_a_cut_connection_keeps_what_arrived_and_a_later_install_carries_on(agre
 def test_stop_leaves_nothing_half_installed(agreed, pipeline, home, stage):
     stages = []
     with pytest.raises(StoppedError):
-        ask(pipeline, watcher=Watcher(lambda event: stages.append(event.stage), lambda: stage in stages))
+        ask(
+            pipeline, watcher=Watcher(lambda event: stages.append(getattr(event, "stage", "")), lambda: stage in stages)
+        )
     assert builds_in(home) == []
     assert server_of(ask(pipeline)) == "llama-server"
 

@@ -55,17 +55,23 @@ class Child:
         engine.serve(lambda: len(self._running))
 
     def _obey(self, engine: Engine, commands: Iterator[object]) -> None:
-        for command in commands:
-            if isinstance(command, wire.Submit):
-                self._running.update({item: Abort() for item, _ in command.items})
-                for item, operation in command.items:
-                    arguments = (engine, item, operation, command.room)
-                    threading.Thread(target=self._respond, args=arguments, daemon=True).start()
-            elif isinstance(command, wire.Cancel):
-                for item in command.items:
-                    if abort := self._running.get(item):
-                        abort.set()
+        try:
+            for command in commands:
+                self._carry_out(engine, command)
+        except Exception as error:  # such as a command that it cannot read, which the parent would wait on in vain
+            self.send(Failure.of(-1, as_llm_error(error)))
         os._exit(0)
+
+    def _carry_out(self, engine: Engine, command: object) -> None:
+        if isinstance(command, wire.Submit):
+            self._running.update({item: Abort() for item, _ in command.items})
+            for item, operation in command.items:
+                arguments = (engine, item, operation, command.room)
+                threading.Thread(target=self._respond, args=arguments, daemon=True).start()
+        elif isinstance(command, wire.Cancel):
+            for item in command.items:
+                if abort := self._running.get(item):
+                    abort.set()
 
     def _respond(self, engine: Engine, item: int, operation: Operation, room: Room) -> None:
         outcome: Outcome

@@ -1,5 +1,6 @@
 """An engine that does as its prompt says, for tests of what lies above the engines."""
 
+import dataclasses
 import io
 import json
 import os
@@ -11,8 +12,10 @@ from pathlib import Path
 
 from PIL import Image as Pillow
 
+from resident_llm.backends.chat import responder
 from resident_llm.backends.chat.template import ChatTemplate
 from resident_llm.backends.engine import Engine, Piece, Support
+from resident_llm.core.events import Delta
 from resident_llm.core.values import Image
 
 
@@ -55,6 +58,8 @@ class Scripted(Engine):
             print("ValueError: the first cause", *["shutting down"] * 30, sep="\n", file=sys.stderr)
             print("GGML_ASSERT(the reason) failed", file=sys.stderr, flush=True)
             os.abort()
+        if fault == "newer":  # as if the pack had been updated since its parent started
+            responder.Delta = dataclasses.make_dataclass("Delta", [("novelty", int, 1)], bases=(Delta,), frozen=True)
         if fault == "spin":  # with a child of its own, and holding the interpreter's lock as native code may
             subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
             print("stuck in a kernel", file=sys.stderr, flush=True)

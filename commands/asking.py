@@ -1,0 +1,128 @@
+"""`run` and `caption`."""
+
+import argparse
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from ..core import limits
+from ..core.encodings import decode_text
+from ..core.options import MediaOptions, Sampling
+from ..core.values import Audio, Image, Part, Video
+from ..media.audio import audio_from_file
+from ..media.documents import DocumentFile, read_document
+from ..media.files import read_file
+from ..media.images import image_from_file
+from ..media.video import video_from_file
+from ..tasks import models
+from ..tasks.captioning import EXISTING, Captioner, CaptionOptions
+from ..tasks.generate import Question, ask
+from ..tasks.presets import NO_PRESET, load_preset
+from ..tasks.schemas import parse_schema
+from .flags import Commands, add_options, job_of, running_flags, typed_text
+from .session import Session
+
+
+def add_to(commands: Commands) -> None:
+    asking = running_flags()
+    asking.add_argument("--system", type=typed_text, default="", help="the system prompt")
+    asking.add_argument("--preset", help="a preset's name, such as caption-short or prompt-flux")
+    asking.add_argument("--schema", type=Path, help="a file of field lines or a JSON Schema")
+    asking.add_argument("--reasoning", action="store_true", help="let the model think first")
+    add_options(asking, Sampling, "sampling")
+    add_options(asking, MediaOptions, "media")
+
+    run = commands.add_parser("run", parents=[asking], help="answer one prompt")
+    run.add_argument("prompt", type=typed_text)
+    run.add_argument("--image", type=Path, action="append", default=[])
+    run.add_argument("--video", type=Path, action="append", default=[])
+    run.add_argument("--audio", type=Path, action="append", default=[])
+    run.add_argument("--file", type=Path, action="append", default=[], help="a document")
+    run.add_argument("--pages", default="", help="of a PDF, such as 1-3,7")
+    run.add_argument("--encoding", default="auto", help="of a text file, such as cp1252")
+    run.add_argument("--dry-run", action="store_true", help="print what the model would get")
+    run.add_argument("--json", action="store_true", help="print response, reasoning and metadata")
+    run.set_defaults(action=_run)
+
+    caption = commands.add_parser("caption", parents=[asking], help="caption a folder of images and videos")
+    caption.add_argument("folder", type=Path)
+    for flag in ("--prompt", "--trigger", "--prefix", "--suffix"):
+        caption.add_argument(flag, type=typed_text, default="")
+    caption.add_argument("--existing", default="skip", choices=EXISTING)
+    caption.add_argument("--recursive", action="store_true")
+    caption.add_argument("--metadata", action="store_true", help="also write metadata.jsonl")
+    caption.set_defaults(action=_caption)
+
+
+def _question(arguments: argparse.Namespace, default_preset: str) -> Question:
+    schema = (
+        arguments.schema and decode_text(read_file(arguments.schema, limits.DOCUMENT_BYTES), arguments.schema.name)[0]
+    )
+    return Question(
+        arguments.prompt,
+        Sampling().with_typed(vars(arguments)),
+        arguments.system,
+        load_preset(arguments.preset or default_preset),
+        reasoning=arguments.reasoning,
+        schema=None if schema is None else parse_schema(schema),
+    )
+
+
+def _run(arguments: argparse.Namespace, session: Session) -> int:
+    question, watcher = _question(arguments, NO_PRESET), session.watcher
+    side = MediaOptions().with_typed(vars(arguments)).max_image_side
+    media: list[Part] = [image_from_file(path, side) for path in arguments.image]
+    media += [video_from_file(path, path.name, arguments.video_frames, side, watcher) for path in arguments.video]
+    media += [clip for path in arguments.audio for clip in audio_from_file(path, watcher)]
+    files = [
+        DocumentFile(typed_text(path.name), read_file(path, limits.DOCUMENT_BYTES), arguments.pages, arguments.encoding)
+        for path in arguments.file
+    ]
+    question = replace(
+        question, media=[lambda: media], documents=[read_document(file, side, watcher) for file in files]
+    )
+    if arguments.dry_run:
+        request = question.request()
+        text = models.preview(session.pipeline, job_of(arguments), request, watcher).text
+        lines = [line for part in request.parts() for line in _media_lines(part)]
+        output, warnings = (
+            json.dumps({"prompt": text, "media": lines}) if arguments.json else "\n".join([text, *lines]),
+            request.warnings,
+        )
+    else:
+        [(result, _)] = ask(session.pipeline, job_of(arguments), [question], watcher)
+        whole = {"response": result.response, "reasoning": result.reasoning, "metadata": result.metadata}
+        output, warnings = json.dumps(whole, ensure_ascii=False) if arguments.json else result.response, result.warnings
+    for warning in warnings:
+        session.terminal.warn(warning)
+    session.say(output)
+    return 0
+
+
+def _media_lines(part: Part) -> list[str]:
+    if isinstance(part, Video):
+        return [
+            f"frame at {at:.2f} s: {frame.width}x{frame.height}"
+            for frame, at in zip(part.frames, part.timestamps, strict=True)
+        ]
+    if isinstance(part, Image):
+        return [f"image: {part.width}x{part.height}"]
+    return [f"audio: {part.seconds:.2f} s"] if isinstance(part, Audio) else []
+
+
+def _caption(arguments: argparse.Namespace, session: Session) -> int:
+    question = _question(arguments, NO_PRESET if arguments.prompt.strip() else "caption-detailed")
+    options = CaptionOptions(
+        arguments.recursive,
+        arguments.existing,
+        arguments.trigger,
+        arguments.prefix,
+        arguments.suffix,
+        arguments.metadata,
+    )
+    media = MediaOptions().with_typed(vars(arguments))
+    report = Captioner(arguments.folder, question, options, media, session.watcher).run(
+        session.pipeline, job_of(arguments)
+    )
+    session.say(str(report))
+    return 1 if report.problems else 0

@@ -1,0 +1,76 @@
+"""`models`: looking after downloads."""
+
+import argparse
+
+from ..core.errors import ModelError
+from ..core.settings import load_settings
+from ..core.values import gib
+from ..llm_profiles import catalogue
+from ..llm_staging import verify
+from ..sources.local import local_models
+from ..tasks import models
+from .flags import Commands, job_of, loading_flags
+from .session import Session
+
+
+def add_to(commands: Commands) -> None:
+    store = commands.add_parser("models", help="look after downloaded models").add_subparsers(
+        dest="verb", required=True
+    )
+    store.add_parser("list", help="catalogue, downloaded and local models").set_defaults(action=_list)
+    for verb, about in (("pull", "download a model"), ("update", "move its pin to the newest commit")):
+        fetch = store.add_parser(verb, parents=[loading_flags()], help=about)
+        fetch.add_argument("model")
+        fetch.set_defaults(action=_pull, modal=False)
+    check = store.add_parser("verify", help="hash downloaded files again")
+    check.add_argument("model", nargs="?")
+    check.set_defaults(action=_verify)
+    remove = store.add_parser("remove", help="delete a model's downloaded files")
+    remove.add_argument("model")
+    remove.set_defaults(action=_remove)
+
+
+def _list(arguments: argparse.Namespace, session: Session) -> int:
+    sections = {
+        "Catalogue": [f"{name:<22}{entry.about}" for name, entry in catalogue().items()],
+        f"Downloaded, in {session.home}": [
+            f"{model.repository}@{model.commit}  {gib(model.size)}  {', '.join(model.weights) or '(no weights yet)'}"
+            for model in models.downloaded(session.home)
+        ],
+        "Local": list(local_models(session.pipeline.host.folders(load_settings()))),
+    }
+    session.say("\n\n".join("\n  ".join([f"{title}:", *(lines or ["none"])]) for title, lines in sections.items()))
+    return 0
+
+
+def _pull(arguments: argparse.Namespace, session: Session) -> int:
+    session.say(
+        models.pull(session.pipeline, job_of(arguments), session.watcher, update=arguments.verb == "update").reference
+    )
+    return 0
+
+
+def _verify(arguments: argparse.Namespace, session: Session) -> int:
+    wanted = (
+        [reference.repository.lower() for reference in models.hub_references(arguments.model)]
+        if arguments.model
+        else None
+    )
+    chosen = [
+        model for model in models.downloaded(session.home) if wanted is None or model.repository.lower() in wanted
+    ]
+    if wanted and not chosen:
+        raise ModelError(f"{arguments.model} is not downloaded.")
+    damaged = False
+    for model in chosen:
+        names = verify(model.folder, session.watcher)
+        verdict = f"{', '.join(names)} was damaged or missing, and will be downloaded again" if names else "sound"
+        session.say(f"{model.repository}@{model.commit}: {verdict}")
+        damaged |= bool(names)
+    return int(damaged)
+
+
+def _remove(arguments: argparse.Namespace, session: Session) -> int:
+    for path in models.remove(session.home, arguments.model, session.watcher):
+        session.say(f"Removed {path}")
+    return 0

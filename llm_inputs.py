@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from .core.errors import InputError
 from .core.options import Sampling
-from .core.values import Audio, Chat, Image, Message, Operation, Part, Text, Video
+from .core.values import Audio, Chat, Image, Message, Operation, Part, Score, Text, Video
 from .media.documents import Document
 from .media.images import reduced
 from .media.video import spread
@@ -49,9 +49,21 @@ def build_chat(
     )
 
 
-def _encodable(message: Message) -> Message:
+def as_score(chat: Chat, questions: Sequence[str], answers: Sequence[str]) -> Score:
+    """The questions take the place of the chat's own prompt."""
+    *earlier, last = chat.messages
+    messages = (*earlier, Message(last.role, last.parts[:-1]))
+    asked, offered = (tuple(map(_encodable_text, texts)) for texts in (questions, answers))
+    return Score(messages, asked, offered, file_count=chat.file_count, warnings=chat.warnings)
+
+
+def _encodable_text(text: str) -> str:
     """Half a surrogate pair, from a cut emoji or a wrongly encoded file name, would fail every tokenizer."""
-    parts = (Text(re.sub("[\ud800-\udfff]", "\ufffd", p.text)) if isinstance(p, Text) else p for p in message.parts)
+    return re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
+def _encodable(message: Message) -> Message:
+    parts = (Text(_encodable_text(part.text)) if isinstance(part, Text) else part for part in message.parts)
     return Message(message.role, tuple(parts))
 
 
@@ -77,6 +89,8 @@ def media_summary(operation: Operation) -> tuple[int, int, int]:
 
 def shrink(operation: Operation, share: float) -> Operation | None:
     """Images and video cut to about `share` of their tokens, or None if they are as small as is useful."""
+    if not operation.may_shrink:
+        return None
     _, frames, side = media_summary(operation)
     longest = max((len(part.frames) for part in operation.parts() if isinstance(part, Video)), default=0)
     share = min(max(share, 0.25), 0.85)

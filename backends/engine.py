@@ -1,5 +1,6 @@
-"""The protocol that every engine implements: continue a rendered prompt, piece by piece."""
+"""The protocol that every engine implements: continue a rendered prompt, or say how it might go on."""
 
+import functools
 import hashlib
 import os
 import signal
@@ -12,8 +13,10 @@ from ..core.errors import InputError, StoppedError
 from ..core.events import Json
 from ..core.options import Sampling
 from ..core.values import Room
+from .chat.answers import Chances, NextTokens, Weights
 from .chat.template import ChatTemplate, Prompt
 
+LIKELIEST_TOKENS = 100  # an answer that begins with none of these scores 0
 _WINDOWS_LACKS_A_LIBRARY = (0xC0000135, 0xC0000139)
 
 
@@ -73,6 +76,10 @@ class Usage:
     details: dict[str, Json] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
+    def add_reading(self, tokens: int, cached: int) -> None:
+        """A score reads several prompts."""
+        self.input_tokens, self.cached_tokens = (self.input_tokens or 0) + tokens, (self.cached_tokens or 0) + cached
+
 
 @dataclass(frozen=True)
 class Completion:
@@ -92,8 +99,24 @@ class Piece:
     tokens: int  # generated so far
 
 
+@dataclass(frozen=True)
+class Scoring:
+    completion: Completion  # of one token, after the first prompt
+    prompts: tuple[Prompt, ...]  # one for each question. They have the same media, and differ only near the end
+    weigh: Callable[[NextTokens], Weights]  # reads the answers to one question
+
+    def by_looking(self, look: Callable[[Prompt], Chances]) -> list[Weights]:
+        """For an engine that finds by itself what it has read before."""
+
+        def after(prompt: Prompt, written: str) -> Chances:
+            self.completion.abort.check()
+            return look(prompt.continued(written))
+
+        return [self.weigh(functools.partial(after, prompt)) for prompt in self.prompts]
+
+
 class Engine(ABC):
-    """Made on the child's main thread. `count` and `complete` are called on one thread for each request."""
+    """Made on the child's main thread. Its methods are called on one thread for each operation."""
 
     template: ChatTemplate
     warnings: tuple[str, ...] = ()
@@ -106,6 +129,10 @@ class Engine(ABC):
     @abstractmethod
     def complete(self, completion: Completion) -> Generator[Piece, None, None]:
         """Closing the generator ends the work."""
+
+    def score(self, scoring: Scoring) -> list[Weights]:
+        """For each prompt. Only an engine that declares `score` is asked."""
+        raise NotImplementedError
 
     def serve(self, in_flight: Callable[[], int]) -> None:
         """Has the main thread for as long as the engine lives."""
@@ -138,7 +165,7 @@ def describe_exit(code: int) -> str:
     return f"exit code {code if code < 256 else hex(code)}"
 
 
-def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
     pairs = enumerate(zip(first, second, strict=False))
     return next((at for at, (one, other) in pairs if one != other), min(len(first), len(second)))
 

@@ -13,7 +13,7 @@ class EngineInfo:
     name: str
     module: str  # as the child imports it
     formats: tuple[str, ...]
-    abilities: frozenset[str]  # of: image, audio, schema, lora, penalties, batch, lookup, dspark, dflash
+    abilities: frozenset[str]  # of: image, audio, schema, score, lora, penalties, batch, lookup, dspark, dflash
     packages: str  # what pip is to install
     runtime: int  # bytes that it takes with no model
     least_versions: tuple[str, ...] = ()  # of shared libraries, which installing the pack does not upgrade
@@ -47,7 +47,7 @@ ENGINES = {
             "mlx-vlm",
             "..mlx.vlm",
             ("mlx", "safetensors"),
-            frozenset({"image", "audio", "schema", "lora", "penalties", "batch"}),
+            frozenset({"image", "audio", "schema", "score", "lora", "penalties", "batch"}),
             '"mlx-vlm>=0.8.6,<0.10"',
             runtime=GIB // 2,
             python_setting="mlx_python",
@@ -70,7 +70,7 @@ ENGINES = {
             "llama.cpp",
             "..llama_cpp.server",
             ("gguf",),
-            frozenset({"image", "audio", "schema", "lora", "penalties", "batch", "lookup"}),
+            frozenset({"image", "audio", "schema", "score", "lora", "penalties", "batch", "lookup"}),
             "xllamacpp",
             runtime=GIB // 2,
             has_server_program=True,
@@ -91,7 +91,7 @@ ENGINES = {
             "vllm",
             "..vllm.server",
             ("safetensors",),
-            frozenset({"image", "audio", "schema", "lora", "penalties", "batch"}),
+            frozenset({"image", "audio", "schema", "score", "lora", "penalties", "batch"}),
             '"vllm[audio]>=0.32" num2words',
             runtime=5 * GIB // 2,
             gpu_builds={"NVIDIA": '--force-reinstall "vllm[audio]>=0.32"'},
@@ -106,7 +106,7 @@ ENGINES = {
             "transformers",
             "..transformers.engine",
             ("safetensors",),
-            frozenset({"image", "audio", "schema", "lora", "penalties", "batch", "lookup"}),
+            frozenset({"image", "audio", "schema", "score", "lora", "penalties", "batch", "lookup"}),
             'torch torchvision "transformers>=5.27" "accelerate>=1.10"',
             runtime=3 * GIB // 4,
             least_versions=("transformers>=5.27", "accelerate>=1.10"),
@@ -117,4 +117,6 @@ ENGINES = {
 }
 SERVER_ENGINE = next(engine for engine in ENGINES.values() if engine.has_server_program)
 # Never ranked: it is taken by the model's name alone.
-ENDPOINT = EngineInfo("endpoint", "..endpoint.server", (), frozenset({"image", "audio", "schema", "penalties"}), "", 0)
+ENDPOINT = EngineInfo(
+    "endpoint", "..endpoint.server", (), frozenset({"image", "audio", "schema", "score", "penalties"}), "", 0
+)

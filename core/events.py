@@ -43,7 +43,16 @@ class Reasoning:
     text: str
 
 
-ResultPart = Answer | Reasoning
+@dataclass(frozen=True)
+class Scores:
+    probabilities: tuple[tuple[float, ...], ...]  # by question, then by answer; the rest goes to other replies
+
+    def shares(self) -> list[list[float]]:
+        """As if the model had to give one of the answers."""
+        return [[probability / sum(row) for probability in row] for row in self.probabilities]
+
+
+ResultPart = Answer | Reasoning | Scores
 
 
 @dataclass(frozen=True)
@@ -60,6 +69,10 @@ class Result:
     @property
     def reasoning(self) -> str:
         return "".join(part.text for part in self.parts if isinstance(part, Reasoning))
+
+    @property
+    def scores(self) -> Scores:
+        return next((part for part in self.parts if isinstance(part, Scores)), Scores(()))
 
     def with_response(self, text: str) -> "Result":
         return replace(self, parts=(*(part for part in self.parts if not isinstance(part, Answer)), Answer(text)))

@@ -61,6 +61,7 @@ class Operation(ABC):
     _: KW_ONLY
     file_count: int = 0
     warnings: tuple[str, ...] = ()
+    may_shrink: bool = True  # its media, if it does not fit
 
     @property
     @abstractmethod
@@ -94,6 +95,25 @@ class Chat(Operation):
 
     def abilities(self) -> frozenset[str]:
         return super().abilities() | self.sampling.abilities() | ({"schema"} if self.schema else set())
+
+
+@dataclass(frozen=True)
+class Score(Operation):
+    """Asks each question in turn at the end of the last message, and gives the probability of each answer to it."""
+
+    questions: tuple[str, ...]
+    answers: tuple[str, ...]
+
+    @property
+    def answer_tokens(self) -> int:
+        return len(max(self.questions, key=len).encode()) // 3 + len(max(self.answers, key=len).encode())
+
+    def abilities(self) -> frozenset[str]:
+        return super().abilities() | {"score"}
+
+    def conversations(self) -> Iterator[tuple[Message, ...]]:
+        *earlier, last = self.messages
+        return ((*earlier, Message(last.role, (*last.parts, Text(question)))) for question in self.questions)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ NOUNS = {
     "image": "images or video",
     "audio": "audio",
     "schema": "a schema",
+    "score": "questions that are answered by probability",
     "lora": "a LoRA adapter",
     "penalties": "min_p, penalties or logit_bias",
     "batch": "a batch",
@@ -24,7 +25,7 @@ NOUNS = {
 @dataclass(frozen=True)
 class Demand:
     options: ModelOptions = ModelOptions()
-    needs: frozenset[str] = frozenset()  # of the operations: image, audio, schema, penalties
+    needs: frozenset[str] = frozenset()  # of the operations: image, audio, schema, score, penalties
     tokens: int = 0  # of the longest operation
     items: int = 1  # operations that are waiting
     rows: int = 1  # the most that may run together

@@ -5,13 +5,14 @@ import threading
 from dataclasses import replace
 
 import jsonschema
+import numpy as np
 import pytest
 from support import assets, engines, llama_builds
-from support.samples import colour, request
+from support.samples import colour, request, score
 
 from resident_llm.backends.registry import ENGINES
 from resident_llm.core.errors import AnswerError, ContextError, InputError, StoppedError, UnsupportedError
-from resident_llm.core.events import Delta, Progress
+from resident_llm.core.events import Delta, Progress, Result
 from resident_llm.core.values import Audio, Message, Text
 from resident_llm.core.watcher import Watcher
 from resident_llm.media.images import image_from_file
@@ -22,6 +23,7 @@ from resident_llm.tasks.schemas import parse_schema
 STORY = "Tell me a story about a dragon."
 FRANCE = "What is the capital of France?"
 COLOUR = "What colour is this image? Answer with one word."
+SCORED = ("Paris", "the capital of France", "the capital of India")
 SCHEMA = parse_schema("mood: calm | tense\nsteps: integer 10..40\ntags: list 1..3 of red | green | blue")
 
 
@@ -179,6 +181,30 @@ def test_a_list_gives_the_single_answers_in_order(engine):
     assert "Rome" in together[0].response and "Tokyo" in together[1].response
 
 
+@pytest.mark.on_every_engine
+def test_the_items_of_a_batch_are_written_side_by_side(engine):
+    """An engine that takes one at a time has finished the first before the second begins."""
+    events = []
+    requests = [request(f"Tell me a story about {topic}.", max_new_tokens=12) for topic in ("owls", "kings", "rain")]
+    engine.run(*requests, watcher=Watcher(events.append))
+    first_result = next(at for at, event in enumerate(events) if isinstance(event, Result))
+    begun = {event.item for event in events[:first_result] if isinstance(event, Delta)}
+    assert len(begun) == (3 if "batch" in engine.info.abilities else 1)
+
+
+@pytest.mark.on_every_engine
+def test_scores_agree_with_a_plain_forward_pass(engine):
+    questions = [f"What is the capital of {land}? Answer with its name alone." for land in ("France", "India")]
+    asked = score(questions, SCORED)
+    if engine.able("score", lambda: engine.run(asked)):
+        together, alone = engine.run(asked, score(questions[1:], SCORED))
+        expected = [engines.plain_probabilities(question, SCORED) for question in questions]
+        found = [*together.scores.probabilities, *alone.scores.probabilities]
+        is_float32 = not engine.name.startswith("llama")
+        assert np.allclose(found, [*expected, expected[1]], atol=0.01 if is_float32 else 0.06)
+        assert min(np.max(expected, axis=0)) > 0.03, "an answer that is never given proves nothing"
+
+
 def test_schema_gives_valid_json_for_twenty_seeds(engine):
     requests = [
         request("Describe a picture as JSON.", schema=SCHEMA, temperature=1.0, seed=seed, max_new_tokens=256)
@@ -237,6 +263,20 @@ def test_each_answer_is_about_its_own_image(engine):
             vision=True,
         )
         assert "blue" in batch[0].response.lower() and "yellow" in batch[1].response.lower()
+
+
+def test_questions_about_an_image_share_one_reading_of_it(engine):
+    questions = [f"Is this image {name}? Answer yes or no." for name in ("red", "blue")]
+    notes = "This is a picture. " * 30  # so that what is shared fills whole pages of a cache
+    asked = [score(questions, ("Yes", "No"), colour(name), before=notes) for name in ("red", "blue")]
+    if engine.able("score", lambda: engine.run(*asked, vision=True)):
+        results = engine.run(*asked, vision=True)
+        (red_is_red, red_is_blue), (blue_is_red, blue_is_blue) = (
+            [yes for yes, _ in r.scores.shares()] for r in results
+        )
+        assert red_is_red > blue_is_red and blue_is_blue > red_is_blue
+        for metadata in (result.metadata for result in results):
+            assert metadata["cached_tokens"] >= 128 and metadata["input_tokens"] - metadata["cached_tokens"] < 400
 
 
 def test_stop_during_prefill_and_then_a_photo(engine):

@@ -5,8 +5,8 @@ import subprocess
 import sys
 
 import pytest
-from support import assets
-from support.samples import colour, request
+from support import assets, engines
+from support.samples import colour, request, score
 
 from resident_llm.core.errors import InputError, RemoteError, StoppedError
 from resident_llm.core.events import Delta
@@ -87,6 +87,12 @@ def test_images_and_schemas(ask):
         in ask("eye", request("What colour is this image? Answer with one word.", colour("blue")))[0].response.lower()
     )
     assert json.loads(ask("text", request("Pick.", schema='{"enum": ["x|y"]}'))[0].response) == "x|y"
+
+
+def test_scores_come_from_its_log_probabilities(ask):
+    question, answers = "What is the capital of France? Answer with its name alone.", ("Paris", "the capital of France")
+    [[found]] = (result.scores.probabilities for result in ask("text", score([question], answers)))
+    assert found == pytest.approx(engines.plain_probabilities(question, answers), abs=0.06)
 
 
 def test_the_servers_reasoning_stays_out_of_the_answer(ask):

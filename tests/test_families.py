@@ -8,9 +8,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import assets, tiny
-from support.samples import colour, request
+from support.samples import colour, request, score
 
 from resident_llm.backends.chat.responder import Responder
+from resident_llm.backends.chat.scorer import Scorer
 from resident_llm.backends.engine import Abort
 from resident_llm.core.options import ModelOptions
 from resident_llm.core.values import Device, Job, LoadSpec, Room, Video
@@ -37,19 +38,22 @@ class Running:
         )
         threading.Thread(target=self.engine.serve, args=(lambda: self.in_flight,), daemon=True).start()
 
-    def ask(self, *requests):
+    def ask(self, *requests, handler=Responder):
         self.logits.clear()
         self.in_flight = len(requests)
         with ThreadPoolExecutor(len(requests)) as pool:
             return list(
                 pool.map(
-                    lambda asked: Responder(self.engine, 0, asked, lambda event: None, Abort()).respond(ROOM), requests
+                    lambda asked: handler(self.engine, 0, asked, lambda event: None, Abort()).respond(ROOM), requests
                 )
             )
 
     def first_logits(self, *media):
         self.ask(request("Describe.", *media, max_new_tokens=1))
         return self.logits[-1][0].numpy()
+
+    def last_logits(self, asked):
+        return self.model(**self.inputs(asked)).logits[0, -1].detach().numpy()
 
     def inputs(self, asked):
         return self.engine._encode([self.engine.template.render(asked.messages, asked.reasoning)])
@@ -125,6 +129,19 @@ def test_a_long_prompt_is_fed_in_slices_with_the_same_result(family, media):
     plain = family.model(**family.inputs(asked), logits_to_keep=1).logits[0, -1].detach()
     family.ask(asked)
     assert len(family.logits) == 3 and np.allclose(family.logits[-1][0], plain, atol=1e-3)
+
+
+def test_scores_are_those_of_plain_forward_passes_with_the_images_encoded_once(family):
+    questions, vocabulary = ["Is it red?", "Is it a small blue square?"], family.engine._vocabulary
+    images = [colour("red", (96, 64)), colour("blue", (64, 160))]
+    logits = np.array([[family.last_logits(request(asked, image)) for asked in questions] for image in images])
+    answers = tuple({tiny.likeliest_word(vocabulary.tokenizer, row) for row in logits.reshape(4, -1)})
+    encodings = []
+    [tower] = (module for name, module in family.model.model.named_children() if name in ("visual", "vision_tower"))
+    with tower.register_forward_hook(lambda *arguments: encodings.append(1)):
+        family.ask(*(score(questions, answers, image) for image in images), handler=Scorer)
+    batched = np.array([batch.numpy() for batch in family.logits if len(batch) == 2][1:]).swapaxes(0, 1)
+    assert len(encodings) == 1 and any(np.allclose(batched, order, atol=1e-4) for order in (logits, logits[::-1]))
 
 
 def test_a_batch_that_runs_out_of_memory_backs_off_and_gives_the_same_answers():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support import mlx_models, tiny
-from support.samples import colour, request
+from support.samples import colour, request, score
 
 from resident_llm.core import hardware
 from resident_llm.core.errors import UnsupportedError
@@ -163,6 +163,19 @@ def test_the_large_families_take_their_media_and_count_it_as_transformers_does(p
         ask(pipeline, family(), request("Why?", video, colour("red"), max_new_tokens=2)).metadata["video_frame_count"]
         == 2
     )
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("family", [tiny.qwen35, tiny.gemma4])
+def test_the_large_families_score_as_on_transformers(pipeline, family):
+    """Their positions and recurrent states have to survive the branching."""
+    image, questions = colour("red", (320, 256)), ["Is it red?", "Is it a small blue square?"]
+    answers = tuple({ask(pipeline, family(), request(asked, image, max_new_tokens=1)).response for asked in questions})
+    ours, theirs = (
+        ask(pipeline, family(), score(questions, answers, image), engine).scores.probabilities
+        for engine in ("mlx-vlm", "transformers")
+    )
+    assert np.allclose(ours, theirs, rtol=0.02, atol=0)
 
 
 def test_the_reasoning_budget_holds(pipeline):

@@ -14,7 +14,7 @@ from support import assets
 from support.comfy import Comfy, NodeError, wait_for
 from support.hub import Hub
 from support.modal_rig import Rig
-from support.samples import colour, gguf_file, model_files, request, safetensors
+from support.samples import colour, gguf_file, model_files, request, safetensors, score
 from test_cli import cli
 
 from resident_llm.core.errors import (
@@ -242,6 +242,14 @@ def test_a_folder_is_captioned_there(rig, tmp_path):
     own = {"RESIDENT_LLM_SETTINGS": str(tmp_path / "settings.toml")}
     cli("caption", tmp_path, "--modal", "--model", model, "--prompt", question, "--temperature", 0, **own)
     assert "blue" in (tmp_path / "a.txt").read_text().lower() and len(rig.calls) > calls
+
+
+def test_scores_are_the_same_there(rig, ask, pipeline):
+    asked = score(["What is the capital of France?"], ("Paris", "The capital"))
+    there, here = ask(asked), pipeline.answer(replace(GGUF, run_on_modal=False), [asked], Watcher())[0]
+    assert there.metadata["target"] == "modal" and there.scores.probabilities[0] == pytest.approx(
+        here.scores.probabilities[0], abs=0.01
+    )
 
 
 def test_an_old_python_is_told_so(rig, ask, monkeypatch):

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support import assets, llama_builds, tiny
 from support.mirror import TAG, Mirror, copy_of_the_pack, cpu_archive, tarball
-from support.samples import request, write_files
+from support.samples import request, score, write_files
 
 from resident_llm import cli
 from resident_llm.core import hardware
@@ -283,6 +283,14 @@ def test_a_batch_after_one_request_runs_at_full_width(agreed, pipeline):
     [wide] = pipeline.manager.residents()
     assert (narrow.spec.context, wide.spec.context) == (4096, 16_384)
     assert ask(pipeline, tiny.qwen35_gguf()).metadata["cache_hit"]
+
+
+def test_a_recurrent_model_reads_what_its_questions_share_once(agreed, pipeline):
+    notes, questions = "Box one is full. " * 60, ["Is it red?", "Is it a small blue square?", "Is it night?"]
+    said = [ask(pipeline, tiny.qwen35_gguf(), request(notes + asked, max_new_tokens=1)).response for asked in questions]
+    pipeline.manager.unload()
+    metadata = ask(pipeline, tiny.qwen35_gguf(), score(questions, tuple(set(said)), before=notes)).metadata
+    assert 300 < metadata["input_tokens"] - metadata["cached_tokens"] < 550
 
 
 @pytest.fixture

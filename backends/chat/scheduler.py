@@ -69,6 +69,11 @@ class Scheduler(Generic[R]):
             self._arrived.notify()
         return row.pieces()
 
+    def complete(self, row: R) -> None:
+        """For a row that streams nothing."""
+        for _ in self.submit(row):
+            pass
+
     def serve(self, in_flight: Callable[[], int]) -> None:
         while True:
             batch = self._next_batch(in_flight)

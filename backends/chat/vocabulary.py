@@ -3,21 +3,26 @@
 import functools
 import json
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tokenizers.decoders import DecodeStream
 
 from ...core.errors import UnsupportedError
-from ..engine import Completion
+from ..engine import Completion, Scoring, shared_length
+from .answers import Chances, Weights, summed
 from .constraint import Constraint
 from .processors import media_shape
 from .scheduler import Row
 from .template import ChatTemplate, Prompt
 
 if TYPE_CHECKING:
+    from llguidance import LLTokenizer
     from transformers import PreTrainedTokenizerFast
+
+
+_OPEN_END = 2  # tokens at a prompt's end, which may merge with what is written after it
 
 
 def end_tokens(folder: Path) -> list[object]:
@@ -63,11 +68,17 @@ class Vocabulary:
         """Empty until a character is whole."""
         return "" if token in self._hidden or token in self.ends else stream.step(self._decoder, token) or ""
 
+    def chances(self, tokens: Iterable[tuple[int, float]]) -> Chances:
+        """By each token's bytes. A model may have more logits than its tokenizer has tokens."""
+        return summed(
+            (self._guidance_tokens.decode_bytes([token]), chance) for token, chance in tokens if token < self.size
+        )
+
     def constraint(self, schema: str | None) -> Constraint | None:
         return Constraint(self._guidance_tokens, schema) if schema else None
 
     @functools.cached_property
-    def _guidance_tokens(self) -> object:
+    def _guidance_tokens(self) -> "LLTokenizer":
         from llguidance import LLTokenizer
 
         return LLTokenizer(self._decoder.to_str(), eos_token=sorted(self.ends))
@@ -90,3 +101,29 @@ class TokenRow(Row):
             self.finish("stop")
         elif self.count == self.completion.sampling.max_new_tokens:
             self.finish("length")
+
+
+class ScoreRow(Row):
+    """A scoring, as what its prompts share and a tail of tokens for each."""
+
+    def __init__(self, scoring: Scoring, vocabulary: Vocabulary) -> None:
+        super().__init__(scoring.completion)
+        self.scoring, self._vocabulary = scoring, vocabulary
+        encoded = [vocabulary.encode(prompt.text) for prompt in scoring.prompts]
+        self._shared = min(shared_length(encoded[0], tokens[:-_OPEN_END]) for tokens in encoded)
+        self.tails = [tokens[self._shared :] for tokens in encoded]
+        self.weights: list[Weights] = []
+
+    def tail(self, question: int, written: str) -> list[int]:
+        return self._vocabulary.encode(self.scoring.prompts[question].text + written)[self._shared :]
+
+    def count_reading(self) -> None:
+        """From the count of the first prompt, which includes its media."""
+        usage = self.completion.usage
+        shared = (usage.input_tokens or 0) - len(self.tails[0])
+        usage.input_tokens = sum(shared + len(tail) for tail in self.tails)
+        usage.cached_tokens = shared * (len(self.tails) - 1)
+
+    def answer(self, weights: Sequence[Weights]) -> None:
+        self.weights = list(weights)
+        self.finish("stop")

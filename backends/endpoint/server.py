@@ -1,18 +1,23 @@
 """A user's own OpenAI-compatible server, such as Ollama or LM Studio. It renders the chat itself."""
 
 import contextlib
-from collections.abc import Generator
+import itertools
+from collections.abc import Generator, Iterator
+from dataclasses import replace
 
-from ...core.errors import RemoteError
+from ...core.errors import RemoteError, UnsupportedError
 from ...core.options import Sampling
 from ...core.settings import load_settings
 from ...core.values import LoadSpec, Message, Text
 from ...llm_reasoning import FORMATS, THINK
+from ..chat.answers import Chances, Weights
 from ..chat.template import ChatTemplate, Prompt
-from ..engine import Completion, Engine, Piece
+from ..engine import Completion, Engine, Piece, Scoring
 from ..http.client import Reply, ServerClient, ServerError
-from ..http.openai import chat_options, content_part, read_chunk
+from ..http.openai import chat_options, content_part, likeliest_tokens, read_chunk, read_steps, token_bytes
 
+_MOST_TOP_TOKENS = 20  # OpenAI's and Ollama's limit
+_SCORED_TOKENS = 8
 # The server's vocabulary is unknown, so the turn markers of the common families are defused.
 _CONTROL_TOKENS = (
     "<|im_start|>", "<|im_end|>", "<|endoftext|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>",
@@ -41,7 +46,7 @@ class Endpoint(Engine):
     def complete(self, completion: Completion) -> Generator[Piece, None, None]:
         count, thinking, finished = 0, False, False
         chunks = self._client.stream("/chat/completions", self._body(completion), completion.abort)
-        try:
+        with self._explained():
             with contextlib.closing(chunks):
                 for chunk in chunks:
                     choice = read_chunk(chunk, completion.usage)
@@ -58,6 +63,29 @@ class Endpoint(Engine):
                         yield Piece(tagged, count)
             if not finished:
                 raise ServerError(0, {"message": "the answer broke off"})
+
+    def score(self, scoring: Scoring) -> list[Weights]:
+        return [scoring.weigh(self._along_its_answer(scoring.completion, prompt).get) for prompt in scoring.prompts]
+
+    def _along_its_answer(self, completion: Completion, prompt: Prompt) -> dict[str, Chances]:
+        """It cannot be given the start of an answer, so all that can be known lies along the one that it writes."""
+        completion.prefilled(0, 1)
+        asking = {"logprobs": True, "top_logprobs": _MOST_TOP_TOKENS, "max_tokens": _SCORED_TOKENS}
+        body = {**self._body(replace(completion, prompt=prompt)), **asking}
+        with self._explained():
+            steps = read_steps(self._client.stream("/chat/completions", body, completion.abort), completion.usage)
+        if not steps or not likeliest_tokens(steps[0]):
+            raise UnsupportedError(f"The endpoint {self._name} gives no probabilities. Choose a model that runs here.")
+        written = itertools.accumulate(map(token_bytes, steps), initial=b"")
+        return {
+            start.decode("utf-8", "replace"): likeliest_tokens(step)
+            for start, step in zip(written, steps, strict=False)
+        }
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
         except ServerError as error:
             hint = {
                 0: "Is the server running?",

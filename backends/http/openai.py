@@ -2,8 +2,11 @@
 
 import base64
 import json
+import math
+from collections.abc import Iterable
 
 from ...core.values import Audio, Image, Part, Text
+from ..chat.answers import Chances, summed
 from ..engine import Completion, Usage, short_seed
 from .client import Reply
 
@@ -54,3 +57,20 @@ def read_chunk(chunk: Reply, usage: Usage) -> Reply:
     if choice.get("finish_reason") == "length":
         usage.finish_reason = "length"
     return choice
+
+
+def token_bytes(entry: Reply) -> bytes:
+    return bytes(entry["bytes"]) if entry.get("bytes") else str(entry["token"]).encode("utf-8", "replace")
+
+
+def likeliest_tokens(step: Reply) -> Chances:
+    """From one position's log-probabilities."""
+    return summed((token_bytes(entry), math.exp(entry["logprob"])) for entry in step.get("top_logprobs") or ())
+
+
+def read_steps(chunks: Iterable[Reply], usage: Usage) -> list[Reply]:
+    """The log-probabilities at each position of an answer. Its counts are added to `usage`."""
+    own = Usage()
+    steps = [step for chunk in chunks for step in (read_chunk(chunk, own).get("logprobs") or {}).get("content") or ()]
+    usage.add_reading(own.input_tokens or 0, own.cached_tokens or 0)
+    return steps

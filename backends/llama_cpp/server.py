@@ -2,17 +2,22 @@
 
 import base64
 import contextlib
+import functools
 import json
 import threading
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import replace
 
+from ...core.errors import UnsupportedError
 from ...core.gguf import read_header
 from ...core.shapes import shape_of_header
 from ...core.values import Audio, Image, LoadSpec, Media
+from ..chat.answers import Chances, Weights
 from ..chat.constraint import JSON_LAYOUT
 from ..chat.template import ChatTemplate, Prompt
-from ..engine import Completion, Engine, Piece, short_seed, token_biases
+from ..engine import LIKELIEST_TOKENS, Completion, Engine, Piece, Scoring, shared_length, short_seed, token_biases
 from ..http.client import Reply, ServerError, exit_error, explained
+from ..http.openai import likeliest_tokens
 from .launch import launch, probe
 
 __all__ = ["load", "probe"]
@@ -31,6 +36,7 @@ class LlamaServer(Engine):
         self._own_start = header.bos_token if self._tokenize("", add_special=True) else ""
         self._media_tokens: dict[object, int] = {}
         self._measuring, self._room = threading.Lock(), threading.Condition()
+        self._scoring_turn, self._whole_letter = threading.Lock(), self._tokenize("a")[-1]
         self._reserved: list[int] = []
         self._layers = self._server.log.layers if self._server.log and spec.device.kind != "cpu" else None
         if self._layers and self._layers[0] < self._layers[1] and spec.gpu_layers < 0:
@@ -69,6 +75,44 @@ class LlamaServer(Engine):
                     if event["stop"]:
                         return
             raise ServerError(0, {"message": "the answer broke off"})
+
+    def score(self, scoring: Scoring) -> list[Weights]:
+        completion, first = scoring.completion, scoring.prompts[0]
+        if self._layers:
+            completion.usage.details["gpu_layers"] = self._layers[0]
+        has_media_to_reuse = bool(first.media) and len(scoring.prompts) > 1
+        # Whenever a request starts, the server empties its idle slots, and their images would be encoded again.
+        turn = self._scoring_turn if has_media_to_reuse else contextlib.nullcontext()
+        with turn, self._reserve(completion), explained("llama.cpp"):
+            if len(scoring.prompts) > 1:  # a recurrent model can go back only to where a request has ended
+                self._read(completion, replace(first, text=self._shared_text(scoring.prompts)), n_predict=0)
+            return scoring.by_looking(functools.partial(self._next_tokens, completion))
+
+    def _shared_text(self, prompts: Sequence[Prompt]) -> str:
+        """Up to a space, where a token ends too."""
+        first = prompts[0].text
+        length = min(shared_length(first, prompt.text) for prompt in prompts)
+        media, marker, words = first[:length].rpartition(self._marker)
+        return media + marker + words.rpartition(" ")[0]
+
+    def _next_tokens(self, completion: Completion, prompt: Prompt) -> Chances:
+        # It gives no probabilities if the token that it then picks is half a letter, so it is made to pick a whole one.
+        events = self._read(completion, prompt, n_probs=LIKELIEST_TOKENS, logit_bias=[(self._whole_letter, 100)])
+        for event in events:
+            for step in event.get("completion_probabilities", ()):
+                return likeliest_tokens(step)
+        raise UnsupportedError("This llama-server gives no probabilities. Install the fast engine in the LLM sidebar.")
+
+    def _read(self, completion: Completion, prompt: Prompt, **options: object) -> list[Reply]:
+        body, events = {**self._body(replace(completion, prompt=prompt)), **options}, []
+        for event in self._client.stream("/completion", body, completion.abort):
+            if progress := event.get("prompt_progress"):
+                completion.prefilled(progress["processed"], progress["total"])
+            events.append(event)
+        if not events or not events[-1]["stop"]:
+            raise ServerError(0, {"message": "the answer broke off"})
+        completion.usage.add_reading(events[-1]["tokens_evaluated"], events[-1]["timings"].get("cache_n", 0))
+        return events
 
     def _body(self, completion: Completion) -> Reply:
         sampling = completion.sampling

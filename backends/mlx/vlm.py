@@ -13,13 +13,15 @@ from mlx_vlm.generate import BatchGenerator
 
 from ...core.errors import ModelError
 from ...core.values import GIB, LoadSpec
+from ..chat.answers import Weights
 from ..chat.processors import MediaInputs
-from ..chat.scheduler import Scheduler
+from ..chat.scheduler import Row, Scheduler
 from ..chat.template import ChatTemplate, Prompt
-from ..chat.vocabulary import TokenRow, Vocabulary, end_tokens
-from ..engine import Completion, Engine, Piece, Support
+from ..chat.vocabulary import ScoreRow, TokenRow, Vocabulary, end_tokens
+from ..engine import Completion, Engine, Piece, Scoring, Support
 from .common import materialise, mlx_support, select_device
 from .sampler import Sampler
+from .scoring import score_row
 
 Inputs = dict[str, mx.array]
 
@@ -45,7 +47,7 @@ class MlxVlm(Engine):
         self.warnings = self._media.warnings()
         # Not PromptCacheState, which ignores what an image shows.
         self._prefixes = APCManager(overrides={"memory_max_gb": max(spec.cache_memory / GIB, 0.25)})
-        self._scheduler: Scheduler[TokenRow] = Scheduler(self._run, self._joins)
+        self._scheduler: Scheduler[Row] = Scheduler(self._run, self._joins)
 
     def _apply_adapter(self, spec: LoadSpec) -> None:
         from mlx_vlm.trainer.peft.utils import apply_lora_layers
@@ -67,6 +69,10 @@ class MlxVlm(Engine):
     def complete(self, completion: Completion) -> Generator[Piece, None, None]:
         return self._scheduler.submit(TokenRow(completion, self._vocabulary))
 
+    def score(self, scoring: Scoring) -> list[Weights]:
+        self._scheduler.complete(row := ScoreRow(scoring, self._vocabulary))
+        return row.weights
+
     def _encode(self, prompt: Prompt) -> Inputs:
         if not prompt.media:
             return {"input_ids": mx.array([self._vocabulary.encode(prompt.text)])}
@@ -80,19 +86,24 @@ class MlxVlm(Engine):
             encoded = self._processor(**arguments, add_special_tokens=self._vocabulary.lacks_start(prompt.text))
         return {key: _as_array(value) for key, value in encoded.items() if value is not None}
 
-    def _joins(self, batch: list[TokenRow], row: TokenRow) -> bool:
+    def _joins(self, batch: list[Row], row: Row) -> bool:
+        if isinstance(row, ScoreRow) or isinstance(batch[0], ScoreRow):
+            return False
         return (len(batch) + 1) * max(
             member.completion.tokens for member in (*batch, row)
         ) <= row.completion.room.cache_tokens
 
-    def _run(self, rows: list[TokenRow]) -> None:
+    def _run(self, rows: list[Row]) -> None:
         for row in rows:
             row.completion.usage.details["batch_size"] = len(rows)
         rows[0].completion.prefilled(0, 1)
-        if len(rows) == 1:
-            self._generate_one(rows[0])
+        writing = [row for row in rows if isinstance(row, TokenRow)]
+        if isinstance(rows[0], ScoreRow):
+            score_row(self._model, self._encode(rows[0].completion.prompt), rows[0], self._vocabulary)
+        elif len(writing) == 1:
+            self._generate_one(writing[0])
         else:
-            self._generate_together(rows)
+            self._generate_together(writing)
 
     def _generate_one(self, row: TokenRow) -> None:
         completion, inputs = row.completion, self._encode(row.completion.prompt)

@@ -37,6 +37,16 @@ class Batch:
     def cache(self) -> transformers.Cache:
         return self._inputs["cache"]
 
+    def branch(self, rows: Sequence[int], tokens: Sequence[Sequence[int]]) -> "Batch":
+        """A copy in which those rows go on, from what the model has seen, with other tokens."""
+        other = copy.copy(self)
+        seen = {key: self._inputs[key][..., : self.seen] for key in _PER_TOKEN if self._inputs.get(key) is not None}
+        other.ids, other._inputs = self.ids[:, : self.seen], {**self._inputs, **seen, "cache": _copy(self.cache)}
+        if len(rows) < len(self.ids):
+            other.keep_rows(rows)
+        other.append(tokens)
+        return other
+
     def resume(self, cache: transformers.Cache, seen: int) -> None:
         self._inputs["cache"], self.seen = cache, seen
 

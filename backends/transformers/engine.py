@@ -12,15 +12,17 @@ import transformers
 
 from ...core.errors import LLMError, OutOfMemoryError, StoppedError
 from ...core.values import LoadSpec
+from ..chat.answers import Chances, Weights
 from ..chat.processors import MediaInputs, side_limit
-from ..chat.scheduler import Scheduler
+from ..chat.scheduler import Row, Scheduler
 from ..chat.template import ChatTemplate, Prompt
-from ..chat.vocabulary import TokenRow, Vocabulary, end_tokens
-from ..engine import Completion, Engine, Piece, is_out_of_memory, token_biases
+from ..chat.vocabulary import ScoreRow, TokenRow, Vocabulary, end_tokens
+from ..engine import Completion, Engine, Piece, Scoring, is_out_of_memory, token_biases
 from .batch import Batch, PrefixCache, can_rewind, media_key, without_media
 from .loading import OWN_FILES_ONLY, cap_memory, load_model, probe
 from .lookup import Lookup
 from .sampler import Sampler
+from .scoring import chances, score_together
 
 __all__ = ["load", "probe"]
 
@@ -63,7 +65,7 @@ class TransformersEngine(Engine):
         self._media = MediaInputs(processor, spec)
         self.warnings = self._media.warnings()
         self._prefixes, self._most_rows = PrefixCache(), sys.maxsize
-        self._scheduler = Scheduler(self._run, self._joins)
+        self._scheduler: Scheduler[Row] = Scheduler(self._run, self._joins)
         gc.freeze()  # collections would walk the libraries' millions of objects between tokens
 
     def serve(self, in_flight: Callable[[], int]) -> None:
@@ -76,6 +78,10 @@ class TransformersEngine(Engine):
     def complete(self, completion: Completion) -> Generator[Piece, None, None]:
         return self._scheduler.submit(SampledRow(completion, self._vocabulary))
 
+    def score(self, scoring: Scoring) -> list[Weights]:
+        self._scheduler.complete(row := ScoreRow(scoring, self._vocabulary))
+        return row.weights
+
     def _encode(self, prompts: Sequence[Prompt]) -> transformers.BatchFeature:
         processor, tokenizer = self._media.processor, self._vocabulary.tokenizer
         add_start = processor is not tokenizer and self._vocabulary.lacks_start(prompts[0].text)
@@ -84,19 +90,23 @@ class TransformersEngine(Engine):
                 **self._media.arguments(prompts), padding=True, add_special_tokens=add_start, return_tensors="pt"
             )
 
-    def _joins(self, batch: list[SampledRow], row: SampledRow) -> bool:
-        def kind(prompt: Prompt) -> object:
-            return set(map(type, prompt.media)), side_limit(prompt)
+    def _joins(self, batch: list[Row], row: Row) -> bool:
+        def kind(member: Row) -> object:
+            prompt, tails = member.completion.prompt, member.tails if isinstance(member, ScoreRow) else []
+            return set(map(type, prompt.media)), side_limit(prompt), list(map(len, tails))
 
         padded = (len(batch) + 1) * max(member.completion.tokens for member in (*batch, row))
-        alike = kind(row.completion.prompt) == kind(batch[0].completion.prompt)
+        alike = kind(row) == kind(batch[0])
         return alike and len(batch) < self._most_rows and padded <= row.completion.room.cache_tokens
 
-    def _run(self, rows: list[SampledRow]) -> None:
+    def _run(self, rows: list[Row]) -> None:
         """Halves a batch that runs out of memory, and keeps later ones to that size."""
         cap_memory(self._spec, rows[0].completion.room.memory_cap)
         try:
-            self._generate(rows)
+            if scored := [row for row in rows if isinstance(row, ScoreRow)]:
+                self._score(scored)
+            else:
+                self._generate([row for row in rows if isinstance(row, SampledRow)])
             return self._release_cached_memory()
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
@@ -119,6 +129,17 @@ class TransformersEngine(Engine):
         if self._spec.device.kind != "cpu":
             torch.get_device_module(self._model.device).empty_cache()
 
+    def _score(self, rows: list[ScoreRow]) -> None:
+        def look(prompt: Prompt) -> Chances:
+            return chances(Batch(self._model, self._inputs([prompt])).forward()[0, -1], self._vocabulary)
+
+        self._prefixes.trim(rows[0].completion.room.cache_tokens - sum(row.completion.tokens for row in rows))
+        with self._interruptible(rows):
+            if (batch := Batch(self._model, self._first_inputs(rows))).divisible:
+                return score_together(batch, rows, self._vocabulary)
+            for row in rows:  # such a model has to read each prompt whole
+                row.answer(row.scoring.by_looking(look))
+
     def _generate(self, rows: list[SampledRow]) -> None:
         self._prefixes.trim(
             rows[0].completion.room.cache_tokens - (0 if len(rows) == 1 else sum(row.completion.tokens for row in rows))
@@ -138,14 +159,23 @@ class TransformersEngine(Engine):
             logits = batch.forward()
 
     def _prefill(self, rows: list[SampledRow]) -> tuple[Batch, torch.Tensor]:
-        encoded = self._encode([row.completion.prompt for row in rows])
-        inputs = {key: self._on_device(value) for key, value in encoded.items()}
-        for row, mask in zip(rows, encoded["attention_mask"], strict=True):
-            usage, row.position = row.completion.usage, 0
-            usage.input_tokens, usage.cached_tokens = int(mask.sum()), 0
-            usage.details |= {"batch_size": len(rows), "precision": str(self._model.dtype).removeprefix("torch.")}
+        inputs = self._first_inputs(rows)
+        for row in rows:
+            row.position = 0
         batch = self._prefill_shared(rows[0].completion, inputs) if len(rows) == 1 else Batch(self._model, inputs)
         return batch, batch.forward()
+
+    def _inputs(self, prompts: Sequence[Prompt]) -> dict[str, torch.Tensor]:
+        return {key: self._on_device(value) for key, value in self._encode(prompts).items()}
+
+    def _first_inputs(self, rows: Sequence[Row]) -> dict[str, torch.Tensor]:
+        """Also notes each row's counts."""
+        inputs = self._inputs([row.completion.prompt for row in rows])
+        for row, mask in zip(rows, inputs["attention_mask"], strict=True):
+            usage = row.completion.usage
+            usage.input_tokens, usage.cached_tokens = int(mask.sum()), 0
+            usage.details |= {"batch_size": len(rows), "precision": str(self._model.dtype).removeprefix("torch.")}
+        return inputs
 
     def _prefill_shared(self, completion: Completion, inputs: dict[str, torch.Tensor]) -> Batch:
         """Up to the question, as a step of its own: a hit and a miss then compute the same numbers."""
@@ -192,7 +222,7 @@ class TransformersEngine(Engine):
             logits = batch.forward(positions=1 + len(draft))
 
     @contextlib.contextmanager
-    def _interruptible(self, rows: list[SampledRow]) -> Iterator[None]:
+    def _interruptible(self, rows: Sequence[Row]) -> Iterator[None]:
         """Looks for Stop before each layer, since a prefill is one long call."""
         layers = [
             layer for layer in self._model.modules() if isinstance(layer, transformers.GradientCheckpointingLayer)

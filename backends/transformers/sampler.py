@@ -8,6 +8,8 @@ from ...core.errors import EngineError
 from ...core.options import Sampling
 from ..chat.constraint import Constraint
 
+OVERFLOWED = "The model's numbers overflowed. Set precision to bfloat16 or float32 on LLM Model Options."
+
 
 class Sampler:
     def __init__(self, sampling: Sampling, biases: dict[int, float], constraint: Constraint | None) -> None:
@@ -42,9 +44,7 @@ class Sampler:
         sampling = self._sampling
         best, token = logits.max(dim=0)
         if not best.isfinite():
-            raise EngineError(
-                "The model's numbers overflowed. Set precision to bfloat16 or float32 on LLM Model Options."
-            )
+            raise EngineError(OVERFLOWED)
         if sampling.temperature < 1e-4:
             return int(token)
         scores, tokens = logits.topk(min(sampling.top_k or len(logits), len(logits)))

@@ -4,6 +4,7 @@ import json
 import os
 
 from ...core.values import GIB, LoadSpec
+from ..engine import LIKELIEST_TOKENS
 
 ENTRY = "vllm.entrypoints.launchers.api_server.entry"
 MODEL, ADAPTER = "model", "adapter"
@@ -22,6 +23,7 @@ def server_arguments(spec: LoadSpec, port: int, model_context: int, adapter: tup
         "dtype": spec.precision,
         "max-model-len": min(spec.context, model_context),
         "max-num-seqs": _MOST_SEQUENCES,
+        "max-logprobs": LIKELIEST_TOKENS,
         # Left alone it takes the whole GPU. The margin is for padded pages and recurrent states.
         "kv-cache-memory-bytes": int(spec.cache_memory * 1.15) + GIB // 2,
         # With the cache size given, this is only the share that must be free at the start.

@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import io
 import json
+import math
 import secrets
 import subprocess
 import sys
@@ -16,12 +17,13 @@ from tokenizers.decoders import DecodeStream
 
 from ...core.shapes import shape_of_config
 from ...core.values import Image, LoadSpec, Media, Video
+from ..chat.answers import Chances, Weights
 from ..chat.processors import MediaInputs, paired, side_limit, timing
 from ..chat.template import ChatTemplate, Prompt
 from ..chat.vocabulary import Vocabulary, end_tokens
-from ..engine import Completion, Engine, Gpu, Piece, Support, token_biases
+from ..engine import LIKELIEST_TOKENS, Completion, Engine, Gpu, Piece, Scoring, Support, token_biases
 from ..http.client import Reply, ServerClient, ServerError, exit_error, explained, free_port, wait_until_healthy
-from ..http.openai import chat_options, content_part, read_chunk
+from ..http.openai import chat_options, content_part, read_chunk, read_steps
 from .arguments import ADAPTER, ENTRY, MODEL, server_arguments, server_environment
 
 
@@ -90,6 +92,25 @@ class Vllm(Engine):
                     yield Piece(self._vocabulary.text_of(stream, token), count := count + 1)
             if not finished:
                 raise ServerError(0, {"message": "the answer broke off"})
+
+    def score(self, scoring: Scoring) -> list[Weights]:
+        completion = scoring.completion
+        completion.usage.details["vllm_mode"] = "throughput" if self._spec.compiled else "eager"
+        asking = {"logprobs": True, "top_logprobs": LIKELIEST_TOKENS, "return_tokens_as_token_ids": True}
+
+        def look(prompt: Prompt) -> Chances:
+            completion.prefilled(0, 1)
+            body = {**self._body(replace(completion, prompt=prompt)), **asking}
+            steps = read_steps(self._client.stream("/v1/chat/completions", body, completion.abort), completion.usage)
+            if not steps:
+                raise ServerError(0, {"message": "the answer broke off"})
+            return self._vocabulary.chances(
+                (int(entry["token"].removeprefix("token_id:")), math.exp(entry["logprob"]))
+                for entry in steps[0]["top_logprobs"]
+            )
+
+        with explained("vLLM"):
+            return scoring.by_looking(look)
 
     def _adds_start(self, prompt: Prompt) -> bool:
         return self._has_processor and self._vocabulary.lacks_start(prompt.text)

@@ -1,5 +1,7 @@
 """Each engine with the real models that it is tested on."""
 
+import functools
+
 import pytest
 
 from resident_llm.core.options import ModelOptions
@@ -28,3 +30,34 @@ def adapter(case):
     if case.startswith("mlx"):
         return str(mlx_models.built() / "adapter")
     return str(assets.adapters() / ("lora.gguf" if case.startswith("llama") else "peft"))
+
+
+@functools.cache
+def _plain_model():
+    import transformers
+
+    folder = assets.snapshot("smollm2-135m")
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype="float32")
+    return model.requires_grad_(False), transformers.AutoTokenizer.from_pretrained(folder)
+
+
+@functools.cache
+def plain_probabilities(question, answers):
+    """With none of our code: each usual spelling is fed to the model, and its tokens' probabilities are multiplied."""
+    import torch
+
+    model, tokenizer = _plain_model()
+    prompt = tokenizer.apply_chat_template([{"role": "user", "content": question}], add_generation_prompt=True)[
+        "input_ids"
+    ]
+
+    def probability(text):
+        tokens = tokenizer.encode(text)
+        chances = model(torch.tensor([prompt + tokens])).logits[0, len(prompt) - 1 : -1].softmax(dim=-1)
+        return float(chances[range(len(tokens)), tokens].prod())
+
+    def spellings(answer):
+        cases = {answer, answer.lower(), answer[0].upper() + answer[1:]}
+        return [opening + case for case in cases for opening in ("", " ", '"')]
+
+    return [sum(map(probability, spellings(answer))) for answer in answers]

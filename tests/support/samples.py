@@ -10,7 +10,8 @@ import numpy as np
 from PIL import Image as Pillow
 
 from resident_llm.core.options import Sampling
-from resident_llm.llm_inputs import build_chat
+from resident_llm.core.values import Text
+from resident_llm.llm_inputs import as_score, build_chat
 from resident_llm.media.images import bounded
 
 CHATML = (
@@ -25,6 +26,12 @@ def colour(name, size=(256, 256), max_side=512):
     return bounded(Pillow.new("RGB", size, name), max_side)
 
 
+def with_red_box(size, box):
+    picture = Pillow.new("RGB", size, "white")
+    picture.paste("red", (box[0], box[1], box[0] + box[2], box[1] + box[3]))
+    return picture
+
+
 def mean_colour(image):
     return tuple(np.asarray(Pillow.open(io.BytesIO(image.png))).mean(axis=(0, 1)).round().astype(int).tolist())
 
@@ -34,6 +41,10 @@ def request(prompt, *media, reasoning=False, schema=None, history=(), documents=
     return build_chat(
         prompt, sampling, media=media, reasoning=reasoning, schema=schema, history=history, documents=documents
     )
+
+
+def score(questions, answers, *media, before=""):
+    return as_score(request("?", *media, *[Text(before)] * bool(before)), questions, answers)
 
 
 def write_video(path, frames, codec="libx264", rotation=0, gop=12):

@@ -97,3 +97,9 @@ def gemma4():
         tf.Gemma4ForConditionalGeneration(config).save_pretrained(folder)
 
     return assets.built("tiny-gemma4", make)
+
+
+def likeliest_word(tokenizer, logits):
+    """An answer that a random model would give."""
+    words = (tokenizer.decode([token]).strip().lower() for token in logits.argsort()[::-1])
+    return next(word for word in words if word.isascii() and word.isalpha())

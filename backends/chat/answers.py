@@ -1,0 +1,101 @@
+"""The probability that a reply begins with each of some answers, however the model spells and splits them.
+
+It follows the likeliest ways to go on, token by token, for as long as one of them could still become an answer.
+"""
+
+import codecs
+import collections
+import heapq
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+Chances = Mapping[bytes, float]  # the likeliest next tokens
+NextTokens = Callable[[str], Chances | None]  # after some written text; None if the engine cannot tell
+
+_NEGLIGIBLE = 0.003  # of what has been found
+_MOST_LOOKS = 64
+_DECORATION = " *_`\"'“‘「"  # a model may open with these
+_INSIDE_A_WORD = re.compile(r"[^\W_\u2e80-\U0010ffff]{2}")  # East Asian scripts put no spaces between words
+
+
+@dataclass(frozen=True)
+class Weights:
+    found: tuple[float, ...]  # one for each answer
+    undecided: float = 0  # of starts that several answers share, and that could not be followed
+
+
+def summed(tokens: Iterable[tuple[bytes, float]]) -> Chances:
+    """Two tokens can have the same text."""
+    chances: dict[bytes, float] = collections.defaultdict(float)
+    for token, chance in tokens:
+        chances[token] += chance
+    return chances
+
+
+def weigh(answers: Sequence[str], next_tokens: NextTokens) -> Weights:
+    spellings = _Spellings(answers)
+    found, undecided, looks = [0.0] * len(answers), 0.0, 0
+    waiting = [(-1.0, b"")]  # the likeliest start first
+    while waiting:
+        negated, start = heapq.heappop(waiting)
+        left, (text, half_letter) = -negated, _decoded(start)
+        whole, longer = spellings.whole(text), spellings.longer(text, half_letter)
+        if longer and left > _NEGLIGIBLE * sum(found) and looks < _MOST_LOOKS:
+            looks += 1
+            if (chances := None if half_letter else next_tokens(text)) is not None:
+                for token, chance in chances.items():
+                    if token and spellings.leads_on(text, *_decoded(start + token)):
+                        heapq.heappush(waiting, (negated * chance, start + token))
+                        left += negated * chance
+            elif whole is None and len(longer) == 1 and (half_letter or spellings.plain(text)):
+                whole = longer[0]
+            else:
+                undecided, left = undecided + left, 0.0
+        if whole is not None:
+            found[whole] += max(left, 0)
+    return Weights(tuple(found), undecided)
+
+
+def _decoded(start: bytes) -> tuple[str, bytes]:
+    """A token can end in the middle of a letter."""
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    return decoder.decode(start), decoder.getstate()[0]
+
+
+class _Spellings:
+    """Case and opening marks make no difference, unless they are all that tells two answers apart."""
+
+    def __init__(self, answers: Sequence[str]) -> None:
+        self._is_loose = True
+        loosely = {self.plain(answer).rstrip() for answer in answers}
+        self._is_loose = len(loosely - {""}) == len(answers)
+        self._answers = [self.plain(answer).rstrip() for answer in answers]
+
+    def plain(self, text: str) -> str:
+        text = re.sub(r"\s+", " ", unicodedata.normalize("NFC", text))
+        return text.lstrip(_DECORATION).casefold() if self._is_loose else text.lstrip()
+
+    def whole(self, text: str) -> int | None:
+        """The longest answer that the text begins with. "Not" does not begin with "No"."""
+        plain = self.plain(text)
+        begun = [
+            at
+            for at, answer in enumerate(self._answers)
+            if plain.startswith(answer) and not _INSIDE_A_WORD.match(plain, len(answer) - 1)
+        ]
+        return max(begun, key=lambda at: len(self._answers[at]), default=None)
+
+    def longer(self, text: str, half_letter: bytes) -> list[int]:
+        """The answers that it could still become."""
+        plain = self.plain(text)
+        rests = {at: answer[len(plain) :] for at, answer in enumerate(self._answers) if answer.startswith(plain)}
+        return [
+            at
+            for at, rest in rests.items()
+            if rest and any(letter.encode().startswith(half_letter) for letter in (rest[0], rest[0].upper()))
+        ]
+
+    def leads_on(self, before: str, text: str, half_letter: bytes) -> bool:
+        return bool(self.longer(text, half_letter)) or self.whole(text) not in (None, self.whole(before))

@@ -1,0 +1,54 @@
+"""One Score on one engine. Rendering, the context check and the reading of answers are the same for all."""
+
+import functools
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ...core.errors import AnswerError, ContextError
+from ...core.events import Event, Json, Progress, Result, Scores
+from ...core.options import Sampling
+from ...core.values import Room, Score
+from ..engine import Abort, Completion, Engine, Scoring
+from .answers import weigh
+
+_ONE_TOKEN = Sampling(max_new_tokens=1, temperature=0)
+_MOST_UNDECIDED = 0.1  # of what was found
+
+
+@dataclass(frozen=True)
+class Scorer:
+    engine: Engine
+    item: int
+    score: Score
+    emit: Callable[[Event], None]
+    abort: Abort
+
+    def respond(self, room: Room) -> Result:
+        started, answers = time.monotonic(), self.score.answers
+        prompts = tuple(self.engine.template.render(messages, False) for messages in self.score.conversations())
+        counted = max(map(self.engine.count, prompts))
+        needed = counted + max(len(answer.encode()) for answer in answers)
+        if needed > room.item_tokens:
+            raise ContextError(f"{counted:,} for the input and {needed - counted:,} for the answer", needed)
+        completion = Completion(prompts[0], _ONE_TOKEN, None, needed, room, self.abort, self._prefilled)
+        weighed = self.engine.score(Scoring(completion, prompts, functools.partial(weigh, answers)))
+        self.abort.check()
+        for weights in weighed:
+            if not sum(weights.found) and not weights.undecided:
+                raise AnswerError(f"The model would not begin with any of: {', '.join(answers)}. Try a larger model.")
+            if weights.undecided > _MOST_UNDECIDED * sum(weights.found):
+                raise AnswerError(f"The model's first words do not tell these answers apart: {', '.join(answers)}.")
+        usage = completion.usage
+        metadata: dict[str, Json] = {
+            **usage.details,
+            "input_tokens": usage.input_tokens,
+            "cached_tokens": usage.cached_tokens,
+            "output_tokens": 0,
+            "generation_seconds": round(time.monotonic() - started, 4),
+        }
+        scores = Scores(tuple(weights.found for weights in weighed))
+        return Result(self.item, (scores,), metadata, tuple(dict.fromkeys(usage.warnings)))
+
+    def _prefilled(self, done: int, total: int) -> None:
+        self.emit(Progress("prefill", "", done, total))

@@ -5,7 +5,7 @@ import io
 import math
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +26,34 @@ MIN_SIDE, MAX_ASPECT = 32, 16
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF", "HEIF")
 
 
+Size = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a picture goes on the canvas that a model gets."""
+
+    size: Size
+    canvas: Size
+
+    @classmethod
+    def of(cls, source: Size, max_side: int) -> "Placement":
+        """Reduced, and padded to a shape that every processor takes."""
+        scale = min(max_side / max(source), 1.0) if max(source) >= MIN_SIDE else MIN_SIDE / max(source)
+        size = (max(round(source[0] * scale), 1), max(round(source[1] * scale), 1))
+        least = max(MIN_SIDE, math.ceil(max(size) / MAX_ASPECT))
+        return cls(size, (max(size[0], least), max(size[1], least)))
+
+    @property
+    def corner(self) -> tuple[int, int]:
+        return (self.canvas[0] - self.size[0]) // 2, (self.canvas[1] - self.size[1]) // 2
+
+
 def image_from_array(array: NDArray[np.generic], max_side: int, name: str = "The image") -> Image:
+    return bounded(picture_from_array(array, name), max_side)
+
+
+def picture_from_array(array: NDArray[np.generic], name: str) -> Pillow.Image:
     """Height × width × channels, in 0 to 1 or as bytes. Channels past the fourth are left out."""
     if array.ndim == 2:
         array = array[..., None]
@@ -46,7 +73,7 @@ def image_from_array(array: NDArray[np.generic], max_side: int, name: str = "The
                 )
             scaled[top : top + 256] = np.rint(strip.clip(0, 1) * 255)
         array = scaled
-    return bounded(Pillow.fromarray(array[..., 0] if array.shape[2] == 1 else array), max_side)
+    return Pillow.fromarray(array[..., 0] if array.shape[2] == 1 else array)
 
 
 def image_from_file(path: Path, max_side: int) -> Image:
@@ -56,10 +83,21 @@ def image_from_file(path: Path, max_side: int) -> Image:
 def image_from_bytes(data: bytes, name: str, max_side: int) -> Image:
     with opened_picture(data, name) as picture:
         picture.draft(None, (2 * max_side, 2 * max_side))  # a JPEG can be decoded at a fraction of its size
-        picture.load()
-        with contextlib.suppress(Exception):  # damaged EXIF beside sound pixels
-            picture = ImageOps.exif_transpose(picture)
-        return bounded(picture, max_side)
+        return bounded(_upright(picture), max_side)
+
+
+def picture_from_file(path: Path) -> Pillow.Image:
+    """At its full size, as a viewer shows it."""
+    with opened_picture(read_file(path, limits.IMAGE_BYTES), path.name) as stored:
+        picture = _upright(stored)
+        return on_white(picture, Placement(picture.size, picture.size))
+
+
+def _upright(picture: Pillow.Image) -> Pillow.Image:
+    picture.load()
+    with contextlib.suppress(Exception):  # damaged EXIF beside sound pixels
+        return ImageOps.exif_transpose(picture)
+    return picture
 
 
 @contextlib.contextmanager
@@ -99,24 +137,26 @@ def _require_size(width: int, height: int, name: str) -> None:
 
 
 def bounded(picture: Pillow.Image, max_side: int, *, tiled: bool = True) -> Image:
-    """Reduced, flattened on white, and padded to a shape that every processor takes."""
+    return encoded(on_white(picture, Placement.of(picture.size, max_side)), max_side if tiled else 0)
+
+
+def encoded(picture: Pillow.Image, max_side: int) -> Image:
+    picture.save(data := io.BytesIO(), "PNG", compress_level=1)
+    return Image(data.getvalue(), picture.width, picture.height, max_side)
+
+
+def on_white(picture: Pillow.Image, place: Placement) -> Pillow.Image:
+    """In sRGB, with no transparency."""
     profile = picture.info.get("icc_profile")
     picture = _eight_bit(picture)
     if picture.has_transparency_data:
         picture = picture.convert("RGBA")
     elif picture.mode not in ("RGB", "CMYK", "LAB"):
         picture = picture.convert("RGB")
-    scale = min(max_side / max(picture.size), 1.0) if max(picture.size) >= MIN_SIDE else MIN_SIDE / max(picture.size)
-    size = (max(round(picture.width * scale), 1), max(round(picture.height * scale), 1))
-    picture = picture.resize(size, Pillow.Resampling.LANCZOS, reducing_gap=3)
-    colours = _srgb(picture, profile)
-    least = max(MIN_SIDE, math.ceil(max(size) / MAX_ASPECT))
-    canvas = Pillow.new("RGB", (max(size[0], least), max(size[1], least)), BACKGROUND)
-    corner = ((canvas.width - size[0]) // 2, (canvas.height - size[1]) // 2)
-    canvas.paste(colours, corner, picture.getchannel("A") if picture.mode == "RGBA" else None)
-    encoded = io.BytesIO()
-    canvas.save(encoded, "PNG", compress_level=1)
-    return Image(encoded.getvalue(), canvas.width, canvas.height, max_side if tiled else 0)
+    picture = picture.resize(place.size, Pillow.Resampling.LANCZOS, reducing_gap=3)
+    canvas = Pillow.new("RGB", place.canvas, BACKGROUND)
+    canvas.paste(_srgb(picture, profile), place.corner, picture.getchannel("A") if picture.mode == "RGBA" else None)
+    return canvas
 
 
 def _eight_bit(picture: Pillow.Image) -> Pillow.Image:

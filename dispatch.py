@@ -127,7 +127,7 @@ class Dispatch:
 def too_long(needed: str, ceiling: int, limited_by: str) -> ContextError:
     return ContextError(
         f"This request needs {needed}, but only {ceiling:,} are available. Nothing was cut. "
-        f"Shorten the text, choose fewer pages, lower max_new_tokens, or {limited_by}."
+        f"Shorten the text, choose fewer pages, lower max_new_tokens or max_image_side, or {limited_by}."
     )
 
 

@@ -6,7 +6,7 @@ from .host.folders import register_model_folder
 from .host.routes import register_routes
 from .host.schemas.asking import CaptionFolder, Generate
 from .host.schemas.data import JSONField, LoadFiles, SchemaNode
-from .host.schemas.deciding import Choose
+from .host.schemas.deciding import Choose, Judge, Locate
 from .host.schemas.models import ModelOptionsNode, SamplingNode, Unload
 
 
@@ -25,5 +25,7 @@ class ResidentLLMExtension(ComfyExtension):
             SchemaNode,
             JSONField,
             Choose,
+            Judge,
+            Locate,
             Unload,
         ]

@@ -1,6 +1,7 @@
 """`run` and `caption`."""
 
 import argparse
+import functools
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -12,11 +13,10 @@ from ..core.values import Audio, Image, Part, Video
 from ..media.audio import audio_from_file
 from ..media.documents import DocumentFile, read_document
 from ..media.files import read_file
-from ..media.images import image_from_file
 from ..media.video import video_from_file
 from ..tasks import models
 from ..tasks.captioning import EXISTING, Captioner, CaptionOptions
-from ..tasks.generate import Question, ask
+from ..tasks.generate import Question, ask, image_parts, numbered
 from ..tasks.presets import NO_PRESET, load_preset
 from ..tasks.schemas import parse_schema
 from .flags import Commands, add_options, job_of, running_flags, typed_text
@@ -71,7 +71,8 @@ def _question(arguments: argparse.Namespace, default_preset: str) -> Question:
 def _run(arguments: argparse.Namespace, session: Session) -> int:
     question, watcher = _question(arguments, NO_PRESET), session.watcher
     side = MediaOptions().with_typed(vars(arguments)).max_image_side
-    media: list[Part] = [image_from_file(path, side) for path in arguments.image]
+    images = [functools.partial(image_parts, path, side) for path in arguments.image]
+    media: list[Part] = [part for read in numbered(images) for part in read()]
     media += [video_from_file(path, path.name, arguments.video_frames, side, watcher) for path in arguments.video]
     media += [clip for path in arguments.audio for clip in audio_from_file(path, watcher)]
     files = [

@@ -1,6 +1,7 @@
 """The flags that several commands have."""
 
 import argparse
+from collections.abc import Sequence
 from typing import TypeAlias
 
 from ..core.declaring import Declared
@@ -16,9 +17,11 @@ def typed_text(word: str) -> str:
     return word.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
 
 
-def add_options(parser: argparse.ArgumentParser, options: type[Declared], title: str) -> None:
+def add_options(parser: argparse.ArgumentParser, options: type[Declared], title: str, only: Sequence[str] = ()) -> None:
     group = parser.add_argument_group(title)
     for name, option in options.options().items():
+        if only and name not in only:
+            continue
         flag, default, about = f"--{name.replace('_', '-')}", option.typed_default, option.tooltip.replace("%", "%%")
         if isinstance(default, bool):
             group.add_argument(flag, default=default, action=argparse.BooleanOptionalAction, help=about)

@@ -1,4 +1,4 @@
-"""The options of sampling, loading and media.
+"""The options of sampling, loading, media, judging and locating.
 
 Saved workflows store widgets by position, so a new option goes last in its class, with `is_later=True`.
 """
@@ -89,6 +89,20 @@ class MediaOptions(Declared):
         step=64,
     )
     video_frames: int = option(12, "How many frames are taken, evenly, from a video.", between=(1, limits.VIDEO_FRAMES))
+
+
+@dataclass(frozen=True, repr=False)
+class JudgeOptions(Declared):
+    threshold: float = option(0.5, "An image is kept if every line scores at least this.", between=(0, 1), step=0.05)
+
+
+@dataclass(frozen=True, repr=False)
+class LocateOptions(Declared):
+    convention: str = option(
+        "auto",
+        "How the model writes a box. Change it only if the boxes come out turned or shrunk.",
+        choices=("auto", "xyxy_1000", "yxyx_1000", "xyxy_pixels"),
+    )
 
 
 def _parsed_quantization(typed: str) -> str:

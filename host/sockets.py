@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from comfy_api.latest import Input, InputImpl
 from numpy.typing import NDArray
+from PIL import Image as Pillow
 
 from ..core.errors import InputError
 from ..core.options import MediaOptions
@@ -17,7 +18,7 @@ from ..core.values import Image, Part
 from ..core.watcher import Watcher
 from ..media.audio import audio_from_array
 from ..media.documents import DocumentFile
-from ..media.images import image_from_array
+from ..media.images import bounded, picture_from_array
 from ..media.video import video_from_file, video_from_frames
 from ..tasks.generate import Lazy
 
@@ -27,8 +28,22 @@ def _array(tensor: torch.Tensor) -> NDArray[np.generic]:
     return np.asarray(tensor if tensor.dtype == torch.uint8 else tensor.float())
 
 
+def picture(tensor: torch.Tensor, number: int) -> Pillow.Image:
+    return picture_from_array(_array(tensor), f"Image {number + 1}")
+
+
+def as_batch(pictures: Sequence[Pillow.Image]) -> torch.Tensor:
+    """An IMAGE, or from grey pictures a MASK."""
+    return torch.from_numpy(np.stack([np.asarray(entry) for entry in pictures])).float().div_(255)
+
+
 def _image(tensor: torch.Tensor, options: MediaOptions, number: int) -> Image:
-    return image_from_array(_array(tensor), options.max_image_side, f"Image {number + 1}")
+    return bounded(picture(tensor, number), options.max_image_side)
+
+
+def require_images(images: Sequence[torch.Tensor]) -> None:
+    if not images:
+        raise InputError("No image arrived at images. Check the node that it comes from.")
 
 
 def single_images(batches: Sequence[torch.Tensor]) -> list[torch.Tensor]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +21,6 @@ from ..sources.references import Local, parse_reference
 from ..tasks.captioning import Captioner, CaptionOptions, dataset_files
 from ..tasks.generate import History, Lazy, Question, ask, for_item, group_images, item_count
 from ..tasks.presets import NO_PRESET, load_preset, preset_files
-from ..tasks.schemas import parse_labels
 from . import sockets
 from .changes import CHANGES
 from .folders import allowed_folders, model_folders
@@ -40,6 +38,7 @@ _FOR_EACH_ITEM = (
     "history",
     "schema",
     "sampling",
+    "labels",
 )
 _FOR_THE_RUN = (
     "model",
@@ -56,19 +55,19 @@ _UNTIMED = (
 )
 
 
-def _job(inputs: Mapping[str, Any], node_id: str) -> Job:
-    job = Job(
+def job(inputs: Mapping[str, Any], node_id: str) -> Job:
+    made = Job(
         inputs["model"],
         inputs.get("model_options") or ModelOptions(),
         inputs["keep_model_loaded"],
         inputs["run_on_modal"],
     )
-    for typed in (job.model, job.options.lora):
+    for typed in (made.model, made.options.lora):
         with contextlib.suppress(LLMError):  # the pipeline reports it
             if isinstance(reference := parse_reference(typed), Local):
                 path = find_local(reference.path, model_folders(load_settings()))
                 CHANGES.watch(node_id, path, functools.partial(_model_files, path))
-    return job
+    return made
 
 
 def _model_files(path: Path) -> list[Path]:
@@ -80,9 +79,9 @@ def _question(inputs: Mapping[str, Any], node_id: str) -> Question:
     if preset != NO_PRESET:
         CHANGES.watch(node_id, preset, lambda: [path for name, path in preset_files().items() if name == preset])
     return Question(
-        _text(inputs, "prompt"),
+        text(inputs, "prompt"),
         (inputs.get("sampling") or Sampling()).with_typed(inputs),
-        _text(inputs, "system_prompt"),
+        text(inputs, "system_prompt"),
         load_preset(preset),
         history=inputs.get("history") or (),
         reasoning=inputs.get("enable_reasoning", False),
@@ -90,20 +89,28 @@ def _question(inputs: Mapping[str, Any], node_id: str) -> Question:
     )
 
 
-def _text(inputs: Mapping[str, Any], name: str) -> str:
-    if not isinstance(text := inputs.get(name, ""), str):
-        raise InputError(f"{name} must be text, but a {type(text).__name__} was connected.")
-    return text
+def text(inputs: Mapping[str, Any], name: str) -> str:
+    if not isinstance(value := inputs.get(name, ""), str):
+        raise InputError(f"{name} must be text, but a {type(value).__name__} was connected.")
+    return value
 
 
-def _shared(lists: Lists) -> dict[str, Any]:
-    for name in _FOR_THE_RUN:
+def given(lists: Lists) -> Lists:
+    """Without the inputs on which nothing arrived. Empty if one is an empty list, which has no items."""
+    if not all(len(values) for values in lists.values()):
+        return {}
+    return {name: values for name, values in lists.items() if any(value is not None for value in values)}
+
+
+def for_the_run(lists: Lists, *more: str) -> dict[str, Any]:
+    names = (*_FOR_THE_RUN, *more)
+    for name in names:
         if any(value != lists[name][0] for value in lists.get(name, ())):
             raise InputError(f"{name} got a list of different values, but one run has only one.")
-    return {name: lists[name][0] for name in _FOR_THE_RUN if name in lists}
+    return {name: lists[name][0] for name in names if name in lists}
 
 
-def _questions(lists: Lists, shared: Mapping[str, Any], node_id: str, watcher: Watcher) -> list[Question]:
+def questions(lists: Lists, shared: Mapping[str, Any], node_id: str, watcher: Watcher) -> list[Question]:
     options = MediaOptions().with_typed(shared)
     images, images_as = sockets.single_images(lists.get("images", ())), shared.get("images_as", "separate")
     as_video = functools.partial(sockets.frames_as_video, images, 1.0, options)
@@ -129,33 +136,18 @@ def _questions(lists: Lists, shared: Mapping[str, Any], node_id: str, watcher: W
 
 
 def generate(lists: Lists, node_id: str) -> list[tuple[Result, History]]:
-    if not all(len(values) for values in lists.values()):
-        return []  # an empty list has no items
-    lists = {name: values for name, values in lists.items() if any(value is not None for value in values)}
-    shared = _shared(lists)
+    if not (lists := given(lists)):
+        return []
+    shared = for_the_run(lists)
     with watching(node_id) as (watcher, status):
-        questions = _questions(lists, shared, node_id, watcher)
-        status.expect(len(questions), questions[0].sampling.max_new_tokens)
-        return ask(PIPELINE, _job(shared, node_id), questions, watcher)
-
-
-def choose(lists: Lists, node_id: str) -> list[tuple[Result, int]]:
-    label_sets = [parse_labels(text) for text in lists["labels"]]
-    schemas = [json.dumps({"type": "string", "enum": labels}, ensure_ascii=False) for labels in label_sets]
-    # A token is at least a byte, and reasoning takes half of whatever there is.
-    longest = max((len(json.dumps(label)) for labels in label_sets for label in labels), default=0)
-    room = 2 * longest + (2048 if any(lists["enable_reasoning"]) else 8)
-    answers = generate(
-        {**lists, "prompt": lists["question"], "schema": schemas, "temperature": [0.0], "max_new_tokens": [room]},
-        node_id,
-    )
-    chosen = [result.with_response(json.loads(result.response)) for result, _ in answers]
-    return [(result, for_item(label_sets, result.item).index(result.response)) for result in chosen]
+        asked = questions(lists, shared, node_id, watcher)
+        status.expect(len(asked), asked[0].sampling.max_new_tokens)
+        return ask(PIPELINE, job(shared, node_id), asked, watcher)
 
 
 def caption_folder(inputs: Mapping[str, Any], node_id: str) -> str:
     allowed = allowed_folders(load_settings())
-    if not _text(inputs, "folder").strip():
+    if not text(inputs, "folder").strip():
         raise InputError("folder is blank. Type the name of a folder inside ComfyUI's input folder, or a full path.")
     folder = allowed_path(inputs["folder"], allowed)
     options = CaptionOptions(
@@ -164,7 +156,7 @@ def caption_folder(inputs: Mapping[str, Any], node_id: str) -> str:
     media = MediaOptions().with_typed(inputs)
     with watching(node_id) as (watcher, _):
         report = Captioner(folder, _question(inputs, node_id), options, media, watcher, allowed).run(
-            PIPELINE, _job(inputs, node_id)
+            PIPELINE, job(inputs, node_id)
         )
 
     def files() -> Iterator[Path]:
@@ -192,8 +184,12 @@ def load_files(paths: str, pages: str, encoding: str, node_id: str) -> list[sock
     return files
 
 
-def shown(results: Sequence[Result]) -> dict[str, list[object]]:
-    """What the node displays, and keeps in the queue's history."""
+def shown(results: Sequence[Result], cards: Sequence[Sequence[object]] = ()) -> dict[str, list[object]]:
+    """What the node displays, and keeps in the queue's history. Cards are pictures and scores, for each result."""
     return {
-        "resident_llm": [{"response": r.response, "reasoning": r.reasoning, "metadata": r.metadata} for r in results]
+        "resident_llm": [
+            {"response": result.response, "reasoning": result.reasoning, "metadata": result.metadata}
+            | ({"cards": cards[at]} if cards else {})
+            for at, result in enumerate(results)
+        ]
     }

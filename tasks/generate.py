@@ -1,7 +1,9 @@
 """LLM Generate's work, free of ComfyUI: lists of inputs to items, items to answers."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TypeVar
 
 from ..core import limits
@@ -13,6 +15,7 @@ from ..core.values import Chat, Job, Message, Part, Text
 from ..core.watcher import Watcher
 from ..llm_inputs import build_chat
 from ..media.documents import Document
+from ..media.images import image_from_file
 from ..pipeline import Pipeline
 from .presets import Preset
 from .schemas import instruction_for, validated
@@ -81,6 +84,19 @@ def for_item(values: Sequence[T], index: int) -> T:
     return values[index if len(values) > 1 else 0]
 
 
+def image_parts(path: Path, max_side: int) -> list[Part]:
+    return [image_from_file(path, max_side)]
+
+
+def numbered(images: Sequence[Lazy]) -> list[Lazy]:
+    """So that a question or an answer can name one of several."""
+
+    def read(number: int, image: Lazy) -> list[Part]:
+        return [Text(f"Image {number}:"), *image(), Text("\n")]
+
+    return list(images) if len(images) == 1 else [functools.partial(read, *entry) for entry in enumerate(images, 1)]
+
+
 def group_images(images: Sequence[Lazy], images_as: str, as_video: Lazy) -> list[list[Lazy]]:
     require_choice("images_as", images_as, IMAGES_AS)
     if not images:
@@ -90,7 +106,7 @@ def group_images(images: Sequence[Lazy], images_as: str, as_video: Lazy) -> list
             f"{len(images)} images are over the limit of {limits.IMAGES_TOGETHER} together. Set images_as to "
             "separate or video."
         )
-    return {"separate": [[image] for image in images], "together": [list(images)], "video": [[as_video]]}[images_as]
+    return {"separate": [[image] for image in images], "together": [numbered(images)], "video": [[as_video]]}[images_as]
 
 
 def ask(pipeline: Pipeline, job: Job, questions: Sequence[Question], watcher: Watcher) -> list[tuple[Result, History]]:

@@ -22,14 +22,14 @@ _VERBS = {
 class Status:
     def __init__(self) -> None:
         self.line, self.fraction = "", 0.0
-        self._items, self._max_new_tokens = 1, 0
+        self._items, self._max_new_tokens, self._verb = 1, 0, "Writing"
         self._running: dict[int, int] = {}
         self._finished = self._tokens = 0
         self._first_token_at = 0.0
         self._overall = ""
 
-    def expect(self, items: int, max_new_tokens: int) -> None:
-        self._items, self._max_new_tokens = items, max_new_tokens
+    def expect(self, items: int, max_new_tokens: int = 0, verb: str = "Writing") -> None:
+        self._items, self._max_new_tokens, self._verb = items, max_new_tokens, verb
 
     def update(self, event: Event) -> None:
         if isinstance(event, Progress):
@@ -53,11 +53,14 @@ class Status:
             self.fraction = event.done / event.total
         elif event.stage == "prefill" and self._overall:
             self.line = self._overall
+        elif event.stage == "prefill" and self._finished:
+            self._generating()
 
     def _generating(self) -> None:
         seconds = time.monotonic() - self._first_token_at
         speed = f", {self._tokens / seconds:.1f} tokens/s" if self._tokens and seconds else ""
         count = f" {self._finished} of {self._items} done" if self._items > 1 else ""
-        self.line = (self._overall or f"Writing{':' if count else ''}{count}") + speed
-        if not self._overall and self._max_new_tokens:
-            self.fraction = min((self._finished + sum(self._running.values()) / self._max_new_tokens) / self._items, 1)
+        self.line = (self._overall or f"{self._verb}{':' if count else ''}{count}") + speed
+        if not self._overall:
+            under_way = sum(self._running.values()) / self._max_new_tokens if self._max_new_tokens else 0
+            self.fraction = min((self._finished + under_way) / self._items, 1)

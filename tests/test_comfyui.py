@@ -55,25 +55,6 @@ def test_a_scanned_page_reaches_the_model_as_an_image(comfy):
     assert "cat" in answer["response"].lower() and answer["metadata"]["image_count"] == 1
 
 
-def test_choose_gives_one_label_and_its_index(comfy):
-    choose = comfy.node(
-        "ResidentLLMChoose",
-        question="What animal is this?",
-        labels='dog\ncat\nfish "koi"',
-        model="smolvlm-256m",
-        images=["cat", 0],
-    )
-    run = comfy.run(
-        {
-            **CAT,
-            "choose": choose,
-            "label": comfy.node("ProbeValue", value=["choose", 0]),
-            "index": comfy.node("ProbeValue", value=["choose", 1]),
-        }
-    )
-    assert (run.values("label"), run.values("index")) == (["cat"], [1])
-
-
 @pytest.mark.parametrize("engine", ["llama.cpp", pytest.param("llama-cpp-python", marks=pytest.mark.extra_engine)])
 def test_a_gguf_and_its_projector_see_a_cat(comfy, engine):
     graph = {**CAT, "options": comfy.node("ResidentLLMModelOptions", engine=engine)}

@@ -1,9 +1,11 @@
 """Captioning a folder, schemas, presets and typed options."""
 
+import functools
 import json
 
 import pytest
 from PIL import Image as Pillow
+from support import samples
 from support.samples import red_then_blue
 
 from resident_llm.core.errors import AnswerError, InputError, SettingsError, StoppedError
@@ -11,7 +13,7 @@ from resident_llm.core.options import MediaOptions, Sampling
 from resident_llm.core.sampling_text import parse_logit_bias, parse_stop_strings
 from resident_llm.core.watcher import Watcher
 from resident_llm.tasks.captioning import Captioner, CaptionOptions
-from resident_llm.tasks.generate import Question, item_count
+from resident_llm.tasks.generate import Question, group_images, item_count
 from resident_llm.tasks.presets import load_preset, preset_files, user_presets_folder
 from resident_llm.tasks.schemas import parse_labels, parse_schema, pick, validated
 
@@ -237,3 +239,13 @@ def test_typed_lists():
     ):
         with pytest.raises(InputError):
             wrong()
+
+
+def test_images_that_are_sent_together_are_numbered():
+    images = [functools.partial(list, [samples.colour(name)]) for name in ("red", "blue")]
+    for group, expected in (
+        (images, ["Image 1:", "?", "\n", "Image 2:", "?", "\n", "Which?"]),
+        (images[:1], ["?", "Which?"]),
+    ):
+        [media] = group_images(group, "together", None)
+        assert [getattr(part, "text", "?") for part in Question("Which?", media=media).request().parts()] == expected

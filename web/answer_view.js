@@ -1,4 +1,5 @@
 // The answer inside a node: it streams in, stays afterwards, and pages through a batch.
+import { card } from "./cards.js";
 import { button, element } from "./common.js";
 
 export class AnswerView {
@@ -16,7 +17,8 @@ export class AnswerView {
     this.thought = element("div");
     this.reasoning = element("details", { className: "rllm-reasoning" }, element("summary", {}, "Reasoning"), this.thought);
     this.answer = element("div", { className: "rllm-answer" });
-    this.scroller = element("div", { className: "rllm-scroller", tabIndex: 0 }, this.warnings, this.reasoning, this.answer);
+    this.cards = element("div", { className: "rllm-cards" });
+    this.scroller = element("div", { className: "rllm-scroller", tabIndex: 0 }, this.warnings, this.reasoning, this.answer, this.cards);
     this.scroller.dataset.captureWheel = "true";
     this.parts = [this.scroller, element("div", { className: "rllm-row" }, this.status, this.pager, this.copy)];
     this.draw();
@@ -87,8 +89,9 @@ export class AnswerView {
   }
 
   draw(otherwise = "") {
-    const { response = "", reasoning = "", metadata } = this.items[this.shown] ?? {};
+    const { response = "", reasoning = "", cards = [], metadata } = this.items[this.shown] ?? {};
     if (this.answer.textContent !== response) this.answer.textContent = response;
+    this.cards.replaceChildren(...cards.map(card));
     this.thought.textContent = reasoning;
     this.reasoning.hidden = !reasoning;
     this.warnings.replaceChildren(...(metadata?.warnings ?? this.notices).map((warning) => element("p", {}, warning)));
@@ -101,5 +104,5 @@ export class AnswerView {
 
 function summary({ engine, device, modal_gpu, output_tokens, tokens_per_second }) {
   const where = modal_gpu ? ` on Modal ${modal_gpu}` : device ? ` on ${device}` : "";
-  return `${engine}${where}, ${output_tokens} tokens` + (tokens_per_second ? `, ${tokens_per_second.toFixed(1)}/s` : "");
+  return `${engine}${where}` + (output_tokens ? `, ${output_tokens} tokens` : "") + (tokens_per_second ? `, ${tokens_per_second.toFixed(1)}/s` : "");
 }

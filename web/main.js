@@ -11,7 +11,8 @@ import { renderSidebar } from "./sidebar.js";
 // Linked now rather than in setup, so that no panel is ever drawn without it.
 document.head.append(element("link", { rel: "stylesheet", href: new URL("style.css", import.meta.url) }));
 
-const ANSWERING = ["ResidentLLMGenerate", "ResidentLLMCaptionFolder", "ResidentLLMChoose"];
+const WITH_PICTURES = ["ResidentLLMJudge", "ResidentLLMLocate"];
+const ANSWERING = ["ResidentLLMGenerate", "ResidentLLMCaptionFolder", "ResidentLLMChoose", ...WITH_PICTURES];
 const views = new WeakMap();
 
 const toast = (detail) => app.extensionManager.toast.add({ severity: "error", summary: "Resident LLM", detail, life: 12000 });
@@ -45,7 +46,7 @@ function addAnswer(node) {
   // A toggle that another node drives may be on, whatever it shows.
   const showSign = () => (sign.hidden = !toggle.value && node.inputs.find(({ name }) => name === toggle.name)?.link == null);
   const tools = [button("Choose model…", reporting(() => pickModel(node))), button("Pin", reporting(() => pinModel(node)), "Write the exact commit into the workflow")];
-  addPanel(node, { getMinHeight: () => 180 }, element("div", { className: "rllm-row" }, ...tools, sign), ...view.parts);
+  addPanel(node, { getMinHeight: () => (WITH_PICTURES.includes(node.comfyClass) ? 320 : 180) }, element("div", { className: "rllm-row" }, ...tools, sign), ...view.parts);
   views.set(node, view);
   after(toggle, "callback", showSign);
   after(node, "onConfigure", showSign);

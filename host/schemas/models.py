@@ -20,7 +20,7 @@ class ModelOptionsNode(io.ComfyNode):
             category=CATEGORY,
             description="How a model is loaded. Without this node, all of it is chosen to fit the machine.",
             inputs=widgets.declared(ModelOptions),
-            outputs=[Options.Output("model_options", tooltip="For LLM Generate, Caption Folder or Choose.")],
+            outputs=[Options.Output("model_options", tooltip="For any LLM node that runs a model.")],
         )
 
     @classmethod

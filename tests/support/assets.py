@@ -21,6 +21,7 @@ from resident_llm.sources.references import Named, parse_reference
 from . import CACHE, ROOT
 
 HOME = CACHE / "home"
+JUDGE = "HuggingFaceTB/SmolVLM-500M-Instruct@753c1752602b5e739af7a7fa6947a635051897a3"
 CAT = ROOT / "demo" / "cat.png"
 
 
@@ -110,14 +111,23 @@ def gguf_folder():
 
     def make(folder):
         convert(snapshot("smollm2-135m"), folder / "smollm2-Q8_0.gguf", "--outtype", "q8_0")
-        copy = shutil.copytree(snapshot("smolvlm-256m"), folder / "copy")
-        settings = json.loads((copy / "preprocessor_config.json").read_text())
-        (copy / "preprocessor_config.json").write_text(json.dumps({**settings, "size": {"longest_edge": 512}}))
-        convert(copy, folder / "smolvlm-Q8_0.gguf", "--outtype", "q8_0")
-        convert(copy, folder / "mmproj-smolvlm-F16.gguf", "--mmproj", "--outtype", "f16")
-        shutil.rmtree(copy)
+        _convert_smolvlm("smolvlm-256m", folder, "smolvlm")
 
     return built("gguf", make)
+
+
+def judge_gguf():
+    return built("judge-gguf", lambda folder: _convert_smolvlm(JUDGE, folder, "judge")) / "judge-Q8_0.gguf"
+
+
+def _convert_smolvlm(model, folder, name):
+    """Set to take each image as one tile."""
+    copy = shutil.copytree(snapshot(model), folder / "copy")
+    settings = json.loads((copy / "preprocessor_config.json").read_text())
+    (copy / "preprocessor_config.json").write_text(json.dumps({**settings, "size": {"longest_edge": 512}}))
+    convert(copy, folder / f"{name}-Q8_0.gguf", "--outtype", "q8_0")
+    convert(copy, folder / f"mmproj-{name}-F16.gguf", "--mmproj", "--outtype", "f16")
+    shutil.rmtree(copy)
 
 
 def large_gguf():

@@ -9,6 +9,7 @@ from unittest import mock
 
 import torch
 from comfy import model_management, model_patcher
+from PIL import Image as Pillow
 
 import nodes
 
@@ -45,6 +46,16 @@ def ProbeImages(entries):
             for height, width, colours in json.loads(entries)
         ],
     )
+
+
+@node({"names": ("STRING",)}, ("IMAGE",), OUTPUT_IS_LIST=(True,))
+def ProbeFiles(names):
+    return ([nodes.LoadImage().load_image(name)[0] for name in json.loads(names)],)
+
+
+@node({"mask": ("MASK",)}, OUTPUT_NODE=True)
+def ProbeMaskBounds(mask):
+    return {"ui": {"values": [[Pillow.fromarray((one == 1).numpy()).getbbox() for one in mask]]}}
 
 
 @node({"text": ("STRING",)}, ("OPENAI_INPUT_FILES",))

@@ -20,7 +20,7 @@ from resident_llm.core.values import Image
 
 
 def probe():
-    return Support("scripted", architectures=["llama"])
+    return Support("scripted", architectures=["llama", "qwen3_5", "qwen2_5_vl", "gemma4"])
 
 
 class Scripted(Engine):
@@ -51,7 +51,19 @@ class Scripted(Engine):
 
     def _describe(self, completion):
         images = [Pillow.open(io.BytesIO(part.png)) for part in completion.prompt.media if isinstance(part, Image)]
+        if "Locate every" in completion.prompt.text:
+            return [self._red_box(*images, completion.prompt.text)]
         return ["#{:02x}{:02x}{:02x} ".format(*image.getpixel((0, 0))) for image in images] or [completion.prompt.text]
+
+    def _red_box(self, image, prompt):
+        """In whichever form is asked for, which its label repeats."""
+        scale, key, order = re.search(r'coordinates (.*): \[\{"(\w+)": \[(.*?)\]', prompt).groups()
+        if not (edges := image.getchannel("G").point(lambda green: green < 128).getbbox()):
+            return "[]"
+        if "pixels" not in scale:
+            edges = [round(1000 * edge / side) for edge, side in zip(edges, image.size * 2, strict=True)]
+        edges = [edges[at] for at in ((1, 0, 3, 2) if order.startswith("y") else range(4))]
+        return json.dumps([{key: edges, "label": f"{order} {scale}"}] * 2)
 
     def _misbehave(self, fault):
         if fault == "abort":

@@ -1,0 +1,54 @@
+"""A picture as a model that locates gets it, and the way back from its boxes to the picture's own pixels."""
+
+import math
+from dataclasses import dataclass
+
+from PIL import Image as Pillow
+
+from ..core.values import Image
+from .images import Placement, Size, encoded, on_white
+
+Corners = tuple[float, float, float, float]  # left, top, right and bottom, from 0 to 1
+
+
+@dataclass(frozen=True)
+class Box:
+    x: int
+    y: int
+    width: int
+    height: int
+    label: str
+
+
+@dataclass(frozen=True)
+class Framing:
+    source: Size
+    place: Placement  # reduced and padded
+    sent: Size  # and then stretched to whole patches, so that the model's processor neither pads nor crops it
+
+    @classmethod
+    def of(cls, source: Size, max_side: int, patch: int, tokens: tuple[int, int] | None = None) -> "Framing":
+        """With `tokens`, its number of patches is brought within those bounds too."""
+        place = Placement.of(source, max_side)
+        across, down = (max(side // patch, 1) for side in place.canvas)
+        if tokens and across * down < tokens[0]:
+            scale = math.sqrt(tokens[0] / (across * down))
+            across, down = math.ceil(across * scale), math.ceil(down * scale)
+        if tokens and across * down > tokens[1]:
+            scale = math.sqrt(tokens[1] / (across * down))
+            across, down = (max(min(int(count * scale), tokens[1]), 1) for count in (across, down))
+        return cls(source, place, (across * patch, down * patch))
+
+    def image(self, picture: Pillow.Image, max_side: int) -> Image:
+        stretched = on_white(picture, self.place).resize(self.sent, Pillow.Resampling.LANCZOS)
+        return encoded(stretched, max(max_side, *self.sent))
+
+    def box(self, corners: Corners, label: str) -> Box | None:
+        """None if nothing of it lies on the picture."""
+        left, right = sorted(self._pixel(share, axis=0) for share in corners[0::2])
+        top, bottom = sorted(self._pixel(share, axis=1) for share in corners[1::2])
+        return Box(left, top, right - left, bottom - top, label) if left < right and top < bottom else None
+
+    def _pixel(self, share: float, axis: int) -> int:
+        on_picture = (share * self.place.canvas[axis] - self.place.corner[axis]) / self.place.size[axis]
+        return round(min(max(on_picture, 0), 1) * self.source[axis])

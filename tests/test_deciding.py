@@ -1,0 +1,148 @@
+"""LLM Judge, LLM Choose and LLM Locate, in a real ComfyUI."""
+
+import json
+
+import pytest
+import skimage.data
+from PIL import Image as Pillow
+from support import assets, llama_builds, tiny
+from support.comfy import Comfy, NodeError
+from test_cli import cli
+
+from resident_llm.core.errors import InputError
+from resident_llm.tasks.judging import parse_criteria, question_for
+
+PHOTOS = {"a cat": "chelsea", "a cup of coffee": "coffee", "a rocket": "rocket", "an astronaut": "astronaut"}
+CAT = {"cat": {"class_type": "LoadImage", "inputs": {"image": "cat.png"}}}
+SEEING = {"model": "smolvlm-256m", "max_image_side": 512}
+
+
+@pytest.fixture(scope="module")
+def comfy(tmp_path_factory):
+    environment = (
+        {"RESIDENT_LLM_LLAMA_SERVER": str(llama_builds.cpu() / "llama-server")} if llama_builds.ARE_MADE else {}
+    )
+    server = Comfy(tmp_path_factory.mktemp("deciding"), environment=environment)
+    for path in (*assets.gguf_folder().iterdir(), *assets.judge_gguf().parent.iterdir(), tiny.qwen35()):
+        (server.models / "LLM" / path.name).symlink_to(path)
+    for name in PHOTOS.values():
+        Pillow.fromarray(getattr(skimage.data, name)()).save(server.input / f"{name}.png")
+    with server:
+        yield server
+
+
+def probes(node, *names):
+    return {name: {"class_type": "ProbeValue", "inputs": {"value": [node, at]}} for at, name in enumerate(names)}
+
+
+def judged(comfy, images, **inputs):
+    judge = comfy.node("ResidentLLMJudge", images=["images", 0], **{**SEEING, **inputs})
+    return comfy.run(
+        {"images": images, "judge": judge, **probes("judge", "best", "scores", "kept", "rejected", "report")}
+    )
+
+
+def photos(comfy, names):
+    return comfy.node("ProbeFiles", names=json.dumps([f"{name}.png" for name in names]))
+
+
+@pytest.mark.parametrize("model", [assets.JUDGE, "local:judge-Q8_0.gguf"], ids=["transformers", "llama.cpp"])
+@pytest.mark.parametrize(
+    "subject", [next(iter(PHOTOS)), *(pytest.param(s, marks=pytest.mark.full) for s in list(PHOTOS)[1:])]
+)
+def test_judge_picks_the_right_one_of_four_photos_in_any_order(comfy, model, subject):
+    names, turn = list(PHOTOS.values()), list(PHOTOS).index(subject)
+    right = [1, *getattr(skimage.data, PHOTOS[subject])().shape]
+    scores = []
+    for order in (names, [names[(turn + step) % 4] for step in (3, 1, 0, 2)]):
+        run = judged(comfy, photos(comfy, order), criteria=subject, model=model)
+        assert run.values("best") == run.values("kept") == [right] and len(run.values("rejected")) == 3
+        scores.append(dict(zip(order, run.values("scores"), strict=True)))
+    assert scores[0] == pytest.approx(scores[1], abs=0.02)
+
+
+def test_one_unmet_line_sinks_an_image_and_only_kept_is_held_back(comfy):
+    images, model = photos(comfy, ["chelsea"]), {"model": assets.JUDGE}
+    run = judged(comfy, images, criteria="- a cat\r\n\r\n- Is this a rocket?\n", **model)
+    [shown] = run.answers("judge")
+    [card] = shown["cards"]
+    (_, met), (_, unmet) = card["lines"]
+    assert met > 0.8 and run.values("scores") == [unmet] and unmet < 0.3
+    assert "kept" not in run.outputs and "held back" in shown["response"]
+    assert run.values("best") == run.values("rejected") == [[1, 300, 451, 3]]
+    assert f"{unmet:.2f}  Is this a rocket?" in run.values("report")[0]
+    assert judged(comfy, images, criteria="Is this a rocket?\na cat", **model).values("scores") == pytest.approx(
+        [unmet], abs=1e-3
+    )
+
+
+def test_a_batch_stays_a_batch(comfy):
+    images = comfy.node("ProbeImages", entries=json.dumps([[64, 96, [[1, 0, 0], [0, 0, 1]]]]))
+    run = judged(comfy, images, criteria="Is this image blue?", threshold=0, model=assets.JUDGE)
+    assert run.values("kept") == [[2, 64, 96, 3]] and "rejected" not in run.outputs
+    assert [card["title"][:7] for card in run.answers("judge")[0]["cards"]] == ["Image 2", "Image 1"]
+    with pytest.raises(NodeError, match="criteria is blank"):
+        judged(comfy, images, criteria=" \n- \n")
+
+
+def test_criteria_are_read_as_people_write_lists():
+    assert parse_criteria("\ufeff1. a fox\n• 2 cubs\r\n\n2) a fox\n3.5 mm jack") == ["a fox", "2 cubs", "3.5 mm jack"]
+    assert question_for("Is it night?").startswith("Is it night? ") and '"a fox"?' in question_for("a fox.")
+    with pytest.raises(InputError, match="over the limit"):
+        parse_criteria("\n".join(map(str, range(100))))
+
+
+def test_the_command_ranks_files(comfy):
+    files = [comfy.input / "coffee.png", comfy.input / "chelsea.png"]
+    coffee, cat = json.loads(cli("judge", *files, "--criteria", "a cat", "--model", assets.JUDGE, "--json"))
+    assert (coffee["kept"], cat["kept"], cat["criteria"]) == (False, True, {"a cat": cat["score"]})
+
+
+def chosen(comfy, graph=CAT, outputs=4, **inputs):
+    names = ("label", "index", "is_first", "probability")[:outputs]
+    run = comfy.run({**graph, "choose": comfy.node("ResidentLLMChoose", **inputs), **probes("choose", *names)})
+    return [run.values(name) for name in names], run.answers("choose")
+
+
+def test_choose_decides_by_probability_also_for_a_list_of_labels(comfy):
+    lists = {**CAT, "labels": comfy.node("ProbeList", entries=json.dumps(['dog\ncat\nfish "koi"', "Cat, sea turtle"]))}
+    asking = {"question": "What animal is this?", "labels": ["labels", 0], "images": ["cat", 0], **SEEING}
+    (*decided, probabilities), answers = chosen(comfy, lists, **asking)
+    assert decided == [["cat", "Cat"], [1, 0], [False, True]] and min(probabilities) > 0.8
+    assert answers[0]["metadata"]["output_tokens"] == 0
+
+
+@pytest.mark.parametrize("inputs", [{"enable_reasoning": True}, {"labels": "𓀀\n𓀁"}], ids=["reasoning", "unsayable"])
+def test_choose_writes_its_label_where_it_cannot_score(comfy, inputs):
+    asking = {"question": "What is the capital of France?", "labels": "Rome\nParis", **inputs}
+    asking["model"] = "local:smollm2-Q8_0.gguf"
+    ([label], [index], _), [answer] = chosen(comfy, {}, 3, **asking)
+    assert asking["labels"].splitlines()[index] == label and answer["metadata"]["output_tokens"] > 0
+    with pytest.raises(NodeError, match="has no probability"):
+        chosen(comfy, {}, **asking)
+
+
+def test_locates_boxes_feed_cores_nodes(comfy):
+    entries = [[120, 200, [[1, 0, 0], [0, 1, 0]]], [97, 64, [[0, 0, 1]]]]
+    sources = {"image": ["images", 0], "bboxes": ["locate", 0]}
+    graph = {
+        "images": comfy.node("ProbeImages", entries=json.dumps(entries)),
+        "locate": comfy.node(
+            "ResidentLLMLocate", images=["images", 0], target="a cup", model=f"local:{tiny.qwen35().name}"
+        ),
+        **probes("locate", "boxes", "mask", "preview", "json"),
+        "crop": comfy.node("CropByBBoxes", **sources, output_width=64, output_height=64),
+        "draw": comfy.node("DrawBBoxes", **sources),
+        **probes("crop", "cropped"),
+        **probes("draw", "drawn"),
+        "area": comfy.node("ProbeMaskBounds", mask=["locate", 1]),
+    }
+    run = comfy.run(graph)
+    assert run.values("mask") == [[2, 120, 200], [1, 97, 64]]
+    assert run.values("preview") == run.values("drawn") == [[2, 120, 200, 3], [1, 97, 64, 3]]
+    batches = run.values("boxes")
+    assert list(map(json.loads, run.values("json"))) == batches and all(batches[0])
+    assert run.values("cropped")[0] == [2, 64, 64, 3]
+    for boxes, bounds in zip(batches[0], run.values("area")[0], strict=True):
+        edges = [(box["x"], box["y"], box["x"] + box["width"], box["y"] + box["height"]) for box in boxes]
+        assert bounds == [pick(edge[at] for edge in edges) for at, pick in enumerate((min, min, max, max))]

@@ -1,0 +1,17 @@
+// A picture with its scores, as the nodes that decide show it.
+import { element } from "./common.js";
+
+export function card({ title, picture, lines, threshold }) {
+  const rows = lines.map(([text, score]) =>
+    element(
+      "div",
+      { className: `rllm-score${score < threshold ? " rllm-unmet" : ""}` },
+      element("meter", { value: score }),
+      element("b", {}, score.toFixed(2)),
+      element("span", {}, text),
+    ),
+  );
+  const image = picture?.startsWith("data:image/jpeg;") && element("img", { src: picture, alt: title ?? "Preview" });
+  const words = rows.length > 0 && element("div", {}, title && element("b", {}, title), ...rows);
+  return element("div", { className: "rllm-card" }, image, words);
+}

@@ -5,13 +5,14 @@ import shutil
 
 import pytest
 from playwright.sync_api import expect
-from support import ROOT, assets, browser
-from support.comfy import Comfy
+from support import ROOT, assets, browser, tiny
+from support.comfy import Comfy, wait_for
 from support.modal_rig import Rig
 from support.samples import red_then_blue, write_pdf
 
 pytestmark = pytest.mark.browser
 GENERATE, TEXT_MODEL = "ResidentLLMGenerate", "local:smollm2-Q8_0.gguf"
+JUDGE, LOCATE = "ResidentLLMJudge", "ResidentLLMLocate"
 MARKUP = "<img src=x onerror=window.attacked=1>"
 EXAMPLES = sorted((ROOT / "example_workflows").glob("*.json"))
 expect.set_options(timeout=120_000)
@@ -23,7 +24,7 @@ def example(name):
 
 def started(base, *arguments, **options):
     comfy = Comfy(base, *arguments, **options)
-    for path in assets.gguf_folder().iterdir():
+    for path in (*assets.gguf_folder().iterdir(), tiny.qwen35()):
         (comfy.models / "LLM" / path.name).symlink_to(path)
     shutil.copy(assets.CAT, comfy.input / "example.png")
     (base / "settings.toml").write_text("runtime_consent = false\n")  # these users have declined the fast engine
@@ -175,6 +176,32 @@ def test_batches_markup_pinning_and_the_modal_dialog(page, server):
     expect(page.get_by_text("Runs on Modal, billed")).to_be_hidden()
 
 
+def without_diffusion(comfy, graph):
+    """No checkpoint is at hand. ComfyUI checks the whole graph, and our node then runs on a photo."""
+    errors = comfy.post("/prompt", {"prompt": graph}).json()["node_errors"].values()
+    assert [error["extra_info"]["input_name"] for node in errors for error in node["errors"]] == ["ckpt_name"]
+    wait_for(lambda: not comfy.get("/queue")["queue_running"])
+    graph["2"]["inputs"]["images"] = ["photo", 0]
+    return {"2": graph["2"], "photo": comfy.node("LoadImage", image="cat.png")}
+
+
+def test_judge_shows_each_image_with_its_lines(page, server):
+    browser.load(page, example("Inpaint what you name"))
+    page.evaluate("""() => {
+        const [photo] = app.graph.findNodesByType("LoadImage");
+        for (const node of [...app.graph.nodes]) if (node !== photo) app.graph.remove(node);
+        const judge = LiteGraph.createNode("ResidentLLMJudge");
+        app.graph.add(judge);
+        judge.pos = [400, 80];
+        photo.connect(0, judge, judge.findInputSlot("images"));
+    }""")
+    browser.set_widgets(page, JUDGE, model="local:smolvlm-Q8_0.gguf", criteria=f"a cat\n{MARKUP}", threshold=1)
+    page.evaluate("app.queuePrompt(0, 1)")
+    expect(page.locator(".rllm-answer")).to_contain_text("0 of 1 reached 1")
+    expect(page.locator(".rllm-score span")).to_have_text(["a cat", MARKUP])
+    assert page.locator(".rllm img").evaluate("image => image.naturalWidth") == 128
+
+
 @pytest.mark.full
 def test_every_example_loads_and_runs(tmp_path):
     rig = Rig(tmp_path)
@@ -195,11 +222,14 @@ def test_every_example_loads_and_runs(tmp_path):
                     }
                     for kind in (GENERATE, "ResidentLLMCaptionFolder"):
                         browser.set_widgets(page, kind, **small, max_new_tokens=48 if "JSON" in path.stem else 8)
+                    browser.set_widgets(page, JUDGE, model=small["model"])
+                    browser.set_widgets(page, LOCATE, model=f"local:{tiny.qwen35().name}")
                     browser.set_widgets(page, "LoadVideo", file="clip.mp4")
                     browser.set_widgets(page, "ResidentLLMFiles", paths="a.pdf")
                     graphs[path.stem] = browser.api_graph(page)
                 assert page.problems == []
-            assert sorted(comfy.get("/workflow_templates")["Resident LLM-v1.0"]) == sorted(graphs) and len(graphs) == 7
+            assert sorted(comfy.get("/workflow_templates")["Resident LLM-v1.0"]) == sorted(graphs) and len(graphs) == 9
+            graphs |= {name: without_diffusion(comfy, graphs[name]) for name in ("Best of N", "Inpaint what you name")}
             answers = {name: comfy.run(graph).answers("2")[0] for name, graph in graphs.items()}
     finally:
         rig.close()

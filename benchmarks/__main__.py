@@ -10,11 +10,12 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 
 import support.assets  # noqa: I001 - it makes the pack importable
 
+import judging
 import resources
 import speed
 
-PARTS = {**speed.PARTS, **resources.PARTS}
-NEEDS_DOWNLOAD = ("gguf", "images", "gguf-images", "stop")
+PARTS = {**speed.PARTS, **judging.PARTS, **resources.PARTS}
+NEEDS_DOWNLOAD = ("gguf", "images", "gguf-images", "judge", "stop")
 
 
 def main():

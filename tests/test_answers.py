@@ -54,10 +54,10 @@ def test_half_a_letter_counts_if_only_one_answer_has_it():
 
 
 @pytest.mark.parametrize(
-    ("answers", "expected"), [(["photograph", "drawing"], [0.7, 0.3, 0]), (["photograph", "photocopy"], [0, 0, 0.7])]
+    ("answers", "expected"), [(["photograph", "drawing"], [0.7, 0.2, 0]), (["photograph", "photocopy"], [0, 0, 0.7])]
 )
 def test_an_engine_that_cannot_go_on_is_read_by_its_first_token(answers, expected):
-    assert weighed(answers, {"": {"photo": 0.7, "draw": 0.3}}, can_continue=False)[0] == expected
+    assert weighed(answers, {"": {"photo": 0.7, "draw": 0.2, "**": 0.1}}, can_continue=False)[0] == expected
 
 
 def test_unlikely_starts_are_not_followed_and_a_hopeless_search_ends():

@@ -18,7 +18,7 @@ from resident_llm.core.options import ModelOptions
 from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
 from resident_llm.media.framing import Box, Framing
-from resident_llm.tasks import box_forms
+from resident_llm.tasks import box_forms, locating
 from resident_llm.tasks.box_forms import CONVENTIONS
 from resident_llm.tasks.locating import Search, locate
 
@@ -135,7 +135,15 @@ def test_the_command_reads_a_turned_photo_as_a_viewer_does_and_saves_its_mask(sc
 
 
 @pytest.mark.parametrize("family", [tiny.qwen35, tiny.gemma4])
-def test_the_large_families_give_valid_boxes(pipeline, family):
+def test_the_large_families_give_valid_boxes(pipeline, family, monkeypatch):
+    """Left to itself, a random model finds nothing, or writes one number throughout."""
+    schema = box_forms.Convention.schema
+    monkeypatch.setattr(
+        box_forms.Convention,
+        "schema",
+        lambda *given: json.dumps(json.loads(schema(*given)) | {"minItems": 2, "maxItems": 2}),
+    )
+    monkeypatch.setattr(locating, "_SAMPLING", replace(locating._SAMPLING, temperature=2))
     pictures = [with_red_box(size, (0, 0, 20, 20)) for size in ((200, 120), (60, 300), (97, 97))]
     results = find(pipeline, Job(str(family())), *pictures, side=256)
     assert any(found.boxes for found in results) and not any(found.result.warnings for found in results)

@@ -49,7 +49,9 @@ def weigh(answers: Sequence[str], next_tokens: NextTokens) -> Weights:
                     if token and spellings.leads_on(text, *_decoded(start + token)):
                         heapq.heappush(waiting, (negated * chance, start + token))
                         left += negated * chance
-            elif whole is None and len(longer) == 1 and (half_letter or spellings.plain(text)):
+            elif not (half_letter or spellings.plain(text)):
+                continue  # an opening mark favours no answer
+            elif whole is None and len(longer) == 1:
                 whole = longer[0]
             else:
                 undecided, left = undecided + left, 0.0

@@ -61,6 +61,31 @@ def qwen35_gguf():
     return assets.built("tiny-qwen3.5-gguf", convert) / "qwen3.5-F16.gguf"
 
 
+def locator():
+    """Qwen3.5 that has learnt one box by heart, since a random one finds nothing."""
+    answer = '[{"bbox_2d": [100, 250, 600, 900], "label": "cup"}]<|im_end|>'
+
+    def train(folder):
+        import torch
+        import transformers as tf
+
+        processor = tf.AutoProcessor.from_pretrained(qwen35())
+        model, tokenizer = tf.AutoModelForImageTextToText.from_pretrained(qwen35()), processor.tokenizer
+        opening, said = (tokenizer.encode(text) for text in ("assistant\n<think>\n\n</think>\n\n", answer))
+        torch.manual_seed(0)
+        optimiser = torch.optim.Adam(model.parameters(), 0.01, fused=True)
+        for _ in range(60):
+            noise = torch.randint(5000, (int(torch.randint(20, 200, ())),)).tolist()  # so that no prompt matters
+            logits = model(torch.tensor([noise + opening + said[:-1]]), logits_to_keep=len(said)).logits[0]
+            torch.nn.functional.cross_entropy(logits, torch.tensor(said)).backward()
+            optimiser.step()
+            optimiser.zero_grad()
+        model.save_pretrained(folder)
+        processor.save_pretrained(folder)
+
+    return assets.built("tiny-locator", train)
+
+
 def gemma4():
     def make(folder):
         import torch

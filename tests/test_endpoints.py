@@ -3,8 +3,11 @@
 import json
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+import requests
 from support import assets, engines
 from support.samples import colour, request, score
 
@@ -13,6 +16,8 @@ from resident_llm.core.events import Delta
 from resident_llm.core.options import ModelOptions
 from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
+from resident_llm.tasks.choosing import Ballot, choose
+from resident_llm.tasks.generate import Question
 
 SERVER = """
 import os, sys, xllamacpp
@@ -93,6 +98,30 @@ def test_scores_come_from_its_log_probabilities(ask):
     question, answers = "What is the capital of France? Answer with its name alone.", ("Paris", "the capital of France")
     [[found]] = (result.scores.probabilities for result in ask("text", score([question], answers)))
     assert found == pytest.approx(engines.plain_probabilities(question, answers), abs=0.06)
+
+
+def test_choose_has_a_label_written_by_a_server_that_refuses_log_probabilities(urls, ask, pipeline, tmp_path):
+    class Refusing(BaseHTTPRequestHandler):
+        """As hosted reasoning models do. All else goes on to the real server."""
+
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            key = {"Authorization": "Bearer secret-key"}
+            reply = (
+                None
+                if "logprobs" in body
+                else requests.post(f"{urls['text']}/chat/completions", json=body, headers=key)
+            )
+            self.send_response(200 if reply else 400)
+            self.end_headers()
+            self.wfile.write(reply.content if reply else b'{"error": "logprobs is not supported"}')
+
+    with HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        (tmp_path / "settings.toml").write_text(f"[endpoints.strict]\nurl = 'http://127.0.0.1:{server.server_port}'")
+        [chosen] = choose(pipeline, Job("endpoint:strict/m"), [Ballot(Question("Pick."), ["a", "b"])], Watcher())
+        server.shutdown()
+    assert chosen.result.response == "ab"[chosen.index] and chosen.shares == {}
 
 
 def test_the_servers_reasoning_stays_out_of_the_answer(ask):

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 
-from ...core.errors import RemoteError, UnsupportedError
+from ...core.errors import LLMError, RemoteError, UnsupportedError
 from ...core.options import Sampling
 from ...core.settings import load_settings
 from ...core.values import LoadSpec, Message, Text
@@ -72,7 +72,7 @@ class Endpoint(Engine):
         completion.prefilled(0, 1)
         asking = {"logprobs": True, "top_logprobs": _MOST_TOP_TOKENS, "max_tokens": _SCORED_TOKENS}
         body = {**self._body(replace(completion, prompt=prompt)), **asking}
-        with self._explained():
+        with self._explained(refusal=UnsupportedError):  # some servers refuse to be asked for them
             steps = read_steps(self._client.stream("/chat/completions", body, completion.abort), completion.usage)
         if not steps or not likeliest_tokens(steps[0]):
             raise UnsupportedError(f"The endpoint {self._name} gives no probabilities. Choose a model that runs here.")
@@ -83,7 +83,7 @@ class Endpoint(Engine):
         }
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, refusal: type[LLMError] = RemoteError) -> Iterator[None]:
         try:
             yield
         except ServerError as error:
@@ -93,7 +93,7 @@ class Endpoint(Engine):
                 404: "Check the model's name, and that the url ends in /v1.",
             }
             said = str(error).replace(self._endpoint.key or "\0", "[key]")
-            raise RemoteError(
+            raise (refusal if error.status in (400, 403, 422, 501) else RemoteError)(
                 f"The endpoint {self._name} failed: {said}. {hint.get(error.status, '')}".strip()
             ) from None
 

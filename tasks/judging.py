@@ -70,9 +70,12 @@ def parse_criteria(text: str) -> list[str]:
     return criteria
 
 
-def question_for(criterion: str) -> str:
-    asked = criterion if criterion.endswith(("?", "？")) else f'Does this image show "{criterion.rstrip(".")}"?'
-    return f"{asked} Answer yes or no."
+def question_for(criterion: str) -> tuple[str, str]:
+    """With the answer that meets it. Models are poor at "no dog", so they are asked about the dog."""
+    if re.search("[?？؟]", criterion):
+        return f"{criterion} Answer yes or no.", "Yes"
+    shown, is_unwanted = re.subn(r"(?i)^(?:no|without)\s+(?!one\b)", "", criterion.rstrip("."))
+    return f'Does this image show "{shown}"? Answer yes or no.', "No" if is_unwanted else "Yes"
 
 
 def judge(
@@ -84,10 +87,10 @@ def judge(
     watcher: Watcher,
 ) -> Judgement:
     """Each image comes with the name that the report gives it."""
-    questions = list(map(question_for, criteria))
+    questions, wanted = zip(*map(question_for, criteria), strict=True)
     scores = (as_score(Question(questions[0], media=[read]).request(), questions, _ANSWERS) for _, read in images)
-    verdicts = [
-        Verdict(name, {line: yes for line, (yes, _) in zip(criteria, result.scores.shares(), strict=True)}, result)
-        for (name, _), result in zip(images, pipeline.answer(job, scores, watcher), strict=True)
-    ]
+    verdicts = []
+    for (name, _), result in zip(images, pipeline.answer(job, scores, watcher), strict=True):
+        met = (shares[_ANSWERS.index(answer)] for shares, answer in zip(result.scores.shares(), wanted, strict=True))
+        verdicts.append(Verdict(name, dict(zip(criteria, met, strict=True)), result))
     return Judgement(verdicts, threshold)

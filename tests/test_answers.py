@@ -44,6 +44,10 @@ def test_markup_and_line_breaks_before_the_answer_are_looked_past():
     assert weighed(["Yes", "No"], model)[0] == [0.2, 0.6, 0]
 
 
+def test_an_answers_own_full_stop_need_not_be_written():
+    assert weighed(["photo.", '"drawing"'], {"": {"photo": 0.9, "drawing": 0.1}})[0] == [0.9, 0.1, 0]
+
+
 def test_case_counts_where_nothing_else_tells_answers_apart():
     assert weighed(["Apple", "apple", "*"], {"": {" Apple": 0.5, "apple": 0.3, "*": 0.2}})[0] == [0.5, 0.3, 0.2, 0]
 

@@ -202,6 +202,7 @@ def test_scores_agree_with_a_plain_forward_pass(engine):
         found = [*together.scores.probabilities, *alone.scores.probabilities]
         is_float32 = not engine.name.startswith("llama")
         assert np.allclose(found, [*expected, expected[1]], atol=0.01 if is_float32 else 0.06)
+        assert "means little" in engine.run(score(questions[:1], ("I", "Sure")))[0].warnings[-1]
         assert min(np.max(expected, axis=0)) > 0.03, "an answer that is never given proves nothing"
 
 

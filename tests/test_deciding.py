@@ -63,11 +63,11 @@ def test_judge_picks_the_right_one_of_four_photos_in_any_order(comfy, model, sub
 
 def test_one_unmet_line_sinks_an_image_and_only_kept_is_held_back(comfy):
     images, model = photos(comfy, ["chelsea"]), {"model": assets.JUDGE}
-    run = judged(comfy, images, criteria="- a cat\r\n\r\n- Is this a rocket?\n", **model)
+    run = judged(comfy, images, criteria="- a cat\r\n\r\n- Is this a rocket?\nno dog\n", **model)
     [shown] = run.answers("judge")
     [card] = shown["cards"]
-    (_, met), (_, unmet) = card["lines"]
-    assert met > 0.8 and run.values("scores") == [unmet] and unmet < 0.3
+    (_, met), (_, unmet), (_, absent) = card["lines"]
+    assert met > 0.8 and absent > 0.6 and run.values("scores") == [unmet] and unmet < 0.3
     assert "kept" not in run.outputs and "held back" in shown["response"]
     assert run.values("best") == run.values("rejected") == [[1, 300, 451, 3]]
     assert f"{unmet:.2f}  Is this a rocket?" in run.values("report")[0]
@@ -87,7 +87,8 @@ def test_a_batch_stays_a_batch(comfy):
 
 def test_criteria_are_read_as_people_write_lists():
     assert parse_criteria("\ufeff1. a fox\n• 2 cubs\r\n\n2) a fox\n3.5 mm jack") == ["a fox", "2 cubs", "3.5 mm jack"]
-    assert question_for("Is it night?").startswith("Is it night? ") and '"a fox"?' in question_for("a fox.")
+    assert question_for("Is it night? (outside)") == ("Is it night? (outside) Answer yes or no.", "Yes")
+    assert question_for("No fox.") == (question_for("fox")[0], "No") and question_for("nothing")[1] == "Yes"
     with pytest.raises(InputError, match="over the limit"):
         parse_criteria("\n".join(map(str, range(100))))
 

@@ -67,13 +67,14 @@ def _decoded(start: bytes) -> tuple[str, bytes]:
 
 
 class _Spellings:
-    """Case and opening marks make no difference, unless they are all that tells two answers apart."""
+    """Case, and marks at either end, make no difference, unless they are all that tells two answers apart."""
 
     def __init__(self, answers: Sequence[str]) -> None:
         self._is_loose = True
-        loosely = {self.plain(answer).rstrip() for answer in answers}
-        self._is_loose = len(loosely - {""}) == len(answers)
-        self._answers = [self.plain(answer).rstrip() for answer in answers]
+        self._answers = [self.plain(answer).rstrip(f"{_DECORATION}.!。") for answer in answers]
+        if len(set(self._answers) - {""}) < len(answers):
+            self._is_loose = False
+            self._answers = [self.plain(answer).rstrip() for answer in answers]
 
     def plain(self, text: str) -> str:
         text = re.sub(r"\s+", " ", unicodedata.normalize("NFC", text))

@@ -13,6 +13,7 @@ from ..engine import Abort, Completion, Engine, Scoring
 from .answers import weigh
 
 _ONE_TOKEN = Sampling(max_new_tokens=1, temperature=0)
+_LEAST_TRUSTED = 0.1  # of all that the model might reply
 _MOST_UNDECIDED = 0.1  # of what was found
 
 
@@ -40,6 +41,11 @@ class Scorer:
             if weights.undecided > _MOST_UNDECIDED * sum(weights.found):
                 raise AnswerError(f"The model's first words do not tell these answers apart: {', '.join(answers)}.")
         usage = completion.usage
+        for question, weights in zip(self.score.questions, weighed, strict=True):
+            if sum(weights.found) < _LEAST_TRUSTED:
+                usage.warnings.append(
+                    f"The model would hardly give any of these answers, so its score means little: {question}"
+                )
         metadata: dict[str, Json] = {
             **usage.details,
             "input_tokens": usage.input_tokens,

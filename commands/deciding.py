@@ -14,7 +14,7 @@ from ..core.events import Result
 from ..core.options import JudgeOptions, LocateOptions, MediaOptions
 from ..core.storage import disk_errors
 from ..media.drawing import mask_of, preview_of
-from ..media.images import picture_from_file
+from ..media.images import MIN_SIDE, image_from_file, picture_from_file
 from ..tasks.generate import image_parts
 from ..tasks.judging import judge, parse_criteria
 from ..tasks.locating import Search, locate
@@ -45,6 +45,7 @@ def add_to(commands: Commands) -> None:
 
 def _judge(arguments: argparse.Namespace, session: Session) -> int:
     side, criteria = MediaOptions().with_typed(vars(arguments)).max_image_side, "\n".join(arguments.criteria)
+    _begin(arguments.images, "Judging", session)
     images = [(typed_text(str(path)), functools.partial(image_parts, path, side)) for path in arguments.images]
     threshold = JudgeOptions().with_typed(vars(arguments)).threshold
     judgement = judge(session.pipeline, job_of(arguments), images, parse_criteria(criteria), threshold, session.watcher)
@@ -60,6 +61,7 @@ def _judge(arguments: argparse.Namespace, session: Session) -> int:
 
 def _locate(arguments: argparse.Namespace, session: Session) -> int:
     paths: list[Path] = arguments.images
+    _begin(paths, "Locating", session)
     if arguments.save:
         _prepare(arguments.save, paths)
     searches = [Search(arguments.target, functools.partial(picture_from_file, path)) for path in paths]
@@ -80,7 +82,18 @@ def _locate(arguments: argparse.Namespace, session: Session) -> int:
     return 0
 
 
+def _begin(paths: Sequence[Path], verb: str, session: Session) -> None:
+    """Each file is tried first, since a bad one late in the list would cost all the work before it."""
+    for path in paths:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Name the images in it.")
+        image_from_file(path, MIN_SIDE)
+    session.terminal.status.expect(len(paths), verb=verb)
+
+
 def _prepare(folder: Path, paths: Sequence[Path]) -> None:
+    if folder.is_file():
+        raise InputError(f"--save takes a folder, and {folder} is a file.")
     stems = [path.stem.casefold() for path in paths]
     for path in paths:
         if stems.count(path.stem.casefold()) > 1:

@@ -16,7 +16,7 @@ class _Terminal:
     """One line that rewrites itself; in a log, a line every few seconds."""
 
     def __init__(self) -> None:
-        self._status, self._shown, self._shown_at = Status(), "", 0.0
+        self.status, self._shown, self._shown_at = Status(), "", 0.0
         self._live, self._warned = sys.stderr.isatty(), set[str]()
 
     def warn(self, warning: str) -> None:
@@ -28,8 +28,8 @@ class _Terminal:
     def show(self, event: Event) -> None:
         if isinstance(event, Warned):
             return self.warn(event.text)
-        self._status.update(event)
-        line = self._status.line
+        self.status.update(event)
+        line = self.status.line
         if line[:7] != self._shown[:7] or time.monotonic() - self._shown_at > (0.1 if self._live else 5):
             print(
                 f"\r{line[:78]:<78}" if self._live else line,

@@ -20,7 +20,7 @@ from .running import PIPELINE, watching
 from .work import Lists
 
 _THUMBNAIL_SIDE, _PREVIEW_SIDE = 128, 384
-_MOST_CARDS = 100  # the report has them all
+_MOST_CARDS = 100  # they stay in the queue's history
 _NO_PROBABILITY = (
     "LLM Choose has no probability here. It needs enable_reasoning off, an engine that gives probabilities, and "
     "labels that the model would begin with."
@@ -87,29 +87,32 @@ def locate(lists: Lists, node_id: str) -> io.NodeOutput:
         return io.NodeOutput([], [], [], [])
     shared, batches = work.for_the_run(lists, "convention"), lists.get("images", ())
     sockets.require_images(batches)
+    targets = [work.text({"target": target}, "target") for target in lists.get("target", [""])]
     groups = [
         [
             locating.Search(
-                work.text({"target": for_item(lists["target"], entry)}, "target"),
+                for_item(targets, entry),
                 functools.partial(sockets.picture, image, number),
             )
             for number, image in enumerate(sockets.single_images([for_item(batches, entry)]))
         ]
-        for entry in range(item_count({"images": batches, "target": lists["target"]}))
+        for entry in range(item_count({"images": batches, "target": targets}))
     ]
     searches = [search for group in groups for search in group]
     convention, side = LocateOptions().with_typed(shared).convention, MediaOptions().with_typed(shared).max_image_side
     with watching(node_id) as (watcher, status):
         status.expect(len(searches), verb="Locating")
         found = locating.locate(PIPELINE, work.job(shared, node_id), searches, convention, side, watcher)
-    boxes, masks, previews, cards, remaining = [], [], [], [], iter(found)
+    cards: list[list[object]] = []
+    boxes, masks, previews, remaining = [], [], [], iter(found)
     for group in groups:
         per_image = [next(remaining).boxes for _ in group]
         drawn = [preview_of(search.picture(), own) for search, own in zip(group, per_image, strict=True)]
         boxes.append([[asdict(box) for box in own] for own in per_image])
         masks.append(sockets.as_batch([mask_of(drawn[0].size, own) for own in per_image]))
         previews.append(sockets.as_batch(drawn))
-        cards += [[_card({}, picture=thumbnail(preview, _PREVIEW_SIDE))] for preview in drawn]
+        for preview in drawn:
+            cards.append([_card({}, picture=thumbnail(preview, _PREVIEW_SIDE))] if len(cards) < _MOST_CARDS else [])
     texts = [json.dumps(entry, ensure_ascii=False) for entry in boxes]
     return io.NodeOutput(boxes, masks, previews, texts, ui=work.shown([one.result for one in found], cards))
 

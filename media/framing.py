@@ -30,7 +30,7 @@ class Framing:
     def of(cls, source: Size, max_side: int, patch: int, tokens: tuple[int, int] | None = None) -> "Framing":
         """With `tokens`, its number of patches is brought within those bounds too."""
         place = Placement.of(source, max_side)
-        across, down = (max(side // patch, 1) for side in place.canvas)
+        across, down = (max(round(side / patch), 1) for side in place.canvas)
         if tokens and across * down < tokens[0]:
             scale = math.sqrt(tokens[0] / (across * down))
             across, down = math.ceil(across * scale), math.ceil(down * scale)

@@ -38,13 +38,15 @@ class Convention:
 
     def read(self, answer: str, size: tuple[int, int]) -> list[tuple[str, Corners]]:
         """Each box's label, and its corners as shares of the image. A server may have ignored the schema."""
-        width, height = size if self.in_pixels else (1000, 1000)
         boxes = []
         for entry in _entries(answer):
-            numbers = next((entry[key] for key in (self.key, "bbox_2d", "box_2d") if key in entry), None)
-            if not _is_box(numbers):
+            key = next((key for key in (self.key, "bbox_2d", "box_2d") if key in entry), "")
+            if not _is_box(numbers := entry.get(key)):
                 raise _unreadable(answer)
-            left, top, right, bottom = (numbers[at] for at in ((1, 0, 3, 2) if self.is_y_first else (0, 1, 2, 3)))
+            is_y_first = self.is_y_first if key == self.key else key == "box_2d"
+            are_shares = max(numbers) <= 1 and any(number % 1 for number in numbers)
+            width, height = (1, 1) if are_shares else size if self.in_pixels else (1000, 1000)
+            left, top, right, bottom = (numbers[at] for at in ((1, 0, 3, 2) if is_y_first else (0, 1, 2, 3)))
             boxes.append((str(entry.get("label") or ""), (left / width, top / height, right / width, bottom / height)))
         return boxes
 

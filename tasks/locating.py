@@ -75,7 +75,7 @@ def _token_bounds(options: ModelOptions) -> tuple[int, int]:
 
 
 def _not_known(model: str) -> str:
-    return f"{model} is not known to locate things, so its boxes may be made up. Qwen3.5, Qwen3-VL and Gemma 4 are."
+    return f"{model} is not known to locate things, so its boxes may be made up. Qwen3.5 and Gemma 4 are."
 
 
 def _found(result: Result, form: Convention, framing: Framing, target: str) -> Found:
@@ -84,7 +84,7 @@ def _found(result: Result, form: Convention, framing: Framing, target: str) -> F
     boxes = list(dict.fromkeys(filter(None, placed)))  # a model that loops repeats a box
     note = f"Found {len(boxes)}: {', '.join(box.label for box in boxes)}."
     if not boxes:
-        note = f'Found no "{target}", so the mask is empty.'
+        note = f'Nothing was found for "{target}", so the mask is empty.'
     elif len(boxes) >= MOST_BOXES:
         note += " That is the limit, so there may be more."
     return Found(boxes, result.with_response(note))

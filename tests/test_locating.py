@@ -68,7 +68,8 @@ def test_boxes_are_clamped_and_turned_round_and_those_on_the_padding_go():
     "answer",
     [
         '```json\n[\n\t{"bbox_2d": [0, 250, 500, 1000], "label": "cup"}\n]\n```',
-        'Here it is: {"label": "cup", "box_2d": [0.0, 250, 500, 1000]}. Anything else?',
+        'Here it is: {"label": "cup", "box_2d": [250.0, 0, 1000, 500]}. Anything else?',
+        '[{"bbox_2d": [0, 0.25, 0.5, 1], "label": "cup"}]',
     ],
 )
 def test_a_server_that_ignores_the_schema_is_understood(answer):
@@ -105,7 +106,7 @@ def test_each_family_is_asked_in_its_own_form(scripted, pipeline, architecture, 
     found, nothing = find(pipeline, scripted(model_type=architecture), *pictures, convention=convention)
     [box] = found.boxes
     assert np.allclose(astuple(box)[:4], (600, 300, 900, 1200), atol=6) and asked_for in box.label
-    assert nothing.boxes == [] and 'Found no "the red box"' in nothing.result.response
+    assert nothing.boxes == [] and 'Nothing was found for "the red box"' in nothing.result.response
     assert ("not known to locate" in str(found.result.warnings)) == (architecture == "llama")
 
 
@@ -131,6 +132,7 @@ def test_the_command_reads_a_turned_photo_as_a_viewer_does_and_saves_its_mask(sc
     assert np.allclose([box[key] for key in ("x", "y", "width", "height")], (40, 80, 120, 240), atol=1)
     mask, preview = (Pillow.open(tmp_path / "out" / f"写真 é.{kind}.png") for kind in ("mask", "preview"))
     assert mask.size == preview.size == (400, 640) and np.allclose(mask.getbbox(), (40, 80, 160, 320), atol=1)
+    assert cli.main([*words[:3], "missing.png", *words[3:]]) == 1 and "Loading" not in capsys.readouterr().err
     assert cli.main([*words[:3], *words[2:]]) == 1 and "Two images are called" in capsys.readouterr().err
 
 

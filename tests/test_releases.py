@@ -73,9 +73,8 @@ def test_a_stopped_caption_run_carries_on(old_home, tmp_path, monkeypatch):
 
 def test_the_api_graph_of_every_node_runs_and_finishes_its_captions(old_comfy):
     graph, folder = stored("every-node.api.json"), old_comfy.input / "unfinished"
-    assert set(json.loads((ROOT / "tests" / "contract.json").read_text("utf-8"))["nodes"]) < {
-        node["class_type"] for node in graph.values()
-    }
+    kinds = {node["class_type"] for node in graph.values()}
+    assert sum(kind.startswith("ResidentLLM") for kind in kinds) == 9  # all that the release had
     before = captions(shutil.copytree(RELEASE / "unfinished-in-a-node", folder))
     Pillow.new("RGB", (32, 32), "red").save(folder / "red.png")
     (old_comfy.input / "note.txt").write_text("The cat is called Rufus.")

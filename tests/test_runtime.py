@@ -270,7 +270,7 @@ def test_the_users_own_server_wins(agreed, pipeline, monkeypatch):
 
 def test_a_newly_converted_qwen_loads_and_the_wheel_says_what_it_needs(mirror, pipeline):
     with pytest.raises(EngineError, match="newly converted model needs a newer one: install the fast engine"):
-        ask(pipeline, tiny.qwen35_gguf())
+        ask(pipeline, tiny.qwen35_gguf(), engine="llama.cpp")  # or llama-cpp-python would stand in, if installed
     save_setting("runtime_consent", True)
     assert ask(pipeline, tiny.qwen35_gguf()).metadata["output_tokens"] == 8
 

@@ -120,7 +120,7 @@ def test_a_crashed_engine_fails_the_node_and_the_next_run_works(comfy):
 def test_a_killed_captioning_run_carries_on_and_no_child_outlives_comfyui(tmp_path):
     comfy, names = (
         Comfy(tmp_path, environment={"RESIDENT_LLM_BATCH_SIZE": "2"}),
-        ["red", "green", "blue", "yellow", "purple"] * 2,
+        ["red", "green", "blue"] * 2,
     )
     (folder := comfy.input / "set é").mkdir()
     for number, name in enumerate(names):

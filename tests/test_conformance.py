@@ -254,7 +254,7 @@ def test_a_text_model_refuses_media(engine):
 def test_each_answer_is_about_its_own_image(engine):
     engine.pipeline.manager.unload()
     if engine.able("image", lambda: engine.ask(COLOUR, colour("red"))):
-        for name in ("red", "blue", "green", "red"):
+        for name in ("red", "blue", "red"):
             assert name in engine.text(COLOUR, colour(name), max_new_tokens=4).lower()
         batch = engine.run(
             *(

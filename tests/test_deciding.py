@@ -46,7 +46,11 @@ def photos(comfy, names):
     return comfy.node("ProbeFiles", names=json.dumps([f"{name}.png" for name in names]))
 
 
-@pytest.mark.parametrize("model", [assets.JUDGE, "local:judge-Q8_0.gguf"], ids=["transformers", "llama.cpp"])
+@pytest.mark.parametrize(
+    "model",
+    [assets.JUDGE, pytest.param("local:judge-Q8_0.gguf", marks=pytest.mark.full)],
+    ids=["transformers", "llama.cpp"],
+)
 @pytest.mark.parametrize(
     "subject", [next(iter(PHOTOS)), *(pytest.param(s, marks=pytest.mark.full) for s in list(PHOTOS)[1:])]
 )

@@ -136,7 +136,7 @@ def test_the_command_reads_a_turned_photo_as_a_viewer_does_and_saves_its_mask(sc
     assert cli.main([*words[:3], *words[2:]]) == 1 and "Two images are called" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("family", [tiny.qwen35, tiny.gemma4])
+@pytest.mark.parametrize("family", [tiny.qwen35, pytest.param(tiny.gemma4, marks=pytest.mark.full)])
 def test_the_large_families_give_valid_boxes(pipeline, family, monkeypatch):
     """Left to itself, a random model finds nothing, or writes one number throughout."""
     schema = box_forms.Convention.schema

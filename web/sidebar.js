@@ -56,10 +56,12 @@ export function renderSidebar(container) {
   }
 
   async function look() {
+    const lookedAt = installed;
     fill(engines, [], "Checking…");
     const { models } = await route("models");
     fill(downloaded, models.filter(({ kind }) => kind !== "catalogue").map(({ name, bytes }) => row(name, size(bytes))), "Nothing yet.");
     const states = (await route("engines")).engines;
+    if (lookedAt !== installed) return; // a later look may have answered first
     const engine = ({ name, ready, state }) =>
       ready ? row(name, state) : element("details", { className: "rllm-missing" }, element("summary", {}, `${name}: not available`), element("small", {}, state));
     fill(engines, states.sort((a, b) => b.ready - a.ready).map(engine), "");

@@ -24,7 +24,7 @@ def example(name):
 
 def started(base, *arguments, **options):
     comfy = Comfy(base, *arguments, **options)
-    for path in (*assets.gguf_folder().iterdir(), tiny.qwen35()):
+    for path in (*assets.gguf_folder().iterdir(), tiny.locator()):
         (comfy.models / "LLM" / path.name).symlink_to(path)
     shutil.copy(assets.CAT, comfy.input / "example.png")
     (base / "settings.toml").write_text("runtime_consent = false\n")  # these users have declined the fast engine
@@ -223,7 +223,7 @@ def test_every_example_loads_and_runs(tmp_path):
                     for kind in (GENERATE, "ResidentLLMCaptionFolder"):
                         browser.set_widgets(page, kind, **small, max_new_tokens=48 if "JSON" in path.stem else 8)
                     browser.set_widgets(page, JUDGE, model=small["model"])
-                    browser.set_widgets(page, LOCATE, model=f"local:{tiny.qwen35().name}")
+                    browser.set_widgets(page, LOCATE, model=f"local:{tiny.locator().name}")
                     browser.set_widgets(page, "LoadVideo", file="clip.mp4")
                     browser.set_widgets(page, "ResidentLLMFiles", paths="a.pdf")
                     graphs[path.stem] = browser.api_graph(page)

@@ -31,8 +31,8 @@ class Subject:
     def __init__(self, name):
         self.name, self.info, self.pipeline = name, ENGINES[engines.engine_of(name)], Pipeline()
 
-    def run(self, *requests, watcher=Watcher(), vision=False, **options):
-        job = engines.job(self.name, vision)
+    def run(self, *requests, watcher=Watcher(), vision=False, exact=False, **options):
+        job = engines.job(self.name, vision, exact)
         return self.pipeline.answer(replace(job, options=replace(job.options, **options)), requests, watcher)
 
     def ask(self, prompt, *media, **sampling):
@@ -197,11 +197,10 @@ def test_scores_agree_with_a_plain_forward_pass(engine):
     questions = [f"What is the capital of {land}? Answer with its name alone." for land in ("France", "India")]
     asked = score(questions, SCORED)
     if engine.able("score", lambda: engine.run(asked)):
-        together, alone = engine.run(asked, score(questions[1:], SCORED))
+        together, alone = engine.run(asked, score(questions[1:], SCORED), exact=True)
         expected = [engines.plain_probabilities(question, SCORED) for question in questions]
         found = [*together.scores.probabilities, *alone.scores.probabilities]
-        is_float32 = not engine.name.startswith("llama")
-        assert np.allclose(found, [*expected, expected[1]], atol=0.01 if is_float32 else 0.06)
+        assert np.allclose(found, [*expected, expected[1]], atol=0.01)
         assert "means little" in engine.run(score(questions[:1], ("I", "Sure")))[0].warnings[-1]
         assert min(np.max(expected, axis=0)) > 0.03, "an answer that is never given proves nothing"
 

@@ -37,6 +37,7 @@ def urls():
     text = folder / "smollm2-Q8_0.gguf"
     models = {
         "text": (text, "", ""),
+        "exact": (assets.float32_gguf(), "", ""),
         "eye": (folder / "smolvlm-Q8_0.gguf", folder / "mmproj-smolvlm-F16.gguf", ""),
         "thinker": (text, "", assets.template("Qwen3.5-4B")),
     }
@@ -96,8 +97,9 @@ def test_images_and_schemas(ask):
 
 def test_scores_come_from_its_log_probabilities(ask):
     question, answers = "What is the capital of France? Answer with its name alone.", ("Paris", "the capital of France")
-    [[found]] = (result.scores.probabilities for result in ask("text", score([question], answers)))
-    assert found == pytest.approx(engines.plain_probabilities(question, answers), abs=0.06)
+    [[found]] = (result.scores.probabilities for result in ask("exact", score([question], answers)))
+    # What would follow a quotation mark lies off its own answer.
+    assert found == pytest.approx(engines.plain_probabilities(question, answers, ("", " ")), abs=0.02)
 
 
 def test_choose_has_a_label_written_by_a_server_that_refuses_log_probabilities(urls, ask, pipeline, tmp_path):

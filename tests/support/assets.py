@@ -116,6 +116,15 @@ def gguf_folder():
     return built("gguf", make)
 
 
+def float32_gguf():
+    """SmolLM2-135M again. In Q8_0, a probability can be out by 0.06."""
+
+    def make(folder):
+        convert(snapshot("smollm2-135m"), folder / "smollm2-F32.gguf", "--outtype", "f32")
+
+    return built("float32-gguf", make) / "smollm2-F32.gguf"
+
+
 def judge_gguf():
     return built("judge-gguf", lambda folder: _convert_smolvlm(JUDGE, folder, "judge")) / "judge-Q8_0.gguf"
 

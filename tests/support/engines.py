@@ -18,7 +18,9 @@ def engine_of(case):
     return "llama.cpp" if case == "llama-server" else case
 
 
-def job(case, vision=False):
+def job(case, vision=False, exact=False):
+    if case.startswith("llama") and exact:
+        return Job(str(assets.float32_gguf()), ModelOptions(engine_of(case)))
     if case.startswith("llama"):
         return Job(
             str(assets.gguf_folder() / f"{'smolvlm' if vision else 'smollm2'}-Q8_0.gguf"), ModelOptions(engine_of(case))
@@ -42,7 +44,7 @@ def _plain_model():
 
 
 @functools.cache
-def plain_probabilities(question, answers):
+def plain_probabilities(question, answers, openings=("", " ", '"')):
     """With none of our code: each usual spelling is fed to the model, and its tokens' probabilities are multiplied."""
     import torch
 
@@ -58,6 +60,6 @@ def plain_probabilities(question, answers):
 
     def spellings(answer):
         cases = {answer, answer.lower(), answer[0].upper() + answer[1:]}
-        return [opening + case for case in cases for opening in ("", " ", '"')]
+        return [opening + case for case in cases for opening in openings]
 
     return [sum(map(probability, spellings(answer))) for answer in answers]

@@ -60,14 +60,18 @@ class Comfy:
         own = {"RESIDENT_LLM_HOME": str(assets.HOME), "RESIDENT_LLM_SETTINGS": str(self.base / "settings.toml")}
         with (self.base / "log.txt").open("ab") as log:
             command = list(map(str, self._command + flags))
+            is_wine = command[0] == "wine"  # Python does not start there with a plain file as its output
             self.process = psutil.Popen(
                 command,
-                stdout=log,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE if is_wine else log,
                 stderr=subprocess.STDOUT,
                 cwd=self.base,
                 env={**os.environ, **own, **self._environment},
             )
-        self.nodes = wait_for(self._object_info, 300)
+            if is_wine:
+                subprocess.Popen(["cat"], stdin=self.process.stdout, stdout=log)
+        self.nodes = wait_for(self._object_info, 600)
         return self
 
     def _object_info(self):

@@ -60,7 +60,9 @@ def test_judge_picks_the_right_one_of_four_photos_in_any_order(comfy, model, sub
     scores = []
     for order in (names, [names[(turn + step) % 4] for step in (3, 1, 0, 2)]) if turn else [names[::-1]]:
         run = judged(comfy, photos(comfy, order), criteria=subject, model=model)
-        assert run.values("best") == run.values("kept") == [right] and len(run.values("rejected")) == 3
+        also_right = [[1, 512, 512, 3]] if subject == "a rocket" else []  # the astronaut has a model of one beside her
+        assert run.values("best") == [right] and run.values("kept") in ([right], [right, *also_right])
+        assert len(run.values("kept")) + len(run.values("rejected")) == 4
         scores.append(dict(zip(order, run.values("scores"), strict=True)))
     assert scores[0] == pytest.approx(scores[-1], abs=0.02)
 

@@ -77,6 +77,10 @@ class Result:
     def with_response(self, text: str) -> "Result":
         return replace(self, parts=(*(part for part in self.parts if not isinstance(part, Answer)), Answer(text)))
 
+    def with_warning(self, warning: str) -> "Result":
+        warnings = (*self.warnings, warning)
+        return replace(self, warnings=warnings, metadata={**self.metadata, "warnings": list(warnings)})
+
 
 @dataclass(frozen=True)
 class Failure:

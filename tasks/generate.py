@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +17,7 @@ from ..llm_inputs import build_chat
 from ..media.documents import Document
 from ..media.images import image_from_file
 from ..pipeline import Pipeline
+from .cut_texts import with_texts_ended
 from .presets import Preset
 from .schemas import instruction_for, validated
 
@@ -63,8 +64,16 @@ class Question:
         )
 
     def finish(self, result: Result) -> Result:
-        text = validated(result.response, self.schema) if self.schema else self.preset.tidy(result.response)
-        return result.with_response(text)
+        if self.schema:
+            text, cut_fields = with_texts_ended(validated(result.response, self.schema), self.schema)
+            result = result.with_response(text)
+            if not cut_fields:
+                return result
+            result = replace(result, metadata={**result.metadata, "finish_reason": "length"})
+            return result.with_warning(f"The text of {', '.join(cut_fields)} was cut off at the schema's limit.")
+        tidied = self.preset.tidy(result.response)
+        result = result.with_response(tidied.text)
+        return result.with_warning(f"A negative prompt was left out: {tidied.negative}") if tidied.negative else result
 
 
 def _paragraphs(texts: Sequence[str]) -> str:

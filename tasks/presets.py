@@ -1,21 +1,15 @@
 """Presets: instructions kept in TOML files, ours and the user's."""
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..core.checks import require_choice
 from ..core.errors import InputError, SettingsError
 from ..core.settings import PACK_FOLDER, read_toml, settings_path
+from .tidying import Tidied, tidy
 
 NO_PRESET = "none"
 _OUTPUTS = ("text", "paragraph", "tags")
-_PREAMBLE = re.compile(
-    r"(?:(?:sure|certainly|of course|okay|absolutely)\b[,.!]\s*)?(?:here(?:'s|’s| is| are)\b[^:\n]{0,120}:\s*)?"
-    r"(?:[#*\s]*(?:\w+ )?(?:prompt|caption|description|tags)\**:\**\s*)?",
-    re.IGNORECASE,
-)
-_AFTERWORD = re.compile(r"\n\s*\n(?:let me know|i hope|feel free|would you like)\b.*", re.IGNORECASE | re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -24,20 +18,14 @@ class Preset:
     system: str = ""
     output: str = "text"  # paragraph and tags are cleaned for a text encoder
     needs_material: bool = False
+    name: str = field(default=NO_PRESET, repr=False)
 
-    def tidy(self, answer: str) -> str:
+    def tidy(self, answer: str) -> Tidied:
         if self.output == "text":
-            return answer
-        fenced = re.search(r"```[\w-]*\n(.*?)(?:```|$)", answer, re.DOTALL)
-        text = _AFTERWORD.sub("", _PREAMBLE.sub("", (fenced[1] if fenced else answer).strip(), count=1))
-        text = text.replace("**", "").strip().strip("`")
-        if quoted := re.fullmatch(r'"([^"]*(?:(?<=\s)"[^"]*"[^"]*)*)"?|“([^“”]*)”', text):
-            text = quoted[1] or quoted[2] or ""
-        lines = [re.sub(r"^\s*(?:[-*•]|\d+[.)])\s+", "", line) for line in text.splitlines()]
-        if self.output == "tags":
-            tags = (tag.strip(' ."') for line in lines for tag in line.split(","))
-            return ", ".join(dict.fromkeys(filter(None, tags))) or answer
-        return " ".join(" ".join(lines).split()) or answer
+            return Tidied(answer)
+        tidied = tidy(answer, as_tags=self.output == "tags")
+        is_wanted = not tidied.text and "negative" in f"{self.name} {self.instruction}".lower()
+        return Tidied(tidied.negative) if is_wanted else tidied
 
 
 def user_presets_folder() -> Path:
@@ -64,4 +52,4 @@ def load_preset(name: str) -> Preset:
     ):
         raise SettingsError(f"{path} may hold only instruction, system and output, each as text in quotes.")
     require_choice(f"output in {path}", fields.get("output", "text"), _OUTPUTS)
-    return Preset(**{key: text.strip() for key, text in fields.items()}, needs_material=True)
+    return Preset(**{key: text.strip() for key, text in fields.items()}, needs_material=True, name=name)

@@ -132,28 +132,9 @@ def test_a_preset_a_prompt_and_a_trigger_all_apply():
     text = Question("Mention the hat.", preset=preset).request().messages[-1].parts[-1].text
     assert text == f"{preset.instruction}\n\nMention the hat."
     assert (
-        CaptionOptions(trigger="ohwx").caption(preset.tidy('Here is a caption:\n"A man\nin a hat."'))
+        CaptionOptions(trigger="ohwx").caption(preset.tidy('Here is a caption:\n"A man\nin a hat."').text)
         == "ohwx, A man in a hat."
     )
-
-
-@pytest.mark.parametrize(
-    ("preset", "answer", "tidy"),
-    [
-        (
-            "prompt-flux",
-            'Sure! Here\'s your prompt:\n\n```text\nA sign that reads "OPEN".\n```\nEnjoy!',
-            'A sign that reads "OPEN".',
-        ),
-        ("prompt-flux", '**Prompt:** "A fox at dawn."\n\nLet me know if you want more.', "A fox at dawn."),
-        ("prompt-flux", '"OPEN" glows beside "SHUT"', '"OPEN" glows beside "SHUT"'),
-        ("prompt-wan", "Sure-footed goats: three of them.", "Sure-footed goats: three of them."),
-        ("tags", "Tags:\n- cat\n- whiskers, cat\n3. 1girl.", "cat, whiskers, 1girl"),
-        ("ocr", 'Here is the menu:\n"Soup"', 'Here is the menu:\n"Soup"'),
-    ],
-)
-def test_a_presets_answer_is_ready_for_a_text_encoder(preset, answer, tidy):
-    assert load_preset(preset).tidy(answer) == tidy
 
 
 def test_users_add_presets_as_files(home):

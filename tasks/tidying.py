@@ -1,0 +1,96 @@
+"""An answer, ready for a text encoder. What might be content stays: chatter is known by its wording and its place."""
+
+import re
+from dataclasses import dataclass
+
+from .prompt_syntax import is_tag_list, masked, split_tags, without_repeats
+
+_ANSWER = r"(?:prompt|caption|description|tags|keywords|translation)s?\b"
+_KINDS = (
+    r"(?:(?:positive|final|detailed|short|brief|concise|descriptive|enhanced|expanded|improved|revised|rewritten|"
+    r"refined|suggested|possible|requested|relevant|english|image|video|sdxl|flux|booru|comma-separated|"
+    r"one-sentence|list of),? )*"
+)
+_NOT_LETTERING = r"(?![^:\n]*\b(?:reads?|reading|says?|saying|written|printed)\b)"
+_HERE = rf"here(?:['’]s| is| are) {_NOT_LETTERING}"
+_ASSENT = r"(?:sure|certainly|of course|okay|absolutely)[,.!]"
+_PREAMBLE = re.compile(
+    "|".join(
+        (
+            rf"(?:{_ASSENT}\s*)?{_HERE}(?:(?:an?|the|your|some) )?{_KINDS}{_ANSWER}(?: [^:.\n]{{1,120}})?:(?=\s)",
+            rf"(?:{_ASSENT}\s*)?{_HERE}[^:.\n]{{0,60}}\b{_ANSWER}[^:.\n]{{0,120}}:[ \t]*\n",
+            rf"{_ASSENT}[ \t]*\n",
+            rf"(?:#+ )?{_KINDS}{_ANSWER}:(?=\s)",
+            rf"#+ {_KINDS}{_ANSWER}[ \t]*\n",
+        )
+    ),
+    re.IGNORECASE,
+)
+_AFTERWORD = re.compile(
+    r"(?<=[^:\s])\s*\n(?:let me know if|i hope (?:this|that) helps|feel free to (?:adjust|ask|modify|tweak)|"
+    r"would you like me|enjoy!$)[^\n]*\Z",
+    re.IGNORECASE,
+)
+_NEGATIVE = re.compile(
+    r"(?:(?:^[#* -]*|(?<=[.,;!|_])[ \t]*|[ \t](?=(?-i:N)))negative[ _]prompts?:|^[#* -]*negatives?:|"
+    r"^#+ negative prompt$)\s*(.*?)(?=\n\s*\n|^[#* -]*(?:positive(?: prompt)?|prompt):|\Z)",
+    re.IGNORECASE | re.MULTILINE | re.DOTALL,
+)
+_FENCE = re.compile(r"^[ \t]*```[\w-]*[ \t]*$|```", re.MULTILINE)
+_BOLD = re.compile(r"\*\*(?=\S)([^*\n]+)(?<=\S)\*\*")
+_BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d{1,2}[.)])[ \t]+", re.MULTILINE)
+_WRAPPED = re.compile(r'"([^"]*(?:(?<=\s)"(?=\S)[^"]*"[^"]*)*)"|“([^“”]*)”|"([^"]*)|`([^`]*)`')
+
+
+@dataclass(frozen=True)
+class Tidied:
+    text: str
+    negative: str = ""  # a negative prompt that came with it
+
+
+def tidy(answer: str, as_tags: bool) -> Tidied:
+    text = _AFTERWORD.sub("", _BOLD.sub(r"\1", _FENCE.sub("", answer)).strip())
+    text, negative = _parted(text)
+    is_introduced = False
+    while (preamble := _PREAMBLE.match(text)) and (rest := text[preamble.end() :].strip()):
+        text, is_introduced = rest, True
+    one_line = _as_tags if as_tags else _as_paragraph
+    return Tidied(one_line(_unquoted(text, is_introduced)), one_line(negative))
+
+
+def _parted(text: str) -> tuple[str, str]:
+    """The positive prompt, and the negative one."""
+    if not (found := _NEGATIVE.search(masked(text))):
+        return text, ""
+    after, more = _parted(text[found.end() :])
+    before = text[: found.start()].rstrip(" \n,;|")
+    after = re.sub(r"^[#* -]*(?:positive(?: prompt)?|prompt):", "", after.strip(), flags=re.IGNORECASE)
+    return f"{before}\n{after}".strip(), f"{text[found.start(1) : found.end(1)]}\n{more}".strip()
+
+
+def _unquoted(text: str, is_introduced: bool) -> str:
+    """A few words in quotes are likelier to be lettering than a quoted answer."""
+    wrapped = _WRAPPED.fullmatch(text)
+    inner = next(filter(None, wrapped.groups()), "") if wrapped else ""
+    return inner if inner and (is_introduced or len(inner.split()) > 3) else text
+
+
+def _lines(text: str) -> list[str]:
+    is_list = len(_BULLET.findall(text)) > 1
+    return [
+        " ".join(line.split()) for line in (_BULLET.sub("", text) if is_list else text).splitlines() if line.strip()
+    ]
+
+
+def _as_paragraph(text: str) -> str:
+    return " ".join(_lines(text))
+
+
+def _as_tags(text: str) -> str:
+    text = "\n".join(_lines(text))
+    for gap in reversed(list(re.finditer(r"(?<![,.!?])(?<!BREAK)\n(?!BREAK)", masked(text)))):
+        text = f"{text[: gap.start()]}, {text[gap.end() :]}"
+    text = text.replace("\n", " ")
+    if is_tag_list(text) and len(tags := split_tags(text)) > 2 and tags[-1].count(".") == 1:
+        text = text.removesuffix(".")
+    return without_repeats(text)

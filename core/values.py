@@ -88,6 +88,7 @@ class Chat(Operation):
     sampling: Sampling = Sampling()
     reasoning: bool = False
     schema: str | None = None  # JSON Schema, as text
+    retries_loops: bool = False  # if every try loops, the last ends there, with "loop" as its finish_reason
 
     @property
     def answer_tokens(self) -> int:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ...core.errors import AnswerError, ContextError
 from ...core.events import Answer, Delta, Event, Json, Progress, Reasoning, Result
+from ...core.repetition import before_loop
 from ...core.values import Chat, Room
 from ...llm_reasoning import THINK, Splitter, reasoning_budget
 from ..engine import Abort, Completion, Engine, Usage
@@ -22,6 +23,7 @@ class Responder:
         self._form = engine.template.reasoning or THINK
         self._may_think = request.reasoning and engine.template.reasoning is not None
         self._warnings: list[str] = []
+        self._before_loop = ""
         self._usages: list[Usage] = []
         self._tokens = self._reasoning_tokens = 0
         self._shown, self._shown_at = (0, 0), 0.0
@@ -68,6 +70,9 @@ class Responder:
                 if self._splitter.state == "stopped":
                     completion.usage.finish_reason = "stop"
                     return None
+                if self._request.retries_loops and (kept := before_loop(self._splitter.answer)):
+                    self._before_loop = kept
+                    return None
                 if (
                     may_hand_over
                     and piece.tokens < sampling.max_new_tokens
@@ -112,9 +117,10 @@ class Responder:
 
     def _result(self) -> Result:
         first, last, now = self._usages[0], self._usages[-1], time.monotonic()
-        answer, reasoning = self._splitter.answer.strip(), self._splitter.reasoning.strip()
+        answer, reasoning = (self._before_loop or self._splitter.answer).strip(), self._splitter.reasoning.strip()
+        finish_reason = "loop" if self._before_loop else last.finish_reason
         limit = f"max_new_tokens ({self._request.sampling.max_new_tokens})"
-        if last.finish_reason == "length":
+        if finish_reason == "length":
             if self._splitter.reasoned and not answer:
                 raise AnswerError(
                     f"Reasoning used up {limit} before the answer began. "
@@ -136,7 +142,7 @@ class Responder:
             "cached_tokens": first.cached_tokens,
             "output_tokens": self._tokens,
             "reasoning_tokens": self._reasoning_tokens,
-            "finish_reason": last.finish_reason,
+            "finish_reason": finish_reason,
             "reasoning_parser": self._form.name if self._engine.template.reasoning or self._splitter.reasoned else None,
             "generation_seconds": round(now - self._started, 4),
             "time_to_first_token_seconds": round(self._first_token_at - self._started, 4)

@@ -17,12 +17,12 @@ from ...core import wire
 from ...core.errors import EngineError, EngineUnavailableError, LLMError, OutOfMemoryError
 from ...core.events import Failure, Outcome
 from ...core.values import Chat, Operation, Room, Score
-from ..chat.responder import Responder
+from ..chat.retrying import RetryingResponder
 from ..chat.scorer import Scorer
 from ..engine import Abort, Engine, is_out_of_memory
 
 _NO_ERROR_DIALOGS = 0x8003
-_HANDLERS: dict[type[Operation], Any] = {Chat: Responder, Score: Scorer}
+_HANDLERS: dict[type[Operation], Any] = {Chat: RetryingResponder, Score: Scorer}
 
 
 def as_llm_error(error: Exception) -> LLMError:

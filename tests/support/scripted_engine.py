@@ -2,6 +2,7 @@
 
 import dataclasses
 import io
+import itertools
 import json
 import os
 import re
@@ -41,7 +42,12 @@ class Scripted(Engine):
         if completion.room.rows > script.get("most_rows", 99) or completion.tokens > script.get("most_tokens", 10**9):
             self._misbehave("memory")
         later_pass = completion.prompt.written and "then" in script
-        for count, text in enumerate(script.get("then" if later_pass else "say") or self._describe(completion), 1):
+        pieces = script.get("then" if later_pass else "say") or self._describe(completion)
+        if completion.sampling.frequency_penalty < script.get("loops_below", 0):
+            pieces = itertools.chain(pieces, itertools.cycle([" It", " is", " red."]))
+        if script.get("numbered"):
+            pieces = [*pieces, f"number{completion.sampling.seed}"]
+        for count, text in enumerate(pieces, 1):
             completion.abort.check()
             time.sleep(script.get("pause", 0))
             yield Piece(text, count)

@@ -1,0 +1,16 @@
+"""Text that has fallen into a loop."""
+
+_FEWEST_TURNS, _FEWEST_CHARACTERS, _LONGEST_TURN = 3, 60, 600
+
+
+def before_loop(text: str) -> str | None:
+    """Up to the end of the loop's first turn, or None if the text does not end in one."""
+    for turn in range(1, min(len(text) // _FEWEST_TURNS, _LONGEST_TURN) + 1):
+        span = max(turn * _FEWEST_TURNS, _FEWEST_CHARACTERS)
+        if span <= len(text) and text[-1] == text[-1 - turn] and text[turn - span :] == text[-span:-turn]:
+            start = len(text) - span
+            while start and text[start - 1] == text[start - 1 + turn]:
+                start -= 1
+            # One character more shows whether the turn ends with a whole word.
+            return text[: start + turn + 1]
+    return None

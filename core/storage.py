@@ -5,6 +5,7 @@ import errno
 import json
 import os
 import re
+import shutil
 import time
 import uuid
 from collections.abc import Iterator, Mapping
@@ -39,15 +40,20 @@ def disk_errors(path: Path) -> Iterator[None]:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    scratch = path.with_name(f".resident-llm-{uuid.uuid4().hex[:12]}.tmp")
+    """The file keeps its mode, and a link to it stays a link."""
+    target = Path(os.path.realpath(path))
+    scratch = target.with_name(f".resident-llm-{uuid.uuid4().hex[:12]}.tmp")
     with disk_errors(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with scratch.open("wb") as file:
+                if os.name != "nt":  # there, the only mode is read-only, which would block the rename
+                    with contextlib.suppress(OSError):  # a new file, or a disk without modes
+                        shutil.copymode(target, scratch)
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            rename(scratch, path)
+            rename(scratch, target)
         finally:
             scratch.unlink(missing_ok=True)
 

@@ -39,12 +39,25 @@ def allowed_path(typed: str, allowed: Sequence[Path]) -> Path:
     if not text or "\0" in text:
         raise InputError("The path is blank." if not text else f"{text!r} is not a path.")
     path = Path(os.path.abspath(allowed[0] / os.path.expanduser(text.replace("\\", os.sep))))
-    roots = [root.resolve() for root in allowed]
+    roots = [Path(os.path.realpath(root)) for root in allowed]
     # Resolving a network path would already send the user's Windows credentials to that host.
     on_network = path.drive.startswith("\\\\") and not any(path.is_relative_to(root) for root in (*allowed, *roots))
-    if on_network or not any(Path(os.path.realpath(path)).is_relative_to(root) for root in roots):
+    if on_network or not is_inside(path, allowed):
         raise InputError(
             f"{text} is outside the folders that a workflow may use. Move it into ComfyUI's input folder, "
             f"allow its folder in the LLM sidebar, or add that to allowed_folders in {settings_path()}."
         )
-    return Path(os.path.realpath(path))
+    return resolved(path)
+
+
+def is_inside(path: Path, allowed: Sequence[Path]) -> bool:
+    real = resolved(path)
+    return any(real.is_relative_to(os.path.realpath(root)) for root in allowed)
+
+
+def resolved(path: Path) -> Path:
+    """With no link left in it. `realpath` gives up at a loop, and its strict form fails on Windows' virtual drives."""
+    real = Path(os.path.realpath(path))
+    if any(map(os.path.islink, (real, *real.parents))):
+        raise InputError(f"{path.name} is a link that leads round in a loop.")
+    return real

@@ -15,7 +15,7 @@ from ..media.documents import DocumentFile, read_document
 from ..media.files import read_file
 from ..media.video import video_from_file
 from ..tasks import models
-from ..tasks.captioning import EXISTING, Captioner, CaptionOptions
+from ..tasks.dataset.run import EXISTING, Captioner, CaptionOptions
 from ..tasks.generate import Question, ask, image_parts, numbered
 from ..tasks.presets import NO_PRESET, load_preset
 from ..tasks.schemas import parse_schema

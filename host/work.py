@@ -18,7 +18,7 @@ from ..media.documents import Document, DocumentFile, read_document
 from ..media.files import allowed_path, read_file
 from ..sources.local import find_local
 from ..sources.references import Local, parse_reference
-from ..tasks.captioning import Captioner, CaptionOptions, dataset_files
+from ..tasks.dataset.run import Captioner, CaptionOptions, dataset_files
 from ..tasks.generate import History, Lazy, Question, ask, for_item, group_images, item_count
 from ..tasks.presets import NO_PRESET, load_preset, preset_files
 from . import sockets

@@ -12,7 +12,7 @@ from resident_llm.core.errors import AnswerError, InputError, SettingsError, Sto
 from resident_llm.core.options import MediaOptions, Sampling
 from resident_llm.core.sampling_text import parse_logit_bias, parse_stop_strings
 from resident_llm.core.watcher import Watcher
-from resident_llm.tasks.captioning import Captioner, CaptionOptions
+from resident_llm.tasks.dataset.run import Captioner, CaptionOptions
 from resident_llm.tasks.generate import Question, group_images, item_count
 from resident_llm.tasks.presets import load_preset, preset_files, user_presets_folder
 from resident_llm.tasks.schemas import parse_labels, parse_schema, pick, validated

@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..core.storage import FORMAT, disk_errors, locked
-from ..core.watcher import Watcher
+from ...core.storage import FORMAT, disk_errors, locked
+from ...core.watcher import Watcher
 
 
 def _digest(*parts: bytes) -> str:

@@ -10,21 +10,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..core import limits
-from ..core.checks import require_choice
-from ..core.encodings import decode_text
-from ..core.errors import AnswerError, InputError, StorageError
-from ..core.events import Outcome, Progress, Result, Warned
-from ..core.options import MediaOptions
-from ..core.storage import write_atomically
-from ..core.values import Chat, Job, Part
-from ..core.watcher import Watcher
-from ..media.files import read_file
-from ..media.images import IMAGE_SUFFIXES, image_from_file
-from ..media.video import VIDEO_SUFFIXES, video_from_file
-from ..pipeline import Pipeline
-from .caption_journal import Journal
-from .generate import Question
+from ...core import limits
+from ...core.checks import require_choice
+from ...core.encodings import decode_text
+from ...core.errors import AnswerError, InputError, StorageError
+from ...core.events import Outcome, Progress, Result, Warned
+from ...core.options import MediaOptions
+from ...core.storage import write_atomically
+from ...core.values import Chat, Job, Part
+from ...core.watcher import Watcher
+from ...media.files import read_file
+from ...media.images import IMAGE_SUFFIXES, image_from_file
+from ...media.video import VIDEO_SUFFIXES, video_from_file
+from ...pipeline import Pipeline
+from ..generate import Question
+from .old_journal import Journal
 
 EXISTING = ("skip", "overwrite", "append")
 _MOST_LISTED = 200

@@ -4,7 +4,7 @@ import argparse
 import io
 import sys
 
-from .commands import asking, deciding, machine, remote, store
+from .commands import asking, captioning, deciding, machine, remote, store
 from .commands.session import Session
 from .core.errors import LLMError
 
@@ -12,7 +12,7 @@ from .core.errors import LLMError
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="resident-llm", description="Run language and vision models.")
     commands = parser.add_subparsers(dest="command", required=True)
-    for subject in (asking, deciding, store, remote, machine):
+    for subject in (asking, captioning, deciding, store, remote, machine):
         subject.add_to(commands)
     return parser
 

@@ -1,4 +1,4 @@
-"""`run` and `caption`."""
+"""`run`, and the flags that make a question."""
 
 import argparse
 import functools
@@ -15,7 +15,6 @@ from ..media.documents import DocumentFile, read_document
 from ..media.files import read_file
 from ..media.video import video_from_file
 from ..tasks import models
-from ..tasks.dataset.run import EXISTING, Captioner, CaptionOptions
 from ..tasks.generate import Question, ask, image_parts, numbered
 from ..tasks.presets import NO_PRESET, load_preset
 from ..tasks.schemas import parse_schema
@@ -23,7 +22,7 @@ from .flags import Commands, add_options, job_of, running_flags, typed_text
 from .session import Session
 
 
-def add_to(commands: Commands) -> None:
+def asking_flags() -> argparse.ArgumentParser:
     asking = running_flags()
     asking.add_argument("--system", type=typed_text, default="", help="the system prompt")
     asking.add_argument("--preset", help="a preset's name, such as caption-short or prompt-flux")
@@ -31,8 +30,11 @@ def add_to(commands: Commands) -> None:
     asking.add_argument("--reasoning", action="store_true", help="let the model think first")
     add_options(asking, Sampling, "sampling")
     add_options(asking, MediaOptions, "media")
+    return asking
 
-    run = commands.add_parser("run", parents=[asking], help="answer one prompt")
+
+def add_to(commands: Commands) -> None:
+    run = commands.add_parser("run", parents=[asking_flags()], help="answer one prompt")
     run.add_argument("prompt", type=typed_text)
     run.add_argument("--image", type=Path, action="append", default=[])
     run.add_argument("--video", type=Path, action="append", default=[])
@@ -44,17 +46,8 @@ def add_to(commands: Commands) -> None:
     run.add_argument("--json", action="store_true", help="print response, reasoning and metadata")
     run.set_defaults(action=_run)
 
-    caption = commands.add_parser("caption", parents=[asking], help="caption a folder of images and videos")
-    caption.add_argument("folder", type=Path)
-    for flag in ("--prompt", "--trigger", "--prefix", "--suffix"):
-        caption.add_argument(flag, type=typed_text, default="")
-    caption.add_argument("--existing", default="skip", choices=EXISTING)
-    caption.add_argument("--recursive", action="store_true")
-    caption.add_argument("--metadata", action="store_true", help="also write metadata.jsonl")
-    caption.set_defaults(action=_caption)
 
-
-def _question(arguments: argparse.Namespace, default_preset: str) -> Question:
+def question_of(arguments: argparse.Namespace, default_preset: str) -> Question:
     schema = (
         arguments.schema and decode_text(read_file(arguments.schema, limits.DOCUMENT_BYTES), arguments.schema.name)[0]
     )
@@ -69,7 +62,7 @@ def _question(arguments: argparse.Namespace, default_preset: str) -> Question:
 
 
 def _run(arguments: argparse.Namespace, session: Session) -> int:
-    question, watcher = _question(arguments, NO_PRESET), session.watcher
+    question, watcher = question_of(arguments, NO_PRESET), session.watcher
     side = MediaOptions().with_typed(vars(arguments)).max_image_side
     images = [functools.partial(image_parts, path, side) for path in arguments.image]
     media: list[Part] = [part for read in numbered(images) for part in read()]
@@ -109,21 +102,3 @@ def _media_lines(part: Part) -> list[str]:
     if isinstance(part, Image):
         return [f"image: {part.width}x{part.height}"]
     return [f"audio: {part.seconds:.2f} s"] if isinstance(part, Audio) else []
-
-
-def _caption(arguments: argparse.Namespace, session: Session) -> int:
-    question = _question(arguments, NO_PRESET if arguments.prompt.strip() else "caption-detailed")
-    options = CaptionOptions(
-        arguments.recursive,
-        arguments.existing,
-        arguments.trigger,
-        arguments.prefix,
-        arguments.suffix,
-        arguments.metadata,
-    )
-    media = MediaOptions().with_typed(vars(arguments))
-    report = Captioner(arguments.folder, question, options, media, session.watcher).run(
-        session.pipeline, job_of(arguments)
-    )
-    session.say(str(report))
-    return 1 if report.problems else 0

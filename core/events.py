@@ -9,7 +9,9 @@ Json = bool | int | float | str | list["Json"] | dict[str, "Json"] | None
 
 @dataclass(frozen=True)
 class Progress:
-    stage: str  # resolve, verify, download, install, deploy, upload, wait, load, prefill or caption
+    # resolve, verify, download, install, deploy, upload, wait, load or prefill. For a dataset also survey, caption,
+    # and file, which names the item whose number is `done`.
+    stage: str
     detail: str = ""
     done: int = 0
     total: int = 0

@@ -1,6 +1,7 @@
 """Bounds on what a file may ask of the machine, set well above real use."""
 
 DOCUMENT_BYTES = 256 * 2**20
+CAPTION_BYTES = 2**20
 TEXT_CHARACTERS = 20_000_000
 UNPACKED_BYTES = 1024 * 2**20
 PDF_PAGES = 2000

@@ -31,33 +31,36 @@ class _Page:
 
     def show(self, event: Event) -> None:
         if isinstance(event, Warned):
-            return self.send("warn", warning=event.text)
+            return send(self._node_id, "warn", warning=event.text)
+        if isinstance(event, Progress) and event.stage == "file":
+            return send(self._node_id, "name", item=event.done, name=event.detail)
         self._status.update(event)
         if isinstance(event, Delta):
             self._deltas.append(vars(event))
         stage = event.stage if isinstance(event, Progress) else "generate"
-        if stage != self._stage or time.monotonic() - self._sent_at > _UPDATE_SECONDS:
-            self.send("progress", status=self._status.line, deltas=self._deltas)
+        if stage != self._stage or stage == "caption" or time.monotonic() - self._sent_at > _UPDATE_SECONDS:
+            send(self._node_id, "progress", status=self._status.line, deltas=self._deltas)
             self._deltas, self._stage, self._sent_at = [], stage, time.monotonic()
             self._bar.update_absolute(int(self._status.fraction * _STEPS))
 
-    def send(self, kind: str, **fields: object) -> None:
-        server = PromptServer.instance
-        server.send_sync("resident_llm", {"node": self._node_id, "kind": kind, **fields}, server.client_id)
+
+def send(node_id: str, kind: str, **fields: object) -> None:
+    server = PromptServer.instance
+    server.send_sync("resident_llm", {"node": node_id, "kind": kind, **fields}, server.client_id)
 
 
 @contextlib.contextmanager
 def watching(node_id: str) -> Iterator[tuple[Watcher, Status]]:
     HOST.node_thread = threading.current_thread()
     page = _Page(node_id, status := Status())
-    page.send("start")
+    send(node_id, "start")
     try:
         yield Watcher(page.show, model_management.processing_interrupted), status
     except StoppedError:
         model_management.interrupt_current_processing(False)
         raise model_management.InterruptProcessingException from None
     except ConsentError:
-        page.send("consent")
+        send(node_id, "consent")
         raise
     finally:
-        page.send("end")
+        send(node_id, "end")

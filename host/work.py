@@ -2,13 +2,13 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..core import limits
-from ..core.errors import AnswerError, InputError, LLMError
+from ..core.errors import InputError, LLMError
 from ..core.events import Result
 from ..core.options import MediaOptions, ModelOptions, Sampling
 from ..core.settings import load_settings
@@ -18,7 +18,6 @@ from ..media.documents import Document, DocumentFile, read_document
 from ..media.files import allowed_path, read_file
 from ..sources.local import find_local
 from ..sources.references import Local, parse_reference
-from ..tasks.dataset.run import Captioner, CaptionOptions, dataset_files
 from ..tasks.generate import History, Lazy, Question, ask, for_item, group_images, item_count
 from ..tasks.presets import NO_PRESET, load_preset, preset_files
 from . import sockets
@@ -74,7 +73,7 @@ def _model_files(path: Path) -> list[Path]:
     return sorted(path.glob("*")) if path.is_dir() else [path, *sorted(path.parent.glob("*mmproj*"))]
 
 
-def _question(inputs: Mapping[str, Any], node_id: str) -> Question:
+def question(inputs: Mapping[str, Any], node_id: str) -> Question:
     preset = inputs.get("preset", NO_PRESET)
     if preset != NO_PRESET:
         CHANGES.watch(node_id, preset, lambda: [path for name, path in preset_files().items() if name == preset])
@@ -126,7 +125,7 @@ def questions(lists: Lists, shared: Mapping[str, Any], node_id: str, watcher: Wa
     values = {name: lists[name] for name in _FOR_EACH_ITEM if name in lists}
     return [
         replace(
-            _question({name: for_item(entries, index) for name, entries in values.items()}, node_id),
+            question({name: for_item(entries, index) for name, entries in values.items()}, node_id),
             media=[read for groups in media.values() for read in for_item(groups, index)],
             documents=for_item(documents, index),
             warnings=(_UNTIMED,) if images and images_as == "video" else (),
@@ -143,32 +142,6 @@ def generate(lists: Lists, node_id: str) -> list[tuple[Result, History]]:
         asked = questions(lists, shared, node_id, watcher)
         status.expect(len(asked), asked[0].sampling.max_new_tokens)
         return ask(PIPELINE, job(shared, node_id), asked, watcher)
-
-
-def caption_folder(inputs: Mapping[str, Any], node_id: str) -> str:
-    allowed = allowed_folders(load_settings())
-    if not text(inputs, "folder").strip():
-        raise InputError("folder is blank. Type the name of a folder inside ComfyUI's input folder, or a full path.")
-    folder = allowed_path(inputs["folder"], allowed)
-    options = CaptionOptions(
-        *(inputs[name] for name in ("recursive", "existing", "trigger_word", "prefix", "suffix", "write_metadata"))
-    )
-    media = MediaOptions().with_typed(inputs)
-    with watching(node_id) as (watcher, _):
-        report = Captioner(folder, _question(inputs, node_id), options, media, watcher, allowed).run(
-            PIPELINE, job(inputs, node_id)
-        )
-
-    def files() -> Iterator[Path]:
-        for path in dataset_files(folder, options.recursive) if folder.is_dir() else ():
-            yield from (path, path.with_suffix(".txt"))
-
-    CHANGES.watch(node_id, folder, files)
-    if report.worth_retrying:
-        CHANGES.expire(node_id)
-        if not report.written and not report.skipped:
-            raise AnswerError(str(report))
-    return str(report)
 
 
 def load_files(paths: str, pages: str, encoding: str, node_id: str) -> list[sockets.SocketFile]:

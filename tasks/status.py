@@ -15,7 +15,7 @@ _VERBS = {
     "wait": "Waiting for",
     "load": "Loading",
     "prefill": "Reading the prompt",
-    "caption": "Captioning:",
+    "survey": "Looking at",
 }
 
 
@@ -32,7 +32,7 @@ class Status:
         self._items, self._max_new_tokens, self._verb = items, max_new_tokens, verb
 
     def update(self, event: Event) -> None:
-        if isinstance(event, Progress):
+        if isinstance(event, Progress) and event.stage != "file":
             self._progress(event)
         elif isinstance(event, Delta):
             self._tokens += max(event.tokens - self._running.get(event.item, 1), 0)
@@ -49,7 +49,7 @@ class Status:
         if event.stage in ("verify", "download", "upload") and event.total:
             self.line, self.fraction = f"{self.line}: {gib(event.done)} of {gib(event.total)}", event.done / event.total
         elif event.stage == "caption":
-            self._overall = self.line = f"Captioned {event.done} of {event.total}, {event.detail}"
+            self._overall = self.line = f"{event.done} of {event.total} done, {event.detail}"
             self.fraction = event.done / event.total
         elif event.stage == "prefill" and self._overall:
             self.line = self._overall

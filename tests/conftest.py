@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 from support import CACHE, assets, engines, samples
 from support.comfy import Comfy
+from support.datasets import Folder
 from support.hub import Hub
 from support.scripted import use_scripted_engine
 
@@ -88,3 +89,8 @@ def comfy(tmp_path_factory):
         (server.models / "LLM" / path.name).symlink_to(path)
     with server:
         yield server
+
+
+@pytest.fixture
+def folder(tmp_path, scripted, pipeline):
+    return Folder(tmp_path / "allowed" / "田中 é", pipeline, scripted())

@@ -1,140 +1,22 @@
-"""Captioning a folder, schemas, presets and typed options."""
+"""Schemas, presets and typed options."""
 
 import functools
 import json
 
 import pytest
-from PIL import Image as Pillow
 from support import samples
-from support.samples import red_then_blue
 
-from resident_llm.core.errors import AnswerError, InputError, SettingsError, StoppedError
-from resident_llm.core.options import MediaOptions, Sampling
+from resident_llm.core.errors import AnswerError, InputError, SettingsError
 from resident_llm.core.sampling_text import parse_logit_bias, parse_stop_strings
-from resident_llm.core.watcher import Watcher
-from resident_llm.tasks.dataset.run import Captioner, CaptionOptions
 from resident_llm.tasks.generate import Question, group_images, item_count
 from resident_llm.tasks.presets import load_preset, preset_files, user_presets_folder
 from resident_llm.tasks.schemas import parse_labels, parse_schema, pick, validated
 
 
-@pytest.fixture
-def dataset(tmp_path):
-    (folder := tmp_path / "田中 é").mkdir()
-    return folder
-
-
-@pytest.fixture
-def caption(dataset, scripted, pipeline):
-    job = scripted()
-
-    def run(stop_after=None, **options):
-        events = []
-        watcher = Watcher(
-            events.append, lambda: sum(getattr(event, "stage", "") == "caption" for event in events) == stop_after
-        )
-        return Captioner(
-            dataset, Question("Describe."), CaptionOptions(**options), MediaOptions(), watcher, [dataset]
-        ).run(pipeline, job)
-
-    return run
-
-
-def paint(folder, **colours):
-    for name, colour in colours.items():
-        Pillow.new("RGB", (40, 40), colour).save(folder / name.replace("_", "."))
-
-
-def captions(folder):
-    return {
-        path.relative_to(folder).with_suffix("").as_posix(): path.read_text("utf-8") for path in folder.rglob("*.txt")
-    }
-
-
-def test_clashes_and_bad_files_are_reported_and_the_rest_go_on(dataset, caption):
-    paint(dataset, a_bmp="red", a_png="blue", b_png="red", d_PNG="lime")
-    (dataset / "b.txt").write_text("mine")
-    (dataset / "d.txt").write_bytes(b"\r\n")
-    (dataset / "c.png").write_bytes(b"corrupt")
-    (dataset / "._d.png").write_bytes(b"macOS resource fork")
-    report = caption(trigger="ohwx 🐈", prefix="photo of", suffix=", sharp")
-    assert captions(dataset) == {
-        "a": "ohwx 🐈, photo of #ff0000, sharp",
-        "b": "mine",
-        "d": "ohwx 🐈, photo of #00ff00, sharp",
-    }
-    assert (report.written, report.skipped) == (2, 1)
-    assert "a.png: it would share a.txt with a.bmp" in str(report) and "\nc.png is damaged" in str(report)
-    assert "set existing to overwrite" in str(report)
-
-
-@pytest.mark.parametrize(("existing", "form"), [("skip", "t, {}"), ("overwrite", "t, {}"), ("append", "t, old é, {}")])
-def test_a_stopped_run_carries_on_and_does_nothing_twice(dataset, caption, existing, form):
-    paint(dataset, **{f"{n}_png": (n, 0, 0) for n in range(40)})
-    for n in range(40) if existing != "skip" else ():
-        (dataset / f"{n}.txt").write_bytes("t, old é\r\n".encode("utf-16"))
-    with pytest.raises(StoppedError):
-        caption(stop_after=15, existing=existing, trigger="t")
-    report = caption(existing=existing, trigger="t")
-    assert report.skipped >= 15 and report.written == 40 - report.skipped > 0
-    assert captions(dataset) == {str(n): form.format(f"#{n:02x}0000") for n in range(40)}
-    assert len(list(dataset.iterdir())) == 80
-
-
-def test_after_a_failure_only_the_mended_file_is_appended_to(dataset, caption):
-    paint(dataset, a_png="red")
-    (dataset / "b.png").write_bytes(b"corrupt")
-    assert len(caption(existing="append").problems) == 1
-    paint(dataset, b_png="blue")
-    caption(existing="append")
-    assert captions(dataset) == {"a": "#ff0000", "b": "#0000ff"} and len(list(dataset.iterdir())) == 4
-
-
-def test_a_caption_that_was_cut_off_is_named(dataset, scripted, pipeline):
-    paint(dataset, a_png="red")
-    brief = Question("Describe.", Sampling(max_new_tokens=1))
-    report = Captioner(dataset, brief, CaptionOptions(), MediaOptions(), Watcher()).run(pipeline, scripted())
-    assert "a.png: its caption was cut off" in str(report)
-
-
-def test_a_finished_folder_loads_no_model(dataset, caption, pipeline):
-    paint(dataset, a_png="red")
-    (dataset / "a.txt").write_text("mine")
-    assert caption().skipped == 1 and not pipeline.manager.residents()
-
-
-def test_subfolders_videos_and_metadata(dataset, caption):
-    (dataset / "10_cat").mkdir()
-    paint(dataset / "10_cat", a_png="red")
-    with pytest.raises(InputError, match="switch recursive on"):
-        caption()
-    red_then_blue(dataset / "clip.mp4")
-    (dataset / "metadata.jsonl").write_text('{"file_name": "10_cat/a.png", "rating": 5}\n')
-    assert "Subfolders hold 1 more" in str(caption())
-    caption(recursive=True, write_metadata=True)
-    rows = [json.loads(line) for line in (dataset / "metadata.jsonl").read_text("utf-8").splitlines()]
-    assert rows[0] == {"file_name": "10_cat/a.png", "rating": 5, "text": "#ff0000"}
-    assert rows[1]["file_name"] == "clip.mp4" and rows[1]["text"].count("#") == 12
-
-
-def test_links_out_of_the_allowed_folders_are_neither_read_nor_written(dataset, caption, tmp_path):
-    paint(tmp_path, secret_png="red")
-    paint(dataset, b_png="red")
-    (tmp_path / "outside.txt").write_text("private")
-    (dataset / "a.png").symlink_to(tmp_path / "secret.png")
-    (dataset / "b.txt").symlink_to(tmp_path / "outside.txt")
-    assert len(caption(existing="append").problems) == 2
-    assert (tmp_path / "outside.txt").read_text() == "private" and not (dataset / "a.txt").exists()
-
-
-def test_a_preset_a_prompt_and_a_trigger_all_apply():
+def test_a_prompt_is_added_to_the_preset():
     preset = load_preset("caption-short")
     text = Question("Mention the hat.", preset=preset).request().messages[-1].parts[-1].text
     assert text == f"{preset.instruction}\n\nMention the hat."
-    assert (
-        CaptionOptions(trigger="ohwx").caption(preset.tidy('Here is a caption:\n"A man\nin a hat."').text)
-        == "ohwx, A man in a hat."
-    )
 
 
 def test_users_add_presets_as_files(home):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from comfy_api.latest import io
 
+from ...tasks.dataset.options import CaptionOptions
 from .. import widgets
 from ..widgets import History
 from .common import CATEGORY, ReadsFiles
@@ -73,11 +74,12 @@ class Generate(ReadsFiles):
 class CaptionFolder(ReadsFiles):
     @classmethod
     def define_schema(cls) -> io.Schema:
+        captioning = widgets.declared(CaptionOptions)
         return io.Schema(
             node_id="ResidentLLMCaptionFolder",
             display_name="LLM Caption Folder",
             category=CATEGORY,
-            description="Writes a .txt caption beside each image and video of a dataset. A stopped run carries on.",
+            description="Writes a caption beside each image and video of a dataset. A stopped run carries on.",
             inputs=[
                 io.String.Input(
                     "folder",
@@ -89,22 +91,11 @@ class CaptionFolder(ReadsFiles):
                     multiline=True,
                     dynamic_prompts=False,
                     default="",
-                    tooltip="Your own instructions, added to the preset's.",
+                    tooltip="Added to the preset's instructions. {tags}, {filename} and {folder} are filled in.",
                 ),
                 *widgets.shared("system_prompt", "model", "run_on_modal"),
                 widgets.preset("caption-detailed"),
-                io.String.Input("trigger_word", default="", tooltip="Starts every caption, followed by a comma."),
-                io.String.Input("prefix", default="", tooltip="Text before the model's words."),
-                io.String.Input("suffix", default="", tooltip="Text after the model's words."),
-                io.Combo.Input(
-                    "existing", ["skip", "overwrite", "append"], tooltip="What to do where a caption is already there."
-                ),
-                io.Boolean.Input("recursive", default=False, tooltip="Also caption the folders inside."),
-                io.Boolean.Input(
-                    "write_metadata",
-                    default=False,
-                    tooltip="Also write metadata.jsonl, with every file and its caption.",
-                ),
+                *(entry for entry in captioning if not entry.optional),
                 *widgets.shared(
                     "max_new_tokens",
                     "temperature",
@@ -115,15 +106,21 @@ class CaptionFolder(ReadsFiles):
                     "keep_model_loaded",
                 ),
                 *widgets.shared("schema", "model_options", "sampling"),
+                *(entry for entry in captioning if entry.optional),
             ],
-            outputs=[io.String.Output("report", tooltip="How many were captioned, skipped and failed, and why.")],
-            hidden=[io.Hidden.unique_id],
+            outputs=[
+                io.String.Output("report", tooltip="How many were captioned, skipped and failed, and why."),
+                io.String.Output("captions", is_output_list=True, tooltip="Every caption that the folder now has."),
+                io.String.Output("file_names", is_output_list=True, tooltip="The image or video of each caption."),
+            ],
+            hidden=[io.Hidden.unique_id, io.Hidden.prompt],
             is_output_node=True,
         )
 
     @classmethod
     def execute(cls, **inputs: object) -> io.NodeOutput:
-        from .. import work
+        from .. import captioning
 
-        report = work.caption_folder(inputs, cls.hidden.unique_id)
-        return io.NodeOutput(report, ui={"resident_llm": [{"response": report}]})
+        report, captions = captioning.caption_folder(inputs, cls.hidden.unique_id, cls.hidden.prompt or {})
+        shown = {"response": report, "place": {name: inputs[name] for name in captioning.PLACE if name in inputs}}
+        return io.NodeOutput(report, list(captions.values()), list(captions), ui={"resident_llm": [shown]})

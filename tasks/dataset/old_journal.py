@@ -1,56 +1,52 @@
-"""Remembers what an unfinished run has overwritten or appended to, so that carrying on does nothing twice."""
+"""Takes over from `.resident-llm-unfinished`, which the first release kept while it overwrote or appended.
+
+Each line is a digest of the run's settings, a caption's path and its bytes. The settings were Python's text for its
+values, so that text is spelt out here and must not change.
+"""
 
 import contextlib
 import hashlib
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
-from ...core.storage import FORMAT, disk_errors, locked
-from ...core.watcher import Watcher
+from .recipe import Recipe
+from .store import Stored
+from .text import read_bytes
+
+_NAME = ".resident-llm-unfinished"
 
 
-def _digest(*parts: bytes) -> str:
-    return hashlib.sha256(b"\0".join(parts)).hexdigest()[:32]
+class OldJournal:
+    def __init__(self, folder: Path, recipe: Recipe) -> None:
+        self._path = folder / _NAME
+        data = None if self._path.is_symlink() else read_bytes(self._path, 2**28)
+        self._entries, self._found = set((data or b"").decode("ascii", "replace").split()), set[str]()
+        self._settings = f"1 {_settings(recipe)}".encode("utf-8", "replace")
 
+    def has(self, stored: Stored) -> bool:
+        if not self._entries or not stored.data or not stored.path.is_relative_to(self._path.parent):
+            return False
+        parts = (self._settings, bytes(stored.path.relative_to(self._path.parent)), stored.data)
+        entry = hashlib.sha256(b"\0".join(parts)).hexdigest()[:32]
+        self._found |= {entry} & self._entries
+        return entry in self._entries
 
-class Journal:
-    """A line for each caption, written before the caption is. It counts only if the caption then matches."""
+    @property
+    def is_of_other_settings(self) -> bool:
+        return bool(self._entries) and not self._found
 
-    def __init__(self, folder: Path, settings: str) -> None:
-        self._folder, self._path = folder, folder / ".resident-llm-unfinished"
-        self._settings = f"{FORMAT} {settings}".encode("utf-8", "replace")
-        with disk_errors(self._path):
-            if self._path.is_symlink():
-                self._path.unlink()
-            self._entries = set(self._path.read_text("ascii", "replace").split()) if self._path.exists() else set()
-
-    @classmethod
-    @contextlib.contextmanager
-    def open(cls, folder: Path, settings: str, watcher: Watcher) -> Iterator["Journal"]:
-        lock = Path(tempfile.gettempdir()) / f"resident-llm-{_digest(bytes(folder.resolve()))}.lock"
-        with locked(lock, watcher, "another run that captions this folder"):
-            yield cls(folder, settings)
-            with disk_errors(folder):
-                for path in folder.glob(".resident-llm-*.tmp"):  # a kill can leave a scratch file
-                    path.unlink()
-
-    def finish(self) -> None:
-        with disk_errors(self._path):
-            if self._path.exists():  # on a read-only disk, removing nothing would fail too
+    def remove_if_taken_over(self) -> None:
+        if self._entries and self._found == self._entries:
+            with contextlib.suppress(OSError):
                 self._path.unlink()
 
-    def has(self, caption: Path) -> bool:
-        with disk_errors(caption):
-            return (
-                bool(self._entries)
-                and caption.is_file()
-                and self._entry(caption, caption.read_bytes()) in self._entries
-            )
 
-    def note(self, caption: Path, data: bytes) -> None:
-        with disk_errors(self._path), self._path.open("a", encoding="ascii") as file:
-            file.write(f"\n{self._entry(caption, data)}")
-
-    def _entry(self, caption: Path, data: bytes) -> str:
-        return _digest(self._settings, bytes(caption.relative_to(self._folder)), data)
+def _settings(recipe: Recipe) -> str:
+    question, preset, options = recipe.question, recipe.question.preset, recipe.options
+    return (
+        f"({recipe.job.model!r}, Question(prompt={question.prompt!r}, sampling={question.sampling!r}, "
+        f"system={question.system!r}, preset=Preset(instruction={preset.instruction!r}, system={preset.system!r}, "
+        f"output={preset.output!r}, needs_material={preset.needs_material}), media=(), documents=(), history=(), "
+        f"reasoning={question.reasoning}, schema={question.schema!r}, warnings=()), "
+        f"CaptionOptions(recursive={options.recursive}, existing={options.existing!r}, trigger={options.trigger!r}, "
+        f"prefix={options.prefix!r}, suffix={options.suffix!r}, write_metadata={options.write_metadata}))"
+    )

@@ -1,247 +1,250 @@
-"""Captions a dataset folder: a `.txt` beside each file as it finishes, so that a stopped run carries on."""
+"""One run over a dataset. Each caption is saved as it finishes, so that a stopped run carries on."""
 
 import contextlib
-import functools
-import json
 import os
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 
-from ...core import limits
-from ...core.checks import require_choice
-from ...core.encodings import decode_text
 from ...core.errors import AnswerError, InputError, StorageError
 from ...core.events import Outcome, Progress, Result, Warned
-from ...core.options import MediaOptions
-from ...core.storage import write_atomically
-from ...core.values import Chat, Job, Part
+from ...core.values import Chat
 from ...core.watcher import Watcher
-from ...media.files import read_file
-from ...media.images import IMAGE_SUFFIXES, image_from_file
-from ...media.video import VIDEO_SUFFIXES, video_from_file
 from ...pipeline import Pipeline
-from ..generate import Question
-from .old_journal import Journal
+from .caption import Caption, Piece
+from .decision import Case, Skip
+from .files import Dataset, Item, media_names, select
+from .metadata_file import write_metadata
+from .old_journal import OldJournal
+from .recipe import Recipe
+from .record import RecordError
+from .report import Report, duration, named
+from .source import Picture, hints_for, placeholders
+from .store import FAILED, METADATA, REDO, ChangedError, Store
+from .text import certain_text, digest, fingerprint
+from .undo import last_step
 
-EXISTING = ("skip", "overwrite", "append")
-_MOST_LISTED = 200
+_MOST_FAILED_SAVES = 3  # in a row
 
 
 @dataclass(frozen=True)
-class CaptionOptions:
-    recursive: bool = False
-    existing: str = "skip"
-    trigger: str = ""
-    prefix: str = ""
-    suffix: str = ""
-    write_metadata: bool = False
-
-    def __post_init__(self) -> None:
-        require_choice("existing", self.existing, EXISTING)
-
-    def caption(self, answer: str, earlier: str = "") -> str:
-        """On one line, since trainers read only the first or take each as a caption of its own."""
-        text = " ".join(" ".join([self.prefix, answer, self.suffix]).split()).replace(" ,", ",")
-        if earlier:
-            text = earlier + (" " if earlier.endswith((".", ",", "!", "?")) else ", ") + text
-        trigger = self.trigger.strip().rstrip(",")
-        return f"{trigger}, {text}" if trigger and text.partition(",")[0] != trigger else text
+class _Asked:
+    item: Item
+    case: Case
+    piece: Piece
 
 
-@dataclass
-class Report:
-    folder: Path
-    written: int = 0
-    skipped: int = 0
-    problems: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    worth_retrying: bool = False  # the engine or the disk failed, rather than a file
-    cut_off: list[str] = field(default_factory=list)
-    warnings: Counter[str] = field(default_factory=Counter)
-    seconds: float = 0
-
-    def __str__(self) -> str:
-        lines = [
-            f"Captioned {self.written}, skipped {self.skipped}, failed {len(self.problems)} "
-            f"in {self.folder} ({_duration(self.seconds)}).",
-            *self.notes,
-            *_listed(self.problems),
-            *_listed([f"{name}: its caption was cut off at max_new_tokens." for name in self.cut_off]),
-            *(f"Warning ({count}×): {warning}" for warning, count in self.warnings.most_common(10)),
-        ]
-        return "\n".join(lines).encode("utf-8", "replace").decode()
-
-
-def _listed(lines: list[str]) -> list[str]:
-    return lines if len(lines) <= _MOST_LISTED else [*lines[:_MOST_LISTED], f"… and {len(lines) - _MOST_LISTED} more."]
-
-
-def _duration(seconds: float) -> str:
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 120
-        else f"{seconds / 60:.0f} min"
-        if seconds < 7200
-        else f"{seconds / 3600:.1f} h"
-    )
-
-
-def dataset_files(folder: Path, recursive: bool) -> list[Path]:
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder.")
-    found = []
-    for parent, folders, names in os.walk(folder):  # it does not follow links to folders
-        folders[:] = sorted(name for name in folders if recursive and not name.startswith(".") and name != "__MACOSX")
-        paths = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
-        found += [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES]
-    return found
-
-
-@dataclass
 class Captioner:
-    folder: Path
-    question: Question
-    options: CaptionOptions
-    media: MediaOptions
-    watcher: Watcher
-    allowed: Sequence[Path] | None = None  # where a link may lead; None for anywhere
+    def __init__(self, dataset: Dataset, recipe: Recipe, watcher: Watcher) -> None:
+        self._dataset, self._recipe, self._watcher = dataset, recipe, watcher
+        self._store, self._placeholders = Store(dataset, watcher), placeholders(recipe.question)
+        self._total = self._handled = self._answered = self._failed_saves = 0
+        self._first_at = 0.0
+        self.report = Report(dataset.output)  # true also after a Stop or an error
 
-    def run(self, pipeline: Pipeline, job: Job) -> Report:
-        started, self._report = time.monotonic(), Report(self.folder)
-        files = dataset_files(self.folder, self.options.recursive)
-        if not files:
+    def run(self, pipeline: Pipeline) -> Report:
+        started = time.monotonic()
+        try:
+            with self._store, self._store.running():
+                self._step, items = self._store.new_step("run"), self._items()
+                self._caption(self._survey(items), pipeline)
+                if self._recipe.options.write_metadata:
+                    self._write_metadata(items)
+            self.report.is_finished = True
+        finally:
+            self.report.seconds = time.monotonic() - started
+        return self.report
+
+    def _items(self) -> list[Item]:
+        dataset, items = self._dataset, self._dataset.items()
+        if not items:
+            advice = "" if dataset.recursive else " For its subfolders, switch recursive on."
+            raise InputError(f"{dataset.folder} has no images or videos.{advice}")
+        if not dataset.recursive and (more := sum(1 for _ in media_names(dataset.folder, True)) - len(items)):
+            self.report.notes.append(f"Subfolders hold {more} more. For those, switch recursive on.")
+        return items
+
+    def _chosen(self, items: list[Item]) -> list[Item]:
+        if not (only := self._recipe.options.only.strip()):
+            return items
+        chosen, unmatched = select([item.name for item in items], only)
+        if not chosen:
             raise InputError(
-                f"{self.folder} has no images or videos."
-                + ("" if self.options.recursive else " For its subfolders, switch recursive on.")
+                f"No file of {self._dataset.folder} matches only: {named(unmatched)}. Leave it blank for all."
             )
-        with Journal.open(self.folder, repr((job.model, self.question, self.options)), self.watcher) as self._journal:
-            pending = list(self._pending(files))
-            sent: list[Path] = []
-            with contextlib.closing(pipeline.run(job, self._requests(pending, sent), self.watcher)) as outcomes:
-                first_at = 0.0
-                for count, outcome in enumerate(outcomes):
-                    with self._reported(sent[outcome.item]):
-                        self._write(sent[outcome.item], outcome)
-                    first_at, left = first_at or time.monotonic(), len(pending) - count - 1
-                    rate = (time.monotonic() - first_at + _generating(outcome)) / (count + 1)
-                    self.watcher.emit(
-                        Progress("caption", f"about {_duration(rate * left)} left", count + 1, len(pending))
-                    )
-            if not self._report.problems:  # otherwise the next run is for the files that failed
-                self._journal.finish()
-            if self.options.write_metadata:
-                self._write_metadata(files)
-        self._report.notes += self._left_out(files)
-        self._report.seconds = time.monotonic() - started
-        return self._report
+        if unmatched:
+            self.report.notes.append(f"Nothing matches {named(unmatched)}.")
+        if len(chosen) < len(items):
+            self.report.notes.append(f"only left out the other {len(items) - len(chosen)}.")
+        return [item for item in items if item.name in chosen]
 
-    def _left_out(self, files: list[Path]) -> Iterator[str]:
-        if self._report.skipped and self.options.existing == "skip":
-            yield "The skipped files have a caption already. To replace it, set existing to overwrite."
-        if not self.options.recursive and (more := len(dataset_files(self.folder, True)) - len(files)):
-            yield f"Subfolders hold {more} more. For those, switch recursive on."
-
-    def _pending(self, files: list[Path]) -> Iterator[Path]:
-        def caption_key(path: Path) -> str:
-            return str(path.with_suffix("")).casefold()  # the dataset may move to a disk that ignores case
-
-        owners: dict[str, Path] = {}
-        for path in files:
-            with self._reported(path):
-                if (owner := owners.setdefault(caption_key(path), path)) != path:
-                    raise InputError(f"it would share {path.stem}.txt with {owner.name}. Rename one of them.")
-                self._require_inside(path)
-                self._require_inside(caption := path.with_suffix(".txt"))
-                has_caption = _has_text(caption)
-                if (has_caption and self.options.existing == "skip") or self._journal.has(caption):
-                    self._report.skipped += 1
+    def _survey(self, items: list[Item]) -> dict[Item, str]:
+        """The files that have work to be done, each with its caption's fingerprint."""
+        journal, due = OldJournal(self._dataset.folder, self._recipe), {}
+        for count, item in enumerate(chosen := self._chosen(items)):
+            self._watcher.check()
+            self._watcher.emit(Progress("survey", f"{count} of {len(chosen)} files"))
+            with self._reported(item.name):
+                item.require_usable()
+                if journal.has((case := self._case(item)[0]).stored):
+                    case = self._adopted(item, case)
+                if isinstance(decision := case.decide(), Skip):
+                    self._skip(item, decision)
                 else:
-                    yield path
+                    due[item] = fingerprint(case.stored.data)
+        journal.remove_if_taken_over()
+        if journal.is_of_other_settings and due and self._recipe.appends:
+            self._warn("An earlier version left a run unfinished here, with other settings. What it appended stays.")
+        self.report.waiting = dict.fromkeys(item.name for item in due)
+        return due
 
-    def _require_inside(self, path: Path) -> None:
-        if (
-            self.allowed is not None
-            and path.is_symlink()
-            and not any(path.resolve().is_relative_to(root.resolve()) for root in self.allowed)
-        ):
-            raise InputError(f"{path.name} is a link to a place outside the allowed folders.")
+    def _case(self, item: Item) -> tuple[Case, dict[str, str], str | None]:
+        picture = Picture(item)
+        stored = self._store.read(item.caption, picture.gave)
+        hints, warning = hints_for(picture, self._placeholders, self._store)
+        wanted = replace(self._recipe.blank_piece(item), hints=digest(hints))
+        is_marked = bool(wanted.only) and self._store.marks(item).get(REDO) == fingerprint(stored.data)
+        return Case(self._recipe, stored, picture, wanted, is_marked), hints, warning
 
-    def _requests(self, paths: list[Path], sent: list[Path]) -> Iterator[Chat]:
-        for path in paths:
-            self.watcher.check()
-            with self._reported(path):
-                request = replace(self.question, media=[functools.partial(self._read, path)]).request()
-                sent.append(path)
+    def _adopted(self, item: Item, case: Case) -> Case:
+        caption = case.stored.caption
+        if not any(piece.job == case.wanted.job for piece in (*caption.merged, *caption.pieces)):
+            self._store.adopt(case.stored, replace(caption, merged=(*caption.merged, case.piece_to_ask_for())))
+        return self._case(item)[0]
+
+    def _caption(self, due: dict[Item, str], pipeline: Pipeline) -> None:
+        self._total = min(len(due), self._recipe.options.limit or len(due))
+        for folder in dict.fromkeys(item.caption.parent for item in list(due)[: self._total]):
+            self._store.require_writable(folder)
+        asked: dict[int, _Asked] = {}
+        with contextlib.closing(pipeline.run(self._recipe.job, self._requests(due, asked), self._watcher)) as outcomes:
+            for outcome in outcomes:
+                entry = asked.pop(outcome.item)
+                self._answered += 1
+                self._first_at = self._first_at or time.monotonic() - _generating(outcome)
+                with self._working_on(entry.item):
+                    self._save_answer(entry, outcome)
+                self._done(entry.item)
+
+    def _requests(self, due: dict[Item, str], asked: dict[int, _Asked]) -> Iterator[Chat]:
+        sent = 0
+        for taken, (item, surveyed) in enumerate(due.items()):
+            if taken == self._total:
+                return
+            self._watcher.check()
+            prepared, problems = None, len(self.report.problems)
+            with self._working_on(item):
+                prepared = self._prepare(item, surveyed)
+            if len(self.report.problems) > problems:  # a damaged file takes no place in a trial
+                self._total = min(self._total + 1, len(due))
+            if prepared:
+                asked[sent], request = prepared
+                self._watcher.emit(Progress("file", item.name, sent))
+                sent += 1
                 yield request
+            else:
+                self._done(item)
 
-    def _read(self, path: Path) -> list[Part]:
-        if path.suffix.lower() in VIDEO_SUFFIXES:
-            return [video_from_file(path, path.name, self.media.video_frames, self.media.max_image_side, self.watcher)]
-        return [image_from_file(path, self.media.max_image_side)]
+    def _prepare(self, item: Item, surveyed: str) -> tuple[_Asked, Chat] | None:
+        """None if it took no model."""
+        case, hints, warning = self._case(item)
+        if fingerprint(case.stored.data) != surveyed:
+            raise ChangedError
+        if isinstance(decision := case.decide(), Skip):
+            self._skip(item, decision)
+        elif isinstance(decision, Caption):
+            self._save(item, case, decision)
+        else:
+            self.report.warnings.update([warning] if warning else [])
+            piece = case.piece_to_ask_for()
+            return _Asked(item, case, piece), self._recipe.request(item, piece, hints, self._watcher)
+        return None
 
-    def _write(self, path: Path, outcome: Outcome) -> None:
+    def _save_answer(self, asked: _Asked, outcome: Outcome) -> None:
         if not isinstance(outcome, Result):
             raise AnswerError(outcome.message)
-        if not (answer := self.question.finish(outcome).response):
-            raise AnswerError("the model gave an empty answer.")
-        target = path.with_suffix(".txt")
-        earlier = self._existing(target) if self.options.existing == "append" else ""
-        data = self.options.caption(answer, earlier).encode("utf-8", "replace")
-        if self.options.existing != "skip":
-            self._journal.note(target, data)
-        elif _has_text(target):  # written by hand while we worked
-            self._report.skipped += 1
-            return
-        write_atomically(target, data)
-        self._report.written += 1
-        self._report.warnings.update(outcome.warnings)
-        if outcome.metadata["finish_reason"] == "length":
-            self._report.cut_off.append(path.relative_to(self.folder).as_posix())
+        piece, warnings = self._recipe.answered(asked.piece, outcome)
+        self._save(asked.item, asked.case, asked.case.with_piece(piece))
+        self.report.warnings.update(warnings)
+        if piece.flaw:
+            self.report.flaws.setdefault(piece.flaw, []).append(asked.item.name)
 
-    def _existing(self, caption: Path) -> str:
-        return (
-            decode_text(read_file(caption, limits.DOCUMENT_BYTES), caption.name)[0].strip() if caption.exists() else ""
-        )
+    def _save(self, item: Item, case: Case, caption: Caption) -> None:
+        self._store.write(case.stored, caption, self._step)
+        self._failed_saves, self.report.last = 0, item.name
+        self.report.written += 1
 
-    def _write_metadata(self, files: list[Path]) -> None:
-        """In the form of Hugging Face's image folders. Other columns of an existing file are kept."""
-        path, rows = self.folder / "metadata.jsonl", dict[str, dict[str, object]]()
-        with self._reported(path):
-            self._require_inside(path)
-            try:
-                rows = {
-                    row["file_name"]: row
-                    for row in map(json.loads, filter(str.strip, self._existing(path).split("\n")))
-                }
-            except (ValueError, KeyError, TypeError) as error:
-                raise InputError("it is in a form of its own, and was left as it is.") from error
-            owners = {file.with_suffix(".txt"): file for file in reversed(files)}
-            for caption, file in reversed(owners.items()):
-                with contextlib.suppress(InputError):
-                    self._require_inside(caption)
-                    if text := self._existing(caption):
-                        name = file.relative_to(self.folder).as_posix()
-                        rows[name] = {"file_name": name, **rows.get(name, {}), "text": text}
-            lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows.values())
-            write_atomically(path, lines.encode("utf-8", "replace"))
+    def _skip(self, item: Item, reason: Skip) -> None:
+        self.report.skips.setdefault(reason, []).append(item.name)
 
     @contextlib.contextmanager
-    def _reported(self, path: Path) -> Iterator[None]:
+    def _working_on(self, item: Item) -> Iterator[None]:
+        """A fault of this file is reported, and the run goes on. One of the disk ends it."""
         try:
             yield
-        except (InputError, AnswerError, StorageError) as error:
-            name, reason = path.relative_to(self.folder).as_posix(), str(error)
-            named = reason.startswith(f"{path.name} ")
-            self._report.problems.append(name + reason.removeprefix(path.name) if named else f"{name}: {reason}")
-            self._report.worth_retrying |= not isinstance(error, InputError)
-            self.watcher.emit(Warned(self._report.problems[-1].encode("utf-8", "replace").decode()))
+        except ChangedError:
+            self._skip(item, Skip.CHANGED)
+            self.report.worth_retrying = True
+        except RecordError:
+            raise
+        except StorageError as error:
+            self._failed_saves += 1
+            self._store.require_writable(item.caption.parent)
+            if self._failed_saves == _MOST_FAILED_SAVES:
+                raise
+            self._fail(item, error)
+        except (InputError, AnswerError) as error:
+            self._fail(item, error)
+
+    def _done(self, item: Item) -> None:
+        del self.report.waiting[item.name]
+        self._handled += 1
+        rate = (time.monotonic() - self._first_at) / self._answered if self._answered else 0
+        detail = (
+            f"about {duration(rate * (self._total - self._handled))} left, " if rate else ""
+        ) + f"last {item.name}"
+        self._watcher.emit(Progress("caption", detail, self._handled, self._total))
+
+    def _fail(self, item: Item, error: Exception) -> None:
+        self._store.mark(item, FAILED, str(error))
+        self._problem(item.name, error)
+
+    def _write_metadata(self, items: Sequence[Item]) -> None:
+        with self._reported(METADATA):
+            captions, unreadable = saved_captions(self._store, items)
+            if unreadable:
+                self.report.notes.append(f"Not UTF-8, and so left out of {METADATA}: {named(unreadable)}.")
+            # By itself it is no run that a user would want to undo.
+            step = self._step if self.report.written else last_step(self._store) or self._step
+            write_metadata(self._store, captions, step)
+
+    @contextlib.contextmanager
+    def _reported(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self._problem(name, error)
+
+    def _problem(self, name: str, error: Exception) -> None:
+        own_name, reason = os.path.basename(name), str(error)
+        is_named = reason.startswith(f"{own_name} ")
+        self.report.problems.append(name + reason.removeprefix(own_name) if is_named else f"{name}: {reason}")
+        self.report.worth_retrying |= not isinstance(error, InputError)
+        self._watcher.emit(Warned(self.report.problems[-1].encode("utf-8", "replace").decode()))
+
+    def _warn(self, warning: str) -> None:
+        self.report.notes.append(warning)
+        self._watcher.emit(Warned(warning))
 
 
-def _has_text(caption: Path) -> bool:
-    return caption.is_file() and bool(read_file(caption, limits.DOCUMENT_BYTES).strip(b" \t\r\n\0\xef\xbb\xbf\xff\xfe"))
+def saved_captions(store: Store, items: Sequence[Item]) -> tuple[dict[str, str], list[str]]:
+    """By their files' names; and the names of those whose caption is not UTF-8."""
+    texts: dict[str, str | None] = {}
+    for item in items:
+        with contextlib.suppress(InputError):
+            item.require_usable()
+            texts[item.name] = certain_text(store.bytes_of(item.caption))
+    return {name: text for name, text in texts.items() if text}, [name for name, text in texts.items() if text is None]
 
 
 def _generating(outcome: Outcome) -> float:

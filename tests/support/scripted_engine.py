@@ -45,8 +45,8 @@ class Scripted(Engine):
         pieces = script.get("then" if later_pass else "say") or self._describe(completion)
         if completion.sampling.frequency_penalty < script.get("loops_below", 0):
             pieces = itertools.chain(pieces, itertools.cycle([" It", " is", " red."]))
-        if script.get("numbered"):
-            pieces = [*pieces, f"number{completion.sampling.seed}"]
+        if label := script.get("label"):
+            pieces = [f"<{label} ", *pieces, f"seed{completion.sampling.seed}>"]
         for count, text in enumerate(pieces, 1):
             completion.abort.check()
             time.sleep(script.get("pause", 0))

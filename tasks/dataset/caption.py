@@ -1,0 +1,102 @@
+"""What a caption is made of: a person's text, and a piece for each job that wrote to it."""
+
+import re
+from dataclasses import dataclass, replace
+
+from ..prompt_syntax import bare, is_tag_list, split_tags, tag_key, without_tags
+
+CUT_OFF, LOOPING = "cut off", "looping"
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The record stores these by their fields' names, so a new field needs a default."""
+
+    question: str  # a digest of what was asked
+    job: str  # of that, the model, and the settings that shape an answer
+    picture: str = ""  # of the file's bytes
+    stamp: str = ""  # its size and time, which spare us reading it again
+    hints: str = ""  # a digest of what stood for the placeholders
+    answer: str = ""
+    is_tags: bool = False
+    is_appended: bool = False
+    trigger: str = ""
+    prefix: str = ""
+    suffix: str = ""
+    flaw: str = ""
+    token_limit: int = 0
+    seed: int = 0
+    only: str = ""  # a digest of the list that had it redone
+    redone: int = 0  # how often
+
+    @property
+    def text(self) -> str:
+        suffix = self.suffix if self.suffix.startswith((",", ".")) else f" {self.suffix}"
+        return f"{self.prefix} {self.answer}{suffix}".strip()
+
+
+@dataclass(frozen=True)
+class Caption:
+    base: str = ""  # a person's text, which is never taken apart
+    pieces: tuple[Piece, ...] = ()  # ours, after it
+    merged: tuple[Piece, ...] = ()  # ours once, and now somewhere in the base
+    is_corrected: bool = False
+
+    @property
+    def text(self) -> str:
+        text = self.base
+        for piece in self.pieces:
+            text = _joined(text, piece)
+        triggers = (piece.trigger.strip(", ") for piece in self.pieces)
+        return with_trigger(text, ", ".join(trigger for trigger in triggers if not self._has_placed(trigger)))
+
+    def _has_placed(self, trigger: str) -> bool:
+        """Where a person has put the trigger, as in "photo of ohwx", there it stays."""
+        return bool(re.search(rf"(?<![\w-]){re.escape(trigger)}(?![\w'’-])", self.base))
+
+    @property
+    def flaws(self) -> list[str]:
+        still_ending_so = [piece for piece in self.merged if self.base.endswith(piece.text[-20:])]
+        return [piece.flaw for piece in (*still_ending_so, *self.pieces) if piece.flaw]
+
+    def corrected_to(self, text: str) -> "Caption":
+        ours = (*self.merged, *self.pieces)
+        return Caption(text, (), ours, is_corrected=bool(ours))
+
+    def with_piece(self, new: Piece, instead_of: Piece | None) -> "Caption":
+        if instead_of in self.pieces:
+            new = replace(new, is_appended=instead_of.is_appended)
+            return replace(self, pieces=tuple(new if piece == instead_of else piece for piece in self.pieces))
+        # Our earlier words go only if they still end the text, so that nothing of a person's goes with them.
+        base = self.base.removesuffix(instead_of.text).rstrip(", ") if instead_of else self.base
+        merged = tuple(piece for piece in self.merged if piece != instead_of)
+        return replace(self, base=base, pieces=(*self.pieces, new), merged=merged)
+
+
+def _joined(earlier: str, piece: Piece) -> str:
+    """What the earlier text has already is not added again."""
+    text, known = piece.text, _phrases(earlier)
+    if not earlier:
+        return text
+    if piece.is_tags or is_tag_list(text):
+        text = without_tags(text, known)
+    if _phrases(text) <= known:
+        return earlier
+    return earlier + (" " if earlier.endswith((".", ",", "!", "?")) else ", ") + text
+
+
+def _phrases(text: str) -> set[str]:
+    return {tag_key(tag) for sentence in re.split(r"[.!?]\s+|\n", text) for tag in split_tags(sentence)} - {""}
+
+
+def with_trigger(text: str, trigger: str) -> str:
+    """Each of the trigger's tags once, at the start, and spelt as the trigger has it."""
+    tags = list({tag_key(tag): bare(tag) for tag in split_tags(trigger) if bare(tag)}.values())
+    if not tags:
+        return text
+    runs_on = False  # as in "ohwx woman standing", where a comma would break the phrase
+    for tag in tags:
+        lead = re.match(rf"{re.escape(tag)}(?:(\s*[,.](?:\s+|$)|,|$)|\s+)", text, re.IGNORECASE)
+        text, runs_on = (text[lead.end() :], lead[1] is None) if lead else (text, False)
+    rest = without_tags(text, set(map(tag_key, tags)))
+    return ", ".join(tags) + ((" " if runs_on else ", ") + rest if rest else "")

@@ -1,0 +1,63 @@
+"""A folder of plain colours, and runs of the scripted engine over it. That engine answers with an image's colour."""
+
+from dataclasses import replace
+
+from PIL import Image as Pillow
+
+from resident_llm.core.options import MediaOptions, ModelOptions, Sampling
+from resident_llm.core.watcher import Watcher
+from resident_llm.tasks.dataset.files import Dataset
+from resident_llm.tasks.dataset.options import CaptionOptions
+from resident_llm.tasks.dataset.recipe import Recipe
+from resident_llm.tasks.dataset.run import Captioner
+from resident_llm.tasks.dataset.store import Store
+from resident_llm.tasks.dataset.undo import undo
+from resident_llm.tasks.generate import Question
+from resident_llm.tasks.presets import Preset
+
+from .scripted import script
+
+
+class Folder:
+    def __init__(self, path, pipeline, job):
+        self.path, self.pipeline, self.job, self.allowed = path, pipeline, job, [path.parent]
+        path.mkdir(parents=True)
+
+    def __truediv__(self, name):
+        return self.path / name
+
+    def paint(self, **colours):
+        for name, colour in colours.items():
+            Pillow.new("RGB", (40, 40), colour).save(self.path / ".".join(name.rsplit("_", 1)))
+
+    def captions(self, extension="txt"):
+        found = self.path.rglob(f"*.{extension}")
+        return {path.relative_to(self.path).with_suffix("").as_posix(): path.read_text("utf-8") for path in found}
+
+    def store(self, **options):
+        return Store(Dataset.named(str(self.path), CaptionOptions().with_typed(options), self.allowed), Watcher())
+
+    def undo(self, **options):
+        with self.store(**options) as store:
+            return undo(store)
+
+    def caption(self, say=None, *, prompt="Describe.", output="text", schema=None, stop_after=None, emit=None, **typed):
+        """`typed` takes any input of the node, and `keeps_appended`."""
+        self.events = []
+
+        def is_stopped():
+            return sum(getattr(event, "stage", "") == "caption" for event in self.events) == stop_after
+
+        options = CaptionOptions().with_typed(typed)
+        asked = script(say=[say] if isinstance(say, str) else say) if say else prompt
+        recipe = Recipe(
+            replace(self.job, options=ModelOptions().with_typed(typed)),
+            Question(asked, Sampling().with_typed(typed), preset=Preset(output=output), schema=schema),
+            options,
+            MediaOptions().with_typed(typed),
+            typed.get("keeps_appended", False),
+        )
+        watcher = Watcher(emit or self.events.append, is_stopped)
+        captioner = Captioner(Dataset.named(str(self.path), options, self.allowed), recipe, watcher)
+        self.report = captioner.report
+        return captioner.run(self.pipeline)

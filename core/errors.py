@@ -81,6 +81,10 @@ class ConsentError(RemoteError):
     """The user has not yet agreed to spend money on Modal."""
 
 
+class BusyError(LLMError):
+    """Too many calls of one kind are waiting."""
+
+
 class StoppedError(LLMError):
     """The user pressed Stop."""
 

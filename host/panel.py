@@ -1,6 +1,5 @@
 """One function for each route. They run on threads, and none waits for a generation."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,37 +17,24 @@ from ..runtime.releases import BACKENDS
 from ..tasks.doctor import engine_state
 from ..tasks.listing import list_models
 from ..tasks.models import warm_up
+from .bodies import Body, flag, text
 from .running import HOST, PIPELINE
 from .runtime_setup import SETUP
-
-Body = Mapping[str, object]
-
-
-def _text(body: Body, key: str, default: str | None = None) -> str:
-    if not isinstance(value := body.get(key, default), str):
-        raise InputError(f"{key} must be text.")
-    return value
-
-
-def _flag(body: Body, key: str, default: bool | None = None) -> bool:
-    if not isinstance(value := body.get(key, default), bool):
-        raise InputError(f"{key} must be true or false.")
-    return value
 
 
 def _job(body: Body) -> Job:
     options: dict[str, Any] = {}
     for name, default in vars(ModelOptions()).items():
         if isinstance(default, str):
-            options[name] = _text(body, name, default)
+            options[name] = text(body, name, default)
         elif isinstance(number := body.get(name, default), bool) or not isinstance(number, int | type(default)):
             raise InputError(f"{name} must be a number like {default}.")
         else:
             options[name] = number
-    return Job(_text(body, "model"), ModelOptions(**options))
+    return Job(text(body, "model"), ModelOptions(**options))
 
 
-def status() -> Body:
+def status(body: Body) -> Body:
     settings = load_settings()
     return {
         "residents": [
@@ -77,35 +63,35 @@ def status() -> Body:
     }
 
 
-def models() -> Body:
+def models(body: Body) -> Body:
     planner = PIPELINE.planning.foreseeing_planner(load_settings(), Watcher())
     return {"models": [vars(model) for model in list_models(PIPELINE.planning, planner)]}
 
 
-def engines() -> Body:
+def engines(body: Body) -> Body:
     planner = PIPELINE.planning.planner(load_settings(), Watcher())
     states = {name: engine_state(planner, engine) for name, engine in ENGINES.items()}
     return {"engines": [{"name": name, "ready": ready, "state": state} for name, (ready, state) in states.items()]}
 
 
-def runtime() -> Body:
+def runtime(body: Body) -> Body:
     return SETUP.state()
 
 
 def runtime_install(body: Body) -> Body:
-    require_choice("backend", backend := _text(body, "backend", "auto"), ("auto", *BACKENDS))
+    require_choice("backend", backend := text(body, "backend", "auto"), ("auto", *BACKENDS))
     SETUP.start("" if backend == "auto" else backend)
-    return runtime()
+    return runtime(body)
 
 
 def runtime_stop(body: Body) -> Body:
     SETUP.stop()
-    return runtime()
+    return runtime(body)
 
 
 def runtime_remove(body: Body) -> Body:
     SETUP.remove()
-    return runtime()
+    return runtime(body)
 
 
 def runtime_consent(body: Body) -> Body:
@@ -113,12 +99,12 @@ def runtime_consent(body: Body) -> Body:
     if body.get("agreed", False) is None:
         HOST.question.postpone()
     else:
-        save_setting("runtime_consent", _flag(body, "agreed"))
-    return runtime()
+        save_setting("runtime_consent", flag(body, "agreed"))
+    return runtime(body)
 
 
 def page(body: Body) -> Body:
-    HOST.question.pages.add(_text(body, "client_id"))
+    HOST.question.pages.add(text(body, "client_id"))
     return {}
 
 
@@ -133,7 +119,7 @@ def warm(body: Body) -> Body:
 
 
 def pin(body: Body) -> Body:
-    on_modal = _flag(body, "run_on_modal", False)
+    on_modal = flag(body, "run_on_modal", False)
     job, planner = _job(body), PIPELINE.planning.foreseeing_planner(settings := load_settings(), Watcher())
     if on_modal:
         choice, _ = choose_gpu(job, Demand(), settings, planner.resolver)
@@ -143,18 +129,18 @@ def pin(body: Body) -> Body:
 
 
 def allow_folder(body: Body) -> Body:
-    typed = _text(body, "folder").strip().strip('"')
-    if not _flag(body, "allowed", True):
+    typed = text(body, "folder").strip().strip('"')
+    if not flag(body, "allowed", True):
         save_setting("allowed_folders", [folder for folder in load_settings().allowed_folders if folder != typed])
-        return status()
+        return status(body)
     if not typed.isprintable() or not (folder := Path(typed)).is_absolute() or not folder.is_dir():
         raise InputError(f"{typed!r} is not the full path of a folder on this machine.")
     if (folder := folder.resolve()).parent == folder:
         raise InputError("That would let any workflow use the whole disk. Choose the dataset's own folder.")
     save_setting("allowed_folders", list(dict.fromkeys([*load_settings().allowed_folders, str(folder)])))
-    return status()
+    return status(body)
 
 
 def modal_consent(body: Body) -> Body:
-    save_setting("modal_consent", _flag(body, "agreed"))
-    return status()
+    save_setting("modal_consent", flag(body, "agreed"))
+    return status(body)

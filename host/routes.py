@@ -1,26 +1,46 @@
-"""The HTTP routes behind the model picker and the sidebar."""
+"""The HTTP routes behind the model picker, the sidebar and the review of a dataset."""
 
-import asyncio
 import importlib
 import ipaddress
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
 from aiohttp import web
 from server import PromptServer
 
-from ..core.errors import InputError, LLMError
+from ..core.errors import BusyError, InputError, LLMError
+from .lanes import Lane
 
-_READS = ("status", "models", "engines", "runtime")
-_ACTIONS = ("unload", "warm", "pin")
-_LOCAL_ACTIONS = (
-    "allow_folder",
-    "modal_consent",
-    "page",
-    "runtime_consent",
-    "runtime_install",
-    "runtime_remove",
-    "runtime_stop",
-)
+_QUICK = Lane("with other calls", workers=4, most_waiting=64)
+_LOOKING = Lane("looking at models", workers=2, most_waiting=16)
+_LOADING = Lane("loading models", workers=2, most_waiting=2)
+_FILES = Lane("with a dataset", workers=2, most_waiting=64)
+_PICTURES = Lane("making thumbnails", workers=2, most_waiting=512)
+
+
+@dataclass(frozen=True)
+class _Route:
+    method: str
+    module: str
+    lane: Lane
+    is_local: bool = False  # only for the machine that runs ComfyUI
+
+
+_LOCAL_ACTIONS = "allow_folder modal_consent page runtime_consent runtime_install runtime_remove runtime_stop"
+_ROUTES = {
+    name: route
+    for names, route in (
+        ("status runtime", _Route("GET", ".panel", _QUICK)),
+        ("models engines", _Route("GET", ".panel", _LOOKING)),
+        ("unload", _Route("POST", ".panel", _QUICK)),
+        ("pin", _Route("POST", ".panel", _LOOKING)),
+        ("warm", _Route("POST", ".panel", _LOADING)),
+        (_LOCAL_ACTIONS, _Route("POST", ".panel", _QUICK, is_local=True)),
+        ("captions captions_save captions_replace captions_redo captions_undo", _Route("POST", ".review", _FILES)),
+        ("captions_thumbnail", _Route("GET", ".review", _PICTURES)),
+    )
+    for name in names.split()
+}
 
 
 def _is_local(request: web.Request) -> bool:
@@ -48,23 +68,26 @@ async def _body(request: web.Request) -> dict[str, object]:
     return body
 
 
-def _handler(name: str) -> Callable[[web.Request], Awaitable[web.Response]]:
+def _handler(name: str, route: _Route) -> Callable[[web.Request], Awaitable[web.Response]]:
     async def handle(request: web.Request) -> web.Response:
-        if name in _LOCAL_ACTIONS and not _is_local(request):
+        if route.is_local and not _is_local(request):
             return web.json_response({"error": "This can be done only on the machine that runs ComfyUI."}, status=403)
         try:
-            arguments = [] if name in _READS else [await _body(request)]
-            reply = await asyncio.to_thread(
-                lambda: getattr(importlib.import_module(".panel", __package__), name)(*arguments)
+            body = request.query if route.method == "GET" else await _body(request)
+            reply = await route.lane.run(
+                lambda: getattr(importlib.import_module(route.module, __package__), name)(body)
             )
         except LLMError as error:
-            return web.json_response({"error": str(error)}, status=400)
+            return web.json_response({"error": str(error)}, status=503 if isinstance(error, BusyError) else 400)
+        if isinstance(reply, bytes):
+            return web.Response(
+                body=reply, content_type="image/jpeg", headers={"Cache-Control": "private, max-age=600"}
+            )
         return web.json_response(reply)
 
     return handle
 
 
 def register_routes() -> None:
-    routes = PromptServer.instance.routes
-    for name in (*_READS, *_ACTIONS, *_LOCAL_ACTIONS):
-        routes.route("GET" if name in _READS else "POST", f"/resident_llm/{name}")(_handler(name))
+    for name, route in _ROUTES.items():
+        PromptServer.instance.routes.route(route.method, f"/resident_llm/{name}")(_handler(name, route))

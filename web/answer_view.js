@@ -4,6 +4,7 @@ import { button, element } from "./common.js";
 
 export class AnswerView {
   items = [];
+  names = []; // of a dataset's files, by item
   shown = 0;
   notices = []; // warnings of the run so far; a finished item has its own
 
@@ -16,9 +17,10 @@ export class AnswerView {
     this.warnings = element("div", { className: "rllm-warnings" });
     this.thought = element("div");
     this.reasoning = element("details", { className: "rllm-reasoning" }, element("summary", {}, "Reasoning"), this.thought);
+    this.title = element("div", { className: "rllm-name" });
     this.answer = element("div", { className: "rllm-answer" });
     this.cards = element("div", { className: "rllm-cards" });
-    this.scroller = element("div", { className: "rllm-scroller", tabIndex: 0 }, this.warnings, this.reasoning, this.answer, this.cards);
+    this.scroller = element("div", { className: "rllm-scroller", tabIndex: 0 }, this.warnings, this.title, this.reasoning, this.answer, this.cards);
     this.scroller.dataset.captureWheel = "true";
     this.parts = [this.scroller, element("div", { className: "rllm-row" }, this.status, this.pager, this.copy)];
     this.draw();
@@ -26,7 +28,9 @@ export class AnswerView {
 
   start() {
     this.items = [];
+    this.names = [];
     this.shown = 0;
+    this.hasTurned = false;
     this.notices = [];
     this.finished = false;
     this.running = "Starting";
@@ -38,6 +42,17 @@ export class AnswerView {
     this.draw();
   }
 
+  name({ item, name }) {
+    this.names[item] = name;
+  }
+
+  // How far a dataset had got when its run ended early.
+  standing({ report }) {
+    this.items = [{ response: report }];
+    this.names = [];
+    this.shown = 0;
+  }
+
   progress({ status, deltas }) {
     this.running = status;
     for (const { item, text, reasoning, restart } of deltas) {
@@ -45,6 +60,8 @@ export class AnswerView {
       this.items[item].response += text;
       this.items[item].reasoning += reasoning;
     }
+    const hasMovedOn = this.names.length && deltas.length && !deltas.some(({ item }) => item === this.shown);
+    if (hasMovedOn && !this.hasTurned) this.shown = deltas[0].item;
     const { scrollHeight, scrollTop, clientHeight } = this.scroller;
     this.draw();
     if (scrollHeight - scrollTop - clientHeight < 24) this.scroller.scrollTop = this.scroller.scrollHeight;
@@ -66,6 +83,8 @@ export class AnswerView {
   finish(items) {
     this.finished = true;
     this.items = items;
+    this.names = [];
+    this.place = items[0]?.place;
     this.notices = [];
     this.running = null;
     this.shown = Math.max(0, Math.min(this.shown, items.length - 1));
@@ -73,6 +92,7 @@ export class AnswerView {
   }
 
   turn(step) {
+    this.hasTurned = true;
     this.shown = (this.shown + step + this.items.length) % this.items.length;
     this.draw();
   }
@@ -91,6 +111,7 @@ export class AnswerView {
   draw(otherwise = "") {
     const { response = "", reasoning = "", cards = [], metadata } = this.items[this.shown] ?? {};
     if (this.answer.textContent !== response) this.answer.textContent = response;
+    this.title.textContent = this.names[this.shown] ?? "";
     this.cards.replaceChildren(...cards.map(card));
     this.thought.textContent = reasoning;
     this.reasoning.hidden = !reasoning;

@@ -65,3 +65,16 @@ export function setWidget(node, name, value) {
   app.canvas.emitAfterChange();
   node.graph?.change();
 }
+
+export function isLinked(node, name) {
+  return node.inputs.find((input) => input.name === name)?.link != null;
+}
+
+// Inside subgraphs, it is a path such as "12:3".
+export function executionId(wanted, graph = app.graph) {
+  if (graph.nodes.includes(wanted)) return String(wanted.id);
+  for (const { id, subgraph } of graph.nodes) {
+    const inner = subgraph && executionId(wanted, subgraph);
+    if (inner) return `${id}:${inner}`;
+  }
+}

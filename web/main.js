@@ -2,10 +2,11 @@
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { AnswerView } from "./answer_view.js";
-import { button, element, setWidget, widgetOf } from "./common.js";
+import { button, element, isLinked, setWidget, widgetOf } from "./common.js";
 import { answerRuntimeQuestions } from "./fast_engine.js";
 import { askConsent } from "./modal_consent.js";
 import { pickModel, pinModel } from "./model_picker.js";
+import { openReview } from "./review.js";
 import { renderSidebar } from "./sidebar.js";
 
 // Linked now rather than in setup, so that no panel is ever drawn without it.
@@ -44,8 +45,9 @@ function addAnswer(node) {
   const sign = element("span", { className: "rllm-modal-sign" }, "Runs on Modal, billed");
   const toggle = widgetOf(node, "run_on_modal");
   // A toggle that another node drives may be on, whatever it shows.
-  const showSign = () => (sign.hidden = !toggle.value && node.inputs.find(({ name }) => name === toggle.name)?.link == null);
+  const showSign = () => (sign.hidden = !toggle.value && !isLinked(node, toggle.name));
   const tools = [button("Choose model…", reporting(() => pickModel(node))), button("Pin", reporting(() => pinModel(node)), "Write the exact commit into the workflow")];
+  if (node.comfyClass === "ResidentLLMCaptionFolder") tools.push(button("Review…", reporting(() => openReview(node, view.place)), "See, correct, redo and undo the captions"));
   addPanel(node, { getMinHeight: () => (WITH_PICTURES.includes(node.comfyClass) ? 320 : 180) }, element("div", { className: "rllm-row" }, ...tools, sign), ...view.parts);
   views.set(node, view);
   after(toggle, "callback", showSign);

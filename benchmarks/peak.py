@@ -1,7 +1,11 @@
 import contextlib
+import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import psutil
+from support import assets
 
 
 class Peak(threading.Thread):
@@ -24,3 +28,15 @@ class Peak(threading.Thread):
 
     def __exit__(self, *error):
         self.over.set()
+
+
+def in_a_new_process(program, *arguments):
+    """Its printed figure, and its peak memory."""
+    command = [sys.executable, "-c", f"import support, sys, time\n{program}", *map(str, arguments)]
+    with (
+        psutil.Popen(command, cwd=Path(assets.__file__).parents[1], stdout=subprocess.PIPE) as process,
+        Peak(process) as peak,
+    ):
+        output = process.communicate()[0]
+    assert process.returncode == 0
+    return [float(word) for word in output.split()], peak.bytes

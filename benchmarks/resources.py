@@ -1,18 +1,13 @@
 """How soon Stop takes effect, and the memory that long videos and large datasets take."""
 
 import contextlib
-import os
-import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import av
 import numpy as np
-import psutil
-from peak import Peak
+from peak import in_a_new_process
 from PIL import Image as Pillow
 from speed import document
 from support import assets, samples
@@ -100,18 +95,6 @@ def _stop_two():
     return seconds
 
 
-def _in_a_new_process(program, *arguments):
-    """Its printed figure, and its peak memory."""
-    command = [sys.executable, "-c", f"import support, sys, time\n{program}", *map(str, arguments)]
-    with (
-        psutil.Popen(command, cwd=Path(assets.__file__).parents[1], stdout=subprocess.PIPE) as process,
-        Peak(process) as peak,
-    ):
-        output = process.communicate()[0]
-    assert process.returncode == 0
-    return [float(word) for word in output.split()], peak.bytes
-
-
 _READ_VIDEO = """
 import pathlib, psutil
 from resident_llm.core.watcher import Watcher
@@ -141,7 +124,7 @@ def video(bench):
                         shift = int(4 * repeat / packet.time_base)
                         packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
                         target.mux(packet)
-        (seconds, before), peak = sorted(_in_a_new_process(_READ_VIDEO, path) for _ in range(bench.runs))[
+        (seconds, before), peak = sorted(in_a_new_process(_READ_VIDEO, path) for _ in range(bench.runs))[
             bench.runs // 2
         ]
         figures.append((seconds, (peak - before) / 1e6))
@@ -157,34 +140,4 @@ def video(bench):
     )
 
 
-_CAPTION = """
-import pytest
-from support.scripted import use_scripted_engine
-from resident_llm import cli
-use_scripted_engine(pytest.MonkeyPatch())
-sys.stdout = sys.stderr = open(sys.argv[3], "w")
-sys.exit(cli.main(["caption", sys.argv[1], "--model", sys.argv[2]]))
-"""
-
-
-def dataset(bench):
-    model, peaks = samples.write_files(bench.scratch / "scripted", samples.model_files(vision_config={})), []
-    Pillow.open(assets.CAT).resize((256, 256)).save(photo := bench.scratch / "photo.jpg")
-    for count in (500, 5000):
-        (folder := bench.scratch / f"dataset-{count}").mkdir()
-        for number in range(count):
-            os.link(photo, folder / f"{number}.jpg")
-        peaks.append(_in_a_new_process(_CAPTION, folder, model, os.devnull)[1])
-        assert len(list(folder.glob("*.txt"))) == count
-    shown, ratio = [f"{peak / 1e6:.0f} MB" for peak in peaks], peaks[1] / peaks[0]
-    yield (
-        "Peak memory for 5,000 images, scripted engine",
-        "500 images",
-        *shown,
-        f"{ratio:.2f}× the memory",
-        "1.2× at most",
-        "yes" if ratio <= 1.2 else "no",
-    )
-
-
-PARTS = {"stop": stop, "video": video, "dataset": dataset}
+PARTS = {"stop": stop, "video": video}

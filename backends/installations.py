@@ -14,12 +14,13 @@ from typing import Any
 from ..core import hardware, wire
 from ..core.errors import EngineError, EngineUnavailableError, StorageError
 from ..core.events import Progress
+from ..core.process.tree import pack_command
 from ..core.settings import Settings, command, pip_command, python_command
 from ..core.storage import read_record, write_record
 from ..core.values import Device, LoadSpec
 from ..core.watcher import Watcher
 from .engine import Gpu, Support
-from .process.worker import Worker, child_environment, pack_command
+from .process.worker import Worker, child_environment
 from .registry import ENGINES, EngineInfo
 
 _RECORD_LAYOUT = 2  # of a remembered probe

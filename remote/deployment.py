@@ -11,10 +11,9 @@ from pathlib import Path
 
 import modal
 
-from ..backends.process.tree import ProcessTree
-from ..backends.process.worker import pack_command
 from ..core.errors import RemoteError
 from ..core.events import Progress
+from ..core.process.tree import ProcessTree, pack_command
 from ..core.storage import locked
 from ..core.watcher import POLL_SECONDS, Watcher
 from . import session

@@ -4,12 +4,13 @@ import contextlib
 from collections.abc import Generator
 from dataclasses import dataclass
 
-from ..backends.process.worker import Worker, child_environment, pack_command
+from ..backends.process.worker import Worker, child_environment
 from ..backends.registry import ENDPOINT
 from ..core import wire
 from ..core.errors import InputError
 from ..core.events import Json, Outcome, Result
 from ..core.options import MAX_TOKENS
+from ..core.process.tree import pack_command
 from ..core.settings import Settings, settings_path
 from ..core.values import Device, Job, LoadSpec, Operation, Room
 from ..core.watcher import Watcher

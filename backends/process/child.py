@@ -1,6 +1,5 @@
 """The child process that holds one model: commands in on standard input, events out on standard output."""
 
-import ctypes
 import dataclasses
 import faulthandler
 import importlib
@@ -16,12 +15,12 @@ from typing import Any, BinaryIO
 from ...core import wire
 from ...core.errors import EngineError, EngineUnavailableError, LLMError, OutOfMemoryError
 from ...core.events import Failure, Outcome
+from ...core.process.inside import private_pipes, show_no_dialogs
 from ...core.values import Chat, Operation, Room, Score
 from ..chat.retrying import RetryingResponder
 from ..chat.scorer import Scorer
 from ..engine import Abort, Engine, is_out_of_memory
 
-_NO_ERROR_DIALOGS = 0x8003
 _HANDLERS: dict[type[Operation], Any] = {Chat: RetryingResponder, Score: Scorer}
 
 
@@ -85,15 +84,6 @@ class Child:
         self.send(outcome)
 
 
-def _private_pipes() -> tuple[BinaryIO, BinaryIO]:
-    """Libraries print to standard output, and on Windows some hang if standard input is being read."""
-    commands, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    with open(os.devnull, "rb") as nothing:
-        os.dup2(nothing.fileno(), 0)
-    os.dup2(2, 1)
-    return commands, replies
-
-
 def _require_versions(least_versions: Sequence[str]) -> None:
     """Before the import, which fails obscurely on a release that is too old."""
     for package, _, least in (wanted.partition(">=") for wanted in least_versions):
@@ -117,9 +107,8 @@ def _probe(module: str, *least_versions: str) -> dict[str, object]:
 
 def main() -> int:
     faulthandler.enable(all_threads=False)
-    if sys.platform == "win32":  # a missing library or a crash would otherwise wait behind a dialog box
-        ctypes.windll.kernel32.SetErrorMode(_NO_ERROR_DIALOGS)
-    commands, replies = _private_pipes()
+    show_no_dialogs()
+    commands, replies = private_pipes()
     child = Child(replies)
     if sys.argv[2:3] == ["probe"]:
         child.send(_probe(*sys.argv[3:]))

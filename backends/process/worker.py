@@ -6,7 +6,6 @@ import itertools
 import os
 import queue
 import re
-import sys
 import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,21 +15,15 @@ from typing import IO
 from ...core import hardware, wire
 from ...core.errors import EngineError, EngineUnavailableError, LLMError, OutOfMemoryError
 from ...core.events import Delta, Event, Failure, Progress, Result
-from ...core.settings import PACK_FOLDER
+from ...core.process.tree import ProcessTree
 from ...core.values import Device, Operation, Room
 from ...core.watcher import POLL_SECONDS, Watcher
 from ..engine import describe_exit, is_out_of_memory
-from .tree import ProcessTree
 
 STOP_GRACE_SECONDS = 1.0
 _SECRETS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "MODAL_TOKEN_ID", "MODAL_TOKEN_SECRET")
 Inbox = queue.SimpleQueue[object]
 _SHOWN_LINES = 15
-
-
-def pack_command(python: str, *arguments: str) -> list[str]:
-    isolation = ["-s"] if sys.flags.no_user_site else []  # as ComfyUI's portable build is started
-    return [python or sys.executable, *isolation, "-X", "utf8", "-u", str(PACK_FOLDER), *arguments]
 
 
 def child_environment(extra: Mapping[str, str], device: Device | None = None) -> dict[str, str]:

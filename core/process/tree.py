@@ -11,7 +11,14 @@ from collections.abc import Mapping, Sequence
 
 import psutil
 
+from ..settings import PACK_FOLDER
+
 _EXIT_SECONDS = 10
+
+
+def pack_command(python: str, *arguments: str) -> list[str]:
+    isolation = ["-s"] if sys.flags.no_user_site else []  # as ComfyUI's portable build is started
+    return [python or sys.executable, *isolation, "-X", "utf8", "-u", str(PACK_FOLDER), *arguments]
 
 
 class ProcessTree:

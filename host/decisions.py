@@ -14,7 +14,6 @@ from ..core.options import JudgeOptions, LocateOptions, MediaOptions
 from ..media.drawing import mask_of, preview_of, thumbnail
 from ..tasks import choosing, judging, locating
 from ..tasks.generate import for_item, item_count
-from ..tasks.schemas import parse_labels
 from . import sockets, work
 from .running import PIPELINE, watching
 from .work import Lists
@@ -30,7 +29,7 @@ _NO_PROBABILITY = (
 def choose(lists: Lists, node_id: str) -> io.NodeOutput:
     chosen: list[choosing.Chosen] = []
     if lists := work.given({**lists, "prompt": lists["question"]}):
-        shared, label_sets = work.for_the_run(lists), [parse_labels(text) for text in lists["labels"]]
+        shared, label_sets = work.for_the_run(lists), [choosing.parse_labels(text) for text in lists["labels"]]
         with watching(node_id) as (watcher, status):
             questions = work.questions(lists, shared, node_id, watcher)
             ballots = [choosing.Ballot(asked, for_item(label_sets, at)) for at, asked in enumerate(questions)]

@@ -2,10 +2,11 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ..core.errors import AnswerError, UnsupportedError
+from ..core.errors import AnswerError, InputError, UnsupportedError
 from ..core.events import Result
 from ..core.options import Sampling
 from ..core.values import Job, Score
@@ -68,3 +69,12 @@ def _with_schema(ballot: Ballot) -> Question:
     room = 2 * max(len(json.dumps(label)) for label in ballot.labels) + (2048 if ballot.question.reasoning else 8)
     schema = json.dumps({"type": "string", "enum": ballot.labels}, ensure_ascii=False)
     return replace(ballot.question, schema=schema, sampling=Sampling(max_new_tokens=room, temperature=0))
+
+
+def parse_labels(text: str) -> list[str]:
+    """One a line; a single line may use commas or bars."""
+    lines = [line for line in text.splitlines() if line.strip()]
+    labels = [label.strip() for label in (re.split(r"[,|]", lines[0]) if len(lines) == 1 else lines) if label.strip()]
+    if len(labels) < 2 or len(set(labels)) < len(labels):
+        raise InputError("Give at least two labels, one a line, with none repeated.")
+    return labels

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from comfy_api.latest import io
 
-from ...tasks import schemas
+from ...tasks import json_fields, schemas
 from ..widgets import Files, Schema
 from .common import CATEGORY, ReadsFiles
 
@@ -100,13 +100,13 @@ class JSONField(io.ComfyNode):
     def execute(cls, json: str, path: str) -> io.NodeOutput:
         from comfy_execution.graph_utils import ExecutionBlocker
 
-        value = schemas.pick(json, path)
-        number, truth, text = schemas.as_number(value), schemas.as_boolean(value), schemas.as_text(value)
+        value = json_fields.pick(json, path)
+        number, truth, text = json_fields.as_number(value), json_fields.as_boolean(value), json_fields.as_text(value)
         # An output that the value cannot fill fails only a node that uses it.
         not_number, not_truth = (
             ExecutionBlocker(f"The field {path!r} is {text[:80]!r}, not {kind}.")
             for kind in ("a number", "true or false")
         )
-        entries = [schemas.as_text(entry) for entry in value] if isinstance(value, list) else [text]
+        entries = [json_fields.as_text(entry) for entry in value] if isinstance(value, list) else [text]
         numbers = (not_number, not_number) if number is None else (round(number), float(number))
         return io.NodeOutput(text, *numbers, not_truth if truth is None else truth, entries or [ExecutionBlocker(None)])

@@ -91,6 +91,8 @@ def _as_tags(text: str) -> str:
     for gap in reversed(list(re.finditer(r"(?<![,.!?])(?<!BREAK)\n(?!BREAK)", masked(text)))):
         text = f"{text[: gap.start()]}, {text[gap.end() :]}"
     text = text.replace("\n", " ")
-    if is_tag_list(text) and len(tags := split_tags(text)) > 2 and tags[-1].count(".") == 1:
+    tags = split_tags(text)
+    is_no_sentence = len(text.split()) == len(tags) or (is_tag_list(text) and len(tags) > 2)
+    if is_no_sentence and tags[-1].count(".") == 1:
         text = text.removesuffix(".")
     return without_repeats(text)

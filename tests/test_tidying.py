@@ -61,6 +61,8 @@ def test_content_is_never_cut(preset, answer):
         ),
         (PARAGRAPH, "A note reads:\n\nLet me know if you are late.", "A note reads: Let me know if you are late."),
         (TAGS, "Tags:\n- cat\n- whiskers, Cat\n3. 1girl.", "cat, whiskers, 1girl"),
+        (TAGS, "Red.", "Red"),
+        (TAGS, "red, round.", "red, round"),
         (TAGS, "cat,\n(red,\nwool:1.2)\nBREAK\ncat,", "cat, (red, wool:1.2) BREAK cat"),
         (load_preset("ocr"), 'Here is the menu:\n"Soup"', 'Here is the menu:\n"Soup"'),
     ],

@@ -21,6 +21,11 @@ if __name__ == "__main__":
     if not __package__:
         _register_pack()
     # A child may run in an engine's own environment, which lacks what the command line imports.
-    entries = {"--child": "backends.process.child", "--deploy": "modal_app", "--pin-llama-cpp": "runtime.refresh"}
+    entries = {
+        "--child": "backends.process.child",
+        "--helper": "core.process.helper",
+        "--deploy": "modal_app",
+        "--pin-llama-cpp": "runtime.refresh",
+    }
     entry = entries.get("".join(sys.argv[1:2]), "cli")
     sys.exit(importlib.import_module(f"resident_llm.{entry}").main())

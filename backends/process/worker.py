@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import itertools
-import os
 import queue
 import re
 import threading
@@ -15,19 +14,18 @@ from typing import IO
 from ...core import hardware, wire
 from ...core.errors import EngineError, EngineUnavailableError, LLMError, OutOfMemoryError
 from ...core.events import Delta, Event, Failure, Progress, Result
-from ...core.process.tree import ProcessTree
+from ...core.process.tree import ProcessTree, environment_without_secrets
 from ...core.values import Device, Operation, Room
 from ...core.watcher import POLL_SECONDS, Watcher
 from ..engine import describe_exit, is_out_of_memory
 
 STOP_GRACE_SECONDS = 1.0
-_SECRETS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "MODAL_TOKEN_ID", "MODAL_TOKEN_SECRET")
 Inbox = queue.SimpleQueue[object]
 _SHOWN_LINES = 15
 
 
 def child_environment(extra: Mapping[str, str], device: Device | None = None) -> dict[str, str]:
-    environment = {key: value for key, value in os.environ.items() if key not in _SECRETS}
+    environment = environment_without_secrets()
     # ComfyUI's choice of allocator is for its own process.
     for key in ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"):
         if "cudaMallocAsync" in environment.get(key, ""):

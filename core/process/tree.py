@@ -14,6 +14,11 @@ import psutil
 from ..settings import PACK_FOLDER
 
 _EXIT_SECONDS = 10
+_SECRETS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "MODAL_TOKEN_ID", "MODAL_TOKEN_SECRET", "RESIDENT_LLM_ENDPOINTS")
+
+
+def environment_without_secrets() -> dict[str, str]:
+    return {key: value for key, value in os.environ.items() if key not in _SECRETS}
 
 
 def pack_command(python: str, *arguments: str) -> list[str]:

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..core import gguf
-from ..core.encodings import decode_text
 from ..core.errors import ModelError
 from ..core.events import Json
 from ..core.storage import disk_errors
@@ -92,7 +91,7 @@ class Source(ABC):
 
     def _parse(self, data: bytes, name: str) -> dict[str, Json]:
         try:
-            content = json.loads(decode_text(data, name, "utf-8")[0]) if name.endswith(".json") else json.loads(data)
+            content = json.loads(data)
         except ValueError:
             content = None
         if not isinstance(content, dict):

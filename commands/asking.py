@@ -42,6 +42,7 @@ def add_to(commands: Commands) -> None:
     run.add_argument("--file", type=Path, action="append", default=[], help="a document")
     run.add_argument("--pages", default="", help="of a PDF, such as 1-3,7")
     run.add_argument("--encoding", default="auto", help="of a text file, such as cp1252")
+    run.add_argument("--send-figures", action="store_true", help="also send PDF pages with figures as images")
     run.add_argument("--dry-run", action="store_true", help="print what the model would get")
     run.add_argument("--json", action="store_true", help="print response, reasoning and metadata")
     run.set_defaults(action=_run)
@@ -69,7 +70,13 @@ def _run(arguments: argparse.Namespace, session: Session) -> int:
     media += [video_from_file(path, path.name, arguments.video_frames, side, watcher) for path in arguments.video]
     media += [clip for path in arguments.audio for clip in audio_from_file(path, watcher)]
     files = [
-        DocumentFile(typed_text(path.name), read_file(path, limits.DOCUMENT_BYTES), arguments.pages, arguments.encoding)
+        DocumentFile(
+            typed_text(path.name),
+            read_file(path, limits.DOCUMENT_BYTES),
+            arguments.pages,
+            arguments.encoding,
+            arguments.send_figures,
+        )
         for path in arguments.file
     ]
     question = replace(

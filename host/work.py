@@ -144,14 +144,13 @@ def generate(lists: Lists, node_id: str) -> list[tuple[Result, History]]:
         return ask(PIPELINE, job(shared, node_id), asked, watcher)
 
 
-def load_files(paths: str, pages: str, encoding: str, node_id: str) -> list[sockets.SocketFile]:
+def load_files(paths: str, pages: str, encoding: str, sends_figures: bool, node_id: str) -> list[sockets.SocketFile]:
     allowed, files = allowed_folders(load_settings()), []
     for line in filter(str.strip, paths.splitlines()):
         path = allowed_path(line, allowed)
         CHANGES.watch(node_id, path, functools.partial(list, [path]))
-        files.append(
-            sockets.SocketFile(DocumentFile(path.name, read_file(path, limits.DOCUMENT_BYTES), pages, encoding))
-        )
+        data = read_file(path, limits.DOCUMENT_BYTES)
+        files.append(sockets.SocketFile(DocumentFile(path.name, data, pages, encoding, sends_figures)))
     if not files:
         raise InputError("No file is named. Upload one, or type its name in ComfyUI's input folder.")
     return files

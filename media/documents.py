@@ -1,16 +1,23 @@
 """Documents to text, and scanned pages to images. The content decides the kind, since names often lie."""
 
+import functools
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from ..core import limits
 from ..core.encodings import decode_text
 from ..core.errors import InputError
-from ..core.values import Part, Text, gib
+from ..core.events import Warned
+from ..core.process.isolated import Budget, isolated
+from ..core.values import Image, Part, Text, gib
 from ..core.watcher import Watcher
 from .images import IMAGE_SUFFIXES
+from .reading import Reading, require_readable_length
 
 _OLE = b"\xd0\xcf\x11\xe0"
+_MOST_BYTES_A_CHARACTER = 4
 
 
 @dataclass(frozen=True)
@@ -21,6 +28,22 @@ class DocumentFile:
     data: bytes = field(repr=False)
     pages: str = ""
     encoding: str = "auto"
+    sends_figures: bool = False
+
+    @property
+    def kind(self) -> str:
+        suffix = PurePath(self.name).suffix.lower()
+        if self.data.startswith(b"%PDF-") or suffix == ".pdf":
+            return "pdf"
+        if self.data.startswith(_OLE):
+            raise InputError(
+                f"{self.name} is encrypted, or in an old Office format. Save it as DOCX or XLSX without a password."
+            )
+        if self.data.startswith(b"PK\x03\x04") or suffix in (".docx", ".xlsx"):
+            return "office"
+        if suffix in IMAGE_SUFFIXES:
+            raise InputError(f"{self.name} is an image, not a document. Connect it to images, or pass it with --image.")
+        return "html" if suffix in (".html", ".htm", ".xhtml") else "text"
 
 
 @dataclass(frozen=True)
@@ -32,40 +55,47 @@ class Document:
 def read_document(file: DocumentFile, max_side: int, watcher: Watcher) -> Document:
     if len(file.data) > limits.DOCUMENT_BYTES:
         raise InputError(f"{file.name} is {gib(len(file.data))}, over the limit of {gib(limits.DOCUMENT_BYTES)}.")
-    parts, warnings = _content(file, max_side, watcher)
-    text = "".join(part.text for part in parts if isinstance(part, Text))
-    if len(text) > limits.TEXT_CHARACTERS:
-        raise InputError(f"{file.name} has over {limits.TEXT_CHARACTERS:,} characters, more than any model takes.")
-    if not text.strip():
-        raise InputError(f"{file.name} has no text in it.")
-    name = " ".join(file.name.split())
+    content = _content(file, max_side, watcher)
+    texts = [part.text for part in content if isinstance(part, Text)]
+    require_readable_length(sum(map(len, texts)), file.name)
+    warnings = [entry.text for entry in content if isinstance(entry, Warned)]
+    if not any(map(str.strip, texts)):
+        raise InputError(" ".join([f"{file.name} has no text in it.", *warnings]))
+    if file.pages.strip() and file.kind != "pdf":
+        warnings.insert(0, f"{file.name} is not a PDF, so all of it was read, not pages {file.pages}.")
+    name, parts = " ".join(file.name.split()), [part for part in content if not isinstance(part, Warned)]
     return Document((Text(f"File: {name}\n"), *parts, Text(f"\nEnd of {name}\n\n")), tuple(warnings))
 
 
-def _content(file: DocumentFile, max_side: int, watcher: Watcher) -> tuple[list[Part], list[str]]:
-    suffix, data = PurePath(file.name).suffix.lower(), file.data
-    if data.startswith(b"%PDF-") or suffix == ".pdf":
+def _content(file: DocumentFile, max_side: int, watcher: Watcher) -> Iterable[Text | Image | Warned]:
+    if file.kind == "text":  # its cost follows from its size, so it needs no helper
+        require_readable_length(len(file.data) // _MOST_BYTES_A_CHARACTER, file.name)
+        return watcher.call(functools.partial(list, _read_text(file)), math.inf)
+    budget = Budget(f"Reading {file.name}", limits.DOCUMENT_SECONDS, "Save the part that matters as a new file.")
+    return isolated(_read_formatted, vars(file), max_side, budget=budget, watcher=watcher)
+
+
+def _read_formatted(fields: dict[str, object], max_side: int) -> Reading:
+    file = DocumentFile(**fields)  # type: ignore[arg-type]
+    if file.kind == "pdf":
         from .pdf import read_pdf
 
-        return read_pdf(data, file.name, file.pages, max_side, watcher)
-    warnings = (
-        [f"{file.name} is not a PDF, so all of it was read, not pages {file.pages}."] if file.pages.strip() else []
-    )
-    if data.startswith(_OLE):
-        raise InputError(
-            f"{file.name} is encrypted, or in an old Office format. Save it as DOCX or XLSX without a password."
-        )
-    if data.startswith(b"PK\x03\x04") or suffix in (".docx", ".xlsx"):
+        yield from read_pdf(file.data, file.name, file.pages, max_side, file.sends_figures)
+    elif file.kind == "office":
         from .office import read_office
 
-        text, notes = read_office(data, file.name, watcher)
-        return [Text(text)], warnings + notes
-    if suffix in IMAGE_SUFFIXES:
-        raise InputError(f"{file.name} is an image, not a document. Connect it to images, or pass it with --image.")
-    from .markup import declared_encoding, html_text
+        yield from read_office(file.data, file.name)
+    else:
+        from .markup import read_html
 
-    is_page, encoding = suffix in (".html", ".htm", ".xhtml"), file.encoding.strip() or "auto"
-    text, guess = decode_text(data, file.name, declared_encoding(data) if is_page and encoding == "auto" else encoding)
+        for entry in _read_text(file):
+            yield from read_html(entry.text, file.name) if isinstance(entry, Text) else [entry]
+
+
+def _read_text(file: DocumentFile) -> Reading:
+    text, guess = decode_text(file.data, file.name, file.encoding.strip() or "auto")
     if text.startswith("{\\rtf"):
         raise InputError(f"{file.name} is rich text (RTF). Save it as plain text or DOCX.")
-    return [Text(html_text(text) if is_page else text.strip("\n"))], warnings + ([guess] if guess else [])
+    yield Text(text.strip("\n"))
+    if guess:
+        yield Warned(guess)

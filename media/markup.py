@@ -1,78 +1,164 @@
-"""HTML as the text that a reader sees."""
+"""HTML as the text that a reader sees, in one pass."""
 
-import codecs
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-import bs4
-from bs4.dammit import EncodingDetector
+from lxml import etree
 
-_HIDDEN = 'script, style, template, noscript, svg, [hidden], [style*="display:none"], [style*="display: none"]'
-_MARKS = {"sup": ("^(", ")"), "sub": ("_(", ")"), "s, del, strike": ("~~", "~~")}  # or 10⁶ would read as 106
-_BLOCKS = (
-    "title, p, div, br, hr, li, pre, blockquote, section, article, aside, nav, header, footer, main, address, form, "
-    "option, figcaption, summary, dt, dd, caption, h1, h2, h3, h4, h5, h6"
-)
+from ..core import limits
+from .reading import SUBSCRIPT, SUPERSCRIPT, GrowingText, Reading, left_out, require_at_most
 
-
-def declared_encoding(page: bytes) -> str:
-    """Believed only where it can be true: editors change a page's encoding and leave its declaration."""
-    declared = EncodingDetector.find_declared_encoding(page, is_html=True) or "auto"
-    try:
-        codecs.lookup(declared)
-    except LookupError:
-        return "auto"
-    if declared.startswith("utf") or page.decode("utf-8", "ignore").encode() == page:
-        return "auto"
-    return {"iso-8859-1": "cp1252", "us-ascii": "auto", "shift_jis": "cp932", "gb2312": "gb18030"}.get(
-        declared, declared
-    )
+_UNSEEN = {"script", "style", "template", "noscript"}
+_LEFT_OUT = {"svg": "pictures", "video": "videos", "audio": "sounds", "iframe": "embedded pages", "math": "equations"}
+_MARKS = {"sup": SUPERSCRIPT, "sub": SUBSCRIPT, **dict.fromkeys(("s", "del", "strike"), ("~~", "~~"))}
+_BLOCKS = {
+    *("title", "p", "div", "br", "hr", "li", "pre", "blockquote", "section", "article", "aside", "nav", "header"),
+    *("footer", "main", "address", "form", "option", "figcaption", "summary", "dt", "dd", "caption", "table", "tr"),
+    *("h1", "h2", "h3", "h4", "h5", "h6"),
+}
+_MOST_SPANNED = 1000
 
 
-def html_text(markup: str) -> str:
-    page = bs4.BeautifulSoup(markup, "lxml")
-    for hidden in page.select(_HIDDEN):
-        hidden.extract()
-    for string in list(page.strings):
-        if not string.find_parent("pre"):
-            string.replace_with(re.sub(r"\s+", " ", string))
-    for picture in page.select("img[alt]"):
-        picture.append(f"[{picture['alt']}]")
-    for selector, (before, after) in _MARKS.items():
-        for tag in page.select(selector):
-            if not tag.select('a[href^="#"]'):  # a footnote's mark is no power
-                tag.insert(0, before)
-                tag.append(after)
-    for tag in page.select("a, button"):
-        if isinstance(tag.next_sibling, bs4.Tag):
-            tag.append(" ")
-    for numbered in page.select("ol"):
-        for number, entry in enumerate(numbered.find_all("li", recursive=False), _count(numbered, "start")):
-            entry.insert(0, f"{number}. ")
-    for table in reversed(page.select("table")):  # inner ones first
-        _flatten_table(table)
-    for block in page.select(_BLOCKS):
-        block.insert(0, "\n")
-        block.append("\n")
-    return re.sub(r" *\n(?:\s*\n)*(?: (?! ))?", "\n", page.get_text()).strip()
+def read_html(markup: str, name: str) -> Reading:
+    require_at_most(limits.PAGE_TAGS, markup.count("<"), "tags", name)
+    page = _Page(GrowingText(name))
+    parser = etree.HTMLParser(target=page, huge_tree=True)
+    for start in range(0, len(markup) + 1, 2**16):
+        parser.feed(markup[start : start + 2**16])
+    parser.close()
+    yield page.output.text()
+    yield from left_out(page.left_out, name)
 
 
-def _count(tag: bs4.Tag, attribute: str) -> int:
-    value = str(tag.get(attribute, ""))
-    return min(int(value), 1000) if re.fullmatch("[0-9]{1,9}", value) else 1
+@dataclass
+class _Table:
+    row: int = 0
+    column: int = 0
+    covered: dict[int, int] = field(default_factory=dict)  # column, to the last row that a merged cell reaches
 
 
-def _flatten_table(table: bs4.Tag) -> None:
-    """A line for each row. Merged cells leave empty ones behind, so that the columns stay in line."""
-    covered: dict[int, int] = {}  # column to the last row that a merged cell reaches
-    for number, row in enumerate(table.select("tr")):
-        texts: list[str] = []
-        for cell in row.find_all(["td", "th"], recursive=False):
-            while covered.get(len(texts), -1) >= number:
-                texts.append("")
-            for block in cell.select(_BLOCKS):
-                block.insert(0, " ")
-                block.append(" ")
-            columns = range(len(texts), len(texts) + max(_count(cell, "colspan"), 1))
-            covered |= dict.fromkeys(columns, number + _count(cell, "rowspan") - 1)
-            texts += [" ".join(cell.get_text().split()), *[""] * (len(columns) - 1)]
-        row.name, row.string = "p", " | ".join(texts)
+@dataclass
+class _Element:
+    """With what it inherits from those around it."""
+
+    tag: str = ""
+    is_hidden: bool = False
+    keeps_spaces: bool = False
+    is_in_cell: bool = False
+    table: _Table = field(default_factory=_Table)
+    closing: str = ""
+    next_number: int = 1
+
+
+class _Page:
+    """A target for lxml's parser, which closes every element that it opens."""
+
+    def __init__(self, output: GrowingText) -> None:
+        self.output, self.left_out = output, set[str]()
+        self._open = [_Element()]
+        self._gap = ""  # a space or a line break, written only if text follows
+        self._unmarked: list[_Element] = []  # their opening marks wait for text too
+        self._is_after_link = False
+
+    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
+        outer = self._open[-1]
+        is_hidden = outer.is_hidden or tag in _UNSEEN or _is_hidden(attributes)
+        element = _Element(
+            tag,
+            is_hidden or tag in _LEFT_OUT,
+            outer.keeps_spaces or tag == "pre",
+            outer.is_in_cell or tag in ("td", "th"),
+            _Table() if tag == "table" else outer.table,
+        )
+        if not is_hidden:
+            if tag in _BLOCKS:
+                self._break()
+            elif self._is_after_link:
+                self._space()
+            self._begin(element, outer, attributes)
+        self._open.append(element)
+        self._is_after_link = False
+
+    def _begin(self, element: _Element, outer: _Element, attributes: Mapping[str, str]) -> None:
+        tag = element.tag
+        if tag in _MARKS:
+            self._unmarked.append(element)
+        elif tag == "a" and attributes.get("href", "").startswith("#"):  # a footnote's mark is no power
+            self._unmarked.clear()
+        elif tag == "ol":
+            element.next_number = _number(attributes, "start")
+        elif tag == "li" and outer.tag == "ol":
+            self.data(f"{outer.next_number}. ")
+            outer.next_number += 1
+        elif tag == "tr":
+            element.table.row, element.table.column = element.table.row + 1, 0
+        elif tag in ("td", "th"):
+            self._begin_cell(element, attributes)
+        elif tag == "img" or tag in _LEFT_OUT:
+            self.left_out.add(_LEFT_OUT.get(tag, "pictures"))
+            if described := attributes.get("alt") or attributes.get("alttext"):
+                self.data(f"[{described}]")
+
+    def _begin_cell(self, cell: _Element, attributes: Mapping[str, str]) -> None:
+        """Merged cells leave empty ones behind, so that the columns stay in line."""
+        table, bars = cell.table, int(cell.table.column > 0)
+        while table.covered.get(table.column, 0) >= table.row > 0:
+            table.column, bars = table.column + 1, bars + 1
+        if bars:
+            self.data(" | " * bars)
+        width = min(max(_number(attributes, "colspan"), 1), _MOST_SPANNED)
+        if (height := _number(attributes, "rowspan")) > 1:
+            table.covered |= dict.fromkeys(range(table.column, table.column + width), table.row + height - 1)
+        table.column += width
+        cell.closing = " |" * (width - 1)
+
+    def end(self, tag: str) -> None:
+        element = self._open.pop()
+        if self._unmarked and self._unmarked[-1] is element:
+            self._unmarked.pop()
+        if element.closing:
+            self.output.write(element.closing)
+        if tag in _BLOCKS and not element.is_hidden:
+            self._break()
+        self._is_after_link = tag in ("a", "button")
+
+    def data(self, text: str) -> None:
+        self._is_after_link = False
+        element = self._open[-1]
+        if element.is_hidden:
+            return None
+        if element.keeps_spaces and not element.is_in_cell:
+            return self._write(text)
+        if text[:1].isspace():
+            self._space()
+        if words := text.split():
+            self._write(" ".join(words))
+            self._gap = " " if text[-1].isspace() else ""
+
+    def _write(self, text: str) -> None:
+        opening = self._gap if self.output.length else ""
+        for element in self._unmarked:
+            mark, element.closing = _MARKS[element.tag]
+            opening += mark
+        self.output.write(opening + text)
+        self._gap, self._unmarked = "", []
+
+    def _space(self) -> None:
+        self._gap = self._gap or " "
+
+    def _break(self) -> None:
+        """A row stays on one line."""
+        self._gap = (self._gap or " ") if self._open[-1].is_in_cell else "\n"
+
+    def close(self) -> None:
+        pass
+
+
+def _is_hidden(attributes: Mapping[str, str]) -> bool:
+    return "hidden" in attributes or "display:none" in attributes.get("style", "").replace(" ", "").lower()
+
+
+def _number(attributes: Mapping[str, str], name: str) -> int:
+    value = attributes.get(name, "")
+    return int(value) if re.fullmatch("[0-9]{1,9}", value) else 1

@@ -1,24 +1,22 @@
-"""A PDF's text page by page; a page without text becomes an image."""
+"""A PDF's text page by page. A page without text becomes an image, and so may one with a figure."""
 
 import contextlib
-import io
-import logging
 import re
-import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-import pypdf
 import pypdfium2
 
 from ..core import limits
-from ..core.errors import InputError, LLMError
-from ..core.values import Image, Part, Text
-from ..core.watcher import Watcher
+from ..core.errors import InputError
+from ..core.events import Warned
+from ..core.values import Image, Text
 from .images import bounded
+from .pdf_figures import has_figure, picture_share
+from .pdf_text import annotation_lines, page_text
+from .reading import Reading, left_out, require_readable_length
 
-_RENDERING = threading.Lock()  # PDFium is not thread-safe
-_STAMP_CHARACTERS = 200
-logging.getLogger("pypdf").setLevel(logging.ERROR)
+_STAMP_CHARACTERS, _SCAN_SHARE = 200, 0.6
+_MOST_PAGES_NAMED = 10
 
 
 def page_numbers(typed: str, total: int, name: str) -> list[int]:
@@ -34,81 +32,71 @@ def page_numbers(typed: str, total: int, name: str) -> list[int]:
     return sorted(numbers or range(1, total + 1))
 
 
-def read_pdf(data: bytes, name: str, pages: str, max_side: int, watcher: Watcher) -> tuple[list[Part], list[str]]:
-    texts = _page_texts(data, name, pages, watcher)
-    with _drawable(data, name) as document:
-        scanned = [number for number, text in texts.items() if not text or _is_stamped_scan(document[number - 1], text)]
-    if len(scanned) > limits.SCANNED_PAGES:
-        raise InputError(
-            f"{name} has {len(scanned)} pages without text, over the limit of {limits.SCANNED_PAGES}. Choose "
-            "fewer with pages."
-        )
-    parts: list[Part] = []
-    for number, text in texts.items():
-        watcher.check()
-        picture = _render(data, name, number, max_side) if number in scanned else None
-        content: list[Part] = [part for part in (picture, Text(text) if text else None) if part]
-        parts += [Text(("\n" if parts else "") + f"[Page {number}]\n"), *(content or [Text("(blank)")])]
-    return parts, []
-
-
-def _page_texts(data: bytes, name: str, pages: str, watcher: Watcher) -> dict[int, str]:
+def read_pdf(data: bytes, name: str, pages: str, max_side: int, sends_figures: bool) -> Reading:
     try:
-        reader = pypdf.PdfReader(io.BytesIO(data))
-        if reader.is_encrypted and not reader.decrypt(""):
-            raise InputError(f"{name} is encrypted. Save a copy without a password.")
-        numbers = page_numbers(pages, len(reader.pages), name)
-        if len(numbers) > limits.PDF_PAGES:
-            raise InputError(
-                f"{name} has {len(numbers)} pages, over the limit of {limits.PDF_PAGES}. Choose fewer with pages."
-            )
-        texts: dict[int, str] = {}
-        for number in numbers:
-            watcher.check()
-            page = reader.pages[number - 1]
-            text = page.extract_text().strip().encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-            text = "\n".join([text, *_form_entries(page)]).strip()
-            unmapped = len(re.findall("[\x00-\x08\ufffd\ue000-\uf8ff]", text))  # from a font with no letters in it
-            texts[number] = text if unmapped <= len(text) / 4 else ""
-    except LLMError:
-        raise
-    except Exception as error:  # a damaged file makes pypdf raise nearly anything
-        raise InputError(f"{name} is damaged, or is not a PDF ({type(error).__name__}: {error}).") from error
-    return texts
-
-
-def _is_stamped_scan(page: pypdfium2.PdfPage, text: str) -> bool:
-    """A watermark or a page number over a picture that fills the page is not the page's text."""
-    if len(text) >= _STAMP_CHARACTERS:
-        return False
-    bounds = (picture.get_bounds() for picture in page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE]))
-    covered = sum((right - left) * (top - bottom) for left, bottom, right, top in bounds)
-    return bool(covered >= 0.6 * page.get_width() * page.get_height())
-
-
-def _form_entries(page: pypdf.PageObject) -> list[str]:
-    widgets = [annotation.get_object() for annotation in page.annotations or ()]
-    fields = [widget if "/T" in widget else widget.get("/Parent", widget).get_object() for widget in widgets]
-    return list(
-        dict.fromkeys(
-            f"{field['/T']}: {str(field['/V']).removeprefix('/')}"
-            for field in fields
-            if "/T" in field and field.get("/V")
-        )
-    )
-
-
-@contextlib.contextmanager
-def _drawable(data: bytes, name: str) -> Iterator[pypdfium2.PdfDocument]:
-    try:
-        with _RENDERING, contextlib.closing(pypdfium2.PdfDocument(data)) as document:
-            yield document
+        with contextlib.closing(pypdfium2.PdfDocument(data)) as document:
+            document.init_forms()
+            numbers = page_numbers(pages, len(document), name)
+            _require_few(len(numbers), limits.PDF_PAGES, "pages", name)
+            _require_short(document, numbers, name)
+            yield from _read(document, numbers, name, max_side, sends_figures)
+            yield from left_out(["attached files"] * document.count_attachments(), name)
     except pypdfium2.PdfiumError as error:
-        raise InputError(f"{name} is damaged ({error}).") from error
+        if error.err_code in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY):
+            raise InputError(f"{name} is encrypted. Save a copy without a password.") from error
+        raise InputError(f"{name} is damaged, or is not a PDF ({error})") from error
 
 
-def _render(data: bytes, name: str, number: int, max_side: int) -> Image | None:
-    with _drawable(data, name) as document:
-        page = document[number - 1]
-        picture = page.render(scale=max_side / max(page.get_size())).to_pil().convert("RGB")
+def _pages(document: pypdfium2.PdfDocument, numbers: Sequence[int]) -> Iterator[tuple[int, pypdfium2.PdfPage]]:
+    for number in numbers:
+        with contextlib.closing(document[number - 1]) as page:
+            yield number, page
+
+
+def _require_few(count: int, limit: int, kind: str, name: str) -> None:
+    if count > limit:
+        raise InputError(f"{name} is over the limit of {limit:,} {kind}. Choose fewer with pages.")
+
+
+def _require_short(document: pypdfium2.PdfDocument, numbers: Sequence[int], name: str) -> None:
+    """Counting is many times quicker than reading."""
+    characters = blank_pages = 0
+    for _, page in _pages(document, numbers):
+        count = page.get_textpage().count_chars()
+        characters, blank_pages = characters + count, blank_pages + (not count)
+        _require_few(characters, limits.TEXT_CHARACTERS, "characters", name)
+        _require_few(blank_pages, limits.SCANNED_PAGES, "pages without text", name)
+
+
+def _read(
+    document: pypdfium2.PdfDocument, numbers: Sequence[int], name: str, max_side: int, sends_figures: bool
+) -> Reading:
+    characters, drawn, unsent = 0, 0, []
+    for number, page in _pages(document, numbers):
+        text, lines = page_text(page), annotation_lines(page)
+        # A watermark or a page number over a picture that fills the page is not the page's text.
+        is_stamped = len(text) < _STAMP_CHARACTERS and picture_share(page) >= _SCAN_SHARE
+        is_scan = is_stamped if text else not lines or has_figure(page)
+        is_illustrated = not is_scan and has_figure(page)
+        picture = None
+        if is_scan or (is_illustrated and sends_figures):
+            _require_few(drawn := drawn + 1, limits.SCANNED_PAGES, "pages that are sent as images", name)
+            picture = _rendered(page, max_side)
+        elif is_illustrated:
+            unsent.append(number)
+            lines.insert(0, "[A figure on this page is not shown]")
+        text = "\n".join([text, *lines]).strip()
+        require_readable_length(characters := characters + len(text), name)
+        yield Text(("" if number == numbers[0] else "\n") + f"[Page {number}]\n")
+        yield from [part for part in (picture, Text(text) if text else None) if part] or [Text("(blank)")]
+    if unsent:
+        named = ", ".join(map(str, unsent[:_MOST_PAGES_NAMED])) + " and more" * (len(unsent) > _MOST_PAGES_NAMED)
+        yield Warned(
+            f"The figures on page{'s' * (len(unsent) > 1)} {named} of {name} were left out. To show them to a model "
+            "that sees, turn on send_figures."
+        )
+
+
+def _rendered(page: pypdfium2.PdfPage, max_side: int) -> Image | None:
+    picture = page.render(scale=max_side / max(page.get_size())).to_pil().convert("RGB")
     return None if picture.convert("L").getextrema() == (255, 255) else bounded(picture, max_side)

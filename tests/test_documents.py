@@ -1,4 +1,4 @@
-"""Documents and settings as people really save them."""
+"""Documents as people really save them."""
 
 import datetime
 import io
@@ -6,14 +6,12 @@ import zipfile
 
 import pytest
 from PIL import Image as Pillow
+from support import assets, documents
+from support.documents import read, saved, text_of
 from support.samples import mean_colour, write_pdf
 
-from resident_llm.core import limits
-from resident_llm.core.errors import InputError, SettingsError
-from resident_llm.core.settings import Endpoint, load_settings, save_setting, settings_path
-from resident_llm.core.values import Image, Text
-from resident_llm.core.watcher import Watcher
-from resident_llm.media.documents import DocumentFile, read_document
+from resident_llm.core.errors import InputError
+from resident_llm.core.values import Image
 
 LEGACY = [
     ("cp1252", "It’s the café – “Zoë” paid £5."),
@@ -26,14 +24,6 @@ LEGACY = [
     ("gbk", "今天天气很好，我们去公园。"),
     ("cp949", "안녕하세요 반갑습니다"),
 ]
-
-
-def read(name, data, **options):
-    return read_document(DocumentFile(name, data, **options), 512, Watcher())
-
-
-def text_of(name, data, **options):
-    return "".join(part.text for part in read(name, data, **options).parts[1:-1] if isinstance(part, Text))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
@@ -49,17 +39,13 @@ def test_code_pages_are_read_right_and_the_guess_is_shown(encoding, text):
     assert "was read as" in read("a.srt", text.encode(encoding)).warnings[0]
 
 
-def test_an_unsure_encoding_is_never_misread_but_refused_until_it_is_named():
-    """Which of these the detector is sure of depends on its release."""
-    samples = {"Çok güzel bir şehir, İstanbul": "cp1254", "The café in Köln": "mac_roman", "Jiří,Plzeň": "cp1250"}
-    refusals = []
-    for text, encoding in samples.items():
-        try:
-            assert text_of("a.txt", f"first\n{text}".encode(encoding)) == f"first\n{text}"
-        except InputError as error:
-            refusals.append(str(error))
-        assert text_of("a.txt", text.encode(encoding), encoding=encoding) == text
-    assert refusals and all("not UTF-8 (see line 2)" in refusal for refusal in refusals)
+def test_a_named_encoding_outranks_the_guess_and_a_mark_outranks_both():
+    for encoding in ("mac_roman", "utf-8-sig", "utf-16"):
+        document = read("a.txt", "The café in Köln".encode(encoding), encoding="mac_roman")
+        assert (document.parts[1].text, document.warnings) == ("The café in Köln", ())
+    for encoding, reason in (("utf-8", "is not valid utf-8 text"), ("western", "not an encoding")):
+        with pytest.raises(InputError, match=reason):
+            read("a.txt", b"caf\xe9", encoding=encoding)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +55,6 @@ def test_an_unsure_encoding_is_never_misread_but_refused_until_it_is_named():
         ("a.txt", b"one\0NUL!", "binary"),
         ("a.png", b"x", "is an image"),
         ("a.txt", bytes(range(256)), "binary"),
-        ("a.txt", "é ü ö\n".encode() + b"\xe9", "not UTF-8"),
         ("a.txt", b"{\\rtf1 hello}", "rich text"),
         ("a.docx", b"\xd0\xcf\x11\xe0" + bytes(600), "encrypted"),
         ("a.xlsx", b"PK\x03\x04 cut", "damaged"),
@@ -88,7 +73,7 @@ def test_html_reads_as_it_is_seen():
     assert (
         text_of("a.html", page.encode("cp1254"))
         == text_of("a.html", page.encode())
-        == "Şehir\nA bold word & more\na |  | c\nif x:\n    y"
+        == "Şehir\nA bold word & more\na | | c\nif x:\n    y"
     )
 
 
@@ -97,7 +82,7 @@ def test_markup_that_changes_a_number_or_a_column_is_kept():
         "<p>10<sup>6</sup> <s>20</s>15<i style='display:none'>no</i></p><ol start=3><li>step</li></ol>"
         "<table><tr><td rowspan=2>a</td><td colspan=2>b<br>c</td><td>d</td></tr><tr><td>e</td></tr></table>"
     )
-    assert text_of("a.html", page.encode()) == "10^(6) ~~20~~15\n3. step\na | b c |  | d\n| e"
+    assert text_of("a.html", page.encode()) == "10^(6) ~~20~~15\n3. step\na | b c | | d\n| e"
 
 
 def test_form_entries_and_stamped_scans(tmp_path):
@@ -194,66 +179,130 @@ def test_an_encrypted_pdf_is_named_and_one_that_only_forbids_editing_is_read(tmp
     assert "Open." in text_of("b.pdf", data.getvalue())
 
 
-def test_limits_refuse(tmp_path, monkeypatch):
-    with zipfile.ZipFile(bomb := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("word/document.xml", bytes(10**6))
-    pdf = write_pdf(tmp_path / "a.pdf", [None] * 3).read_bytes()
-    cases = (
-        ("UNPACKED_BYTES", bomb.getvalue()),
-        ("PDF_PAGES", pdf),
-        ("SCANNED_PAGES", pdf),
-        ("DOCUMENT_BYTES", b"text"),
-        ("TEXT_CHARACTERS", b"text"),
-    )
-    for limit, data in cases:
-        with monkeypatch.context() as patch, pytest.raises(InputError, match=r"limit of|over 2 characters"):
-            patch.setattr(limits, limit, 2)
-            read("file", data)
+def drawn(paint):
+    from reportlab.pdfgen.canvas import Canvas
+
+    paint(canvas := Canvas(data := io.BytesIO(), pagesize=(500, 500)))
+    canvas.save()
+    return data.getvalue()
 
 
-@pytest.fixture
-def write_settings(home):
-    settings_path().parent.mkdir()
-    return lambda text, encoding="utf-8": settings_path().write_bytes(text.encode(encoding))
+@pytest.mark.parametrize("angle", [0, 90])
+def test_raised_and_lowered_letters_of_a_pdf_are_marked(angle):
+    from reportlab.platypus import Paragraph
+
+    def paint(canvas):
+        canvas.translate(250, 250)
+        canvas.rotate(angle)
+        paragraph = Paragraph("4,120<super>2</super> is over 10<super>-6</super>, H<sub>2</sub>O<br/>x<super>3</super>")
+        paragraph.wrap(240, 100)
+        paragraph.drawOn(canvas, 0, 0)
+
+    assert text_of("a.pdf", drawn(paint)) == "[Page 1]\n4,120^(2) is over 10^(-6), H_(2)O\nx^(3)"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_settings_as_notepad_saves_them_survive_a_change(write_settings, encoding):
-    write_settings(
-        "# Zoë's\r\nallowed_folders = ['D:\\données']\r\n[endpoints.lm]\r\nurl = 'http://127.0.0.1:1/v1/'\r\n", encoding
-    )
-    save_setting("modal_consent", True)
-    settings = load_settings()
-    assert (settings.allowed_folders, settings.modal_consent) == (("D:\\données",), True)
-    assert settings.endpoints == {"lm": Endpoint("http://127.0.0.1:1/v1")} and "# Zoë's" in settings_path().read_text(
-        "utf-8"
-    )
+def test_a_drop_cap_and_small_print_in_the_next_column_are_no_powers():
+    def paint(canvas):
+        for size, x, y, text in ((40, 20, 400, "O"), (12, 52, 420, "nce"), (12, 20, 300, "Total"), (8, 200, 303, "12")):
+            canvas.setFontSize(size)
+            canvas.drawString(x, y, text)
+
+    assert "(" not in text_of("a.pdf", drawn(paint))
+
+
+def bars(canvas):
+    canvas.setFillColor("teal")
+    for number in range(3):
+        canvas.rect(100 + 60 * number, 100, 40, 60 + 50 * number, fill=True)
 
 
 @pytest.mark.parametrize(
-    ("text", "reason"),
+    ("figure", "is_figure"),
     [
-        ("resident_limt = 2", "Did you mean 'resident_limit'"),
-        ("resident_limit = 0", "1 or more"),
-        ("resident_limit = 1.5", "whole number"),
-        ("download_limit_gib = nan", "must be a number"),
-        ('modal_consent = "false"', "true or false"),
-        ('llama_server = "C:\\Users\\a"', "single quotes"),
-        ('llama_server = "C:\\tools\\new"', "single quotes"),
-        ("[endpoints.a]\nkey = 'secret'", "a url"),
+        (lambda canvas: canvas.drawInlineImage(Pillow.new("RGB", (40, 40), "red"), 100, 100, 200, 200), True),
+        (lambda canvas: canvas.lines([(100, 100, 200, 250), (200, 250, 300, 180)]), True),
+        (bars, True),
+        (lambda canvas: canvas.grid([100, 200, 300], [100, 150, 200, 250]), False),
+        (lambda canvas: canvas.drawInlineImage(Pillow.new("RGB", (400, 400), "red"), 10, 10, 30, 30), False),
+    ],
+    ids=["photo", "line chart", "bar chart", "table", "logo"],
+)
+def test_a_figure_beside_text_is_sent_or_named(figure, is_figure):
+    data = drawn(lambda canvas: (canvas.drawString(20, 450, "Sales rose."), figure(canvas)))
+    assert [warning[:38] for warning in read("a.pdf", data).warnings] == [
+        "The figures on page 1 of a.pdf were le"
+    ] * is_figure
+    assert ("not shown" in text_of("a.pdf", data)) == is_figure
+    sent = read("a.pdf", data, sends_figures=True)
+    assert (sum(isinstance(part, Image) for part in sent.parts), sent.warnings) == (is_figure, ())
+
+
+def test_notes_and_comments_are_read():
+    import docx
+    import openpyxl
+
+    noted = drawn(lambda canvas: (canvas.drawString(20, 450, "Pay 100."), canvas.textAnnotation("Agreed: 90 é")))
+    assert text_of("a.pdf", noted) == "[Page 1]\nPay 100.\n[Note] Agreed: 90 é"
+    document = docx.Document()
+    document.add_comment(document.add_paragraph("Pay 100.").runs, "Agreed: 90 é", initials="A")
+    assert text_of("a.docx", saved(document)) == "Pay 100.[A1]\nComment [A1]\nAgreed: 90 é"
+    book = openpyxl.Workbook()
+    book.active["B1"], book.active["B1"].comment = 100, openpyxl.comments.Comment("Agreed:\n90 é", "A")
+    assert text_of("a.xlsx", saved(book)) == "[Sheet Sheet]\n,100\n[Note on B1] Agreed: 90 é"
+
+
+def test_whatever_is_left_out_is_named(tmp_path):
+    import docx
+    import openpyxl.chart
+    import pypdf
+
+    book = openpyxl.Workbook()
+    book.active.append([1, 2])
+    book.active.add_chart(openpyxl.chart.BarChart())
+    book.active.row_dimensions[1].hidden = True
+    document = docx.Document()
+    document.add_paragraph("Look:")
+    document.add_picture(str(assets.CAT))
+    writer = pypdf.PdfWriter(write_pdf(tmp_path / "a.pdf", ["Invoice."]))
+    writer.add_attachment("invoice.xml", b"<sum/>")
+    writer.write(attached := io.BytesIO())
+    for name, data, warnings in (
+        ("a.xlsx", saved(book), ["hidden rows or columns of a.xlsx were read too", "charts in a.xlsx were left out"]),
+        ("a.docx", saved(document), ["pictures in a.docx were left out"]),
+        ("a.pdf", attached.getvalue(), ["attached files in a.pdf were left out"]),
+        ("a.html", b"Look: <img src=a><math><mn>2</mn></math>", ["equations and pictures in a.html were left out"]),
+    ):
+        assert read(name, data).warnings == tuple(f"The {warning}." for warning in warnings)
+
+
+@pytest.mark.parametrize("unclosed", ["<font>", "<div>", "<table><td>"])
+def test_a_page_that_never_closes_its_tags_is_read_to_the_end(unclosed):
+    assert text_of("a.html", f"{unclosed}word ".encode() * 5000).count("word") == 5000
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "limit"),
+    [
+        ("a.txt", lambda: b"a" * 5_000_001, "5,000,000 characters"),
+        ("a.txt", lambda: "Привет. ".encode("cp1251") * 12_000_000, "5,000,000 characters"),
+        ("a.html", lambda: documents.page(1_000_001, ""), "1,000,000 tags"),
+        ("a.html", lambda: b"<table><tr>" + b"<td colspan=1000>" * 3000 + b"<td>", "5,000,000 characters"),
+        ("a.docx", lambda: documents.word(2_000_000, "a"), "500,000 pieces of text and formatting"),
+        ("a.xlsx", lambda: documents.workbook(100_000, "a" * 30_000), "5,000,000 characters"),
+        ("a.xlsx", lambda: documents.workbook(100_001), "500,000 filled cells"),
+        ("a.pdf", lambda: documents.pdf(2001, lines=1), "2,000 pages"),
+        ("a.pdf", lambda: documents.pdf(101, lines=0), "100 pages without text"),
+        ("a.bin", lambda: bytes(300 * 2**20), "256 MiB"),
     ],
 )
-def test_a_wrong_setting_is_named(write_settings, text, reason):
-    write_settings(text)
-    with pytest.raises(SettingsError, match=reason) as raised:
-        load_settings()
-    assert "secret" not in str(raised.value).replace(str(settings_path()), "")
+def test_a_file_past_a_limit_is_refused_with_the_limit(name, make, limit):
+    with pytest.raises(InputError, match=f"{name} is .*over the limit of {limit}"):
+        read(name, make())
 
 
-def test_the_environment_outranks_the_file(write_settings, monkeypatch):
-    write_settings("resident_limit = 5\nbatch_size = 4")
-    monkeypatch.setenv("RESIDENT_LLM_RESIDENT_LIMIT", "2")
-    assert (load_settings().resident_limit, load_settings().batch_size) == (2, 4)
-    monkeypatch.setenv("RESIDENT_LLM_RESIDENT_LIMIT", "two")
-    with pytest.raises(SettingsError, match="RESIDENT_LLM_RESIDENT_LIMIT"):
-        load_settings()
+def test_an_archive_that_unpacks_to_too_much_is_not_unpacked():
+    with zipfile.ZipFile(bomb := io.BytesIO(), "w") as archive:
+        archive.writestr("word/document.xml", "")
+        archive.infolist()[0].file_size = 2**30 + 1
+    with pytest.raises(InputError, match="unpacks to more than the limit"):
+        read("a.docx", bomb.getvalue())

@@ -33,16 +33,26 @@ class LoadFiles(ReadsFiles):
                     tooltip="Of a text file that is not UTF-8, such as cp1252, shift_jis or gbk.",
                 ),
                 Files.Input("files", optional=True, tooltip="More files, which come before these."),
+                io.Boolean.Input(
+                    "send_figures",
+                    default=False,
+                    optional=True,
+                    tooltip="Also sends each PDF page that has a figure as an image. Needs a model that sees.",
+                ),
             ],
             outputs=[Files.Output("files", tooltip="For LLM Generate or Choose.")],
             hidden=[io.Hidden.unique_id],
         )
 
     @classmethod
-    def execute(cls, paths: str, pages: str, encoding: str, files: Sequence[object] | None = None) -> io.NodeOutput:
+    def execute(
+        cls, paths: str, pages: str, encoding: str, files: Sequence[object] | None = None, send_figures: bool = False
+    ) -> io.NodeOutput:
         from .. import work
 
-        return io.NodeOutput([*(files or ()), *work.load_files(paths, pages, encoding, cls.hidden.unique_id)])
+        return io.NodeOutput(
+            [*(files or ()), *work.load_files(paths, pages, encoding, send_figures, cls.hidden.unique_id)]
+        )
 
 
 class SchemaNode(io.ComfyNode):

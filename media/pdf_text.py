@@ -1,0 +1,107 @@
+"""The text of a PDF page, with raised and lowered letters marked."""
+
+import ctypes
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import pypdfium2
+from pypdfium2 import raw
+
+from .reading import SUBSCRIPT, SUPERSCRIPT
+
+# In parts of the ordinary letters' size. Much smaller letters are the text beside a drop cap.
+_SCRIPT_SIZE, _RAISED, _LOWERED, _NEXT_LETTER = (0.48, 0.9), (0.15, 0.7), (-0.5, -0.08), (-1.0, 1.4)
+_WITHOUT_TEXT_OF_ITS_OWN = (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP)
+_HYPHEN_AT_A_LINE_END = "[\x02\ufffe]"
+
+
+@dataclass(frozen=True)
+class _Letter:
+    """Its size, and the direction in which its line runs."""
+
+    size: float
+    cosine: float = 1.0
+    sine: float = 0.0
+
+    @classmethod
+    def at(cls, letters: pypdfium2.PdfTextPage, index: int) -> "_Letter":
+        raw.FPDFText_GetMatrix(letters, index, matrix := raw.FS_MATRIX())
+        angle = math.atan2(matrix.b, matrix.a)
+        size = abs(raw.FPDFText_GetFontSize(letters, index)) * math.hypot(matrix.c, matrix.d)
+        return cls(size or 1.0, math.cos(angle), math.sin(angle))
+
+    def offset(self, start: tuple[float, float], end: tuple[float, float]) -> tuple[float, float]:
+        """Along the line and above it, in its own size."""
+        x, y = end[0] - start[0], end[1] - start[1]
+        return (x * self.cosine + y * self.sine) / self.size, (y * self.cosine - x * self.sine) / self.size
+
+
+def page_text(page: pypdfium2.PdfPage) -> str:
+    """Empty for a page whose fonts do not say which letters they draw."""
+    text = "".join(_pieces(page.get_textpage())).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    text = re.sub(_HYPHEN_AT_A_LINE_END, "-\n", text).replace("\r\n", "\n").strip()
+    return text if len(re.findall("[\x00-\x08\ufffd\ue000-\uf8ff]", text)) <= len(text) / 4 else ""
+
+
+def _pieces(letters: pypdfium2.PdfTextPage) -> Iterator[str]:
+    x, y, handle = ctypes.c_double(), ctypes.c_double(), letters.raw
+    ordinary_index, ordinary_place, last_place = -1, (0.0, 0.0), (0.0, 0.0)
+    marks, gap = ("", ""), ""
+    for index in range(letters.count_chars()):
+        character = chr(min(raw.FPDFText_GetUnicode(handle, index), 0x10FFFF))
+        if character.isspace():
+            gap += character
+            continue
+        raw.FPDFText_GetCharOrigin(handle, index, x, y)
+        place, before = (x.value, y.value), marks
+        if ordinary_index >= 0 and (any(marks) or place[1] != last_place[1]):
+            ordinary = _Letter.at(letters, ordinary_index)
+            step, rise = ordinary.offset(last_place, place)[0], ordinary.offset(ordinary_place, place)[1]
+            is_adjacent = _is_within(step, _NEXT_LETTER)
+            marks = _marks(_Letter.at(letters, index).size / ordinary.size, rise) if is_adjacent else ("", "")
+            if marks != before and is_adjacent:  # PDFium takes a change of height for a new line
+                gap = gap.replace("\r\n", " " if step > 0.6 and not any(marks) and " " not in gap else "")
+        yield before[1] + gap + marks[0] + character if marks != before else gap + character
+        gap, last_place = "", place
+        if not any(marks):
+            ordinary_index, ordinary_place = index, place
+    yield marks[1]
+
+
+def _marks(size: float, rise: float) -> tuple[str, str]:
+    if not _is_within(size, _SCRIPT_SIZE):
+        return "", ""
+    return SUPERSCRIPT if _is_within(rise, _RAISED) else SUBSCRIPT if _is_within(rise, _LOWERED) else ("", "")
+
+
+def _is_within(value: float, bounds: tuple[float, float]) -> bool:
+    return bounds[0] <= value <= bounds[1]
+
+
+def annotation_lines(page: pypdfium2.PdfPage) -> list[str]:
+    """Filled form fields, and notes."""
+    lines, form = [], page.pdf.formenv
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, index)
+        kind = raw.FPDFAnnot_GetSubtype(annotation)
+        if kind == raw.FPDF_ANNOT_WIDGET and form:
+            if value := _string(raw.FPDFAnnot_GetFormFieldValue, form, annotation):
+                lines.append(f"{_string(raw.FPDFAnnot_GetFormFieldName, form, annotation)}: {value}")
+        elif kind == raw.FPDF_ANNOT_WIDGET:  # a field that was copied out of its form
+            if value := _string(raw.FPDFAnnot_GetStringValue, annotation, b"V"):
+                lines.append(f"{_string(raw.FPDFAnnot_GetStringValue, annotation, b'T')}: {value}")
+        elif kind not in _WITHOUT_TEXT_OF_ITS_OWN and (
+            note := _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
+        ):
+            lines.append(f"[Note] {note}")
+        raw.FPDFPage_CloseAnnot(annotation)
+    return list(dict.fromkeys(lines))
+
+
+def _string(getter: Callable[..., int], *arguments: object) -> str:
+    """PDFium tells the length first, and then fills a buffer."""
+    buffer = ctypes.create_string_buffer(getter(*arguments, None, 0))
+    getter(*arguments, ctypes.cast(buffer, ctypes.POINTER(raw.FPDF_WCHAR)), len(buffer))
+    return " ".join(buffer.raw[:-2].decode("utf-16-le", "replace").split())

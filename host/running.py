@@ -50,15 +50,22 @@ def send(node_id: str, kind: str, **fields: object) -> None:
 
 
 @contextlib.contextmanager
+def stoppable() -> Iterator[Watcher]:
+    try:
+        yield Watcher(stopped=model_management.processing_interrupted)
+    except StoppedError:
+        model_management.interrupt_current_processing(False)
+        raise model_management.InterruptProcessingException from None
+
+
+@contextlib.contextmanager
 def watching(node_id: str) -> Iterator[tuple[Watcher, Status]]:
     HOST.node_thread = threading.current_thread()
     page = _Page(node_id, status := Status())
     send(node_id, "start")
     try:
-        yield Watcher(page.show, model_management.processing_interrupted), status
-    except StoppedError:
-        model_management.interrupt_current_processing(False)
-        raise model_management.InterruptProcessingException from None
+        with stoppable() as watcher:
+            yield Watcher(page.show, watcher.stopped), status
     except ConsentError:
         send(node_id, "consent")
         raise

@@ -20,10 +20,11 @@ from ..sources.local import find_local
 from ..sources.references import Local, parse_reference
 from ..tasks.generate import History, Lazy, Question, ask, for_item, group_images, item_count
 from ..tasks.presets import NO_PRESET, load_preset, preset_files
+from ..tasks.schemas import parse_schema
 from . import sockets
 from .changes import CHANGES
 from .folders import allowed_folders, model_folders
-from .running import PIPELINE, watching
+from .running import PIPELINE, stoppable, watching
 
 Lists = Mapping[str, Sequence[Any]]  # ComfyUI's inputs, each as a list; the node's schema gives their types
 _FOR_EACH_ITEM = (
@@ -154,6 +155,11 @@ def load_files(paths: str, pages: str, encoding: str, sends_figures: bool, node_
     if not files:
         raise InputError("No file is named. Upload one, or type its name in ComfyUI's input folder.")
     return files
+
+
+def schema(fields: str) -> str:
+    with stoppable() as watcher:
+        return parse_schema(fields, watcher)
 
 
 def shown(results: Sequence[Result], cards: Sequence[Sequence[object]] = ()) -> dict[str, list[object]]:

@@ -19,7 +19,8 @@ from ..media.images import image_from_file
 from ..pipeline import Pipeline
 from .cut_texts import with_texts_ended
 from .presets import Preset
-from .schemas import instruction_for, validated
+from .schema_keywords import for_engines
+from .schemas import instruction_for, require_valid
 
 T = TypeVar("T")
 History = tuple[Message, ...]
@@ -59,13 +60,14 @@ class Question:
             documents=self.documents,
             history=self.history,
             reasoning=self.reasoning,
-            schema=self.schema,
+            schema=self.schema and for_engines(self.schema),
             warnings=self.warnings,
         )
 
-    def finish(self, result: Result) -> Result:
+    def finish(self, result: Result, watcher: Watcher) -> Result:
         if self.schema:
-            text, cut_fields = with_texts_ended(validated(result.response, self.schema), self.schema)
+            require_valid(result.response, self.schema, bool(self.sampling.stop), watcher)
+            text, cut_fields = with_texts_ended(result.response, self.schema)
             result = result.with_response(text)
             if not cut_fields:
                 return result
@@ -128,7 +130,7 @@ def ask(pipeline: Pipeline, job: Job, questions: Sequence[Question], watcher: Wa
             conversations.append(request.messages)
             yield request
 
-    results = [questions[result.item].finish(result) for result in pipeline.answer(job, requests(), watcher)]
+    results = [questions[result.item].finish(result, watcher) for result in pipeline.answer(job, requests(), watcher)]
     return [
         (result, (*conversations[result.item], Message("assistant", (Text(result.response),)))) for result in results
     ]

@@ -13,11 +13,13 @@ from support.samples import colour, request, score
 from resident_llm.backends.registry import ENGINES
 from resident_llm.core.errors import AnswerError, ContextError, InputError, StoppedError, UnsupportedError
 from resident_llm.core.events import Delta, Progress, Result
+from resident_llm.core.options import Sampling
 from resident_llm.core.values import Audio, Message, Text
 from resident_llm.core.watcher import Watcher
 from resident_llm.media.images import image_from_file
 from resident_llm.metadata import KEYS
 from resident_llm.pipeline import Pipeline
+from resident_llm.tasks.generate import Question
 from resident_llm.tasks.schemas import parse_schema
 
 STORY = "Tell me a story about a dragon."
@@ -217,6 +219,21 @@ def test_schema_gives_valid_json_for_twenty_seeds(engine):
         assert len({str(answer) for answer in answers}) > 1
         with pytest.raises(AnswerError, match="cut off"):
             engine.ask("Describe a picture.", schema=SCHEMA, max_new_tokens=4)
+
+
+@pytest.mark.on_every_engine
+def test_keywords_beyond_an_engine_do_not_cost_it_the_rest_of_the_schema(engine):
+    fields = {
+        "tags": {"type": "array", "items": {"enum": ["red", "blue"]}, "maxItems": 1, "uniqueItems": True},
+        "name": {"type": "string", "pattern": "^(?!zq)", "maxLength": 6, "not": {"const": "zq"}},
+        "code": {"type": "string", "pattern": r"^\d{2}-\w$"},
+        "day": {"type": "string", "format": "date"},
+    }
+    schema = {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+    question = Question("Go.", Sampling(temperature=0, max_new_tokens=96), schema=parse_schema(json.dumps(schema)))
+    if engine.able("schema", lambda: engine.run(question.request())):
+        [result] = engine.run(question.request())
+        assert json.loads(question.finish(result, Watcher()).response).keys() == fields.keys()
 
 
 def test_too_long_a_prompt_is_refused_with_the_count(engine):

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from resident_llm.core.events import Answer, Result
+from resident_llm.core.watcher import Watcher
 from resident_llm.tasks.generate import Question
 from resident_llm.tasks.presets import Preset, load_preset
 from resident_llm.tasks.prompt_syntax import ended, split_tags, tag_key, within
@@ -16,7 +17,7 @@ PARAGRAPH, TAGS = Preset(output="paragraph"), Preset(output="tags")
 
 
 def finished(answer, **question):
-    return Question("", **question).finish(Result(0, (Answer(answer),)))
+    return Question("", **question).finish(Result(0, (Answer(answer),)), Watcher())
 
 
 @pytest.mark.parametrize("preset", [PARAGRAPH, TAGS])

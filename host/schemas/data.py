@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from comfy_api.latest import io
 
-from ...tasks import json_fields, schemas
+from ...tasks import json_fields
 from ..widgets import Files, Schema
 from .common import CATEGORY, ReadsFiles
 
@@ -78,7 +78,9 @@ class SchemaNode(io.ComfyNode):
 
     @classmethod
     def execute(cls, fields: str) -> io.NodeOutput:
-        return io.NodeOutput(schemas.parse_schema(fields))
+        from .. import work
+
+        return io.NodeOutput(work.schema(fields))
 
 
 class JSONField(io.ComfyNode):

@@ -94,9 +94,9 @@ class Recipe:
             return [video_from_file(path, path.name, self.media.video_frames, side, watcher)]
         return [image_from_file(path, side)]
 
-    def answered(self, piece: Piece, result: Result) -> tuple[Piece, tuple[str, ...]]:
+    def answered(self, piece: Piece, result: Result, watcher: Watcher) -> tuple[Piece, tuple[str, ...]]:
         """With the warnings that came with it."""
-        result = self.question.finish(result)
+        result = self.question.finish(result, watcher)
         flaw = {"length": CUT_OFF, "loop": LOOPING}.get(str(result.metadata["finish_reason"]), "")
         if self.writes_json:
             answer = json.dumps(json.loads(result.response), ensure_ascii=False)

@@ -163,7 +163,7 @@ class Captioner:
     def _save_answer(self, asked: _Asked, outcome: Outcome) -> None:
         if not isinstance(outcome, Result):
             raise AnswerError(outcome.message)
-        piece, warnings = self._recipe.answered(asked.piece, outcome)
+        piece, warnings = self._recipe.answered(asked.piece, outcome, self._watcher)
         self._save(asked.item, asked.case, asked.case.with_piece(piece))
         self.report.warnings.update(warnings)
         if piece.flaw:

@@ -12,6 +12,8 @@ _NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: 
 _STRING, _ARRAY = 8, 9
 _CONTROL, _USER_DEFINED = 3, 4
 _MAX_HEADER_BYTES = 256 * 2**20
+_MAX_ENTRIES = 4_000_000  # in all; the largest vocabularies take about one million
+_MAX_DIMENSIONS = 8
 _MAX_KEPT_ARRAY = 1024  # per-layer values, but no vocabulary
 
 
@@ -29,7 +31,7 @@ class Header:
 class _Reader:
     def __init__(self, read: Callable[[int], bytes], name: str) -> None:
         self._read, self._name = read, name
-        self.position = 0
+        self.position = self._entries = 0
 
     def take(self, count: int) -> bytes:
         self.position += count
@@ -40,6 +42,13 @@ class _Reader:
 
     def count(self, size: int = 8) -> int:
         return int.from_bytes(self.take(size), "little")
+
+    def entries(self, size: int = 8, most: int = _MAX_ENTRIES) -> int:
+        """A count of things that follow. A damaged one would have us read weights as entries, for minutes."""
+        self._entries += (count := self.count(size))
+        if count > most or self._entries > _MAX_ENTRIES:
+            raise ModelError(f"{self._name} is damaged: its header counts {count:,} entries. Download it again.")
+        return count
 
     def string(self) -> str:
         return self.take(self.count()).decode("utf-8", "replace")
@@ -54,21 +63,21 @@ class _Reader:
 
     def value(self) -> Json:
         kind = self.count(4)
-        return self.values(self.count(4), self.count()) if kind == _ARRAY else self.values(kind, 1)[0]
+        return self.values(self.count(4), self.entries()) if kind == _ARRAY else self.values(kind, 1)[0]
 
 
 def read_header(read: Callable[[int], bytes], name: str) -> Header:
     reader = _Reader(read, name)
     if reader.take(4) != b"GGUF" or reader.count(4) < 2:
         raise ModelError(f"{name} is not a GGUF model file. Download it again.")
-    tensors, keys = reader.count(), reader.count()
+    tensors, keys = reader.entries(), reader.entries()
     values = {reader.string(): reader.value() for _ in range(keys)}
     data_bytes = _data_bytes(reader, tensors)
     tokens, kinds = _list(values, "tokenizer.ggml.tokens"), _list(values, "tokenizer.ggml.token_type")
 
     def token(key: str) -> str:
         index = values.get(f"tokenizer.ggml.{key}_token_id")
-        return str(tokens[index]) if isinstance(index, int) and index < len(tokens) else ""
+        return str(tokens[index]) if isinstance(index, int) and 0 <= index < len(tokens) else ""
 
     return Header(
         {key: value for key, value in values.items() if not isinstance(value, list) or len(value) <= _MAX_KEPT_ARRAY},
@@ -93,7 +102,7 @@ def _data_bytes(reader: _Reader, tensors: int) -> int:
     end = 0
     for _ in range(tensors):
         reader.string()
-        elements = math.prod([reader.count() for _ in range(reader.count(4))])
+        elements = math.prod([reader.count() for _ in range(reader.entries(4, _MAX_DIMENSIONS))])
         block, block_bytes = sizes.get(reader.count(4), (1, 0))  # a newer type still has to start in the file
         end = max(end, reader.count() + elements // block * block_bytes)
     return end

@@ -76,11 +76,16 @@ def shape_of_header(header: Header) -> Shape:
     if not isinstance(by_layer, list):
         attending = layers // _number(values, "full_attention_interval", default=1)
         by_layer = [_number(values, "attention.head_count_kv", default=heads)] * attending
-    sizes = [count * head if isinstance(count, int) else 0 for count in by_layer]
+    sizes = [max(count, 0) * head if isinstance(count, int) else 0 for count in by_layer]
     slides = pattern if isinstance(pattern, list) else []
     windowed = sum(size for size, sliding in zip(sizes, slides, strict=False) if sliding)
     context, window = _number(values, "context_length", default=4096), _number(values, "attention.sliding_window")
-    state = 4 * (layers - sum(map(bool, sizes))) * _number(values, "ssm.inner_size") * _number(values, "ssm.state_size")
+    state = (
+        4
+        * max(layers - sum(map(bool, sizes)), 0)
+        * _number(values, "ssm.inner_size")
+        * _number(values, "ssm.state_size")
+    )
     expert = 3 * width * _number(values, "expert_feed_forward_length", "feed_forward_length")
     experts = _number(values, "expert_count") * expert * (layers - _number(values, "leading_dense_block_count"))
     return Shape(context, layers, width, sum(sizes) - windowed, windowed, window, state, experts)

@@ -22,7 +22,7 @@ _MOST_PAGES_NAMED = 10
 def page_numbers(typed: str, total: int, name: str) -> list[int]:
     """From text such as `1-3, 7, 10-`. Blank means all."""
     numbers: set[int] = set()
-    for entry in filter(None, re.split(r"[,;\s]+", re.sub(r"\s*[-\u2013]\s*", "-", typed))):
+    for entry in filter(None, re.split(r"[,;\s]+", re.sub(" ?[-\u2013] ?", "-", " ".join(typed.split())))):
         if not (match := re.fullmatch(r"(\d{1,9})(-(\d{0,9}))?", entry)):
             raise InputError(f"pages must look like 1-3, 7, 10- and not {typed!r}.")
         first, last = int(match[1]), int(match[3] or total) if match[2] else int(match[1])

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from ..core.errors import InputError
 
@@ -58,7 +58,8 @@ def parse_reference(typed: str) -> Reference:
         return Named(scheme.lower(), rest)
     link = _HUB_LINK.match(text)
     reference = _from_link(text[link.end() :]) if link else _from_name(text)
-    if not _REPOSITORY.fullmatch(reference.repository) or not _REVISION.fullmatch(reference.revision):
+    is_well_formed = _REPOSITORY.fullmatch(reference.repository) and _REVISION.fullmatch(reference.revision)
+    if not is_well_formed or not reference.quantization.isprintable():
         raise malformed
     return reference
 
@@ -70,7 +71,7 @@ def _from_name(text: str) -> OnHub:
 
 
 def _from_link(path: str) -> OnHub:
-    steps = [unquote(step) for step in urlsplit("/" + path).path.strip("/").split("/")]
+    steps = [unquote(step) for step in re.split("[?#]", path)[0].strip("/").split("/")]
     if steps[0] in ("datasets", "spaces", "collections"):
         raise InputError(f"That link leads to Hugging Face's {steps[0]}, not to a model. Paste a model's page.")
     if len(steps) < 4 or steps[2] not in ("tree", "blob", "resolve", "commit"):

@@ -11,32 +11,38 @@ _TYPES = {
     **dict.fromkeys(("number", "float"), "number"),
     **dict.fromkeys(("boolean", "bool", "yes/no"), "boolean"),
 }
-_RANGE = r"(?:\s+(-?\d+(?:\.\d+)?)\s*(?:\.\.|to|-)\s*(-?\d+(?:\.\d+)?))?"
+_NUMBER = r"(-?\d{1,20}(?:\.\d+)?)"
+_RANGE = rf"(?:\s+{_NUMBER}\s*(?:\.\.|to|-)\s*{_NUMBER})?"
+_DEEPEST_LIST = 16
 EXAMPLES = "`title: text`, `steps: integer 1..50`, `mood: calm | tense` or `tags: list 1..5 of text`"
 
 
 def schema_from_lines(text: str) -> dict[str, Json]:
     fields: dict[str, Json] = {}
+    follows_a_bare_colon = False
     for number, line in enumerate(text.splitlines(), 1):
         definition, *note = re.split(r"(?:^|\s)#(?:\s|$)", line, maxsplit=1)
         if not definition.strip():
             continue
         name, colon, kind = (part.strip() for part in re.sub(r"^\s*[-*•]\s+", "", definition).partition(":"))
-        if fields and definition.startswith(("  ", "\t")) and re.search(r":\s*\n\s*" + re.escape(line.strip()), text):
+        if fields and definition.startswith(("  ", "\t")) and follows_a_bare_colon:
             raise InputError(f"Line {number} of the schema is nested. For nested fields, paste a full JSON Schema.")
         described = _field(kind or "text") if re.fullmatch(r"\w[\w -]*" if colon else r"[\w-]+", name) else None
         if not name or described is None or name in fields:
             problem = f"repeats the field {name}" if name in fields else f"must look like {EXAMPLES}"
             raise InputError(f"Line {number} of the schema, {line.strip()!r}, {problem}.")
         fields[name] = {**described, "description": note[0].strip()} if note else described
+        follows_a_bare_colon = line.rstrip().endswith(":")
     if not fields:
         raise InputError(f"The schema is blank. Write one field a line, such as {EXAMPLES}.")
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 
-def _field(kind: str) -> dict[str, Json] | None:
+def _field(kind: str, depth: int = 0) -> dict[str, Json] | None:
+    if depth > _DEEPEST_LIST:
+        return None
     if match := re.fullmatch(rf"list{_RANGE}(?:\s+of\s+(.+))?", kind, re.IGNORECASE):
-        items, bounds = _field(match[3] or "text"), _bounds(match[1], match[2], "array")
+        items, bounds = _field(match[3] or "text", depth + 1), _bounds(match[1], match[2], "array")
         return None if items is None or bounds is None else {"type": "array", "items": items, **bounds}
     if "|" in kind:
         labels = list[Json](dict.fromkeys(label.strip() for label in kind.split("|") if label.strip()))

@@ -1,8 +1,8 @@
 """Fields picked from JSON, and what they are as text, a number or a truth."""
 
 import json
-import math
 import re
+import sys
 
 from ..core.errors import InputError
 from ..core.events import Json
@@ -23,7 +23,7 @@ def pick(document: str, path: str) -> Json:
     for step in [path.strip()] if whole_key else re.findall(r"[^.\[\]]+", path.strip().removeprefix("$")):
         if isinstance(value, dict) and step in value:
             value = value[step]
-        elif isinstance(value, list) and re.fullmatch(r"-?\d+", step) and -len(value) <= int(step) < len(value):
+        elif isinstance(value, list) and re.fullmatch(r"-?\d{1,9}", step) and -len(value) <= int(step) < len(value):
             value = value[int(step)]
         else:
             there = (
@@ -46,7 +46,7 @@ def as_text(value: Json) -> str:
 def as_number(value: Json) -> int | float | None:
     if isinstance(value, str) and re.fullmatch(r"\s*-?\d{1,30}(\.\d+)?\s*", value):
         return float(value) if "." in value else int(value)
-    return value if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)) else None
+    return value if isinstance(value, int | float) and abs(value) <= sys.float_info.max else None
 
 
 def as_boolean(value: Json) -> bool | None:

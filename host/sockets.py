@@ -2,9 +2,9 @@
 
 import base64
 import functools
-import io
 from collections.abc import Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import torch
@@ -76,13 +76,10 @@ def lazy_video(video: Input.Video, options: MediaOptions, watcher: Watcher) -> L
             components = video.get_components()
             return frames_as_video(components.images, float(components.frame_rate), options)
         source, trim = video.get_stream_source(), video.get_active_trim_window()
-        if isinstance(source, io.IOBase):
-            return [video_from_file(source, "The video", options.video_frames, options.max_image_side, watcher, trim)]  # type: ignore[arg-type]
-        return [
-            video_from_file(
-                Path(source), Path(source).name, options.video_frames, options.max_image_side, watcher, trim
-            )
-        ]
+        crop = getattr(video, "_VideoFromFile__crop", None)  # Crop Video's, which has no getter
+        file: Path | BinaryIO = Path(source) if isinstance(source, str | Path) else source
+        name = file.name if isinstance(file, Path) else "The video"
+        return [video_from_file(file, name, options.video_frames, options.max_image_side, watcher, trim, crop)]
 
     return read
 

@@ -8,7 +8,7 @@ from PIL import Image as Pillow
 from PIL import ImageDraw, ImageFont
 
 from .framing import Box
-from .images import Placement, Size, on_white
+from .images import Placement, Size, flattened
 
 _COLOURS = ("#ff5252", "#40c4ff", "#ffd740", "#69f0ae", "#ea80fc", "#ffab40")
 
@@ -21,7 +21,7 @@ def mask_of(size: Size, boxes: Sequence[Box]) -> Pillow.Image:
 
 
 def preview_of(picture: Pillow.Image, boxes: Sequence[Box]) -> Pillow.Image:
-    preview = on_white(picture, Placement(picture.size, picture.size))
+    preview = flattened(picture, Placement(picture.size, picture.size))
     pen, line = ImageDraw.Draw(preview), max(max(preview.size) // 250, 1)
     font = ImageFont.load_default(max(max(preview.size) // 36, 11))
     labels = list(dict.fromkeys(box.label for box in boxes))
@@ -37,5 +37,5 @@ def preview_of(picture: Pillow.Image, boxes: Sequence[Box]) -> Pillow.Image:
 
 def thumbnail(picture: Pillow.Image, side: int) -> str:
     """As a data address, so that it lasts as long as the queue's history does."""
-    on_white(picture, Placement.of(picture.size, side)).save(data := io.BytesIO(), "JPEG", quality=75)
+    flattened(picture, Placement.of(picture.size, side)).save(data := io.BytesIO(), "JPEG", quality=75)
     return f"data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}"

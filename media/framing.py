@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from PIL import Image as Pillow
 
 from ..core.values import Image
-from .images import Placement, Size, encoded, on_white
+from .images import Placement, Size, encoded, flattened
 
 Corners = tuple[float, float, float, float]  # left, top, right and bottom, from 0 to 1
 
@@ -40,7 +40,7 @@ class Framing:
         return cls(source, place, (across * patch, down * patch))
 
     def image(self, picture: Pillow.Image, max_side: int) -> Image:
-        stretched = on_white(picture, self.place).resize(self.sent, Pillow.Resampling.LANCZOS)
+        stretched = flattened(picture, self.place).resize(self.sent, Pillow.Resampling.LANCZOS)
         return encoded(stretched, max(max_side, *self.sent))
 
     def box(self, corners: Corners, label: str) -> Box | None:

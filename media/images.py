@@ -17,11 +17,13 @@ from ..core import limits
 from ..core.errors import InputError
 from ..core.values import Image
 from .files import read_file
+from .levels import bytes_of, eight_bit, with_low_bits
 
 IMAGE_SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".jfif", ".webp", ".tif", ".tiff", ".gif", ".bmp", ".avif", ".heic", ".heif"}
 )
-BACKGROUND = (255, 255, 255)
+BACKGROUND, _DARK = (255, 255, 255), (48, 48, 48)
+_NEARLY_WHITE, _MOST_CHANNELS = 230, 8
 MIN_SIDE, MAX_ASPECT = 32, 16
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF", "HEIF")
 
@@ -54,25 +56,18 @@ def image_from_array(array: NDArray[np.generic], max_side: int, name: str = "The
 
 
 def picture_from_array(array: NDArray[np.generic], name: str) -> Pillow.Image:
-    """Height × width × channels, in 0 to 1 or as bytes. Channels past the fourth are left out."""
+    """Height × width × channels, or channels first. Channels past the fourth are left out."""
     if array.ndim == 2:
         array = array[..., None]
-    if array.ndim != 3 or 0 in array.shape:
+    if array.ndim == 3 and array.shape[0] in (1, 3, 4) and array.shape[2] > 4:
+        array = np.moveaxis(array, 0, 2)
+    if array.ndim != 3 or 0 in array.shape or array.shape[2] > _MOST_CHANNELS:
         raise InputError(
-            f"{name} has the shape {tuple(array.shape)}; it must be height × width × channels, none empty."
+            f"{name} has the shape {tuple(array.shape)}; it must be height × width × channels, none empty. "
+            "A latent needs VAE Decode first."
         )
     _require_size(array.shape[1], array.shape[0], name)
-    array = array[..., :4]
-    if array.dtype != np.uint8:
-        scaled = np.empty(array.shape, np.uint8)
-        for top in range(0, len(array), 256):  # in strips, so that a huge photo is not copied whole
-            strip = array[top : top + 256].astype(np.float32)
-            if not np.isfinite(strip).all():
-                raise InputError(
-                    f"{name} has NaN or infinite pixels. The node that made it has failed; a VAE in float16 often does."
-                )
-            scaled[top : top + 256] = np.rint(strip.clip(0, 1) * 255)
-        array = scaled
+    array = array[..., :4] if array.dtype == np.uint8 else bytes_of(array[..., :4], name)
     return Pillow.fromarray(array[..., 0] if array.shape[2] == 1 else array)
 
 
@@ -83,18 +78,19 @@ def image_from_file(path: Path, max_side: int) -> Image:
 def image_from_bytes(data: bytes, name: str, max_side: int) -> Image:
     with opened_picture(data, name) as picture:
         picture.draft(None, (2 * max_side, 2 * max_side))  # a JPEG can be decoded at a fraction of its size
-        return bounded(_upright(picture), max_side)
+        return bounded(_upright(picture, data), max_side)
 
 
 def picture_from_file(path: Path) -> Pillow.Image:
     """At its full size, as a viewer shows it."""
-    with opened_picture(read_file(path, limits.IMAGE_BYTES), path.name) as stored:
-        picture = _upright(stored)
-        return on_white(picture, Placement(picture.size, picture.size))
+    with opened_picture(data := read_file(path, limits.IMAGE_BYTES), path.name) as stored:
+        picture = _upright(stored, data)
+        return flattened(picture, Placement(picture.size, picture.size))
 
 
-def _upright(picture: Pillow.Image) -> Pillow.Image:
+def _upright(picture: Pillow.Image, data: bytes) -> Pillow.Image:
     picture.load()
+    picture = with_low_bits(picture, data)
     with contextlib.suppress(Exception):  # damaged EXIF beside sound pixels
         return ImageOps.exif_transpose(picture)
     return picture
@@ -137,7 +133,7 @@ def _require_size(width: int, height: int, name: str) -> None:
 
 
 def bounded(picture: Pillow.Image, max_side: int, *, tiled: bool = True) -> Image:
-    return encoded(on_white(picture, Placement.of(picture.size, max_side)), max_side if tiled else 0)
+    return encoded(flattened(picture, Placement.of(picture.size, max_side)), max_side if tiled else 0)
 
 
 def encoded(picture: Pillow.Image, max_side: int) -> Image:
@@ -145,30 +141,27 @@ def encoded(picture: Pillow.Image, max_side: int) -> Image:
     return Image(data.getvalue(), picture.width, picture.height, max_side)
 
 
-def on_white(picture: Pillow.Image, place: Placement) -> Pillow.Image:
+def flattened(picture: Pillow.Image, place: Placement) -> Pillow.Image:
     """In sRGB, with no transparency."""
     profile = picture.info.get("icc_profile")
-    picture = _eight_bit(picture)
+    picture = eight_bit(picture)
     if picture.has_transparency_data:
         picture = picture.convert("RGBA")
     elif picture.mode not in ("RGB", "CMYK", "LAB"):
         picture = picture.convert("RGB")
     picture = picture.resize(place.size, Pillow.Resampling.LANCZOS, reducing_gap=3)
-    canvas = Pillow.new("RGB", place.canvas, BACKGROUND)
+    canvas = Pillow.new("RGB", place.canvas, _background(picture))
     canvas.paste(_srgb(picture, profile), place.corner, picture.getchannel("A") if picture.mode == "RGBA" else None)
     return canvas
 
 
-def _eight_bit(picture: Pillow.Image) -> Pillow.Image:
-    """Pillow would clip these to white."""
-    if not picture.mode.startswith(("I", "F")):
-        return picture
-    values = np.asarray(picture, np.float32)
-    if not np.isfinite(values).all():
-        raise ValueError("it has NaN or infinite pixels")
-    peak = float(values.max())
-    white = 65535 if picture.mode.startswith("I;16") else next((top for top in (1, 255, 65535) if peak <= top), peak)
-    return Pillow.fromarray(np.rint(values.clip(0) / white * 255).astype(np.uint8))
+def _background(picture: Pillow.Image) -> tuple[int, int, int]:
+    """A white logo would vanish on white."""
+    if picture.mode != "RGBA":
+        return BACKGROUND
+    shades = picture.convert("L").histogram(picture.getchannel("A"))
+    is_cut_out = sum(shades) < 0.98 * picture.width * picture.height
+    return _DARK if is_cut_out and sum(shades[_NEARLY_WHITE:]) > 0.9 * sum(shades) else BACKGROUND
 
 
 def _srgb(picture: Pillow.Image, profile: bytes | None) -> Pillow.Image:

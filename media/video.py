@@ -17,6 +17,7 @@ from ..core.errors import InputError
 from ..core.values import Image, Video
 from ..core.watcher import Watcher
 from .files import read_file, require_file
+from .frames import Crop, Display
 from .images import bounded, opened_picture, same_size
 
 VIDEO_SUFFIXES = frozenset(
@@ -62,7 +63,13 @@ def _video(frames: list[Image], timestamps: list[float], seconds: float) -> Vide
 
 
 def video_from_file(
-    source: Path | BinaryIO, name: str, count: int, max_side: int, watcher: Watcher, trim: tuple[float, float] = (0, 0)
+    source: Path | BinaryIO,
+    name: str,
+    count: int,
+    max_side: int,
+    watcher: Watcher,
+    trim: tuple[float, float] = (0, 0),
+    crop: Crop | None = None,
 ) -> Video:
     """`trim` is a start and a duration, where 0 means to the end. Timestamps count from that start."""
     if isinstance(source, Path) and _is_webp(source):
@@ -71,7 +78,7 @@ def video_from_file(
         streams = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
         if not streams:
             raise InputError(f"{name} has no video frames.")
-        reader = _Reader(container, streams[0], watcher)
+        reader, display = _Reader(container, streams[0], watcher), Display(streams[0], max_side, crop)
         if streams[0].width * streams[0].height > limits.IMAGE_PIXELS:
             raise InputError(f"{name} has frames over the limit of {limits.IMAGE_PIXELS // 10**6} megapixels.")
         start, whole = trim[0], reader.duration()
@@ -83,9 +90,7 @@ def video_from_file(
             if frame := reader.frame_at(start + (index + 0.5) * seconds / count):
                 shown_from = max(reader.time_of(frame) - start, 0)
                 if shown_from not in frames:
-                    frames[shown_from] = bounded(
-                        _upright(frame, float(streams[0].sample_aspect_ratio or 1), max_side), max_side, tiled=False
-                    )
+                    frames[shown_from] = bounded(display.picture(frame), max_side, tiled=False)
         if not frames:
             raise InputError(
                 f"{name} has no frames" + (f" after {start:g} s; it is {whole:g} s long." if start else ".")
@@ -175,10 +180,3 @@ class _Reader:
         for packet in self._container.demux(self._stream):
             with contextlib.suppress(av.InvalidDataError):  # players skip a bad packet too
                 yield from packet.decode()
-
-
-def _upright(frame: "av.VideoFrame", pixel_aspect: float, max_side: int) -> Pillow.Image:
-    scale = min(max_side / max(frame.width * pixel_aspect, frame.height), 1)
-    width, height = max(round(frame.width * pixel_aspect * scale), 1), max(round(frame.height * scale), 1)
-    picture = Pillow.fromarray(frame.to_ndarray(format="rgba", interpolation="AREA", width=width, height=height))
-    return picture.rotate(frame.rotation, expand=True)

@@ -7,7 +7,8 @@ import av
 import numpy as np
 import pytest
 from PIL import Image as Pillow
-from PIL import ImageCms
+from PIL import ImageCms, ImageOps
+from support import assets
 from support.samples import mean_colour, red_then_blue, write_video
 
 from resident_llm.core import limits
@@ -49,7 +50,7 @@ def colours(video):
         ([1, 0, 0, 1, 9], (255, 0, 0)),
     ],
 )
-def test_any_channel_count_is_flattened_on_white(pixel, expected):
+def test_any_channel_count_is_flattened_flattened(pixel, expected):
     assert mean_colour(image_from_array(np.full((40, 50, len(pixel)), pixel, np.float32), 1024)) == expected
 
 
@@ -109,6 +110,40 @@ def test_deep_grey_is_scaled_and_not_clipped(kind, dtype, value):
     assert mean_colour(read(saved(Pillow.fromarray(np.full((40, 40), value, dtype)), kind))) == (128,) * 3
 
 
+@pytest.mark.parametrize("kind", ["png", "tiff"])
+@pytest.mark.parametrize(("pixel", "expected"), [([4000], (249,) * 3), ([200, 100, 0], (200, 100, 0))])
+def test_few_bits_in_a_file_of_sixteen_are_not_black(kind, pixel, expected):
+    form = "gray16" if len(pixel) == 1 else "rgb48"
+    frame = av.VideoFrame.from_ndarray(np.full((40, 40, len(pixel)), pixel, np.uint16).squeeze(), f"{form}le")
+    encoder = av.CodecContext.create(kind, "w")
+    encoder.width, encoder.height, encoder.pix_fmt = 40, 40, form + ("be" if kind == "png" else "le")
+    [packet] = encoder.encode(frame) + encoder.encode()
+    assert mean_colour(read(bytes(packet))) == expected
+    assert mean_colour(read(saved(Pillow.new("RGB", (40, 40), (9, 9, 9)), kind))) == (9, 9, 9), (
+        "a dark picture stays so"
+    )
+
+
+@pytest.mark.parametrize(
+    "odd", [lambda a: a.transpose(2, 0, 1), lambda a: a * 255, lambda a: a * 65535, lambda a: a * 2 - 1]
+)
+def test_a_tensor_in_another_layout_or_range_is_the_same_picture(odd):
+    photo = np.asarray(Pillow.open(assets.CAT).convert("RGB"), np.float32) / 255
+    assert image_from_array(odd(photo), 128) == image_from_array(photo, 128)
+
+
+def test_a_latent_is_no_image():
+    with pytest.raises(InputError, match="VAE Decode"):
+        image_from_array(np.zeros((16, 64, 64), np.float32), 128)
+
+
+@pytest.mark.parametrize(("ink", "background"), [("white", (48, 48, 48)), ("black", WHITE), ("yellow", WHITE)])
+def test_a_cut_out_stands_out_from_its_background(ink, background):
+    logo = Pillow.new("RGBA", (64, 64))
+    logo.paste(ink, (20, 20, 40, 40))
+    assert Pillow.open(io.BytesIO(read(saved(logo, "PNG")).png)).getpixel((0, 0)) == background
+
+
 def test_palette_transparency_and_colour_profiles():
     assert mean_colour(read(saved(Pillow.new("P", (40, 40)), "GIF", transparency=0))) == WHITE
     for profile in (ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes(), b"damaged"):
@@ -159,6 +194,54 @@ def test_rotation_is_applied(tmp_path):
     [frame] = frames(write_video(tmp_path / "phone.mp4", [(0, picture)], rotation=-90)).frames
     upright = Pillow.open(io.BytesIO(frame.png))
     assert upright.size == (64, 128) and upright.getpixel((32, 20)) == RED
+
+
+def quarters():
+    picture = Pillow.new("RGB", (128, 64), "blue")
+    picture.paste("red", (0, 0, 64, 32))
+    return picture
+
+
+@pytest.mark.parametrize("rotation", [0, 90, 180, -90])
+def test_a_mirrored_video_is_shown_as_a_player_would(tmp_path, rotation):
+    [frame] = frames(write_video(tmp_path / "a.mov", [(0, quarters())], rotation=rotation, is_mirrored=True)).frames
+    shown = ImageOps.mirror(quarters().rotate(rotation, expand=True))
+    assert np.abs(np.asarray(Pillow.open(io.BytesIO(frame.png)), int) - shown).mean() < 5
+
+
+def test_a_crop_is_of_the_upright_frame_and_keeps_its_detail(tmp_path):
+    path = write_video(tmp_path / "a.mov", [(0, quarters())], rotation=-90)
+    [frame] = video_from_file(path, "a", 1, 64, Watcher(), crop=(32, 0, 500, 64)).frames
+    assert (frame.width, frame.height, mean_colour(frame)) == (32, 64, RED)
+    assert frames(path, crop=(0, 0, 0, 0)) == frames(path)
+
+
+def pq(light):
+    power = (light * 203 / 10_000) ** (2610 / 16384)
+    return ((3424 / 4096 + 2413 / 128 * power) / (1 + 2392 / 128 * power)) ** (2523 / 32)
+
+
+def hlg(light):
+    light = light * 0.265
+    return np.where(light < 1 / 12, np.sqrt(3 * light), 0.17883 * np.log(np.abs(12 * light - 0.28467)) + 0.55991)
+
+
+@pytest.mark.parametrize(("curve", "number"), [(pq, 16), (hlg, 18)])
+@pytest.mark.parametrize("shown", [(200, 30, 30), (128, 128, 128), (40, 90, 200)])
+def test_hdr_video_has_the_colours_that_a_player_shows(tmp_path, curve, number, shown):
+    to_wide = np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]])
+    red, green, blue = curve(to_wide @ ((np.array(shown) / 255 + 0.055) / 1.055) ** 2.4)
+    luma = 0.2627 * red + 0.6780 * green + 0.0593 * blue
+    levels = (64 + 876 * luma, 512 + 896 * (blue - luma) / 1.8814, 512 + 896 * (red - luma) / 1.4746)
+    frame = av.VideoFrame(64, 64, "yuv420p10le")
+    for plane, level in zip(frame.planes, levels, strict=True):
+        plane.update(np.full(plane.buffer_size // 2, round(level), "<u2"))
+    with av.open(str(tmp_path / "a.mov"), "w") as container:
+        stream = container.add_stream("libx264", rate=25, width=64, height=64, pix_fmt="yuv420p10le")
+        codec = stream.codec_context
+        codec.color_trc, codec.color_primaries, codec.colorspace = number, 9, 9
+        container.mux(stream.encode(frame) + stream.encode())
+    assert mean_colour(frames(tmp_path / "a.mov").frames[0]) == pytest.approx(shown, abs=8)
 
 
 def test_a_video_is_not_decoded_whole(tmp_path):

@@ -90,7 +90,7 @@ class ChatTemplate:
         shown = {kind: self._try([{"type": kind}, {"type": "text", "text": _PROBE}]) for kind in _KINDS.values()}
         self._kinds = {kind for kind, text in shown.items() if len(text) > len(bare) and "'type'" not in text}
         self.native_video = "video" in self._kinds and not marker
-        self.video_beside_images = True
+        self.video_beside_images = self.several_videos = True
         # Some checkpoints leave the token that ends a turn out of their list of stop tokens.
         after = self._try_turns([("user", self._as_content("?")), ("assistant", self._as_content(_PROBE))]).partition(
             _PROBE
@@ -131,8 +131,12 @@ class ChatTemplate:
         if messages[0].role == "system" and not self._takes_system:
             system, first, *later = messages
             messages = [Message(first.role, (*system.parts, Text("\n\n"), *first.parts)), *later]
-        has_image = any(isinstance(part, Image) for message in messages for part in message.parts)
-        native_video = self.native_video and (self.video_beside_images or not has_image)
+        kinds = [type(part) for message in messages for part in message.parts]
+        native_video = (
+            self.native_video
+            and (self.video_beside_images or Image not in kinds)
+            and (self.several_videos or kinds.count(Video) < 2)
+        )
         messages = tuple(Message(message.role, self._flatten(message.parts, native_video)) for message in messages)
         switches: dict[str, bool | str] = {"enable_thinking": reasoning, "thinking": reasoning}
         if not reasoning and self.reasoning and self.reasoning.header:

@@ -58,6 +58,7 @@ class Vllm(Engine):
         import transformers
 
         self.template = ChatTemplate.from_folder(folder)
+        self.template.several_videos = False  # a request has room for the timing of only one
         processor = transformers.AutoProcessor.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
         tokenizer = getattr(processor, "tokenizer", processor)
         self._vocabulary, self._has_processor = (

@@ -47,7 +47,7 @@ def score(questions, answers, *media, before=""):
     return as_score(request("?", *media, *[Text(before)] * bool(before)), questions, answers)
 
 
-def write_video(path, frames, codec="libx264", rotation=0, gop=12):
+def write_video(path, frames, codec="libx264", rotation=0, gop=12, is_mirrored=False):
     """`frames` is pairs of a time and a picture."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=25)
@@ -55,8 +55,8 @@ def write_video(path, frames, codec="libx264", rotation=0, gop=12):
         stream.codec_context.gop_size = gop
         if codec == "libx264":
             stream.codec_context.time_base = Fraction(1, 1000)
-        if rotation:
-            stream.set_display_rotation(rotation)
+        if rotation or is_mirrored:
+            stream.set_display_rotation(rotation, hflip=is_mirrored)
         for seconds, picture in frames:
             frame = av.VideoFrame.from_image(picture)
             frame.pts, frame.time_base = round(seconds * 1000), Fraction(1, 1000)

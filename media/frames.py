@@ -1,0 +1,97 @@
+"""A decoded video frame as a player shows it: in ordinary colours, the right way round, and cropped."""
+
+from dataclasses import dataclass
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image as Pillow
+from PIL import ImageOps
+
+Crop = tuple[int, int, int, int]  # left, top, width and height, of the upright frame
+Light = NDArray[np.floating]
+
+# FFmpeg's numbers, and the constants of ITU-R BT.2100, BT.2408 and BT.2087.
+_PQ, _HLG, _WIDE_PRIMARIES = 16, 18, 9
+_PQ_WHITE, _HLG_WHITE = 203 / 10_000, 0.265
+_WIDE_TO_ORDINARY = np.array(
+    [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
+)
+_KNEE = 0.75  # light above it is pressed together, so that highlights keep their detail
+
+
+@dataclass(frozen=True)
+class Display:
+    stream: "av.VideoStream"
+    max_side: int
+    crop: Crop | None = None
+
+    def picture(self, frame: "av.VideoFrame") -> Pillow.Image:
+        is_turned = abs(frame.rotation) == 90
+        left, top, right, bottom = self._shares(
+            *((frame.height, frame.width) if is_turned else (frame.width, frame.height))
+        )
+        kept = (bottom - top, right - left) if is_turned else (right - left, bottom - top)
+        width = frame.width * float(self.stream.sample_aspect_ratio or 1)
+        scale = min(self.max_side / max(width * kept[0], frame.height * kept[1]), 1)
+        picture = _upright(
+            self._coloured(frame, max(round(width * scale), 1), max(round(frame.height * scale), 1)), frame
+        )
+        x, y = int(left * picture.width), int(top * picture.height)
+        return picture.crop(
+            (x, y, max(round(right * picture.width), x + 1), max(round(bottom * picture.height), y + 1))
+        )
+
+    def _shares(self, width: int, height: int) -> tuple[float, float, float, float]:
+        """The crop's edges, from 0 to 1. As in ComfyUI, one that misses the frame is no crop."""
+        x, y, across, down = self.crop or (0, 0, 0, 0)
+        left, top, right, bottom = max(x, 0), max(y, 0), min(x + across, width), min(y + down, height)
+        if left >= right or top >= bottom:
+            return 0, 0, 1, 1
+        return left / width, top / height, right / width, bottom / height
+
+    def _coloured(self, frame: "av.VideoFrame", width: int, height: int) -> Pillow.Image:
+        codec = self.stream.codec_context
+        is_hdr = codec.color_trc in (_PQ, _HLG)
+        values = frame.to_ndarray(
+            format="rgb48le" if is_hdr else "rgba", interpolation="AREA", width=width, height=height
+        )
+        if not is_hdr:
+            return Pillow.fromarray(values)
+        signal = np.linspace(0, 1, 2**16, dtype=np.float32)
+        light = (_pq_light(signal) if codec.color_trc == _PQ else _hlg_light(signal))[values.astype(np.uint16)]
+        if codec.color_primaries == _WIDE_PRIMARIES:
+            light = (light @ _WIDE_TO_ORDINARY.T).clip(0)
+        return Pillow.fromarray(np.rint(255 * _srgb(_pressed(light))).astype(np.uint8))
+
+
+def _upright(picture: Pillow.Image, frame: "av.VideoFrame") -> Pillow.Image:
+    if matrix := frame.side_data.get("DISPLAYMATRIX"):
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+        if a * d < b * c:  # mirrored, which the angle alone does not tell
+            picture = ImageOps.flip(picture)
+    return picture.rotate(frame.rotation, expand=True)
+
+
+def _pq_light(signal: Light) -> Light:
+    """1 is the white of paper."""
+    root = signal ** (1 / 78.84375)
+    light: Light = ((root - 0.8359375).clip(0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125)
+    return light / _PQ_WHITE
+
+
+def _hlg_light(signal: Light) -> Light:
+    bright = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
+    return np.where(signal <= 0.5, signal**2 / 3, bright) / _HLG_WHITE
+
+
+def _pressed(light: Light) -> Light:
+    """By the brightest channel, which keeps the hue."""
+    peak = np.maximum(light.max(axis=-1, keepdims=True), _KNEE)
+    over = (peak - _KNEE) / (1 - _KNEE)
+    pressed: Light = light * (_KNEE + (1 - _KNEE) * over / (1 + over)) / peak
+    return pressed
+
+
+def _srgb(light: Light) -> Light:
+    return np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)

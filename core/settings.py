@@ -6,7 +6,7 @@ import math
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,10 +14,12 @@ import platformdirs
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
+from .addresses import is_address
 from .encodings import decode_text
 from .errors import InputError, SettingsError
 from .options import MODAL_GPUS
-from .storage import disk_errors, write_atomically
+from .storage import disk_errors, locked, write_atomically
+from .watcher import Watcher
 
 PACK_FOLDER = Path(__file__).parent.parent
 _AT_LEAST_ONE = ("resident_limit", "batch_size", "stall_seconds", "modal_max_containers", "modal_run_seconds")
@@ -25,7 +27,7 @@ _AT_LEAST_ONE = ("resident_limit", "batch_size", "stall_seconds", "modal_max_con
 
 @dataclass(frozen=True)
 class Endpoint:
-    url: str
+    url: str = field(repr=False)  # it may hold a password
     key: str = field(default="", repr=False)
 
 
@@ -76,10 +78,16 @@ def load_settings() -> Settings:
 
 
 def save_setting(key: str, value: bool | list[str]) -> None:
-    """Changes one key, and keeps the user's comments and layout."""
-    document = _document(settings_path())
-    document[key] = value
-    write_atomically(settings_path(), tomlkit.dumps(document).encode())
+    change_setting(key, lambda: value)
+
+
+def change_setting(key: str, new_value: Callable[[], bool | list[str]]) -> None:
+    """`new_value` may read the settings, which nobody else changes meanwhile. Comments and layout are kept."""
+    path = settings_path()
+    with locked(path.with_name(f".{path.name}.lock"), Watcher(), "the settings"):
+        document = _document(path)
+        document[key] = new_value()
+        write_atomically(path, tomlkit.dumps(document).encode())
 
 
 def read_toml(path: Path) -> tomlkit.TOMLDocument:
@@ -155,7 +163,16 @@ def _endpoints(value: object, origin: str) -> dict[str, Endpoint]:
             raise problem
         if not str(entry.get("url")).startswith(("http://", "https://")):
             raise problem
-    return {name: Endpoint(entry["url"].rstrip("/"), str(entry.get("key", ""))) for name, entry in value.items()}
+    return {name: _endpoint(entry, f"The endpoint {name} of {origin}") for name, entry in value.items()}
+
+
+def _endpoint(entry: Mapping[str, object], origin: str) -> Endpoint:
+    url, key = str(entry["url"]).strip().rstrip("/"), re.sub(r"\s*[\r\n]\s*", "", str(entry.get("key", ""))).strip()
+    if not (key.isascii() and key.isprintable()):
+        raise SettingsError(f"{origin} has a key with a character that no key has. Copy the key again.")
+    if not is_address(url):
+        raise SettingsError(f"{origin} has a url that cannot be read. In a password, write / # ? as %2F %23 %3F.")
+    return Endpoint(url, key)
 
 
 @dataclass(frozen=True)

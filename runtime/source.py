@@ -7,6 +7,7 @@ from urllib.parse import urljoin, urlsplit
 
 import requests
 
+from ..core.addresses import without_login
 from ..core.errors import BuildRejectedError, InstallError, LLMError, ReleasesUnreachableError
 from ..core.watcher import Watcher
 from ..sources.server import File, Server
@@ -16,8 +17,7 @@ API = "https://api.github.com/repos/ggml-org/llama.cpp/releases/tags"
 
 
 def shown_address(mirror: str) -> str:
-    """Without any password."""
-    return re.sub(r"//[^/]*@", "//", mirror.rstrip("/")) or DOWNLOADS
+    return without_login(mirror.rstrip("/")) or DOWNLOADS
 
 
 class Releases(Server):

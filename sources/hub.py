@@ -8,6 +8,7 @@ import huggingface_hub
 import requests
 from huggingface_hub.hf_api import RepoFile
 
+from ..core.addresses import without_login
 from ..core.errors import HubError, HubRefusedError, HubUnreachableError, LLMError
 from ..core.watcher import Watcher
 from .server import TIMEOUT_SECONDS, File, Server, T
@@ -18,19 +19,20 @@ class Hub(Server):
     wrong_hash_error = HubError
 
     def __init__(self, repository: str, watcher: Watcher) -> None:
-        super().__init__(os.environ.get("HF_ENDPOINT", "").rstrip("/") or "https://huggingface.co", repository, watcher)
+        self._endpoint = os.environ.get("HF_ENDPOINT", "").rstrip("/") or "https://huggingface.co"
+        super().__init__(without_login(self._endpoint), repository, watcher)
 
     def listing(self, revision: str) -> tuple[str, list[File]]:
         """The commit that `revision` means now, and its files."""
         return self._retried(lambda: self._list(revision))
 
     def stream(self, commit: str, file: File, start: int = 0) -> Generator[bytes, None, None]:
-        url = huggingface_hub.hf_hub_url(self.subject, file.name, revision=commit, endpoint=self.address)
+        url = huggingface_hub.hf_hub_url(self.subject, file.name, revision=commit, endpoint=self._endpoint)
         token = huggingface_hub.get_token()  # requests drops it on a redirect to another host
         return self._stream(url, file, start, {"Authorization": f"Bearer {token}"} if token else {})
 
     def _list(self, revision: str) -> tuple[str, list[File]]:
-        api = huggingface_hub.HfApi(self.address)
+        api = huggingface_hub.HfApi(self._endpoint)
         info = api.model_info(self.subject, revision=revision, securityStatus=True, timeout=TIMEOUT_SECONDS / 2)
         commit = info.sha or ""
         if not re.fullmatch("[0-9a-f]{40}", commit) or (re.fullmatch("[0-9a-f]{40}", revision) and commit != revision):

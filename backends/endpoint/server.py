@@ -36,8 +36,8 @@ class Endpoint(Engine):
 
     def __init__(self, spec: LoadSpec) -> None:
         self._name, self._model = spec.label, spec.path
-        self._endpoint = load_settings().endpoints[spec.label]  # read here, so that the key travels nowhere
-        self._client = ServerClient(self._endpoint.url, self._endpoint.key)
+        endpoint = load_settings().endpoints[spec.label]  # read here, so that the key travels nowhere
+        self._client = ServerClient(endpoint.url, endpoint.key)
         self.template = ChatTemplate(_ANY_PARTS, {}, _CONTROL_TOKENS)
 
     def count(self, prompt: Prompt) -> int:
@@ -92,9 +92,8 @@ class Endpoint(Engine):
                 401: "Check its key.",
                 404: "Check the model's name, and that the url ends in /v1.",
             }
-            said = str(error).replace(self._endpoint.key or "\0", "[key]")
             raise (refusal if error.status in (400, 403, 422, 501) else RemoteError)(
-                f"The endpoint {self._name} failed: {said}. {hint.get(error.status, '')}".strip()
+                f"The endpoint {self._name} failed: {error}. {hint.get(error.status, '')}".strip()
             ) from None
 
     def _body(self, completion: Completion) -> Reply:

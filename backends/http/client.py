@@ -1,5 +1,6 @@
 """The one client for engines that are servers: JSON in, JSON or server-sent events out."""
 
+import base64
 import contextlib
 import http.client
 import json
@@ -8,13 +9,14 @@ import subprocess
 import time
 from collections.abc import Generator, Iterator
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from ...core.errors import EngineError, OutOfMemoryError, UnsupportedError
 from ..engine import Abort, describe_exit
 
 Reply = dict[str, Any]  # shaped by the server
 _CONNECT_SECONDS = 8
+_LEAST_SECRET_LENGTH = 7  # a stand-in, such as "ollama" or "none", is also an ordinary word
 
 
 class ServerError(Exception):
@@ -29,7 +31,11 @@ class ServerClient:
     """Not `requests`: Stop has to close the socket even before the first byte, and no proxy may see the key."""
 
     def __init__(self, url: str, key: str) -> None:
-        self._url, self._key = urlsplit(url), key
+        self._url = urlsplit(url)
+        password = unquote(self._url.password or "")
+        login = base64.b64encode(f"{unquote(self._url.username or '')}:{password}".encode()).decode()
+        self._authorization = f"Bearer {key}" if key else f"Basic {login}" if "@" in self._url.netloc else ""
+        self._secrets = [secret for secret in (key, login, password) if len(secret) >= _LEAST_SECRET_LENGTH]
 
     def call(self, path: str, body: object = None) -> Reply:
         with self._open(path, body, Abort()) as response:
@@ -42,16 +48,19 @@ class ServerClient:
                 if line.startswith(b"data:") and line[5:].strip() != b"[DONE]":
                     event = json.loads(line[5:].decode("utf-8", "replace"))
                     if "error" in event:
-                        raise ServerError(500, _details(line[5:]))
+                        raise ServerError(500, self._details(line[5:]))
                     yield event
         abort.check()
 
     @contextlib.contextmanager
     def _open(self, path: str, body: object, abort: Abort) -> Iterator[http.client.HTTPResponse]:
         kind = http.client.HTTPSConnection if self._url.scheme == "https" else http.client.HTTPConnection
-        headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {self._key}"} if self._key else {})
+        headers = {"Content-Type": "application/json"}
+        if self._authorization:
+            headers["Authorization"] = self._authorization
+        host = self._url.netloc.rpartition("@")[2]
         try:
-            with contextlib.closing(kind(self._url.netloc, timeout=_CONNECT_SECONDS)) as connection:
+            with contextlib.closing(kind(host, timeout=_CONNECT_SECONDS)) as connection:
                 connection.connect()
                 line = connection.sock
                 line.settimeout(None)  # the parent watches for silence
@@ -60,25 +69,26 @@ class ServerClient:
                 connection.request("POST" if data else "GET", self._url.path + path, data, headers)
                 with connection.getresponse() as response:
                     if response.status != 200:
-                        raise ServerError(response.status, _details(response.read(100_000)))
+                        raise ServerError(response.status, self._details(response.read(100_000)))
                     yield response
         except (OSError, http.client.HTTPException) as error:
             abort.check()
             raise ServerError(0, {"message": f"the connection failed ({error})"}) from error
 
+    def _details(self, body: bytes) -> Reply:
+        for secret in self._secrets:  # some servers quote the key that they refuse
+            body = body.replace(secret.encode(), b"[key]")
+        try:
+            parsed = json.loads(body)
+            error = parsed.get("error", parsed)
+        except (ValueError, AttributeError):
+            error = body.decode("utf-8", "replace")
+        return error if isinstance(error, dict) else {"message": error}
+
 
 def _hang_up(line: socket.socket) -> None:
     with contextlib.suppress(OSError):
         line.shutdown(socket.SHUT_RDWR)
-
-
-def _details(body: bytes) -> Reply:
-    try:
-        parsed = json.loads(body)
-        error = parsed.get("error", parsed)
-    except (ValueError, AttributeError):
-        error = body.decode("utf-8", "replace")
-    return error if isinstance(error, dict) else {"message": error}
 
 
 @contextlib.contextmanager

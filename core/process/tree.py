@@ -14,7 +14,7 @@ import psutil
 from ..settings import PACK_FOLDER
 
 _EXIT_SECONDS = 10
-_SECRETS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "MODAL_TOKEN_ID", "MODAL_TOKEN_SECRET", "RESIDENT_LLM_ENDPOINTS")
+_SECRETS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "MODAL_TOKEN_ID", "MODAL_TOKEN_SECRET")
 
 
 def environment_without_secrets() -> dict[str, str]:

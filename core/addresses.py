@@ -1,0 +1,17 @@
+"""Servers' addresses, which may hold a password."""
+
+import re
+from urllib.parse import urlsplit
+
+
+def is_address(url: str) -> bool:
+    """A password with a bare slash in it would be taken for the host's name, or for a path."""
+    try:
+        parts = urlsplit(url)
+        return bool(parts.hostname) and parts.port != 0 and not re.search(r"\s", url)
+    except ValueError:
+        return False
+
+
+def without_login(url: str) -> str:
+    return re.sub(r"(?<=//).*@", "", url)

@@ -1,16 +1,15 @@
 """The user's Hugging Face cache, which is read and never written."""
 
-import os
 import re
 from pathlib import Path
+
+from huggingface_hub import constants
 
 from .server import File
 
 
 def _repository_folder(repository: str) -> Path:
-    cache_home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    hub = os.environ.get("HF_HUB_CACHE") or Path(os.environ.get("HF_HOME") or cache_home / "huggingface") / "hub"
-    return Path(hub).expanduser() / f"models--{repository.replace('/', '--')}"
+    return Path(constants.HF_HUB_CACHE) / f"models--{repository.replace('/', '--')}"
 
 
 def cached_file(repository: str, commit: str, file: File) -> Path | None:

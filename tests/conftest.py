@@ -14,6 +14,7 @@ from resident_llm.pipeline import Pipeline
 from resident_llm.sources import server as file_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.register_profile("fuzz", deadline=5000, database=None, derandomize=False, max_examples=100_000)
 settings.load_profile("seeded")
 
 # Nothing of the developer's own settings or Modal account reaches a test, and no test reaches GitHub.
@@ -53,6 +54,7 @@ def hub(home, tmp_path, monkeypatch):
     server = Hub()
     monkeypatch.setenv("HF_ENDPOINT", server.url)
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hf-cache"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hf-cache"))  # read at its import
     monkeypatch.setenv("HF_TOKEN", "hf_secret_for_tests")
     monkeypatch.setattr(file_server, "BACKOFF_SECONDS", (0.01,) * 4)
     yield server

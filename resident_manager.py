@@ -79,7 +79,7 @@ class ResidentManager(Generic[W]):
         self._residents: list[Resident[W]] = []
         self._state, self._admission = threading.Condition(), threading.Lock()
         self._corrections: dict[Hashable, float] = {}  # measured size over estimated size
-        self._sweeping = False
+        self._sweeping, self._loading = False, ""
 
     def residents(self) -> list[Resident[W]]:
         with self._state:
@@ -126,6 +126,8 @@ class ResidentManager(Generic[W]):
                 watcher.emit(Progress("wait", "a model that is in use"))
                 with self._state:
                     self._state.wait(POLL_SECONDS * 4)
+            elif loading := self._loading:
+                watcher.emit(Progress("wait", f"{loading} to load"))
 
     def _reuse(self, claim: Claim) -> Lease[W] | None:
         with self._state:
@@ -173,7 +175,11 @@ class ResidentManager(Generic[W]):
                 "was free. If it is slow or fails, close other programs."
             )
         before, started = self.free_memory(device), time.monotonic()
-        worker = load(spec)
+        self._loading = spec.label
+        try:
+            worker = load(spec)
+        finally:
+            self._loading = ""
         resident = Resident(claim, worker, self._measure(worker, claim, before), [claim.in_use])
         with self._state:
             self._residents.append(resident)

@@ -7,7 +7,7 @@ from ..backends.registry import ENGINES
 from ..core.checks import require_choice
 from ..core.errors import InputError
 from ..core.options import ModelOptions
-from ..core.settings import load_settings, save_setting
+from ..core.settings import change_setting, load_settings, save_setting
 from ..core.values import Job
 from ..core.watcher import Watcher
 from ..planning.demand import Demand
@@ -20,6 +20,7 @@ from ..tasks.models import warm_up
 from .bodies import Body, flag, text
 from .running import HOST, PIPELINE
 from .runtime_setup import SETUP
+from .warm_ups import WARM_UPS
 
 
 def _job(body: Body) -> Job:
@@ -48,6 +49,7 @@ def status(body: Body) -> Body:
             }
             for r in PIPELINE.manager.residents()
         ],
+        "loading": WARM_UPS.listed(),
         "devices": [
             {"device": d.label, "name": d.name, "total": d.total, "free": PIPELINE.host.free_memory(d)}
             for d in PIPELINE.host.devices()
@@ -108,14 +110,24 @@ def page(body: Body) -> Body:
     return {}
 
 
-def unload(body: Body) -> Body:
+def _one_or_all(body: Body) -> int | None:
     if not isinstance(wanted := body.get("id"), int | None):
-        raise InputError("id must be a resident model's number, or left out for all of them.")
+        raise InputError("id must be a model's number in the status, or left out for all of them.")
+    return wanted
+
+
+def unload(body: Body) -> Body:
+    wanted = _one_or_all(body)
     return {"unloaded": PIPELINE.manager.unload(lambda resident: wanted in (None, resident.worker.pid), later=True)}
 
 
 def warm(body: Body) -> Body:
-    return {"metadata": [result.metadata for result in warm_up(PIPELINE, _job(body), Watcher())]}
+    with WARM_UPS.watching((job := _job(body)).model) as watcher:
+        return {"metadata": [result.metadata for result in warm_up(PIPELINE, job, watcher)]}
+
+
+def warm_stop(body: Body) -> Body:
+    return {"stopped": WARM_UPS.stop(_one_or_all(body))}
 
 
 def pin(body: Body) -> Body:
@@ -131,13 +143,15 @@ def pin(body: Body) -> Body:
 def allow_folder(body: Body) -> Body:
     typed = text(body, "folder").strip().strip('"')
     if not flag(body, "allowed", True):
-        save_setting("allowed_folders", [folder for folder in load_settings().allowed_folders if folder != typed])
+        change_setting(
+            "allowed_folders", lambda: [entry for entry in load_settings().allowed_folders if entry != typed]
+        )
         return status(body)
     if not typed.isprintable() or not (folder := Path(typed)).is_absolute() or not folder.is_dir():
         raise InputError(f"{typed!r} is not the full path of a folder on this machine.")
     if (folder := folder.resolve()).parent == folder:
         raise InputError("That would let any workflow use the whole disk. Choose the dataset's own folder.")
-    save_setting("allowed_folders", list(dict.fromkeys([*load_settings().allowed_folders, str(folder)])))
+    change_setting("allowed_folders", lambda: list(dict.fromkeys([*load_settings().allowed_folders, str(folder)])))
     return status(body)
 
 

@@ -13,7 +13,7 @@ from .lanes import Lane
 
 _QUICK = Lane("with other calls", workers=4, most_waiting=64)
 _LOOKING = Lane("looking at models", workers=2, most_waiting=16)
-_LOADING = Lane("loading models", workers=2, most_waiting=2)
+_LOADING = Lane("loading models", workers=4, most_waiting=0)  # so that each can be seen and stopped
 _FILES = Lane("with a dataset", workers=2, most_waiting=64)
 _PICTURES = Lane("making thumbnails", workers=2, most_waiting=512)
 
@@ -32,7 +32,7 @@ _ROUTES = {
     for names, route in (
         ("status runtime", _Route("GET", ".panel", _QUICK)),
         ("models engines", _Route("GET", ".panel", _LOOKING)),
-        ("unload", _Route("POST", ".panel", _QUICK)),
+        ("unload warm_stop", _Route("POST", ".panel", _QUICK)),
         ("pin", _Route("POST", ".panel", _LOOKING)),
         ("warm", _Route("POST", ".panel", _LOADING)),
         (_LOCAL_ACTIONS, _Route("POST", ".panel", _QUICK, is_local=True)),

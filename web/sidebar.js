@@ -46,7 +46,8 @@ export function renderSidebar(container) {
     }
     const resident = ({ id, model, engine, device, bytes, busy }) =>
       row(model, `${size(bytes)}, ${engine} on ${device}, process ${id}${busy ? ", in use" : ""}`, button("Unload", act(() => route("unload", { id }))));
-    fill(residents, status.residents.map(resident), "No model is loaded.");
+    const loading = ({ id, model, progress }) => row(model, progress, button("Stop", act(() => route("warm_stop", { id }))));
+    fill(residents, [...status.residents.map(resident), ...status.loading.map(loading)], "No model is loaded.");
     fill(devices, status.devices.map(({ device, total, free }) => element("small", {}, `${device}: ${free == null ? "" : `${size(free)} free of `}${size(total)}`)), "");
     const allowed = (path) => row(path, "", button("Remove", act(() => route("allow_folder", { folder: path, allowed: false }))));
     fill(folders, status.allowed_folders.map(allowed), "Only ComfyUI's input and output folders.");

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from .core.errors import ModelError
@@ -47,12 +47,6 @@ def require_within_limit(label: str, size: int, limit_gib: float) -> None:
 def files_to_download(snapshots: Iterable[Snapshot]) -> list[tuple[Snapshot, File]]:
     wanted = [(snapshot, file) for snapshot in snapshots for file in missing_files(snapshot)]
     return [(s, file) for s, file in wanted if not cached_file(s.repository, s.commit, file)]
-
-
-def stage_all(snapshots: Sequence[Snapshot], limit_gib: float, watcher: Watcher) -> None:
-    require_room(snapshots, limit_gib)
-    for snapshot in snapshots:
-        stage(snapshot, watcher)
 
 
 def require_room(snapshots: Iterable[Snapshot], limit_gib: float) -> None:

@@ -84,7 +84,7 @@ def _run(arguments: argparse.Namespace, session: Session) -> int:
     )
     if arguments.dry_run:
         request = question.request()
-        text = models.preview(session.pipeline, job_of(arguments), request, watcher).text
+        text = models.preview(session.pipeline, job_of(arguments), request, watcher)
         lines = [line for part in request.parts() for line in _media_lines(part)]
         output, warnings = (
             json.dumps({"prompt": text, "media": lines}) if arguments.json else "\n".join([text, *lines]),

@@ -11,7 +11,6 @@ from ..core.events import Outcome, Result, Warned
 from ..core.values import Job, Operation
 from ..dispatch import Dispatch, Feed, limited_by, require_plausible_length
 from ..hosting import Host
-from ..llm_staging import stage_all
 from ..metadata import describe_lease
 from ..planning.builds import Builds
 from ..planning.demand import Demand, require_abilities, require_senses
@@ -19,6 +18,7 @@ from ..planning.planner import Planner
 from ..planning.recovery import RAN_OUT, Setback, recover
 from ..planning.sizing import Choice, Plan
 from ..resident_manager import ResidentManager
+from .templates import stage_with_sound_template
 
 # By the identity of a first plan: why it and those after it could not be loaded.
 FailedLoads = dict[Hashable, list[Setback]]
@@ -76,7 +76,7 @@ class LocalRun:
     def _prepare(self) -> None:
         self._is_loaded, engines = False, self.planner.engines
         self._announce(self._warnings())
-        stage_all(self._plan.choice.snapshots, engines.settings.download_limit_gib, engines.watcher)
+        stage_with_sound_template(self._plan.choice, engines.settings.download_limit_gib, engines.watcher)
 
     def _announce(self, warnings: Iterable[str]) -> None:
         for warning in warnings:

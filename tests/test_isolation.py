@@ -1,15 +1,19 @@
 """Whatever a library does with a file, a schema or a template, it can be stopped and its cost has a cap."""
 
+import os
 import threading
+from pathlib import Path
 
 import psutil
 import pytest
-from support import documents
+from support import documents, samples
 
 from resident_llm.core import limits
-from resident_llm.core.errors import InputError, StoppedError
+from resident_llm.core.errors import InputError, ModelError, StoppedError
 from resident_llm.core.process import isolated
+from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
+from resident_llm.llm_staging import has_weights
 from resident_llm.media.documents import DocumentFile, read_document
 
 
@@ -72,3 +76,20 @@ def test_a_helper_that_died_while_it_waited_is_replaced():
     while waiting.status() != psutil.STATUS_ZOMBIE:
         threading.Event().wait(0.01)
     assert documents.text_of("a.html", b"Two") == "Two"
+
+
+@pytest.mark.parametrize(
+    ("template", "message"),
+    [
+        ("{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}", "takes longer"),
+        ("{% for a in range(99999) %}{{ messages[0].role * 9999999 }}{% endfor %}", "takes more memory"),
+    ],
+)
+def test_a_runaway_chat_template_is_refused_before_the_weights_come(
+    hub, scripted, pipeline, monkeypatch, template, message
+):
+    monkeypatch.setattr(limits, "TEMPLATE_SECONDS", 1 if "longer" in message else 60)
+    hub.add("a/b", samples.model_files(template=template))
+    with pytest.raises(ModelError, match=f"The chat template of a/b {message}"):
+        pipeline.answer(Job("a/b"), [samples.request("?")], Watcher())
+    assert not has_weights(Path(os.environ["RESIDENT_LLM_HOME"]), "a/b")

@@ -30,12 +30,19 @@ def add_to(commands: Commands) -> None:
     remove.set_defaults(action=_remove)
 
 
+def _downloaded(session: Session) -> list[models.Downloaded]:
+    sound, unreadable = models.downloaded(session.home)
+    for entry in unreadable:
+        session.terminal.warn(entry.problem)
+    return sound
+
+
 def _list(arguments: argparse.Namespace, session: Session) -> int:
     sections = {
         "Catalogue": [f"{name:<22}{entry.about}" for name, entry in catalogue().items()],
         f"Downloaded, in {session.home}": [
             f"{model.repository}@{model.commit}  {gib(model.size)}  {', '.join(model.weights) or '(no weights yet)'}"
-            for model in models.downloaded(session.home)
+            for model in _downloaded(session)
         ],
         "Local": list(local_models(session.pipeline.host.folders(load_settings()))),
     }
@@ -56,9 +63,7 @@ def _verify(arguments: argparse.Namespace, session: Session) -> int:
         if arguments.model
         else None
     )
-    chosen = [
-        model for model in models.downloaded(session.home) if wanted is None or model.repository.lower() in wanted
-    ]
+    chosen = [model for model in _downloaded(session) if wanted is None or model.repository.lower() in wanted]
     if wanted and not chosen:
         raise ModelError(f"{arguments.model} is not downloaded.")
     damaged = False

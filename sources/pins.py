@@ -38,13 +38,15 @@ def read_pins(folder: Path) -> Pins | None:
     path = folder / "pins.json"
     try:
         record = read_record(path)
+        if not all(isinstance(value, str if key == "repository" else dict) for key, value in record.items()):
+            raise ValueError("a field has the wrong type")
         return Pins(**record) if record else None  # type: ignore[arg-type]
     except (ValueError, TypeError) as error:
         raise StorageError(f"{path} is damaged. Delete it, and the model is pinned again at its next use.") from error
 
 
-def pinned_repositories(home: Path) -> list[Pins]:
-    return [pins for folder in sorted((home / "hub").glob("*--*")) if (pins := read_pins(folder))]
+def repository_folders(home: Path) -> list[Path]:
+    return sorted((home / "hub").glob("*--*"))
 
 
 def require_safe_name(name: str, label: str) -> None:

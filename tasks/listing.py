@@ -71,7 +71,10 @@ def list_models(planning: LocalPlanning, planner: Planner) -> Iterator[Listed]:
         return Listed(name, kind, "", _size(path), plan is not None, runs)
 
     yield from list_catalogue(planning, planner)
-    for model in downloaded(planner.resolver.folders.home):
+    sound, unreadable = downloaded(planner.resolver.folders.home)
+    for entry in unreadable:
+        yield Listed(entry.repository, "downloaded", "", 0, False, entry.problem)
+    for model in sound:
         name = model.repository if model.current else f"{model.repository}@{model.commit}"
         builds = [
             file for file in model.weights if file.endswith(".gguf") and ("-of-" not in file or "-00001-of-" in file)

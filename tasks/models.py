@@ -8,8 +8,7 @@ from pathlib import Path
 
 from PIL import Image as Pillow
 
-from ..backends.chat.template import ChatTemplate, Prompt
-from ..core.errors import InputError, UnsupportedError
+from ..core.errors import InputError, StorageError, UnsupportedError
 from ..core.events import Result, Warned
 from ..core.options import Sampling
 from ..core.settings import load_settings
@@ -19,12 +18,13 @@ from ..core.watcher import Watcher
 from ..llm_inputs import build_chat
 from ..llm_profiles import Profile
 from ..llm_resolver import catalogue_builds
-from ..llm_staging import read_manifest, stage, stage_all
+from ..llm_staging import read_manifest
+from ..local.templates import rendered, stage_with_sound_template
 from ..media.images import bounded
 from ..pipeline import Pipeline
 from ..planning.demand import Demand
 from ..sources.layout import is_projector, quantization_of
-from ..sources.pins import pinned_repositories, read_pins, repository_folder
+from ..sources.pins import read_pins, repository_folder, repository_folders
 from ..sources.references import Named, OnHub, parse_reference
 
 
@@ -38,11 +38,26 @@ class Downloaded:
     current: bool  # what the name without a commit means
 
 
-def downloaded(home: Path) -> Iterator[Downloaded]:
-    for pins in pinned_repositories(home):
+@dataclass(frozen=True)
+class Unreadable:
+    repository: str
+    problem: str
+
+
+def downloaded(home: Path) -> tuple[list[Downloaded], list[Unreadable]]:
+    sound, unreadable = list[Downloaded](), []
+    for root in repository_folders(home):
+        try:
+            sound += _commits(root)
+        except StorageError as error:
+            unreadable.append(Unreadable(root.name.replace("--", "/", 1), str(error)))
+    return sound, unreadable
+
+
+def _commits(root: Path) -> Iterator[Downloaded]:
+    if pins := read_pins(root):
         for commit in pins.files:
-            folder = repository_folder(home, pins.repository) / commit
-            if files := read_manifest(folder):
+            if files := read_manifest(folder := root / commit):
                 weights = tuple(
                     name for name in files if name.endswith((".gguf", ".safetensors")) and not is_projector(name)
                 )
@@ -65,7 +80,7 @@ def pull(pipeline: Pipeline, job: Job, watcher: Watcher, *, update: bool = False
     ready = pipeline.planning.prepare(planner, planner.inspect(job), Demand(job.options))
     for warning in (*ready.plan.warnings, *ready.warnings):
         watcher.emit(Warned(warning))
-    stage_all(ready.plan.choice.snapshots, settings.download_limit_gib, watcher)
+    stage_with_sound_template(ready.plan.choice, settings.download_limit_gib, watcher)
     return ready.plan.choice.profile
 
 
@@ -113,12 +128,8 @@ def warm_up(pipeline: Pipeline, job: Job, watcher: Watcher) -> list[Result]:
     return results
 
 
-def preview(pipeline: Pipeline, job: Job, request: Chat, watcher: Watcher) -> Prompt:
+def preview(pipeline: Pipeline, job: Job, request: Chat, watcher: Watcher) -> str:
     """What the model would get. Only its tokenizer files are downloaded."""
     planner = pipeline.planning.foreseeing_planner(load_settings(), watcher)
     profile = planner.best(planner.inspect(job), Demand.of(job.options, [request])).choice.profile
-    if profile.header:
-        return ChatTemplate.from_gguf(profile.header, "<__media__>").render(request.messages, request.reasoning)
-    small = tuple(file for file in profile.snapshot.files if not file.name.endswith(".safetensors"))
-    stage(replace(profile.snapshot, files=small), watcher)
-    return ChatTemplate.from_folder(profile.snapshot.folder).render(request.messages, request.reasoning)
+    return rendered(profile, request, watcher)

@@ -11,11 +11,12 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 import support.assets  # noqa: I001 - it makes the pack importable
 
 import datasets_growth
+import documents_growth
 import judging
 import resources
 import speed
 
-PARTS = {**speed.PARTS, **judging.PARTS, **resources.PARTS, **datasets_growth.PARTS}
+PARTS = {**speed.PARTS, **judging.PARTS, **resources.PARTS, **datasets_growth.PARTS, **documents_growth.PARTS}
 NEEDS_DOWNLOAD = ("gguf", "images", "gguf-images", "judge", "stop")
 
 

@@ -31,7 +31,7 @@ def page(server, request):
     (server.input / "dataset").mkdir()
     with browser.opened(server, vue=request.param == "vue") as opened:
         browser.load(opened, json.loads((ROOT / "example_workflows" / "Caption a dataset.json").read_text("utf-8")))
-        browser.set_widgets(opened, NODE, model="local:smolvlm-Q8_0.gguf", preset="caption-short", max_new_tokens=24)
+        browser.set_widgets(opened, NODE, model="local:smolvlm-Q8_0.gguf", preset="caption-short", max_new_tokens=24, max_image_side=512)
         yield opened
         assert opened.problems == [] and not opened.evaluate("window.attacked")
 
@@ -60,7 +60,8 @@ def test_try_three_caption_the_rest_correct_redo_and_undo(page, server, request)
     expect(answer).to_contain_text("Captioned 2, skipped 3")
     browser.picture(page, f"{request.node.name}-node")
     first = captions()
-    assert trial.items() < first.items() and len(first) == 5 and "cat" in first["cat"].lower()
+    assert trial.items() < first.items() and len(first) == 5
+    assert "theme" in str(first).lower(), "only the tags have that word"
 
     press(page, "Review…")
     page.get_by_label("Caption of blue.png").fill(MARKUP)

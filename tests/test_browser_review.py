@@ -18,7 +18,10 @@ COLOURS = ("blue", "green", "red", "yellow")
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    comfy = Comfy(tmp_path_factory.mktemp("review"), environment={"RESIDENT_LLM_RUNTIME_CONSENT": "false"})
+    comfy = Comfy(
+        tmp_path_factory.mktemp("review"),
+        environment={"RESIDENT_LLM_RUNTIME_CONSENT": "false", "RESIDENT_LLM_BATCH_SIZE": "3"},
+    )
     for path in assets.gguf_folder().iterdir():
         (comfy.models / "LLM" / path.name).symlink_to(path)
     with comfy:
@@ -31,7 +34,9 @@ def page(server, request):
     (server.input / "dataset").mkdir()
     with browser.opened(server, vue=request.param == "vue") as opened:
         browser.load(opened, json.loads((ROOT / "example_workflows" / "Caption a dataset.json").read_text("utf-8")))
-        browser.set_widgets(opened, NODE, model="local:smolvlm-Q8_0.gguf", preset="caption-short", max_new_tokens=24, max_image_side=512)
+        browser.set_widgets(
+            opened, NODE, model="local:smolvlm-Q8_0.gguf", preset="caption-short", max_new_tokens=24, max_image_side=512
+        )
         yield opened
         assert opened.problems == [] and not opened.evaluate("window.attacked")
 

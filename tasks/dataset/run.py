@@ -117,6 +117,8 @@ class Captioner:
         for folder in dict.fromkeys(item.caption.parent for item in list(due)[: self._total]):
             self._store.require_writable(folder)
         asked: dict[int, _Asked] = {}
+        if self._total:  # a whole batch is read before the first caption comes
+            self._watcher.emit(Progress("caption", "starting", 0, self._total))
         with contextlib.closing(pipeline.run(self._recipe.job, self._requests(due, asked), self._watcher)) as outcomes:
             for outcome in outcomes:
                 entry = asked.pop(outcome.item)

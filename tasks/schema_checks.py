@@ -4,6 +4,7 @@ import difflib
 import functools
 import json
 from collections.abc import Iterator
+from fractions import Fraction
 
 import jsonschema
 import referencing
@@ -31,7 +32,10 @@ def checked_schema(text: str) -> Iterator[str]:
     except (ValueError, RecursionError, OverflowError) as error:
         raise InputError(f"The schema is not valid JSON: {error}.") from error
     except jsonschema.SchemaError as error:
-        raise InputError(f"The schema is not a valid JSON Schema at {error.json_path}: {error.message}.") from error
+        cause = f" ({error.cause})" if error.cause else ""
+        raise InputError(
+            f"The schema is not a valid JSON Schema at {error.json_path}: {error.message}{cause}."
+        ) from error
     _require_grammar(text := json.dumps(schema, ensure_ascii=False))
     yield text
 
@@ -39,8 +43,10 @@ def checked_schema(text: str) -> Iterator[str]:
 def _unwrapped(schema: object) -> Schema:
     if not isinstance(schema, dict):
         raise InputError("A JSON Schema must be an object, in { }.")
-    if "type" not in schema and isinstance(wrapped := schema.get("schema"), dict):  # as OpenAI's API does
-        schema = wrapped
+    for wrapper in ("json_schema", "function", "schema", "parameters"):  # as OpenAI's API has them, outermost first
+        is_wrapped = schema.get("type", "function") in ("json_schema", "function") and "properties" not in schema
+        if is_wrapped and isinstance(inner := schema.get(wrapper), dict):
+            schema = inner
     if not schema.keys() & _CONSTRAINING or not isinstance(schema.get("$schema", ""), str):
         raise InputError(
             f"That JSON is not a JSON Schema, and would constrain nothing. Write one field a line, such as {EXAMPLES}."
@@ -103,14 +109,18 @@ def _has_format(name: str, value: object) -> bool:
     )
 
 
+def _multiple_of(validator: object, step: float, value: object, schema: object) -> Iterator[Exception]:
+    """In decimal, as it is written. In binary, 0.7 is no multiple of 0.1."""
+    if type(value) in (int, float) and Fraction(str(value)) % Fraction(str(step)):
+        yield jsonschema.ValidationError(f"{value} is not a multiple of {step}")
+
+
 def broken_rules(answer: str, schema: str) -> Iterator[str]:
     rules, formats = json.loads(schema), jsonschema.FormatChecker(())
     for name in _FORMATS:
         formats.checks(name)(functools.partial(_has_format, name))
-    # An empty registry fetches nothing.
-    validator = jsonschema.validators.validator_for(rules)(
-        rules, registry=referencing.Registry(), format_checker=formats
-    )
+    draft = jsonschema.validators.extend(jsonschema.validators.validator_for(rules), {"multipleOf": _multiple_of})
+    validator = draft(rules, registry=referencing.Registry(), format_checker=formats)  # an empty one fetches nothing
     try:
         error = jsonschema.exceptions.best_match(validator.iter_errors(json.loads(answer)))
     except referencing.exceptions.Unresolvable as missing:

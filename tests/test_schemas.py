@@ -109,3 +109,21 @@ def test_stop_strings_are_blamed_only_if_there_are_any():
         finished("[1,", {"type": "array"})
     with pytest.raises(AnswerError, match="Remove the stop strings"):
         finished("[1,", {"type": "array"}, sampling=Sampling(stop=("2",)))
+
+
+def test_steps_are_counted_in_decimal():
+    assert finished("0.7", {"type": "number", "multipleOf": 0.1}).response == "0.7"
+    with pytest.raises(AnswerError, match="multipleOf"):
+        finished("0.75", {"type": "number", "multipleOf": 0.1})
+
+
+@pytest.mark.parametrize(
+    "wrapper",
+    [
+        '{"type": "json_schema", "json_schema": {"name": "a", "schema": %s}}',
+        '{"type": "json_schema", "name": "a", "schema": %s}',
+        '{"type": "function", "function": {"name": "a", "parameters": %s}}',
+    ],
+)
+def test_a_schema_may_come_as_an_api_wraps_it(wrapper):
+    assert parse_schema(wrapper % '{"type": "integer"}') == '{"type": "integer"}'

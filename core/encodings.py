@@ -13,9 +13,8 @@ def decode_text(data: bytes, name: str, encoding: str = "auto") -> tuple[str, st
 
     codec: str | None = encoding
     if encoding == "auto" or data.startswith(_MARKS):
-        codec = chardet.detect(
-            data, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True, max_bytes=len(data) + 1
-        )["encoding"]
+        era = chardet.EncodingEra.MODERN_WEB
+        codec = chardet.detect(data, encoding_era=era, prefer_superset=True, max_bytes=len(data) + 1)["encoding"]
     try:
         text = data.decode(codec) if codec else ""
     except LookupError as error:
@@ -23,7 +22,7 @@ def decode_text(data: bytes, name: str, encoding: str = "auto") -> tuple[str, st
     except UnicodeError as error:
         raise InputError(f"{name} is not valid {codec} text ({error}). Save it again as UTF-8.") from error
     if not codec or "\0" in text:
-        raise InputError(f"{name} is not a text file: it holds binary data.")
+        raise InputError(f"{name} is not a text file: it holds binary data. If it is text, name its encoding.")
     is_guess = encoding == "auto" and not text.isascii() and not codec.lower().startswith("utf")
     warning = f"{name} was read as {codec}. If letters look wrong, name its encoding, or save it again as UTF-8."
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), warning if is_guess else None

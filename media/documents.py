@@ -43,6 +43,8 @@ class DocumentFile:
             return "office"
         if suffix in IMAGE_SUFFIXES:
             raise InputError(f"{self.name} is an image, not a document. Connect it to images, or pass it with --image.")
+        if suffix in (".mhtml", ".mht"):
+            return "saved page"
         return "html" if suffix in (".html", ".htm", ".xhtml") else "text"
 
 
@@ -85,6 +87,10 @@ def _read_formatted(fields: dict[str, object], max_side: int) -> Reading:
         from .office import read_office
 
         yield from read_office(file.data, file.name)
+    elif file.kind == "saved page":
+        from .markup import read_saved_page
+
+        yield from read_saved_page(file.data, file.name)
     else:
         from .markup import read_html
 

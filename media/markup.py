@@ -1,5 +1,6 @@
 """HTML as the text that a reader sees, in one pass."""
 
+import email.policy
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 from lxml import etree
 
 from ..core import limits
+from ..core.encodings import decode_text
 from .reading import SUBSCRIPT, SUPERSCRIPT, GrowingText, Reading, left_out, require_at_most
 
 _UNSEEN = {"script", "style", "template", "noscript"}
@@ -15,7 +17,7 @@ _MARKS = {"sup": SUPERSCRIPT, "sub": SUBSCRIPT, **dict.fromkeys(("s", "del", "st
 _BLOCKS = {
     *("title", "p", "div", "br", "hr", "li", "pre", "blockquote", "section", "article", "aside", "nav", "header"),
     *("footer", "main", "address", "form", "option", "figcaption", "summary", "dt", "dd", "caption", "table", "tr"),
-    *("h1", "h2", "h3", "h4", "h5", "h6"),
+    *("h1", "h2", "h3", "h4", "h5", "h6", "figure", "fieldset", "legend", "center", "details", "textarea", "ul", "ol"),
 }
 _MOST_SPANNED = 1000
 
@@ -29,6 +31,14 @@ def read_html(markup: str, name: str) -> Reading:
     parser.close()
     yield page.output.text()
     yield from left_out(page.left_out, name)
+
+
+def read_saved_page(data: bytes, name: str) -> Reading:
+    """MHTML, which a browser saves as a mail with the page for its body."""
+    body = email.message_from_bytes(data, policy=email.policy.default).get_body(("html",))
+    page = body.get_payload(decode=True) if body else b""
+    encoding = body.get_content_charset("auto") if body else "auto"
+    yield from read_html(decode_text(page if isinstance(page, bytes) else b"", name, encoding)[0], name)
 
 
 @dataclass
@@ -63,7 +73,7 @@ class _Page:
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         outer = self._open[-1]
-        is_hidden = outer.is_hidden or tag in _UNSEEN or _is_hidden(attributes)
+        is_hidden = outer.is_hidden or _is_hidden(tag, attributes)
         element = _Element(
             tag,
             is_hidden or tag in _LEFT_OUT,
@@ -89,8 +99,11 @@ class _Page:
         elif tag == "ol":
             element.next_number = _number(attributes, "start")
         elif tag == "li" and outer.tag == "ol":
+            outer.next_number = _number(attributes, "value") if "value" in attributes else outer.next_number
             self.data(f"{outer.next_number}. ")
             outer.next_number += 1
+        elif tag in ("input", "option"):
+            self.data(_entry(tag, attributes))
         elif tag == "tr":
             element.table.row, element.table.column = element.table.row + 1, 0
         elif tag in ("td", "th"):
@@ -155,8 +168,21 @@ class _Page:
         pass
 
 
-def _is_hidden(attributes: Mapping[str, str]) -> bool:
-    return "hidden" in attributes or "display:none" in attributes.get("style", "").replace(" ", "").lower()
+def _is_hidden(tag: str, attributes: Mapping[str, str]) -> bool:
+    return (
+        (tag in _UNSEEN and "shadowrootmode" not in attributes)
+        or attributes.get("hidden", "until-found") != "until-found"  # that one is only folded up
+        or "display:none" in attributes.get("style", "").replace(" ", "").lower()
+    )
+
+
+def _entry(tag: str, attributes: Mapping[str, str]) -> str:
+    """What was filled into a form."""
+    if tag == "option":
+        return "[x] " if "selected" in attributes else ""
+    if (kind := attributes.get("type", "").lower()) in ("checkbox", "radio"):
+        return " [x] " if "checked" in attributes else " [ ] "
+    return "" if kind in ("hidden", "password") else f" {attributes.get('value', '')} "
 
 
 def _number(attributes: Mapping[str, str], name: str) -> int:

@@ -37,7 +37,7 @@ def _read(archive: zipfile.ZipFile, data: bytes, name: str) -> Reading:
 
         found = _Census(name, limits.WORD_ELEMENTS).of(archive, _WORD_PARTS)
         missing += ["equations"] * ("oMath" in found) + ["embedded files"] * ("altChunk" in found)
-        yield read_word(data, archive, name)
+        yield from read_word(archive, name)
     elif any(path[0] == "xl" for path in paths):
         from .workbook import read_workbook
 

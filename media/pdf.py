@@ -11,7 +11,7 @@ from ..core.errors import InputError
 from ..core.events import Warned
 from ..core.values import Image, Text
 from .images import bounded
-from .pdf_figures import has_figure, picture_share
+from .pdf_figures import has_figure, has_ruling, picture_share
 from .pdf_text import annotation_lines, page_text
 from .reading import Reading, left_out, require_readable_length
 
@@ -79,7 +79,7 @@ def _read(
         is_scan = is_stamped if text else not lines or has_figure(page)
         is_illustrated = not is_scan and has_figure(page)
         picture = None
-        if is_scan or (is_illustrated and sends_figures):
+        if is_scan or (sends_figures and (is_illustrated or has_ruling(page))):
             _require_few(drawn := drawn + 1, limits.SCANNED_PAGES, "pages that are sent as images", name)
             picture = _rendered(page, max_side)
         elif is_illustrated:

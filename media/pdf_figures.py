@@ -9,7 +9,6 @@ from pypdfium2 import raw
 
 Box = tuple[float, float, float, float]
 _LEAST_SHARE = 0.02  # of the page; a logo or a bullet is smaller
-_LEAST_BARS = 3
 _MOST_PATHS, _MOST_SEGMENTS = 2000, 8  # enough to tell, however many a map has
 
 
@@ -18,15 +17,35 @@ def picture_share(page: pypdfium2.PdfPage) -> float:
 
 
 def has_drawing(page: pypdfium2.PdfPage) -> bool:
-    """Tables are drawn with level lines and greys. A chart or a diagram has curves, slopes or coloured bars."""
-    curved: list[Box] = []
-    coloured: list[Box] = []
-    for path in itertools.islice(page.get_objects([raw.FPDF_PAGEOBJ_PATH]), _MOST_PATHS):
-        if _is_curved_or_sloping(path):
-            curved.append(_box(path))
-        elif _is_filled_in_colour(path):
-            coloured.append(_box(path))
-    return _share(page, curved + (coloured if len(coloured) >= _LEAST_BARS else [])) >= _LEAST_SHARE
+    """Tables have level lines and even bands. A chart or a diagram has curves, slopes or bars of several lengths."""
+    shapes: list[Box] = []
+    filled: list[Box] = []
+    for path in _paths(page):
+        is_block = _is_filled_block(path)
+        if _is_curved_or_sloping(path) or (is_block and raw.FPDFPath_CountSegments(path) > _MOST_SEGMENTS):
+            shapes.append(_box(path))
+        elif is_block:
+            filled.append(_box(path))
+    return _share(page, shapes + _bars(filled)) >= _LEAST_SHARE
+
+
+def _bars(boxes: Sequence[Box]) -> list[Box]:
+    """Those as thick as another that starts on the same line and ends elsewhere."""
+    groups: dict[tuple[int, int, int], dict[int, Box]] = {}
+    for box in boxes:
+        for along, across in ((0, 1), (1, 0)):
+            start, thickness = round(box[along]), round(box[across + 2] - box[across])
+            groups.setdefault((along, start, thickness), {})[round(box[along + 2])] = box
+    return [box for by_end in groups.values() if len(by_end) > 1 for box in by_end.values()]
+
+
+def has_ruling(page: pypdfium2.PdfPage) -> bool:
+    """As a table has. Its text is read, but not which of its cells are empty."""
+    return _share(page, [_box(path) for path in _paths(page)]) >= _LEAST_SHARE
+
+
+def _paths(page: pypdfium2.PdfPage) -> Iterator[pypdfium2.PdfObject]:
+    return itertools.islice(page.get_objects([raw.FPDF_PAGEOBJ_PATH]), _MOST_PATHS)
 
 
 def has_figure(page: pypdfium2.PdfPage) -> bool:
@@ -64,10 +83,10 @@ def _is_curved_or_sloping(path: pypdfium2.PdfObject) -> bool:
     )
 
 
-def _is_filled_in_colour(path: pypdfium2.PdfObject) -> bool:
+def _is_filled_block(path: pypdfium2.PdfObject) -> bool:
     fill, stroke, channels = ctypes.c_int(), ctypes.c_int(), [ctypes.c_uint() for _ in "RGBA"]
     raw.FPDFPath_GetDrawMode(path, fill, stroke)
     raw.FPDFPageObj_GetFillColor(path, *channels)
     colour = [channel.value for channel in channels[:3]]
     left, bottom, right, top = path.get_bounds()
-    return bool(fill.value and max(colour) - min(colour) > 60 and min(right - left, top - bottom) > 3)
+    return bool(fill.value and min(colour) < 250 and min(right - left, top - bottom) > 3)

@@ -87,8 +87,7 @@ def annotation_lines(page: pypdfium2.PdfPage) -> list[str]:
         annotation = raw.FPDFPage_GetAnnot(page, index)
         kind = raw.FPDFAnnot_GetSubtype(annotation)
         if kind == raw.FPDF_ANNOT_WIDGET and form:
-            if value := _string(raw.FPDFAnnot_GetFormFieldValue, form, annotation):
-                lines.append(f"{_string(raw.FPDFAnnot_GetFormFieldName, form, annotation)}: {value}")
+            lines += _field_lines(form, annotation)
         elif kind == raw.FPDF_ANNOT_WIDGET:  # a field that was copied out of its form
             if value := _string(raw.FPDFAnnot_GetStringValue, annotation, b"V"):
                 lines.append(f"{_string(raw.FPDFAnnot_GetStringValue, annotation, b'T')}: {value}")
@@ -98,6 +97,19 @@ def annotation_lines(page: pypdfium2.PdfPage) -> list[str]:
             lines.append(f"[Note] {note}")
         raw.FPDFPage_CloseAnnot(annotation)
     return list(dict.fromkeys(lines))
+
+
+def _field_lines(form: object, field: object) -> list[str]:
+    """By the words that the form shows, where it has any."""
+    options = range(raw.FPDFAnnot_GetOptionCount(form, field))
+    chosen = [
+        _string(raw.FPDFAnnot_GetOptionLabel, form, field, option)
+        for option in options
+        if raw.FPDFAnnot_IsOptionSelected(form, field, option)
+    ]
+    value = ", ".join(chosen) or _string(raw.FPDFAnnot_GetFormFieldValue, form, field)
+    name = _string(raw.FPDFAnnot_GetFormFieldAlternateName, form, field)
+    return [f"{name or _string(raw.FPDFAnnot_GetFormFieldName, form, field)}: {value}"] if value else []
 
 
 def _string(getter: Callable[..., int], *arguments: object) -> str:

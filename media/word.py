@@ -3,33 +3,42 @@
 import io
 import re
 import zipfile
-from xml.etree import ElementTree
 
 import mammoth
 
 from ..core.values import Text
 from .markup import read_html
+from .reading import Reading, left_out
+from .word_xml import as_shown, part_of
+
+# Lists become plain paragraphs, which have their true numbers already.
+_STYLE_MAP = "\n".join(["comment-reference => sup", *(f"p:ordered-list({depth}) => p:fresh" for depth in range(1, 10))])
 
 
-def read_word(data: bytes, archive: zipfile.ZipFile, name: str) -> Text:
+def read_word(archive: zipfile.ZipFile, name: str) -> Reading:
+    had_hidden_text = False
+    with zipfile.ZipFile(copy := io.BytesIO(), "w") as rewritten:
+        for path in archive.namelist():
+            if re.fullmatch(r"word/(document|footnotes|endnotes|comments)\d*\.xml", path):
+                content, had_more = as_shown(archive, path)
+                rewritten.writestr(path, content)
+                had_hidden_text |= had_more
+            elif path.endswith((".xml", ".rels")):
+                rewritten.writestr(path, archive.read(path))
     # Through HTML, which keeps text boxes, footnotes, comments and tracked insertions.
-    page = mammoth.convert_to_html(
-        io.BytesIO(data),
-        convert_image=mammoth.images.img_element(lambda picture: {}),
-        style_map="comment-reference => sup",
-        include_embedded_style_map=False,
-    ).value
+    no_pictures = mammoth.images.img_element(lambda picture: {})
+    page = mammoth.convert_to_html(copy, convert_image=no_pictures, style_map=_STYLE_MAP).value
     without_links_back = re.sub(r'<a href="#\w+-ref-[^"<]*">↑</a>', "", page)
     body = [part.text for part in read_html(without_links_back, name) if isinstance(part, Text)]
-    return Text("\n".join([*body, *_margins(archive)]))
+    yield Text("\n".join([*body, *_margins(archive)]))
+    yield from left_out(["hidden words"] * had_hidden_text, name)
 
 
 def _margins(archive: zipfile.ZipFile) -> list[str]:
     lines = []
     for path in archive.namelist():
         if match := re.fullmatch(r"word/(header|footer)\d*\.xml", path):
-            paragraphs = ElementTree.fromstring(archive.read(path)).iterfind(".//{*}p")
-            texts = ("".join(run.text or "" for run in paragraph.iterfind(".//{*}t")) for paragraph in paragraphs)
-            if text := " ".join(texts).strip():
-                lines.append(f"[Page {match[1]}] {text}")
+            pieces = part_of(archive, path).iter("{*}t", "{*}p", "{*}tab", "{*}ptab", "{*}br")
+            if words := "".join((piece.text or "") if piece.tag.endswith("}t") else " " for piece in pieces).split():
+                lines.append(f"[Page {match[1]}] {' '.join(words)}")
     return list(dict.fromkeys(lines))

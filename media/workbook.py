@@ -18,6 +18,8 @@ from openpyxl.xml.functions import fromstring
 from ..core.events import Warned
 from .reading import GrowingText, Reading
 
+_FORMAT_PIECE = re.compile(r'"([^"]*)"|\\(.)|\[\$([^\]-]*)[^\]]*\]|\[[^\]]*\]|[_*].|(General|.)')
+
 
 def read_workbook(data: bytes, name: str, has_formulas: bool) -> Reading:
     values, output = _opened(data, as_calculated=True), GrowingText(name)
@@ -28,12 +30,12 @@ def read_workbook(data: bytes, name: str, has_formulas: bool) -> Reading:
         if sheet.sheet_state != "visible":
             yield Warned(f"The hidden sheet {sheet.title} of {name} was left out.")
             continue
-        rows = _rows(sheet, formulas.wb[sheet.title] if formulas else None)
-        first, notes = list(itertools.islice(rows, 1)), list(_notes(values, paths[sheet.title]))
-        if first or notes:
+        notes = dict(_notes(values, paths[sheet.title]))
+        rows = _rows(sheet, formulas.wb[sheet.title] if formulas else None, notes)
+        if (first := list(itertools.islice(rows, 1))) or notes:
             output.write(f"[Sheet {sheet.title}]\n")
             writer.writerows(itertools.chain(first, rows))
-            output.write("".join(notes))
+            output.write("".join(f"[Note on {place}: {note}]\n" for place, note in notes.items()))
     yield output.text()
 
 
@@ -45,42 +47,53 @@ def _opened(data: bytes, as_calculated: bool) -> ExcelReader:
     return reader
 
 
-def _rows(sheet: Any, as_written: Any) -> Iterator[list[str]]:
-    """A formula that was never calculated has no value, so it stands for itself."""
+def _rows(sheet: Any, as_written: Any, notes: dict[str, str]) -> Iterator[list[str]]:
+    """A formula that was never calculated has no value, so it stands for itself. Cells take their `notes` out."""
     written_rows = as_written.iter_rows(values_only=True) if as_written else ()
     for row, written in itertools.zip_longest(sheet.iter_rows(), written_rows, fillvalue=()):
         texts = [
             _cell_text(formula if cell.value is None else cell.value, cell.number_format or "")
             for cell, formula in itertools.zip_longest(row, written)
         ]
+        for column, cell in enumerate(row if notes else ()):
+            if texts[column] and cell.coordinate in notes:
+                texts[column] += f" [Note: {notes.pop(cell.coordinate)}]"
         while texts and not texts[-1]:
             texts.pop()
         if texts:
             yield texts
 
 
-def _notes(reader: ExcelReader, sheet_path: str) -> Iterator[str]:
+def _notes(reader: ExcelReader, sheet_path: str) -> Iterator[tuple[str, str]]:
     """openpyxl reads these only when it holds the whole workbook in memory."""
     if (links := get_rels_path(sheet_path)) in reader.valid_files:
         for link in get_dependents(reader.archive, links).find(COMMENTS_NS):
             for place, comment in CommentSheet.from_tree(fromstring(reader.archive.read(link.target))).comments:
-                yield f"[Note on {place}] {' '.join(comment.text.split())}\n"
+                yield place, " ".join(comment.text.split())
 
 
 def _cell_text(value: object, number_format: str) -> str:
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
+    if isinstance(value, datetime.timedelta):  # hours go on past a day
+        minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
+        return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
     if isinstance(value, int | float) and not isinstance(value, bool):
-        currency, is_scaled, least_digits, percent = _number_style(number_format)
-        return currency + (f"{value * 100:.13g}" if is_scaled else f"{value:.15g}".zfill(least_digits)) + percent
+        before, is_scaled, least_digits, after = _number_style(number_format)
+        return before + (f"{value * 100:.13g}" if is_scaled else f"{value:.15g}".zfill(least_digits)) + after
     return "" if value is None else str(getattr(value, "text", value))  # an array formula is an object
 
 
 @functools.lru_cache
 def _number_style(number_format: str) -> tuple[str, bool, int, str]:
-    shown = re.sub(
-        r"\[\$([^\]-]*)[^\]]*\]|\[[^\]]*\]|[_*].", lambda match: match[1] or "", number_format.partition(";")[0]
-    )
-    is_scaled = "%" in re.sub(r'"[^"]*"|\\.', "", shown)  # a quoted or escaped % is only a sign
-    currency = "".join(re.findall("[$€£¥₹₩]", shown)[:1])
-    return currency, is_scaled, len(shown) if set(shown) == {"0"} else 0, "%" * ("%" in shown)
+    """The currency or unit on each side, whether it is a percentage, and how many digits a code has at least."""
+    sides, digits, is_scaled = ["", ""], "", False
+    for quoted, escaped, currency, plain in _FORMAT_PIECE.findall(number_format.partition(";")[0]):
+        if plain in ("0", "#", "?", ",", ".", "General"):
+            digits, sides[1] = digits + plain, ""
+        else:
+            is_scaled |= plain == "%"
+            sides[bool(digits)] += quoted or escaped or currency or (plain if plain in "$€£¥₹₩% " else "")
+    if digits.endswith(","):  # it shows thousands or millions, and its unit is not the value's
+        sides[1] = ""
+    return sides[0].strip(), is_scaled, len(digits) if set(digits) == {"0"} and not any(sides) else 0, sides[1].rstrip()

@@ -211,8 +211,8 @@ def test_a_drop_cap_and_small_print_in_the_next_column_are_no_powers():
 
 
 def bars(canvas):
-    canvas.setFillColor("teal")
-    for number in range(3):
+    canvas.setFillColor("grey")
+    for number in range(2):
         canvas.rect(100 + 60 * number, 100, 40, 60 + 50 * number, fill=True)
 
 
@@ -227,14 +227,14 @@ def bars(canvas):
     ],
     ids=["photo", "line chart", "bar chart", "table", "logo"],
 )
-def test_a_figure_beside_text_is_sent_or_named(figure, is_figure):
+def test_a_figure_beside_text_is_sent_or_named(figure, is_figure, request):
     data = drawn(lambda canvas: (canvas.drawString(20, 450, "Sales rose."), figure(canvas)))
     assert [warning[:38] for warning in read("a.pdf", data).warnings] == [
         "The figures on page 1 of a.pdf were le"
     ] * is_figure
     assert ("not shown" in text_of("a.pdf", data)) == is_figure
-    sent = read("a.pdf", data, sends_figures=True)
-    assert (sum(isinstance(part, Image) for part in sent.parts), sent.warnings) == (is_figure, ())
+    sent, is_logo = read("a.pdf", data, sends_figures=True), "logo" in request.node.name
+    assert (sum(isinstance(part, Image) for part in sent.parts), sent.warnings) == (not is_logo, ())
 
 
 def test_notes_and_comments_are_read():
@@ -248,7 +248,59 @@ def test_notes_and_comments_are_read():
     assert text_of("a.docx", saved(document)) == "Pay 100.[A1]\nComment [A1]\nAgreed: 90 é"
     book = openpyxl.Workbook()
     book.active["B1"], book.active["B1"].comment = 100, openpyxl.comments.Comment("Agreed:\n90 é", "A")
-    assert text_of("a.xlsx", saved(book)) == "[Sheet Sheet]\n,100\n[Note on B1] Agreed: 90 é"
+    assert text_of("a.xlsx", saved(book)) == "[Sheet Sheet]\n,100 [Note: Agreed: 90 é]"
+
+
+def test_word_numbers_fields_and_ticks_read_as_word_shows_them():
+    import docx
+
+    document = docx.Document()
+    for text, style in (("One", "List Number"), ("Aside", None), ("Two", "List Number"), ("PLACE", None)):
+        document.add_paragraph(text, style)
+    document.sections[0].header.paragraphs[0].text = "12\t2024"
+    runs = (
+        '<w:fldSimple w:instr="MERGEFIELD"><w:r><w:t>Ann</w:t></w:r></w:fldSimple>'
+        "<w:r><w:ruby><w:rt><w:r><w:t>x</w:t></w:r></w:rt><w:rubyBase><w:r><w:t>Tokyo</w:t></w:r></w:rubyBase></w:ruby></w:r>"
+        "<w:r><w:rPr><w:dstrike/></w:rPr><w:t>100</w:t></w:r><w:r><w:rPr><w:vanish/></w:rPr><w:t>secret</w:t></w:r>"
+        "<w:sdt><w:sdtPr><w14:checkbox><w14:checked w14:val='1'/></w14:checkbox></w:sdtPr>"
+        "<w:sdtContent><w:r><w:t>X</w:t></w:r></w:sdtContent></w:sdt>"
+    )
+    placed = {"word/document.xml": lambda part: part.replace("<w:r><w:t>PLACE</w:t></w:r>", runs)}
+    data = documents.with_parts(document, placed)
+    assert text_of("a.docx", data) == "1. One\nAside\n2. Two\nAnnTokyo~~100~~ [x]\n[Page header] 12 2024"
+    assert read("a.docx", data).warnings == ("The hidden words in a.docx were left out.",)
+
+
+def test_a_filled_form_reads_by_what_it_shows():
+    options = [("France", "1"), ("Germany", "2")]
+    form = drawn(
+        lambda canvas: (canvas.acroForm.choice("2", name="f1", tooltip="Land", options=options), canvas.showPage())
+    )
+    assert text_of("a.pdf", form) == "[Page 1]\nLand: Germany"
+    page = b"<input value=Ann><input type=checkbox checked>Yes<select><option>S<option selected>M</select>"
+    assert text_of("a.html", page) == "Ann [x] Yes\nS\n[x] M"
+
+
+def test_a_page_that_was_saved_as_one_file():
+    mail = b"Content-Type: text/html; charset=utf-8\nContent-Transfer-Encoding: quoted-printable\n\n<p>caf=C3=A9"
+    assert text_of("a.mhtml", mail) == "café"
+
+
+@pytest.mark.parametrize(
+    ("value", "number_format", "shown"),
+    [
+        (5, '"R$" #,##0.00', "R$5"),
+        (2.5, '0.0 "kg"', "2.5 kg"),
+        (1.5625, "[h]:mm", "37:30:00"),
+        (2e6, '0,,"M"', "2000000"),
+    ],
+)
+def test_a_cell_keeps_its_unit(value, number_format, shown):
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["A1"].number_format = value, number_format
+    assert text_of("a.xlsx", saved(book)) == f"[Sheet Sheet]\n{shown}"
 
 
 def test_whatever_is_left_out_is_named(tmp_path):

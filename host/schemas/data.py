@@ -37,7 +37,7 @@ class LoadFiles(ReadsFiles):
                     "send_figures",
                     default=False,
                     optional=True,
-                    tooltip="Also sends each PDF page that has a figure as an image. Needs a model that sees.",
+                    tooltip="Also sends PDF pages with a figure or a table as images. Needs a model that sees.",
                 ),
             ],
             outputs=[Files.Output("files", tooltip="For LLM Generate or Choose.")],

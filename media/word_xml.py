@@ -1,0 +1,108 @@
+"""Rewrites a Word document's XML so that mammoth keeps what it would drop or misnumber."""
+
+import collections
+import re
+import zipfile
+from dataclasses import dataclass
+from typing import Any
+
+from lxml import etree
+
+Node = Any  # an element of lxml's
+_ROMAN = (("m", 1000), ("cm", 900), ("d", 500), ("cd", 400), ("c", 100), ("xc", 90), ("l", 50), ("xl", 40), ("x", 10),
+          ("ix", 9), ("v", 5), ("iv", 4), ("i", 1))  # fmt: skip
+_OFF = ("0", "false", "off")
+
+
+def part_of(archive: zipfile.ZipFile, path: str) -> Node:
+    data = archive.read(path) if path in archive.namelist() else b"<none/>"
+    return etree.fromstring(data, etree.XMLParser(resolve_entities=False, huge_tree=True))
+
+
+def as_shown(archive: zipfile.ZipFile, path: str) -> tuple[bytes, bool]:
+    """The part, and whether it had hidden text."""
+    root = part_of(archive, path)
+    word = root.tag.partition("}")[0] + "}"
+    hidden = [
+        mark.getparent().getparent() for mark in root.iterfind(".//{*}r/{*}rPr/{*}vanish") if _value(mark) not in _OFF
+    ]
+    had_hidden_text = any(run.find("{*}t") is not None for run in hidden)
+    for run in hidden:
+        run.clear()
+    for mark in root.iter("{*}dstrike"):
+        mark.tag = f"{word}strike"
+    etree.strip_elements(root, "{*}rt", "{*}rubyPr")  # the reading aids over Japanese words
+    etree.strip_tags(root, "{*}fldSimple", "{*}ruby", "{*}rubyBase")
+    numbering = _Numbering(part_of(archive, "word/numbering.xml"), part_of(archive, "word/styles.xml"))
+    for paragraph in root.iter("{*}p"):
+        if label := numbering.next_label(paragraph):
+            paragraph.insert(1, run := etree.Element(f"{word}r"))
+            etree.SubElement(run, f"{word}t").text = f"{label} "
+    return etree.tostring(root), had_hidden_text
+
+
+def _attribute(node: Node, name: str) -> str:
+    return next((value for key, value in node.items() if key.endswith(f"}}{name}")), "")
+
+
+def _value(node: Node, *path: str) -> str:
+    found = node.find("/".join(f"{{*}}{step}" for step in path)) if path and node is not None else node
+    return "" if found is None else _attribute(found, "val")
+
+
+@dataclass(frozen=True)
+class _Level:
+    form: str = "decimal"
+    pattern: str = ""  # such as "%1.%2"
+    start: int = 1
+
+    def written(self, number: int) -> str:
+        text = str(number)
+        if self.form.endswith("Letter") and 0 < number < 100:
+            text = chr(ord("a") + (number - 1) % 26) * ((number + 25) // 26)
+        elif self.form.endswith("Roman") and 0 < number < 4000:
+            text = ""
+            for letters, worth in _ROMAN:
+                text, number = text + letters * (number // worth), number % worth
+        return text.upper() if self.form.startswith("upper") else text
+
+
+class _Numbering:
+    """A list goes on counting across the paragraphs between its entries, and headings are numbered the same way."""
+
+    def __init__(self, numbering: Node, styles: Node) -> None:
+        self._styles = {_attribute(style, "styleId"): style for style in styles.iterfind("{*}style")}
+        self._lists = {_attribute(entry, "numId"): entry for entry in numbering.iterfind("{*}num")}
+        self._levels = {
+            (_attribute(kind, "abstractNumId"), int(_attribute(level, "ilvl"))): _Level(
+                _value(level, "numFmt"), _value(level, "lvlText"), int(_value(level, "start") or 1)
+            )
+            for kind in numbering.iterfind("{*}abstractNum")
+            for level in kind.iterfind("{*}lvl")
+        }
+        self._counts = collections.defaultdict[str, dict[int, int]](dict)
+
+    def next_label(self, paragraph: Node) -> str:
+        if paragraph.find("{*}pPr") is None:
+            return ""
+        style = self._styles.get(_value(paragraph, "pPr", "pStyle"))
+        name, level = (
+            _value(paragraph, "pPr", "numPr", key) or _value(style, "pPr", "numPr", key) for key in ("numId", "ilvl")
+        )
+        kind, depth = _value(self._lists.get(name), "abstractNumId"), int(level or 0)
+        if (own := self._levels.get((kind, depth))) is None or own.form == "bullet":
+            return ""
+        counts = self._counts[kind]
+        counts[depth] = counts.get(depth, own.start - 1) + 1
+        for restart in self._lists[name].findall("{*}lvlOverride"):
+            if _attribute(restart, "ilvl") == str(depth) and (start := _value(restart, "startOverride")):
+                counts[depth] = int(start)
+                self._lists[name].remove(restart)  # it holds for the first entry only
+        for deeper in [other for other in counts if other > depth]:
+            del counts[deeper]
+
+        def written(place: re.Match[str]) -> str:
+            shown = self._levels.get((kind, int(place[1]) - 1), _Level())
+            return shown.written(counts.get(int(place[1]) - 1, shown.start))
+
+        return re.sub(r"%(\d)", written, own.pattern)

@@ -15,6 +15,7 @@ class ReasoningFormat:
     header: tuple[str, str] | None = None  # start and end of a header that stands before the answer
     answer_header: str = ""
     next_turn: str = ""
+    ending: str = ""  # a tag that closes the answer without ending the turn
 
     @property
     def handover(self) -> str:
@@ -34,7 +35,9 @@ HARMONY = ReasoningFormat(
     answer_header="<|channel|>final<|message|>",
     next_turn="<|start|>assistant",
 )
-FORMATS = (HARMONY, GEMMA, MISTRAL, THINK)
+_FINAL = "[BEGIN FINAL RESPONSE]"  # Apriel's templates tell of their form only in prose
+APRIEL = ReasoningFormat("apriel", "Here are my reasoning steps:", _FINAL, (_FINAL,), ending="[END FINAL RESPONSE]")
+FORMATS = (HARMONY, GEMMA, MISTRAL, APRIEL, THINK)
 
 
 def detect_format(template: str, tokens: Collection[str]) -> ReasoningFormat | None:
@@ -72,7 +75,8 @@ class Splitter:
         self.reasoning = self.answer = ""
         self.state = "thought" if opened else "start"
         self.reasoned = opened
-        self._form, self._stop, self._unseen_opening = form, tuple(stop), unseen_opening and not form.header
+        self._form, self._stop = form, (*stop, *filter(None, [form.ending]))
+        self._unseen_opening = unseen_opening and not form.header and form.closing != form.ending
         self._waiting = ""
 
     def feed(self, chunk: str) -> None:
@@ -95,10 +99,13 @@ class Splitter:
     def _start(self) -> bool:
         form = self._form
         text = self._waiting = self._waiting.lstrip()
+        preludes = [] if form.header else list(filter(None, (form.next_turn.strip(), form.answer_header.strip())))
         if text.startswith(form.opening):
             self._waiting, self.state, self.reasoned = text.removeprefix(form.opening), "thought", True
-        elif form.opening.startswith(text):
+        elif any(marker.startswith(text) and marker != text for marker in (form.opening, *preludes)):
             return False
+        elif prelude := next(filter(text.startswith, preludes), ""):
+            self._waiting = text.removeprefix(prelude)
         else:
             self.state = "header" if form.header and text.startswith(form.header[0]) else "answer"
         return True

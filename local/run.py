@@ -76,7 +76,9 @@ class LocalRun:
     def _prepare(self) -> None:
         self._is_loaded, engines = False, self.planner.engines
         self._announce(self._warnings())
-        stage_with_sound_template(self._plan.choice, engines.settings.download_limit_gib, engines.watcher)
+        stage_with_sound_template(
+            self._plan.choice, self.demand.needs, engines.settings.download_limit_gib, engines.watcher
+        )
 
     def _announce(self, warnings: Iterable[str]) -> None:
         for warning in warnings:

@@ -80,7 +80,7 @@ def pull(pipeline: Pipeline, job: Job, watcher: Watcher, *, update: bool = False
     ready = pipeline.planning.prepare(planner, planner.inspect(job), Demand(job.options))
     for warning in (*ready.plan.warnings, *ready.warnings):
         watcher.emit(Warned(warning))
-    stage_with_sound_template(ready.plan.choice, settings.download_limit_gib, watcher)
+    stage_with_sound_template(ready.plan.choice, (), settings.download_limit_gib, watcher)
     return ready.plan.choice.profile
 
 

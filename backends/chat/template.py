@@ -1,6 +1,5 @@
 """A model's own chat template. Every engine renders through it, so the same messages give the same prompt."""
 
-import datetime
 import functools
 import json
 import re
@@ -8,19 +7,21 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import jinja2
-from jinja2.sandbox import ImmutableSandboxedEnvironment
-
 from ...core.errors import ModelError, UnsupportedError
 from ...core.gguf import Header
 from ...core.values import Audio, Image, Media, Message, Part, Text, Video
-from ...llm_reasoning import THINK, detect_format
+from ...llm_reasoning import THINK
+from .image_slot import IMAGE_HERE, ImageSlot, own_slot
+from .rendering import FAULTS, PROBE, Content, Renderer, Turn
+from .thought_form import reasoning_format, switches
 
 _PLAIN_TEMPLATE = "{% for m in messages %}{{ m.role | capitalize }}: {{ m.content }}\n\n{% endfor %}Assistant:"
-_PROBE = "qzprobe"
 _QUESTION_CHARACTERS = 160
 _KINDS = {Image: "image", Video: "video", Audio: "audio"}
-Content = str | list[dict[str, str]]
+_NOT_FOR_CHAT = (
+    "This model is made for one task, such as speech, tool calls or translating between two named languages, and its "
+    "template wants more than a prompt. Choose an instruct model; to translate, give it the translate preset."
+)
 
 
 @dataclass(frozen=True)
@@ -70,33 +71,52 @@ class ChatTemplate:
         control_tokens: Collection[str],
         added_tokens: Collection[str] = (),
         marker: str = "",
+        image_token: str = "",
     ) -> None:
         """With a `marker`, each image or sound becomes that text instead of the template's own placeholder."""
-        self.source, self._special, self._marker = source or _PLAIN_TEMPLATE, dict(special), marker
+        self.source, self._marker = source or _PLAIN_TEMPLATE, marker
         self.warnings = () if source else ("This model has no chat template. It is probably not an instruct model.",)
-        self.reasoning = detect_format(source, {*control_tokens, *added_tokens})
+        renderer = self._renderer = Renderer(self.source, special)
+        self._takes_system = PROBE in renderer.attempt([renderer.turn("system", PROBE), renderer.turn("user", "?")])
+        if not self._takes_system and PROBE not in renderer.attempt([renderer.turn("user", PROBE)]):
+            raise UnsupportedError(_NOT_FOR_CHAT)
+        tokens = {*control_tokens, *added_tokens}
+        self.reasoning = reasoning_format(renderer, source, tokens)
         self.kept_tokens = (self.reasoning or THINK).tokens
+        self._listed_kinds = self._kinds_that_it_places()
+        self._slot = None
+        if "image" not in self._listed_kinds:
+            bare_token = ImageSlot(image_token, image_token) if image_token else None
+            self._slot = own_slot(renderer, tokens, image_token) or bare_token
+        self.native_video = "video" in self._listed_kinds and not marker
+        self.video_beside_images = self.several_videos = True
         # Added tokens include plain markup such as <table>; only those that steer the chat are defused.
         steering = [token for token in added_tokens if token in source or "|" in token]
-        self._controls = control_pattern(
-            {*control_tokens, *steering, marker, *(self.kept_tokens if self.reasoning else ())}
-        )
-        self._template = _compile(self.source)
-        self._takes_strings = _PROBE in self._try(_PROBE)
-        self._takes_system = _PROBE in self._try_turns(
-            [("system", self._as_content(_PROBE)), ("user", self._as_content("?"))]
-        )
-        bare = self._try([{"type": "text", "text": _PROBE}])
-        shown = {kind: self._try([{"type": kind}, {"type": "text", "text": _PROBE}]) for kind in _KINDS.values()}
-        self._kinds = {kind for kind, text in shown.items() if len(text) > len(bare) and "'type'" not in text}
-        self.native_video = "video" in self._kinds and not marker
-        self.video_beside_images = self.several_videos = True
+        thought = self.kept_tokens if self.reasoning else ()
+        self._controls = control_pattern({*control_tokens, *steering, marker, image_token, *thought})
         # Some checkpoints leave the token that ends a turn out of their list of stop tokens.
-        after = self._try_turns([("user", self._as_content("?")), ("assistant", self._as_content(_PROBE))]).partition(
-            _PROBE
-        )[2]
-        ends = (token for token in control_tokens if after.lstrip().startswith(token) and token not in self.kept_tokens)
+        after = renderer.attempt([renderer.turn("user", "?"), self._turn("assistant", renderer.text(PROBE))])
+        after = after.partition(PROBE)[2].lstrip()
+        ends = (token for token in control_tokens if after.startswith(token) and token not in self.kept_tokens)
         self.turn_end = max(ends, key=len, default="")
+
+    def _kinds_that_it_places(self) -> set[str]:
+        """A template that knows no such parts may print them as Python or JSON, or leave them out."""
+
+        def shown(*kinds: str) -> str:
+            parts = [*({"type": kind} for kind in kinds), {"type": "text", "text": PROBE}]
+            return self._renderer.attempt([{"role": "user", "content": parts}])
+
+        bare = shown()
+        texts = {kind: shown(kind) for kind in _KINDS.values()}
+        return {
+            kind for kind, text in texts.items() if len(text) > len(bare) and not re.search(f"['\"]{kind}['\"]}}", text)
+        }
+
+    @property
+    def kinds(self) -> set[str]:
+        """The media that it has a place for."""
+        return {"image", "audio"} if self._marker else self._listed_kinds | ({"image"} if self._slot else set())
 
     @classmethod
     def from_gguf(cls, header: Header, marker: str) -> "ChatTemplate":
@@ -116,6 +136,7 @@ class ChatTemplate:
                 *config.get("added_tokens_decoder", {}).values(),
             ]
             source = json.loads(read("chat_template.json")).get("chat_template") or config.get("chat_template") or ""
+            model = json.loads(read("config.json"))
             if (folder / "chat_template.jinja").is_file():
                 source = (folder / "chat_template.jinja").read_text("utf-8-sig")
         except ValueError as error:
@@ -125,7 +146,11 @@ class ChatTemplate:
         tokens = {key: value.get("content") if isinstance(value, dict) else value for key, value in config.items()}
         special = {key: value for key, value in tokens.items() if key.endswith("_token") and isinstance(value, str)}
         controls = [*special.values(), *(token["content"] for token in added if token.get("special"))]
-        return cls(source, special, controls, [token["content"] for token in added])
+        by_id = {token.get("id"): token["content"] for token in added}
+        by_id |= {int(key): token["content"] for key, token in config.get("added_tokens_decoder", {}).items()}
+        image_id = model.get("image_token_index", model.get("image_token_id"))
+        image_token = by_id.get(image_id, "") if isinstance(image_id, int) else ""
+        return cls(source, special, controls, [token["content"] for token in added], image_token=image_token)
 
     def render(self, messages: Sequence[Message], reasoning: bool) -> Prompt:
         if messages[0].role == "system" and not self._takes_system:
@@ -138,13 +163,12 @@ class ChatTemplate:
             and (self.several_videos or kinds.count(Video) < 2)
         )
         messages = tuple(Message(message.role, self._flatten(message.parts, native_video)) for message in messages)
-        switches: dict[str, bool | str] = {"enable_thinking": reasoning, "thinking": reasoning}
-        if not reasoning and self.reasoning and self.reasoning.header:
-            switches["reasoning_effort"] = "low"
+        variables = self._switches(reasoning)
         try:
-            text = self._render([(message.role, self._content(message.parts)) for message in messages], switches)
-        except (jinja2.TemplateError, TypeError) as error:
+            text = self._renderer.render([self._turn(m.role, self._content(m.parts)) for m in messages], **variables)
+        except FAULTS as error:
             raise UnsupportedError(f"The model's chat template refused these messages: {error}") from error
+        text = self._slot.filled(text, self._marker) if self._slot else text
         last = messages[-1].parts[-1]
         question = last.text.strip().rpartition("\n")[2][-_QUESTION_CHARACTERS:] if isinstance(last, Text) else ""
         form = self.reasoning or THINK
@@ -154,7 +178,7 @@ class ChatTemplate:
             max(text.rfind(question, 0, _last_turn_end(text, last)), 0) if question else 0,
             text.rstrip().endswith(form.opening),
             messages,
-            tuple(switches.items()),
+            tuple(variables.items()),
         )
         if prompt.thought_open and not reasoning:  # the template has no switch
             return replace(prompt.continued(form.handover), thought_open=False)
@@ -170,28 +194,46 @@ class ChatTemplate:
                     merged.append(part)
         return tuple(Text(defuse(part.text, self._controls)) if isinstance(part, Text) else part for part in merged)
 
+    def _switches(self, reasoning: bool) -> dict[str, bool | str]:
+        """Some templates have only an effort for a switch."""
+        form, usual = self.reasoning, switches(reasoning)
+        if form and form.header and not reasoning:
+            return {**usual, "reasoning_effort": "low"}
+        if form and reasoning and self._asks(usual).endswith(form.closing):
+            strenuous = {**usual, "reasoning_effort": "high"}
+            return strenuous if self._asks(strenuous).endswith(form.opening) else usual
+        return usual
+
+    def _asks(self, variables: Mapping[str, bool | str]) -> str:
+        return self._renderer.attempt([self._renderer.turn("user", PROBE)], **variables).rstrip()
+
+    def _turn(self, role: str, content: Content) -> Turn:
+        """A few templates insist on a thought in each earlier answer, if only an empty one."""
+        turn = {"role": role, "content": content}
+        return {**turn, "reasoning_content": ""} if role == "assistant" and self._needs_thoughts else turn
+
+    @functools.cached_property
+    def _needs_thoughts(self) -> bool:
+        return not self._renderer.attempt([self._renderer.turn(role, "?") for role in ("user", "assistant", "user")])
+
     def _content(self, parts: Sequence[Part]) -> Content:
-        if self._marker or all(isinstance(part, Text) for part in parts):
-            return self._as_content("".join(part.text if isinstance(part, Text) else self._marker for part in parts))
-        for kind in {_KINDS[type(part)] for part in parts if not isinstance(part, Text)} - self._kinds:
-            raise UnsupportedError(f"This model's chat template has no place for {kind}. Choose another model.")
-        return [{"type": "text", "text": p.text} if isinstance(p, Text) else {"type": _KINDS[type(p)]} for p in parts]
+        kinds = {_KINDS[type(part)] for part in parts if not isinstance(part, Text)}
+        require_place(kinds, self.kinds)
+        if kinds and not self._marker and not (self._slot and "image" in kinds):
+            return [
+                {"type": "text", "text": p.text} if isinstance(p, Text) else {"type": _KINDS[type(p)]} for p in parts
+            ]
+        stand_ins: dict[type, str] = {Image: IMAGE_HERE if self._slot else self._marker}
+        texts = (
+            p.text.replace(IMAGE_HERE, "") if isinstance(p, Text) else stand_ins.get(type(p), self._marker)
+            for p in parts
+        )
+        return self._renderer.text("".join(texts))
 
-    def _as_content(self, text: str) -> Content:
-        return text if self._takes_strings else [{"type": "text", "text": text}]
 
-    def _render(self, turns: Sequence[tuple[str, Content]], switches: Mapping[str, bool | str]) -> str:
-        messages = [{"role": role, "content": content} for role, content in turns]
-        return self._template.render(messages=messages, add_generation_prompt=True, **self._special, **switches)
-
-    def _try(self, content: Content) -> str:
-        return self._try_turns([("user", content)])
-
-    def _try_turns(self, turns: Sequence[tuple[str, Content]]) -> str:
-        try:
-            return self._render(turns, {})
-        except (jinja2.TemplateError, TypeError):
-            return ""
+def require_place(wanted: Collection[str], kinds: Collection[str]) -> None:
+    for kind in sorted({*wanted} - {*kinds}):
+        raise UnsupportedError(f"This model's chat template has no place for {kind}. Choose another model.")
 
 
 def _last_turn_end(text: str, last: Part) -> int:
@@ -199,24 +241,3 @@ def _last_turn_end(text: str, last: Part) -> int:
     whole = last.text.strip() if isinstance(last, Text) else ""
     at = text.rfind(whole)
     return at + len(whole) if at >= 0 else len(text)
-
-
-def _refuse(message: str) -> None:
-    raise jinja2.TemplateError(message)
-
-
-def _compile(source: str) -> jinja2.Template:
-    environment = ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-    )
-    environment.filters["tojson"] = functools.partial(json.dumps, ensure_ascii=False)
-    environment.globals["raise_exception"] = _refuse
-    environment.globals["strftime_now"] = lambda pattern: datetime.datetime.now().strftime(pattern)
-    # Transformers' `generation` blocks only mark text for training.
-    source = re.sub(
-        r"(\{%-?\s*)(end)?generation(\s*-?%\})", lambda m: m[1] + ("endif" if m[2] else "if true") + m[3], source
-    )
-    try:
-        return environment.from_string(source)
-    except jinja2.TemplateError as error:
-        raise ModelError(f"The model's chat template cannot be read: {error}") from error

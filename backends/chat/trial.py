@@ -1,4 +1,4 @@
-"""A chat template, run with no engine behind it."""
+"""A chat template, run with no engine behind it. `origin` is a model's folder, or the fields of a GGUF header."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,12 +9,20 @@ from ...core.gguf import Header
 from ...core.values import Chat
 from .template import ChatTemplate
 
+Origin = str | dict[str, Any]
 
-def try_template(origin: str | dict[str, Any], request: bytes | None) -> Iterator[str]:
-    """`origin` is a model's folder, or the fields of a GGUF header. Reading a template renders several chats."""
+
+def _template(origin: Origin) -> ChatTemplate:
     if isinstance(origin, str):
-        template = ChatTemplate.from_folder(Path(origin))
-    else:
-        template = ChatTemplate.from_gguf(Header(**origin), "<__media__>")
-    if request and isinstance(chat := wire.decode(request), Chat):
-        yield template.render(chat.messages, chat.reasoning).text
+        return ChatTemplate.from_folder(Path(origin))
+    return ChatTemplate.from_gguf(Header(**origin), "<__media__>")
+
+
+def media_kinds(origin: Origin) -> Iterator[str]:
+    """To find them, it renders several chats."""
+    yield from _template(origin).kinds
+
+
+def prompt_text(origin: Origin, request: bytes) -> Iterator[str]:
+    if isinstance(chat := wire.decode(request), Chat):
+        yield _template(origin).render(chat.messages, chat.reasoning).text

@@ -157,3 +157,13 @@ def gguf_file(size=0, architecture="llama", **values):
 
 def projector_file(size=0, width=64):
     return gguf_file(size, "clip", has_vision_encoder=True, vision__projection_dim=width)
+
+
+# As JoyCaption's: it takes strings, and begins each of the user's turns with the image, whether there is one or not.
+IMAGE_TOKENS = tuple(f"<|reserved_special_token_{number}|>" for number in (70, 69, 71))
+PLACES_THE_IMAGE = (
+    "{% for m in messages %}<|start_header_id|>{{ m.role }}<|end_header_id|>\n\n{% if m.role == 'user' %}"
+    + "".join(IMAGE_TOKENS)
+    + f"{{{{ m.content.replace('{IMAGE_TOKENS[1]}', '') }}}}"
+    + "{% else %}{{ m.content }}{% endif %}<|eot_id|>{% endfor %}<|start_header_id|>assistant<|end_header_id|>\n\n"
+)

@@ -1,0 +1,41 @@
+"""Where an image goes in a template that takes only strings, and may write the image's token by itself."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from .rendering import PROBE, Renderer
+
+IMAGE_HERE = "\U0010fffd"  # stands for an image while the template runs
+_USUAL_TOKENS = ("<image>", "<|image|>", "<|image_pad|>")
+
+
+@dataclass(frozen=True)
+class ImageSlot:
+    token: str
+    written: str  # the token, with whatever always stands around it
+
+    def filled(self, text: str, marker: str) -> str:
+        """The template writes its slot once in a turn, image or not. Each image gets one, and nothing else does."""
+        slot = self.written.replace(self.token, marker or self.token)
+        if text.count(IMAGE_HERE) == text.count(self.written) == 1:  # as its makers meant, so in their place
+            return text.replace(IMAGE_HERE, "").replace(self.written, slot)
+        return text.replace(self.written, "").replace(IMAGE_HERE, slot)
+
+
+def own_slot(renderer: Renderer, tokens: Collection[str], image_token: str) -> ImageSlot | None:
+    """A GGUF does not name its image token. A template that writes one tends to take it out of the user's text."""
+    if not renderer.takes_strings:
+        return None
+    text = renderer.attempt([renderer.turn("user", PROBE)])
+    present = sorted((token for token in tokens if token.strip() and token in text), key=len, reverse=True)
+
+    def is_taken_out(token: str) -> bool:
+        return PROBE in renderer.attempt([renderer.turn("user", PROBE[:2] + token + PROBE[2:])])
+
+    found = (token for token in present if token in (image_token, *_USUAL_TOKENS) or is_taken_out(token))
+    if not (token := next(found, "")):
+        return None
+    any_token, own = "|".join(map(re.escape, present)), re.escape(token)
+    slot = re.search(rf"(?:(?:{any_token}){own}(?:{any_token})|{own})\s*(?={PROBE})", text)
+    return ImageSlot(token, slot[0] if slot else token)

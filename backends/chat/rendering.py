@@ -1,0 +1,60 @@
+"""A chat template's Jinja, in a sandbox, with what Transformers gives it."""
+
+import datetime
+import functools
+import json
+import re
+from collections.abc import Mapping, Sequence
+
+import jinja2
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from ...core.errors import ModelError
+
+Content = str | list[dict[str, str]]
+Turn = Mapping[str, object]
+PROBE = "qzprobe"
+FAULTS = (jinja2.TemplateError, TypeError, ValueError, LookupError, ArithmeticError, RecursionError)
+
+
+class Renderer:
+    def __init__(self, source: str, special: Mapping[str, str]) -> None:
+        self._template, self._special = _compile(source), dict(special)
+        self.takes_strings = PROBE in self.attempt([{"role": "user", "content": PROBE}])
+
+    def text(self, text: str) -> Content:
+        return text if self.takes_strings else [{"type": "text", "text": text}]
+
+    def turn(self, role: str, text: str) -> Turn:
+        return {"role": role, "content": self.text(text)}
+
+    def render(self, turns: Sequence[Turn], **variables: object) -> str:
+        return self._template.render({"messages": turns, "add_generation_prompt": True, **self._special, **variables})
+
+    def attempt(self, turns: Sequence[Turn], **variables: object) -> str:
+        """Empty if the template refuses."""
+        try:
+            return self.render(turns, **variables)
+        except FAULTS:
+            return ""
+
+
+def _refuse(message: str) -> None:
+    raise jinja2.TemplateError(message)
+
+
+def _compile(source: str) -> jinja2.Template:
+    environment = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    )
+    environment.filters["tojson"] = functools.partial(json.dumps, ensure_ascii=False)
+    environment.globals["raise_exception"] = _refuse
+    environment.globals["strftime_now"] = lambda pattern: datetime.datetime.now().strftime(pattern)
+    # Transformers' `generation` blocks only mark text for training.
+    source = re.sub(
+        r"(\{%-?\s*)(end)?generation(\s*-?%\})", lambda m: m[1] + ("endif" if m[2] else "if true") + m[3], source
+    )
+    try:
+        return environment.from_string(source)
+    except jinja2.TemplateError as error:
+        raise ModelError(f"The model's chat template cannot be read: {error}") from error

@@ -361,3 +361,16 @@ def test_a_damaged_record_stops_the_run_and_says_what_to_do(folder):
     (folder / RECORD).unlink()
     folder.caption(existing="append")
     assert folder.captions() == {"a": "#ff0000"}
+
+
+def test_a_suffix_stands_once_however_many_runs_append(folder):
+    folder.paint(a_png="red")
+    for answer in ("A fox sits.", "It is night."):
+        folder.caption(answer, existing="append", suffix="film grain")
+    assert folder.captions() == {"a": "A fox sits. film grain, It is night."}
+
+
+def test_metadata_that_a_run_has_outdated_is_named(folder):
+    folder.paint(a_png="red")
+    assert "metadata.jsonl" not in str(folder.caption("A fox.", write_metadata=True))
+    assert "metadata.jsonl still has the earlier" in str(folder.caption("A dog.", existing="overwrite"))

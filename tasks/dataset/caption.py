@@ -52,7 +52,7 @@ class Caption:
 
     def _has_placed(self, trigger: str) -> bool:
         """Where a person has put the trigger, as in "photo of ohwx", there it stays."""
-        return bool(re.search(rf"(?<![\w-]){re.escape(trigger)}(?![\w'’-])", self.base))
+        return _has_words(self.base, trigger)
 
     @property
     def flaws(self) -> list[str]:
@@ -68,14 +68,20 @@ class Caption:
             new = replace(new, is_appended=instead_of.is_appended)
             return replace(self, pieces=tuple(new if piece == instead_of else piece for piece in self.pieces))
         # Our earlier words go only if they still end the text, so that nothing of a person's goes with them.
-        base = self.base.removesuffix(instead_of.text).rstrip(", ") if instead_of else self.base
+        base = self.base
+        if instead_of:
+            ours = instead_of.text if base.endswith(instead_of.text) else f" {instead_of.answer}".rstrip()
+            base = base.removesuffix(ours).rstrip(", ")
         merged = tuple(piece for piece in self.merged if piece != instead_of)
         return replace(self, base=base, pieces=(*self.pieces, new), merged=merged)
 
 
 def _joined(earlier: str, piece: Piece) -> str:
     """What the earlier text has already is not added again."""
-    text, known = piece.text, _phrases(earlier)
+    prefix, suffix = (
+        "" if _has_words(earlier, words.strip(",. ")) else words for words in (piece.prefix, piece.suffix)
+    )
+    text, known = replace(piece, prefix=prefix, suffix=suffix).text, _phrases(earlier)
     if not earlier:
         return text
     if piece.is_tags or is_tag_list(text):
@@ -83,6 +89,10 @@ def _joined(earlier: str, piece: Piece) -> str:
     if _phrases(text) <= known:
         return earlier
     return earlier + (" " if earlier.endswith((".", ",", "!", "?")) else ", ") + text
+
+
+def _has_words(text: str, words: str) -> bool:
+    return bool(re.search(rf"(?<![\w-]){re.escape(words)}(?![\w'’-])", text))
 
 
 def _phrases(text: str) -> set[str]:

@@ -50,6 +50,10 @@ class Captioner:
                 self._caption(self._survey(items), pipeline)
                 if self._recipe.options.write_metadata:
                     self._write_metadata(items)
+                elif self.report.written and os.path.exists(self._dataset.output / METADATA):
+                    self.report.notes.append(
+                        f"{METADATA} still has the earlier captions. To update it, switch write_metadata on."
+                    )
             self.report.is_finished = True
         finally:
             self.report.seconds = time.monotonic() - started

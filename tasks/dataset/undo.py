@@ -25,7 +25,10 @@ class Undone:
     kept: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
-        lines = [f"Undid {described(self.step)}: restored {len(self.restored)}, removed {len(self.removed)}."]
+        restored, removed = (sum(name != METADATA for name in names) for names in (self.restored, self.removed))
+        lines = [f"Undid {described(self.step)}: restored {restored}, removed {removed}."]
+        if METADATA in self.restored:
+            lines.append(f"{METADATA} is as it was too. A run with write_metadata on gives it your corrections.")
         if self.kept:
             lines.append(f"Changed since, and so kept ({len(self.kept)}): {named(self.kept)}.")
         return "\n".join(lines).encode("utf-8", "replace").decode()
@@ -52,7 +55,9 @@ def undo(store: Store) -> Undone:
             with store.writing_in(record.folder), contextlib.suppress(InputError):
                 store.settle(record, [version for version in record.unlanded() if _is_ours(version.name)])
         if (step := last_step(store)) is None:
-            raise InputError(f"There is nothing to undo in {store.dataset.output}.")
+            raise InputError(
+                f"There is nothing to undo in {store.dataset.output}. If the run had an output_folder, name that too."
+            )
         undone = Undone(step)
         for record, _ in _records(store):
             for version in record.versions_in(step):

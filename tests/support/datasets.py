@@ -46,7 +46,7 @@ class Folder:
         self.events = []
 
         def is_stopped():
-            return sum(getattr(event, "stage", "") == "caption" for event in self.events) == stop_after
+            return any(getattr(event, "stage", "") == "caption" and event.done == stop_after for event in self.events)
 
         options = CaptionOptions().with_typed(typed)
         asked = script(say=[say] if isinstance(say, str) else say) if say else prompt

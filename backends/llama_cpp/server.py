@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import functools
-import json
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
@@ -19,6 +18,7 @@ from ..engine import LIKELIEST_TOKENS, Completion, Engine, Piece, Scoring, share
 from ..http.client import Reply, ServerError, exit_error, explained
 from ..http.openai import likeliest_tokens
 from .launch import launch, probe
+from .patterns import with_plain_patterns
 
 __all__ = ["load", "probe"]
 PENALTY_WINDOW = 256
@@ -135,7 +135,7 @@ class LlamaServer(Engine):
             "logit_bias": list(token_biases(sampling, self._tokenize, self._vocabulary).items()),
         }
         if completion.schema:
-            body["json_schema"] = {**json.loads(completion.schema), "x-guidance": JSON_LAYOUT}  # for llguidance builds
+            body["json_schema"] = with_plain_patterns(completion.schema) | {"x-guidance": JSON_LAYOUT}  # where built in
         if self._spec.lora:
             body["lora"] = [{"id": 0, "scale": self._spec.lora_strength}]
         return body

@@ -12,9 +12,9 @@ from .core.storage import disk_errors, locked, read_record, write_record
 from .core.values import GIB, gib
 from .core.watcher import Watcher
 from .llm_profiles import Snapshot
+from .sources.gguf_names import is_projector
 from .sources.hub import Hub
 from .sources.hub_cache import cached_file
-from .sources.layout import is_projector
 from .sources.pins import repository_folder
 from .sources.receiving import Advance, blocks, matches, partial_of, receive, require_disk, size_of
 from .sources.server import File
@@ -114,7 +114,7 @@ def _fetch(snapshot: Snapshot, file: File, advance: Advance, watcher: Watcher) -
     target, hub = snapshot.folder / file.name, Hub(snapshot.repository, watcher)
     cached = cached_file(snapshot.repository, snapshot.commit, file)
     if not cached or not matches(cached, file, advance):
-        return receive(target, file, hub, lambda start: hub.stream(snapshot.commit, file, start), advance)
+        return receive(target, file, hub, lambda start: hub.download(snapshot.commit, file, start), advance)
     partial_of(target).unlink(missing_ok=True)
     if not _link(cached, target):
         receive(target, file, hub, lambda start: blocks(cached, advance), advance)

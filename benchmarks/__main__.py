@@ -12,11 +12,19 @@ import support.assets  # noqa: I001 - it makes the pack importable
 
 import datasets_growth
 import documents_growth
+import downloading
 import judging
 import resources
 import speed
 
-PARTS = {**speed.PARTS, **judging.PARTS, **resources.PARTS, **datasets_growth.PARTS, **documents_growth.PARTS}
+PARTS = {
+    **speed.PARTS,
+    **judging.PARTS,
+    **resources.PARTS,
+    **datasets_growth.PARTS,
+    **documents_growth.PARTS,
+    **downloading.PARTS,
+}
 NEEDS_DOWNLOAD = ("gguf", "images", "gguf-images", "judge", "stop")
 
 

@@ -29,7 +29,7 @@ class Releases(Server):
         self._tag, self._mirror, self._api = tag, mirror.rstrip("/"), api
 
     def stream(self, file: File, start: int) -> Generator[bytes, None, None]:
-        return self._stream(f"{self._mirror or DOWNLOADS}/{self._tag}/{file.name}", file, start, {})
+        return self._download(f"{self._mirror or DOWNLOADS}/{self._tag}/{file.name}", file, start, {})
 
     def listing(self) -> dict[str, File]:
         """The release's files for which GitHub gives a SHA-256."""

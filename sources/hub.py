@@ -2,16 +2,24 @@
 
 import os
 import re
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from typing import Any
+from urllib.parse import parse_qsl, quote, urlsplit
 
 import huggingface_hub
 import requests
-from huggingface_hub.hf_api import RepoFile
 
 from ..core.addresses import without_login
 from ..core.errors import HubError, HubRefusedError, HubUnreachableError, LLMError
 from ..core.watcher import Watcher
-from .server import TIMEOUT_SECONDS, File, Server, T
+from .server import File, Server, T
+
+_COMMIT = re.compile("[0-9a-f]{40}")
+
+
+def _authorisation() -> dict[str, str]:
+    token = huggingface_hub.get_token()  # requests drops it on a redirect to another host
+    return {"Authorization": f"Bearer {token}"} if token else {}
 
 
 class Hub(Server):
@@ -24,26 +32,51 @@ class Hub(Server):
 
     def listing(self, revision: str) -> tuple[str, list[File]]:
         """The commit that `revision` means now, and its files."""
-        return self._retried(lambda: self._list(revision))
+        api = f"{self._endpoint}/api/models/{self.subject}"
+        try:
+            about, _ = self._page(f"{api}/revision/{quote(revision, safe='')}", {"securityStatus": "true"})
+            commit = about["sha"]
+            if not _COMMIT.fullmatch(commit) or (_COMMIT.fullmatch(revision) and commit != revision):
+                raise HubError(f"{self.address} did not give the right commit for {self.subject}.")
+            issues = (about.get("securityRepoStatus") or {}).get("filesWithIssues") or []
+            findings = {issue.get("path"): issue.get("level", "unsafe") for issue in issues}
+            return commit, [
+                File(
+                    entry["path"],
+                    int(entry["size"]),
+                    (entry.get("lfs") or entry)["oid"],
+                    findings.get(entry["path"], ""),
+                )
+                for entry in self._entries(f"{api}/tree/{commit}")
+                if entry["type"] == "file"
+            ]
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise HubError(f"{self.address} did not list {self.subject} as the Hub does. Check HF_ENDPOINT.") from error
 
-    def stream(self, commit: str, file: File, start: int = 0) -> Generator[bytes, None, None]:
-        url = huggingface_hub.hf_hub_url(self.subject, file.name, revision=commit, endpoint=self._endpoint)
-        token = huggingface_hub.get_token()  # requests drops it on a redirect to another host
-        return self._stream(url, file, start, {"Authorization": f"Bearer {token}"} if token else {})
+    def stream(self, commit: str, file: File) -> Generator[bytes, None, None]:
+        """For reading only its start."""
+        return self._stream(self._url(commit, file), file, range(file.size), _authorisation())
 
-    def _list(self, revision: str) -> tuple[str, list[File]]:
-        api = huggingface_hub.HfApi(self._endpoint)
-        info = api.model_info(self.subject, revision=revision, securityStatus=True, timeout=TIMEOUT_SECONDS / 2)
-        commit = info.sha or ""
-        if not re.fullmatch("[0-9a-f]{40}", commit) or (re.fullmatch("[0-9a-f]{40}", revision) and commit != revision):
-            raise HubError(f"{self.address} did not give the right commit for {self.subject}.")
-        issues = (info.security_repo_status or {}).get("filesWithIssues") or []
-        findings = {issue.get("path"): issue.get("level", "unsafe") for issue in issues}
-        return commit, [
-            File(entry.path, entry.size, entry.lfs.sha256 if entry.lfs else entry.blob_id, findings.get(entry.path, ""))
-            for entry in api.list_repo_tree(self.subject, revision=commit, recursive=True)
-            if isinstance(entry, RepoFile)
-        ]
+    def download(self, commit: str, file: File, start: int) -> Generator[bytes, None, None]:
+        return self._download(self._url(commit, file), file, start, _authorisation())
+
+    def _url(self, commit: str, file: File) -> str:
+        return huggingface_hub.hf_hub_url(self.subject, file.name, revision=commit, endpoint=self._endpoint)
+
+    def _entries(self, url: str) -> Iterator[Any]:
+        query = {"recursive": "true"}
+        while query:
+            entries, query = self._page(url, query)
+            yield from entries
+
+    def _page(self, url: str, query: dict[str, str]) -> tuple[Any, dict[str, str]]:
+        """With the next page's query. Its host is not followed, since a mirror passes on the Hub's own links."""
+
+        def fetch() -> tuple[Any, dict[str, str]]:
+            response = self._get(url, params=query, headers=_authorisation())
+            return response.json(), dict(parse_qsl(urlsplit(response.links.get("next", {}).get("url", "")).query))
+
+        return self._retried(fetch)
 
     def _request(self, blocking: Callable[[], T]) -> T:
         if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "yes", "true"):

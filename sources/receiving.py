@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ..core.errors import LLMError, StoppedError, StorageError
+from ..core.errors import LLMError, StorageError
 from ..core.settings import settings_path
 from ..core.storage import rename
 from ..core.values import GIB, gib
@@ -65,12 +65,9 @@ def receive(target: Path, file: File, server: Server, rest: Callable[[int], Iter
                 f"{file.name} of {server.subject} arrived with the wrong hash and was discarded. Try again; "
                 "if it happens again, check for a proxy or mirror that alters downloads."
             )
-    except (StoppedError, server.unreachable_error):
+    except (LLMError, OSError):
         if not size_of(partial):  # what has arrived is kept for the next run
             partial.unlink(missing_ok=True)
-        raise
-    except (LLMError, OSError):
-        partial.unlink(missing_ok=True)
         raise
     rename(partial, target)  # if this alone fails, the whole file is still there for the next run
 

@@ -1,6 +1,9 @@
 """Requests to a file server: stoppable, retried, and carried on where a connection dropped."""
 
 import contextlib
+import copy
+import functools
+import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator
@@ -12,12 +15,15 @@ import requests
 from ..core.errors import LLMError
 from ..core.events import Progress
 from ..core.watcher import Watcher
+from . import segments
+from .connections import new_session
 
 T = TypeVar("T")
 BACKOFF_SECONDS = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
 TIMEOUT_SECONDS = 60
 _CONNECT_SECONDS = 15
 _UNREACHABLE_RETRIES = 2
+_LONGEST_WAIT_SECONDS = 600
 _CHUNK = 256 * 1024
 
 
@@ -33,6 +39,14 @@ class _RetryableError(Exception):
     def __init__(self, reason: str, *, answered: bool, wait: float = 0) -> None:
         super().__init__(reason)
         self.answered, self.wait = answered, wait
+
+
+def _seconds_to_wait(response: requests.Response) -> int:
+    """The Hub says when a limit resets as in `RateLimit: "api";r=0;t=55`."""
+    asked = re.findall(r"^\d{1,9}$", response.headers.get("Retry-After", ""))
+    if response.status_code == 429:
+        asked += re.findall(r";\s*t=(\d{1,9})", response.headers.get("RateLimit", ""))
+    return min(max(map(int, asked), default=0), _LONGEST_WAIT_SECONDS)
 
 
 class Server(ABC):
@@ -57,30 +71,55 @@ class Server(ABC):
             except _RetryableError as problem:
                 failures = self._back_off(problem, failures)
 
-    def _stream(self, url: str, file: File, start: int, headers: dict[str, str]) -> Generator[bytes, None, None]:
-        position, failures = start, 0
-        while position < file.size:
+    def _download(self, url: str, file: File, start: int, headers: dict[str, str]) -> Generator[bytes, None, None]:
+        """Over several connections, if the file is large and the server gives a range when it is asked for one."""
+        if len(stretches := segments.segments(start, file.size)) < 2 or not self._takes_ranges(url, start, headers):
+            yield from self._stream(url, file, range(start, file.size), headers)
+            return
+        sessions: dict[int, requests.Session] = {}
+
+        def fetch(connection: int, stretch: range, watcher: Watcher) -> Generator[bytes, None, None]:
+            twin = copy.copy(self)
+            twin._watcher = watcher
+            twin._session = sessions[connection] = sessions.get(connection) or new_session()
+            return twin._stream(url, file, stretch, headers)
+
+        yield from segments.in_order(stretches, fetch, self._watcher)
+
+    def _takes_ranges(self, url: str, start: int, headers: dict[str, str]) -> bool:
+        asking = {**headers, "Accept-Encoding": "identity", "Range": f"bytes={start}-{start}"}
+        with self._retried(lambda: self._get(url, headers=asking, stream=True)) as response:
+            return response.status_code == 206 and response.headers.get("Content-Length", "1") == "1"
+
+    def _stream(self, url: str, file: File, stretch: range, headers: dict[str, str]) -> Generator[bytes, None, None]:
+        """The last stretch is asked for with no end, so that a file which is longer than listed shows it."""
+        position, failures, last = stretch.start, 0, stretch[-1] if 0 < stretch.stop < file.size else ""
+        while position < stretch.stop:
             try:
-                with contextlib.closing(self._chunks(url, position, headers)) as chunks:
+                asking = {**headers, "Accept-Encoding": "identity", "Range": f"bytes={position}-{last}"}
+                with contextlib.closing(self._chunks(url, position, asking)) as chunks:
                     for chunk in chunks:
                         position, failures = position + len(chunk), 0
-                        if position > file.size:
-                            raise self.error(f"More of {file.name} came from {self.name} than its {file.size} bytes.")
+                        if position > stretch.stop:
+                            raise self.error(f"More of {file.name} came from {self.name} than was asked for.")
                         yield chunk
-                if position < file.size:
+                if position < stretch.stop:
                     raise _RetryableError(f"{file.name} ended at {position} of {file.size} bytes", answered=True)
             except _RetryableError as problem:
                 failures = self._back_off(problem, failures)
 
+    @functools.cached_property
+    def _session(self) -> requests.Session:
+        return new_session()
+
     def _get(self, url: str, **options: Any) -> requests.Response:
-        response = requests.get(url, timeout=(_CONNECT_SECONDS, TIMEOUT_SECONDS), **options)
+        response = self._session.get(url, timeout=(_CONNECT_SECONDS, TIMEOUT_SECONDS), **options)
         if not response.ok:
             response.close()
             response.raise_for_status()
         return response
 
     def _chunks(self, url: str, start: int, headers: dict[str, str]) -> Generator[bytes, None, None]:
-        headers = {**headers, "Accept-Encoding": "identity", "Range": f"bytes={start}-"}
         response = self._request(lambda: self._get(url, headers=headers, stream=True))
         try:
             if response.status_code != 206 and response.headers.get("Content-Type", "").startswith("text/html"):
@@ -109,11 +148,17 @@ class Server(ABC):
 
     def _explain(self, error: Exception) -> Exception:
         response = getattr(error, "response", None)
+        if isinstance(error, requests.exceptions.SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error):
+            return self.unreachable_error(
+                f"The certificate of {self.address} is not trusted. If your network has an authority of its own, add "
+                "it to the system's certificates, or name its file in SSL_CERT_FILE."
+            )
         if response is None:
             return _RetryableError(type(error).__name__, answered=False)
         if (status := response.status_code) in (408, 429) or status >= 500:
-            wait = response.headers.get("Retry-After", "")
-            return _RetryableError(f"HTTP {status}", answered=True, wait=min(int(wait), 300) if wait.isdigit() else 0)
+            wait = _seconds_to_wait(response)
+            reason = f"its rate limit, for {wait} s" if status == 429 and wait else f"HTTP {status}"
+            return _RetryableError(reason, answered=True, wait=wait)
         return self._refusal(response)
 
     def _back_off(self, problem: _RetryableError, failures: int) -> int:

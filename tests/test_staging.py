@@ -1,14 +1,17 @@
 """Downloads against a Hub that drops connections, lies, stalls and dies."""
 
+import contextlib
 import hashlib
 import json
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import ROOT
 from support.comfy import wait_for
+from support.hub import Hub
 from support.samples import gguf_file, model_files, request, write_files
 
 from resident_llm.core.errors import HubError, HubUnreachableError, LLMError, StoppedError, StorageError
@@ -18,6 +21,7 @@ from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
 from resident_llm.llm_resolver import Resolver
 from resident_llm.llm_staging import missing_files, stage, verify
+from resident_llm.sources import segments
 from resident_llm.sources.references import OnHub
 
 FILES = model_files(2_000_000)
@@ -95,6 +99,72 @@ def test_stop_in_a_stalled_download_resumes_later(hub, snapshot, ignores_ranges)
     assert staged(snapshot) == FILES and hub.downloads(WEIGHTS) == [0, MB]
 
 
+@pytest.fixture
+def short_segments(monkeypatch):
+    monkeypatch.setattr(segments, "SEGMENT_BYTES", MB // 4)
+
+
+@pytest.mark.parametrize(
+    "fault", [{}, {"drop_after": MB // 2}, {"fail_with": [500, 429]}, {"ignores_ranges": True}], ids=str
+)
+def test_a_large_file_comes_over_several_connections(hub, snapshot, short_segments, fault):
+    vars(hub).update(fault)
+    stage(snapshot, Watcher())
+    assert staged(snapshot) == FILES
+    assert set(hub.downloads(WEIGHTS)) == ({0} if hub.ignores_ranges else set(range(0, len(FILES[WEIGHTS]), MB // 4)))
+
+
+def test_stretches_are_fetched_at_once_and_stop_ends_them_all(hub, snapshot, short_segments):
+    hub.stall_after = 1000
+    with pytest.raises(StoppedError):
+        stage(snapshot, Watcher(stopped=lambda: len(set(hub.downloads(WEIGHTS))) == segments.CONNECTIONS))
+    wait_for(lambda: not any(thread.name == "resident-llm-fetch" for thread in threading.enumerate()))
+
+
+def test_a_refusal_near_the_end_keeps_what_has_arrived(hub, snapshot, short_segments):
+    hub.refuses_from = 3 * MB
+    with pytest.raises(HubError, match="HTTP 403"):
+        stage(snapshot, Watcher())
+    assert staged(snapshot)[f"{WEIGHTS}.part"] == FILES[WEIGHTS][: 3 * MB]
+    hub.refuses_from, hub.requests = None, []
+    stage(snapshot, Watcher())
+    assert staged(snapshot) == FILES and min(hub.downloads(WEIGHTS)) == 3 * MB
+
+
+def test_the_hubs_rate_limit_is_waited_out(hub, snapshot):
+    hub.fail_with, hub.failure_headers = [429], {"RateLimit": '"resolvers";r=0;t=57'}
+    waits, events = [], []
+
+    class Hurried(Watcher):
+        sleep = staticmethod(waits.append)
+
+    stage(snapshot, Hurried(events.append))
+    assert waits == [57] and "rate limit, for 57 s" in str(events) and staged(snapshot) == FILES
+
+
+def test_a_listing_of_several_pages_is_read_from_the_same_server(hub, home):
+    hub.add("a/b", FILES)
+    hub.page_size = 1
+    assert {file.name for file in resolved(home).files} == set(FILES)
+
+
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"])
+def test_a_private_authority_serves_listing_and_downloading_alike(hub, home, tmp_path, monkeypatch, variable):
+    import trustme
+
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
+    with contextlib.closing(Hub(tmp_path / "server.pem")) as private:
+        private.add("a/b", FILES)
+        monkeypatch.setenv("HF_ENDPOINT", private.url)
+        with pytest.raises(HubError, match=r"certificate of .* is not trusted"):
+            resolved(home)
+        monkeypatch.setenv(variable, str(tmp_path / "authority.pem"))
+        stage(snapshot := resolved(home), Watcher())
+    assert staged(snapshot) == FILES
+
+
 def test_a_damaged_partial_file_is_fetched_again(snapshot):
     write_files(snapshot.folder, {f"{WEIGHTS}.part": bytes(MB)})
     stage(snapshot, Watcher())
@@ -145,11 +215,11 @@ def test_threads_share_one_download(hub, snapshot):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="uses ulimit")
-def test_running_out_of_disk_is_a_clear_error_with_no_partial_file(hub, home):
+def test_running_out_of_disk_is_a_clear_error_and_what_arrived_is_kept(hub, home):
     hub.add("a/g", {"m.gguf": GGUF})
     message = pull("/bin/sh", "-c", 'ulimit -f 2000; exec "$@"', "sh").communicate()[1]
     assert "ran out of room" in message and "Traceback" not in message
-    assert not list(home.rglob("m.gguf*"))
+    assert [path.name for path in home.rglob("m.gguf*")] == ["m.gguf.part"]
 
 
 def test_a_changed_file_is_noticed_and_verify_finds_silent_damage(hub, snapshot):

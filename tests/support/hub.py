@@ -4,15 +4,16 @@ import contextlib
 import hashlib
 import json
 import re
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 from .samples import Sparse
 
 
 class Hub:
-    def __init__(self):
+    def __init__(self, certificate=None):
         self.commits, self.heads, self.findings = {}, {}, {}
         self.refusals = {}  # repository to status and error code
         self.requests = []  # path and range start
@@ -23,9 +24,17 @@ class Hub:
         self.tamper = lambda name, data: data
         self.drop_after = self.stall_after = None  # bytes of each answer
         self.ignores_ranges = False
+        self.refuses_from = None  # a position in any file
+        self.failure_headers = {}
+        self.bytes_a_second = None  # for each connection
+        self.page_size = 1000
         self.stalled, self.closing = threading.Event(), threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"hub": self}))
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self.url = f"http{'s' * bool(certificate)}://127.0.0.1:{self._server.server_port}"
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate)
+            self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def add(self, repository, files, commit=None):
@@ -58,14 +67,15 @@ class _Handler(BaseHTTPRequestHandler):
         if self.hub.is_login_page:
             return self._send(200, b"<p>Sign in</p>", {"Content-Type": "text/html; charset=utf-8"})
         hub, path = self.hub, unquote(urlsplit(self.path).path)
-        start = int(self.headers.get("Range", "bytes=0-")[6:].partition("-")[0])
+        first, _, last = self.headers.get("Range", "bytes=0-")[6:].partition("-")
+        start, end = int(first), int(last) + 1 if last else None
         hub.requests.append((path, start))
         hub.tokens.add(self.headers.get("Authorization"))
         if not (known := re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)/(\w+)/([^/]+)/?(.*)", path)):
             return self._send(404, b"{}")
         repository, verb, revision, name = known.groups()
         if hub.fail_with:
-            return self._send(hub.fail_with.pop(0), b"{}")
+            return self._send(hub.fail_with.pop(0), b"{}", hub.failure_headers)
         if repository in hub.refusals or repository not in hub.heads:
             status, code = hub.refusals.get(repository, (401, "RepoNotFound"))
             return self._send(status, b"{}", {"X-Error-Code": code})
@@ -82,11 +92,17 @@ class _Handler(BaseHTTPRequestHandler):
             )
         if verb == "tree":
             entries = [_entry(name, data, hub.listed_sizes.get(name, len(data))) for name, data in files.items()]
-            return self._send(200, json.dumps(entries).encode())
+            at = int(parse_qs(urlsplit(self.path).query).get("cursor", [0])[0]) + hub.page_size
+            link = (
+                {"Link": f'<http://hub.invalid/?recursive=true&cursor={at}>; rel="next"'} if at < len(entries) else {}
+            )
+            return self._send(200, json.dumps(entries[at - hub.page_size : at]).encode(), link)
+        if hub.refuses_from is not None and start >= hub.refuses_from:
+            return self._send(403, b"{}")
         data = files[name].start + bytes(600_000) if isinstance(files[name], Sparse) else hub.tamper(name, files[name])
         if hub.ignores_ranges:
             return self._send(200, data)
-        return self._send(206, data[start:], cut=hub.drop_after or hub.stall_after)
+        return self._send(206, memoryview(data)[start:end], cut=hub.drop_after or hub.stall_after)
 
     def _send(self, status, body, headers=None, cut=None):
         with contextlib.suppress(OSError):
@@ -94,7 +110,11 @@ class _Handler(BaseHTTPRequestHandler):
             for key, value in {"Content-Length": len(body), **(headers or {})}.items():
                 self.send_header(key, str(value))
             self.end_headers()
-            self.wfile.write(body[:cut])
+            sent, step = body[:cut], (self.hub.bytes_a_second or 2**40) // 20
+            for at in range(0, len(sent), step):
+                self.wfile.write(sent[at : at + step])
+                if at + step < len(sent):
+                    self.hub.closing.wait(0.05)
             if cut and cut < len(body) and self.hub.stall_after:
                 self.hub.stalled.set()
                 self.hub.closing.wait(60)

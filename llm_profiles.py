@@ -2,11 +2,12 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .core.events import Json
 from .core.gguf import Header
+from .core.recommended import Figures
 from .core.settings import PACK_FOLDER, read_toml
 from .core.shapes import Shape, shape_of_config
 from .core.values import GIB
@@ -24,6 +25,8 @@ class CatalogueEntry:
     gigabytes: dict[str, float]
     config: dict[str, Json]
     senses: Sequence[str] = ("image",)
+    sampling: Figures = field(default_factory=dict)
+    reasoning_sampling: Figures = field(default_factory=dict)
 
 
 @functools.cache
@@ -77,6 +80,8 @@ class Profile:
     unquantised_parameters: int = 0
     remote_code: bool = False
     header: Header | None = None
+    unsure_projectors: tuple[str, ...] = ()  # they would fit, but nothing says which is this model's
+    sampling: Figures = field(default_factory=dict)  # what its own files recommend
 
     @property
     def label(self) -> str:

@@ -7,17 +7,22 @@ from dataclasses import dataclass, replace
 
 from .core.errors import InputError, ModelError, UnsupportedError
 from .core.events import Json
+from .core.gguf import Header
 from .core.options import ModelOptions
+from .core.recommended import from_generation_config, from_gguf
 from .core.settings import Folders
 from .core.shapes import shape_of_config, shape_of_header
 from .core.watcher import Watcher
 from .llm_profiles import Profile, Snapshot, catalogue
 from .sources import layout
-from .sources.local import find_local
+from .sources.gguf_builds import choose_builds, gguf_builds, require_model
+from .sources.local import open_local_model
+from .sources.ollama import OllamaSource
 from .sources.pins import HubSource, require_safe_name
+from .sources.projectors import choose_projector
 from .sources.references import Local, Named, OnHub, Reference, parse_reference
 from .sources.server import File
-from .sources.source import FolderSource, Source
+from .sources.source import Source
 
 GGUF_FOR_BITS = {8: "Q8_0", 4: "Q4_K_M"}
 _ADAPTER_WEIGHTS = {"PEFT": "adapter_model.safetensors", "MLX": "adapters.safetensors"}
@@ -56,7 +61,7 @@ class Resolver:
         """The usual build first. A GGUF repository goes on with smaller ones, unless one was asked for."""
         source, wanted = self._open(reference)
         wanted = wanted or options.gguf_build
-        has_gguf = bool(layout.gguf_builds(source))
+        has_gguf = bool(gguf_builds(source))
         has_other = any(name.endswith(".safetensors") for name in source.files) and "config.json" in source.files
         if wanted or (has_gguf and (not has_other or prefer_gguf)):
             wanted = wanted or GGUF_FOR_BITS.get(options.bits, "")
@@ -73,7 +78,7 @@ class Resolver:
                 "Choose the build that it was trained on, and set engine to auto."
             )
         if form == "GGUF":
-            name = layout.choose_builds(source, wanted)[0].name
+            name = choose_builds(source, wanted)[0].name
             if source.gguf(name).values.get("general.type") != "adapter":
                 raise ModelError(f"{name} is not a LoRA adapter.")
             return _snapshot(source, [source.files[name]]), name
@@ -94,17 +99,12 @@ class Resolver:
         if isinstance(reference, OnHub):
             home, repository, revision = self.folders.home, reference.repository, reference.revision
             return HubSource(home, repository, revision, self.watcher, update=self.update), reference.quantization
-        path, label = find_local(reference.path, self.folders), f"local:{reference.path}"
-        if path.is_dir():
-            return FolderSource(path, label, nested=True), ""
-        if path.suffix.lower() != ".gguf":
-            raise ModelError(f"{label} is not a GGUF file. For a safetensors model, name the folder that holds it.")
-        return FolderSource(path.parent, label), path.name
+        return open_local_model(reference, self.folders)
 
 
 def _adapter_formats(source: Source) -> list[str]:
     found = [form for form, name in _ADAPTER_WEIGHTS.items() if {name, "adapter_config.json"} <= source.files.keys()]
-    if layout.gguf_builds(source):
+    if gguf_builds(source):
         found.append("GGUF")
     if not found:
         raise ModelError(f"{source.label} is not a LoRA adapter: no GGUF, or safetensors with adapter_config.json.")
@@ -124,9 +124,12 @@ def _snapshot(source: Source, files: Sequence[File]) -> Snapshot:
 
 
 def _gguf_profiles(source: Source, wanted: str, projector_option: str) -> Iterator[Profile]:
-    usual, *smaller = layout.choose_builds(source, wanted)
+    usual, *smaller = choose_builds(source, wanted)
     shards = layout.shards_of(source, usual.name)
     header = source.gguf(usual.name)
+    require_model(source, usual.name)
+    if isinstance(source, OllamaSource):
+        source.require_loadable(header)
     if header.values.get("general.type") == "adapter":
         raise ModelError(f"{usual.name} is a LoRA adapter. Put it in lora on LLM Model Options.")
     if not header.vocabulary:
@@ -135,7 +138,8 @@ def _gguf_profiles(source: Source, wanted: str, projector_option: str) -> Iterat
         for shard in shards[1:]:
             source.gguf(shard.name)
     shape = shape_of_header(header)
-    projector = layout.choose_projector(source, usual.name, shape.width, projector_option)
+    pairing = choose_projector(source, usual.name, header, projector_option)
+    projector = pairing.file
     senses = source.gguf(projector.name).values if projector else {}
     encoders = {"image": "clip.has_vision_encoder", "audio": "clip.has_audio_encoder"}
     extra = [projector] if projector else []
@@ -148,8 +152,10 @@ def _gguf_profiles(source: Source, wanted: str, projector_option: str) -> Iterat
         usual.size,
         usual.name,
         projector.name if projector else "",
-        usual.quantization,
+        usual.quantization or _file_type(header),
         header=header,
+        unsure_projectors=pairing.candidates,
+        sampling=from_gguf(header.values),
     )
     yield profile
     for build in smaller if source.repository else ():
@@ -160,6 +166,13 @@ def _gguf_profiles(source: Source, wanted: str, projector_option: str) -> Iterat
         yield replace(
             profile, snapshot=snapshot, stored_bytes=build.size, weights=build.name, quantization=build.quantization
         )
+
+
+def _file_type(header: Header) -> str:
+    from gguf.constants import LlamaFileType
+
+    names = {int(kind): kind.name.partition("_")[2] for kind in LlamaFileType}
+    return str(names.get(number, "")) if isinstance(number := header.values.get("general.file_type"), int) else ""
 
 
 def _safetensors_profile(source: Source) -> Profile:
@@ -192,6 +205,7 @@ def _safetensors_profile(source: Source) -> Profile:
         parameters=sum(shard.parameters for shard in tensors),
         unquantised_parameters=sum(shard.unquantised_parameters for shard in tensors),
         remote_code="auto_map" in config,
+        sampling=from_generation_config(source.json("generation_config.json")),
     )
 
 

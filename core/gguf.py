@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from .errors import ModelError
 from .events import Json
 
+MAGIC = b"GGUF"
 _NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 _STRING, _ARRAY = 8, 9
 _CONTROL, _USER_DEFINED = 3, 4
@@ -28,6 +29,14 @@ class Header:
     file_bytes: int  # the least that a complete file holds
 
 
+@dataclass(frozen=True)
+class Summary:
+    """The start of a header, which tells what kind of file it is without its megabytes of vocabulary."""
+
+    values: dict[str, Json]
+    tensors: int
+
+
 class _Reader:
     def __init__(self, read: Callable[[int], bytes], name: str) -> None:
         self._read, self._name = read, name
@@ -39,6 +48,12 @@ class _Reader:
         if len(data) < count:
             raise ModelError(f"{self._name} is cut short or damaged. Download it again.")
         return data
+
+    def start(self) -> tuple[int, int]:
+        """The numbers of tensors and of keys."""
+        if self.take(4) != MAGIC or self.count(4) < 2:
+            raise ModelError(f"{self._name} is not a GGUF model file. Download it again.")
+        return self.entries(), self.entries()
 
     def count(self, size: int = 8) -> int:
         return int.from_bytes(self.take(size), "little")
@@ -66,11 +81,20 @@ class _Reader:
         return self.values(self.count(4), self.entries()) if kind == _ARRAY else self.values(kind, 1)[0]
 
 
+def read_summary(read: Callable[[int], bytes], name: str) -> Summary:
+    reader, values = _Reader(read, name), {}
+    tensors, keys = reader.start()
+    for _ in range(keys):
+        if (key := reader.string()).startswith("tokenizer."):
+            break
+        if not isinstance(value := reader.value(), list):
+            values[key] = value
+    return Summary(dict(values), tensors)
+
+
 def read_header(read: Callable[[int], bytes], name: str) -> Header:
     reader = _Reader(read, name)
-    if reader.take(4) != b"GGUF" or reader.count(4) < 2:
-        raise ModelError(f"{name} is not a GGUF model file. Download it again.")
-    tensors, keys = reader.entries(), reader.entries()
+    tensors, keys = reader.start()
     values = {reader.string(): reader.value() for _ in range(keys)}
     data_bytes = _data_bytes(reader, tensors)
     tokens, kinds = _list(values, "tokenizer.ggml.tokens"), _list(values, "tokenizer.ggml.token_type")

@@ -16,7 +16,9 @@ MAX_SEED = 2**64 - 1
 MAX_TOKENS = 2**21
 ENGINE_NAMES = ("auto", "transformers", "llama.cpp", "llama-cpp-python", "vllm", "mlx-vlm", "mlx-dspark")
 LOAD_BITS = {"none": 0, "8bit": 8, "4bit": 4}
-GGUF_QUANTIZATION = r"(?:ud-)?(?:[it]?q\d(?:_[a-z0-9]{1,3})*|bf16|fp?16|fp?32|mxfp4)"  # in lower case
+GGUF_QUANTIZATION = (
+    r"(?:ud-|i1-)?(?:[it]?q\d(?:_[a-z0-9]{1,3})*|bf16|fp?16|fp?32|mxfp4(?:_moe)?|nvfp4)"  # in lower case
+)
 MODAL_GPUS = ("T4", "L4", "A10", "L40S", "A100-40GB", "A100-80GB", "RTX-PRO-6000", "H100", "H200", "B200")
 
 

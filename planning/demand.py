@@ -46,8 +46,13 @@ def require_senses(profile: Profile, needs: frozenset[str]) -> None:
     for sense in sorted((needs & {"image", "audio"}) - profile.modalities):
         example = "qwen3.5-4b" if sense == "image" else "gemma-4-e4b"
         projector = (
-            " If it should, its mmproj projector file is missing or switched off." if profile.format == "gguf" else ""
+            " If it should, its mmproj projector file is missing, damaged or off." if profile.format == "gguf" else ""
         )
+        if profile.unsure_projectors:
+            raise UnsupportedError(
+                f"It is not sure which projector belongs to {profile.label}. Set projector on LLM Model Options to "
+                f"{' or '.join(profile.unsure_projectors)}, or put the two in a folder of their own."
+            )
         scans = " (scanned PDF pages count as images)" if sense == "image" else ""
         raise UnsupportedError(
             f"{profile.label} does not take {NOUNS[sense]}{scans}. Choose a model that does, such as "

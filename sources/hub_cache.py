@@ -1,5 +1,6 @@
 """The user's Hugging Face cache, which is read and never written."""
 
+import contextlib
 import re
 from pathlib import Path
 
@@ -29,6 +30,18 @@ def cached_listing(repository: str, revision: str) -> tuple[str, list[File]] | N
         return None
     paths = sorted(path for path in snapshot.rglob("*") if path.is_file())
     return commit, [File(path.relative_to(snapshot).as_posix(), path.stat().st_size, _digest(path)) for path in paths]
+
+
+def cached_snapshots() -> dict[str, Path]:
+    """The main commit of each repository, or else the one that came last."""
+    found = {}
+    for folder in sorted(Path(constants.HF_HUB_CACHE).glob("models--*--*")):
+        with contextlib.suppress(OSError, ValueError):
+            ref = folder / "refs" / "main"
+            main = ref.read_text("ascii").strip() if ref.is_file() else ""
+            snapshot = max((folder / "snapshots").iterdir(), key=lambda path: (path.name == main, path.stat().st_mtime))
+            found[folder.name.removeprefix("models--").replace("--", "/", 1)] = snapshot
+    return found
 
 
 def _digest(path: Path) -> str:

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from ..core.errors import HubError, ModelError, StorageError
 from ..core.events import Json, Progress
+from ..core.gguf import Summary
 from ..core.storage import is_safe_name, locked, read_record, write_record
 from ..core.watcher import Watcher
 from .hub import Hub
@@ -104,10 +105,11 @@ class HubSource(Source):
                 yield io.BufferedReader(_Stream(chunks)).read
 
     def remember(self, name: str, kind: type[T], inspect: Callable[[], T]) -> T:
-        if name not in self._inspected:
-            self._inspected[name] = dataclasses.asdict(inspect())  # type: ignore[call-overload]
+        key = f"{name}?summary" if kind is Summary else name  # a GGUF may be read both ways
+        if key not in self._inspected:
+            self._inspected[key] = dataclasses.asdict(inspect())  # type: ignore[call-overload]
             self._changed = True
-        return kind(**self._inspected[name])
+        return kind(**self._inspected[key])
 
     def pin(self) -> None:
         """Called once the model is known to be usable, so that a refused one is looked at afresh."""

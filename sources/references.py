@@ -9,6 +9,7 @@ from ..core.errors import InputError
 _REPOSITORY = re.compile(r"(?!.*(?:--|\.\.))\w[\w.-]{0,95}/\w[\w.-]{0,95}(?<![.-])", re.ASCII)
 _REVISION = re.compile(r"(?!.*\.\.)\w[\w./+-]{0,199}", re.ASCII)
 _HUB_LINK = re.compile(r"(https?://)?(www\.)?(huggingface\.co|hf\.co)/", re.IGNORECASE)
+OTHER_PROGRAMS = {"ollama": "Ollama", "lmstudio": "LM Studio", "hfcache": "the Hugging Face cache"}
 _FORMS = "Use a catalogue name such as qwen3.5-4b, owner/repo, a huggingface.co link, or local:name.gguf."
 
 
@@ -28,6 +29,10 @@ class OnHub:
 @dataclass(frozen=True)
 class Local:
     path: str
+    place: str = "local"  # the model folders, or one of OTHER_PROGRAMS
+
+    def __str__(self) -> str:
+        return f"{self.place}:{self.path}"
 
 
 @dataclass(frozen=True)
@@ -47,8 +52,8 @@ def parse_reference(typed: str) -> Reference:
     scheme, _, rest = text.partition(":")
     if not text.isprintable() or len(text) > 1000:
         raise malformed
-    if scheme.lower() == "local":
-        return Local(rest.strip())
+    if scheme.lower() in ("local", *OTHER_PROGRAMS):
+        return Local(rest.strip(), scheme.lower())
     if scheme.lower() == "endpoint":
         name, _, model = rest.strip().partition("/")
         if not name or not model:

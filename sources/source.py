@@ -6,7 +6,7 @@ import json
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +15,7 @@ from typing import TypeVar
 from ..core import gguf
 from ..core.errors import ModelError
 from ..core.events import Json
+from ..core.gguf import Summary
 from ..core.storage import disk_errors
 from .server import File
 
@@ -45,6 +46,7 @@ class Source(ABC):
     files: dict[str, File]
     repository: str = ""
     commit: str = ""
+    is_one_model: bool = False  # all its files belong together, whatever their names
 
     @abstractmethod
     def open(self, name: str) -> AbstractContextManager[Read]: ...
@@ -74,6 +76,13 @@ class Source(ABC):
         header = self.remember(name, gguf.Header, inspect)
         self._require_whole(name, header.file_bytes)
         return header
+
+    def summary(self, name: str) -> Summary:
+        def inspect() -> Summary:
+            with self.open(name) as read:
+                return gguf.read_summary(read, f"{name} of {self.label}")
+
+        return self.remember(name, Summary, inspect)
 
     def tensors(self, name: str) -> Tensors:
         def inspect() -> Tensors:
@@ -115,18 +124,21 @@ def _summarise(header: dict[str, Json], header_bytes: int) -> Tensors:
     )
 
 
-@functools.lru_cache(maxsize=256)
-def _inspections(path: Path, size: int, modified: int) -> list[object]:
-    return []
+@functools.lru_cache(maxsize=1024)
+def _inspections(path: Path, size: int, modified: int) -> dict[type, object]:
+    return {}
 
 
 class FolderSource(Source):
     """A folder of the user's. Nothing is ever written to it."""
 
-    def __init__(self, folder: Path, label: str, *, nested: bool = False) -> None:
-        self.label, self.folder = label, folder
+    def __init__(self, folder: Path, label: str, *, nested: bool = False, only: Sequence[str] = ()) -> None:
+        self.label, self.folder, self.is_one_model = label, folder, bool(only)
         with disk_errors(folder):
-            paths = [*folder.iterdir(), *(folder.glob("*/*.gguf") if nested else ())]
+            paths = [folder / name for name in only] or [
+                *folder.iterdir(),
+                *(folder.glob("*/*.gguf") if nested else ()),
+            ]
             names = sorted(
                 path.relative_to(folder).as_posix() for path in paths if path.is_file() and path.name[0] != "."
             )
@@ -138,9 +150,9 @@ class FolderSource(Source):
     def remember(self, name: str, kind: type[T], inspect: Callable[[], T]) -> T:
         status = (self.folder / name).stat()
         known = _inspections(self.folder / name, status.st_size, status.st_mtime_ns)
-        if not known or not isinstance(known[-1], kind):
-            known.append(inspect())
-        return known[-1]  # type: ignore[return-value]
+        if kind not in known:
+            known[kind] = inspect()
+        return known[kind]  # type: ignore[return-value]
 
 
 @contextlib.contextmanager

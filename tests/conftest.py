@@ -9,7 +9,11 @@ from support.hub import Hub
 from support.scripted import use_scripted_engine
 
 from resident_llm.core import hardware
+from resident_llm.core.options import ModelOptions
+from resident_llm.core.settings import Folders
 from resident_llm.core.values import Job
+from resident_llm.core.watcher import Watcher
+from resident_llm.llm_resolver import Resolver
 from resident_llm.pipeline import Pipeline
 from resident_llm.sources import server as file_server
 
@@ -24,6 +28,7 @@ for name in [name for name in os.environ if name.startswith(("RESIDENT_LLM_", "M
 os.environ |= {
     "RESIDENT_LLM_HOME": str(assets.HOME),
     "RESIDENT_LLM_SETTINGS": str(CACHE / "no-settings.toml"),
+    "OLLAMA_MODELS": str(CACHE / "no-ollama"),
     "RESIDENT_LLM_RUNTIME_MIRROR": "http://127.0.0.1:9",
     "MODAL_CONFIG_PATH": str(CACHE / "no-modal.toml"),
     "MODAL_SERVER_URL": "http://127.0.0.1:9",
@@ -59,6 +64,15 @@ def hub(home, tmp_path, monkeypatch):
     monkeypatch.setattr(file_server, "BACKOFF_SECONDS", (0.01,) * 4)
     yield server
     server.close()
+
+
+@pytest.fixture
+def resolve(home, tmp_path):
+    def profile(typed, update=False, **options):
+        resolver = Resolver(Folders(home, (tmp_path / "LLM",), (tmp_path / "text_encoders",)), Watcher(), update)
+        return next(resolver.profiles(resolver.parse(typed), ModelOptions(**options)))
+
+    return profile
 
 
 @pytest.fixture

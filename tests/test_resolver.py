@@ -6,26 +6,17 @@ import pytest
 from support.samples import colour, gguf_file, model_files, projector_file, request, safetensors, write_files
 
 from resident_llm.core.errors import HubError, InputError, ModelError, StorageError, UnsupportedError
-from resident_llm.core.options import ModelOptions, Sampling
+from resident_llm.core.options import Sampling
 from resident_llm.core.settings import Folders
 from resident_llm.core.values import GIB, Job
 from resident_llm.core.watcher import Watcher
 from resident_llm.llm_profiles import catalogue, estimate
-from resident_llm.llm_resolver import Resolver, catalogue_builds
+from resident_llm.llm_resolver import catalogue_builds
 from resident_llm.llm_staging import require_room
 from resident_llm.sources.local import local_models
 from resident_llm.sources.references import Local, Named, OnEndpoint, OnHub, parse_reference
 
 COMMIT = "a" * 40
-
-
-@pytest.fixture
-def resolve(home, tmp_path):
-    def profile(typed, update=False, **options):
-        resolver = Resolver(Folders(home, (tmp_path / "LLM",), (tmp_path / "text_encoders",)), Watcher(), update)
-        return next(resolver.profiles(resolver.parse(typed), ModelOptions(**options)))
-
-    return profile
 
 
 def names(profile):

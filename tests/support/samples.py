@@ -128,7 +128,7 @@ def write_files(folder, files):
     return folder
 
 
-def gguf_file(size=0, architecture="llama", **values):
+def gguf_file(size=0, architecture="llama", general=(), tensors=1, **values):
     """Written by the `gguf` package, so that our reader is checked against it. Keys have __ for dots."""
     import tempfile
     from pathlib import Path
@@ -138,15 +138,21 @@ def gguf_file(size=0, architecture="llama", **values):
     with tempfile.TemporaryDirectory() as folder:
         writer = gguf.GGUFWriter(Path(folder, "model.gguf"), architecture)
         defaults = {"block_count": 2, "embedding_length": 64, "context_length": 32_768, "attention__head_count": 2}
+
+        def add(key, value):
+            adders = {bool: writer.add_bool, int: writer.add_uint32, float: writer.add_float32, str: writer.add_string}
+            adders[type(value)](key, value)
+
+        for key, value in dict(general).items():
+            add(f"general.{key}", value)
         for key, value in {**defaults, **values}.items():
-            (writer.add_bool if isinstance(value, bool) else writer.add_uint32)(
-                f"{architecture}.{key.replace('__', '.')}", value
-            )
+            add(f"{architecture}.{key.replace('__', '.')}", value)
         if architecture != "clip":
             writer.add_token_list(["<|im_start|>", "<|im_end|>", "a"])
             writer.add_token_types([3, 3, 1])
             writer.add_chat_template(CHATML)
-        writer.add_tensor("weight", np.ones((64, 64), np.float32))
+        for number in range(tensors):
+            writer.add_tensor(f"weight{number or ''}", np.ones((64, 64), np.float32))
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
@@ -155,8 +161,8 @@ def gguf_file(size=0, architecture="llama", **values):
     return Sparse(data, int(size)) if size else data
 
 
-def projector_file(size=0, width=64):
-    return gguf_file(size, "clip", has_vision_encoder=True, vision__projection_dim=width)
+def projector_file(size=0, width=64, **values):
+    return gguf_file(size, "clip", has_vision_encoder=True, vision__projection_dim=width, **values)
 
 
 # As JoyCaption's: it takes strings, and begins each of the user's turns with the image, whether there is one or not.

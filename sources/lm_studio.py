@@ -1,0 +1,17 @@
+"""Where LM Studio keeps its models, in folders named publisher/model."""
+
+import contextlib
+import json
+import os
+from pathlib import Path
+
+
+def lm_studio_folders() -> list[Path]:
+    homes, folders = [Path.home() / ".lmstudio", Path.home() / ".cache" / "lm-studio"], []
+    with contextlib.suppress(OSError, ValueError):
+        homes.insert(0, Path((Path.home() / ".lmstudio-home-pointer").read_text("utf-8").strip().strip('"')))
+    for home in homes:
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+            folders.append(Path(json.loads((home / "settings.json").read_bytes())["downloadsFolder"]))
+        folders.append(home / "models")
+    return [folder for folder in dict.fromkeys(folders) if folder.is_absolute() and os.path.isdir(folder)]

@@ -31,6 +31,7 @@ class Feed:
         self._source = (Item(index, operation, operation) for index, operation in enumerate(operations))
         self._waiting: collections.deque[Item] = collections.deque()
         self.window, self.taken = window, False
+        self.adapt: Callable[[Operation], Operation] = lambda operation: operation  # to the model, once that is known
 
     def peek(self, count: int) -> list[Item]:
         while len(self._waiting) < count and (item := next(self._source, None)):
@@ -42,7 +43,11 @@ class Feed:
 
     def take(self, count: int) -> list[Item]:
         self.taken = True
-        return [self._waiting.popleft() for _ in self.peek(count)]
+        items = [self._waiting.popleft() for _ in self.peek(count)]
+        for item in items:
+            if item.operation is item.original:
+                item.original = item.operation = self.adapt(item.operation)
+        return items
 
     def put_back(self, items: Iterable[Item]) -> None:
         self._waiting.extendleft(sorted(items, key=lambda item: -item.index))

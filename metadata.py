@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from .backends.process.worker import Worker
 from .core.events import Json, Result
-from .core.values import GIB, Operation
+from .core.recommended import RECOMMENDABLE
+from .core.values import GIB, Chat, Operation
 from .llm_inputs import media_summary
 from .planning.sizing import Choice, Plan
 from .resident_manager import Lease, Resident
@@ -18,7 +19,7 @@ KEYS = (
     "resident_models", "comfy_models", "warnings", "model", "quantization", "precision", "context_length",
     "batch_size", "engine_reason", "speculative", "drafter", "drafter_revision", "draft_acceptance", "lora",
     "lora_revision", "vllm_mode", "modal_gpu", "cold_start", "gpu_seconds",
-    "engine_version", "gpu_layers",
+    "engine_version", "gpu_layers", "sampling", "sampling_source",
 )  # fmt: skip
 
 
@@ -31,6 +32,11 @@ def describe_operation(
 ) -> Result:
     images, frames, _ = media_summary(operation)
     counts: dict[str, Json] = {"image_count": images, "video_frame_count": frames, "file_count": operation.file_count}
+    if isinstance(operation, Chat):
+        used: dict[str, Json] = {
+            name: getattr(operation.sampling, name) for name in (*RECOMMENDABLE, "frequency_penalty")
+        }
+        fields = {**fields, "sampling": used, "sampling_source": operation.sampling_source or None}
     return replace(
         result,
         metadata={**fields, **counts, **result.metadata},

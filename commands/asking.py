@@ -9,6 +9,7 @@ from pathlib import Path
 from ..core import limits
 from ..core.encodings import decode_text
 from ..core.options import MediaOptions, Sampling
+from ..core.recommended import RECOMMENDABLE
 from ..core.values import Audio, Image, Part, Video
 from ..media.audio import audio_from_file
 from ..media.documents import DocumentFile, read_document
@@ -29,6 +30,7 @@ def asking_flags() -> argparse.ArgumentParser:
     asking.add_argument("--schema", type=Path, help="a file of field lines or a JSON Schema")
     asking.add_argument("--reasoning", action="store_true", help="let the model think first")
     add_options(asking, Sampling, "sampling")
+    asking.set_defaults(**dict.fromkeys(RECOMMENDABLE))  # to tell those that were typed
     add_options(asking, MediaOptions, "media")
     return asking
 
@@ -52,13 +54,15 @@ def question_of(arguments: argparse.Namespace, default_preset: str) -> Question:
     schema = (
         arguments.schema and decode_text(read_file(arguments.schema, limits.DOCUMENT_BYTES), arguments.schema.name)[0]
     )
+    typed = {name: value for name, value in vars(arguments).items() if value is not None}
     return Question(
         arguments.prompt,
-        Sampling().with_typed(vars(arguments)),
+        Sampling().with_typed(typed),
         arguments.system,
         load_preset(arguments.preset or default_preset),
         reasoning=arguments.reasoning,
         schema=None if schema is None else parse_schema(schema),
+        left_to_the_model=tuple(name for name in RECOMMENDABLE if name not in typed),
     )
 
 

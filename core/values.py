@@ -89,6 +89,8 @@ class Chat(Operation):
     reasoning: bool = False
     schema: str | None = None  # JSON Schema, as text
     retries_loops: bool = False  # if every try loops, the last ends there, with "loop" as its finish_reason
+    left_to_the_model: tuple[str, ...] = ()  # fields of `sampling` that its makers' figures may replace
+    sampling_source: str = ""  # where those came from
 
     @property
     def answer_tokens(self) -> int:

@@ -11,6 +11,7 @@ from ..core import limits
 from ..core.errors import InputError, LLMError
 from ..core.events import Result
 from ..core.options import MediaOptions, ModelOptions, Sampling
+from ..core.recommended import RECOMMENDABLE
 from ..core.settings import load_settings
 from ..core.values import Job
 from ..core.watcher import Watcher
@@ -65,7 +66,7 @@ def job(inputs: Mapping[str, Any], node_id: str) -> Job:
     for typed in (made.model, made.options.lora):
         with contextlib.suppress(LLMError):  # the pipeline reports it
             if isinstance(reference := parse_reference(typed), Local):
-                path = find_local(reference.path, model_folders(load_settings()))
+                path = find_local(reference, model_folders(load_settings()))
                 CHANGES.watch(node_id, path, functools.partial(_model_files, path))
     return made
 
@@ -86,6 +87,7 @@ def question(inputs: Mapping[str, Any], node_id: str) -> Question:
         history=inputs.get("history") or (),
         reasoning=inputs.get("enable_reasoning", False),
         schema=inputs.get("schema"),
+        left_to_the_model=() if inputs.get("sampling") else tuple(name for name in RECOMMENDABLE if name not in inputs),
     )
 
 

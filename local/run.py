@@ -6,7 +6,7 @@ from collections.abc import Generator, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 
 from ..backends.process.worker import Worker
-from ..core.errors import LLMError, OutOfMemoryError, StoppedError
+from ..core.errors import EngineError, LLMError, OutOfMemoryError, StoppedError
 from ..core.events import Outcome, Result, Warned
 from ..core.values import Job, Operation
 from ..dispatch import Dispatch, Feed, limited_by, require_plausible_length
@@ -14,10 +14,12 @@ from ..hosting import Host
 from ..metadata import describe_lease
 from ..planning.builds import Builds
 from ..planning.demand import Demand, require_abilities, require_senses
+from ..planning.own_sampling import with_own_sampling
 from ..planning.planner import Planner
 from ..planning.recovery import RAN_OUT, Setback, recover
 from ..planning.sizing import Choice, Plan
 from ..resident_manager import ResidentManager
+from ..sources.ollama import by_endpoint
 from .templates import stage_with_sound_template
 
 # By the identity of a first plan: why it and those after it could not be loaded.
@@ -90,6 +92,7 @@ class LocalRun:
         """Until the feed ends, or an item needs a longer context."""
         plan, engines = self._plan, self.planner.engines
         device, check = plan.choice.device, functools.partial(_check, plan.choice)
+        self.feed.adapt = functools.partial(with_own_sampling, plan.choice)
         free_before, warnings = self.host.free_memory(device), self._warnings()
         with self.manager.lease(plan.claim, engines.start, engines.watcher) as lease:
             self._is_loaded, worker = True, lease.resident.worker
@@ -124,7 +127,11 @@ class LocalRun:
         plan = recover(setback, self._plan, self.planner.rank(self.builds, self.demand), self.builds)
         if plan is None and not ran_out:
             # A stand-in that cannot be loaded either is not what the user needs to hear about.
-            raise setback.error if setback.was_loaded or not self._setbacks else self._setbacks[0].error
+            error = setback.error if setback.was_loaded or not self._setbacks else self._setbacks[0].error
+            label = self._plan.choice.profile.label
+            if isinstance(error, EngineError) and not setback.was_loaded and label.startswith("ollama:"):
+                raise EngineError(f"llama.cpp cannot load {label}. {by_endpoint(label)}\n{error}") from error
+            raise error
         self._setbacks.append(setback)
         # With nothing smaller left, it has the device to itself once more, and then its media is reduced.
         self._plan, self._is_last_try = plan or replace(self._plan, rows=1, notes=(RAN_OUT,)), plan is None

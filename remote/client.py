@@ -1,6 +1,7 @@
 """Runs a job on Modal: pinned here, staged there on a CPU, then generated in chunks on GPU workers."""
 
 import contextlib
+import functools
 import queue
 import time
 from collections.abc import Generator, Iterator
@@ -18,6 +19,7 @@ from ..dispatch import Feed, Item
 from ..llm_resolver import Resolver
 from ..metadata import describe_files
 from ..planning.demand import Demand
+from ..planning.own_sampling import with_own_sampling
 from ..planning.sizing import Choice
 from .calls import Call, Remote
 from .contract import APP, WORKERS
@@ -41,6 +43,7 @@ class _Chunk:
 def run_on_modal(job: Job, feed: Feed, settings: Settings, resolver: Resolver) -> Generator[Outcome, None, None]:
     watcher, home = resolver.watcher, resolver.folders.home
     choice, gpu = choose_gpu(job, Demand.of(job.options, feed.upcoming(settings.batch_size)), settings, resolver)
+    feed.adapt = functools.partial(with_own_sampling, choice)  # there, its catalogue name is not known
     ensure_deployed(home, watcher)
     folders = [place(snapshot, settings, home, watcher) for snapshot in choice.snapshots]
     # The limits come from the settings alone, so a workflow cannot exceed them.
@@ -74,8 +77,11 @@ def _job_there(job: Job, choice: Choice, folders: list[str]) -> Job:
         device="auto",
     )
     if profile.format == "gguf":
+        options = replace(options, quantization="auto", projector=profile.projector or "none")
+        if not profile.weights.lower().endswith(".gguf"):  # as Ollama's files
+            return Job(local(folders[0], profile.weights), options, job.keep_loaded)
         # By folder and build, since shards may be in a folder below their projector.
-        options = replace(options, quantization=profile.weights, projector=profile.projector or "none")
+        options = replace(options, quantization=profile.weights)
     return Job(local(folders[0], ""), options, job.keep_loaded)
 
 

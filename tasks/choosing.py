@@ -68,7 +68,9 @@ def _with_schema(ballot: Ballot) -> Question:
     # A token is at least a byte, and reasoning takes half of whatever there is.
     room = 2 * max(len(json.dumps(label)) for label in ballot.labels) + (2048 if ballot.question.reasoning else 8)
     schema = json.dumps({"type": "string", "enum": ballot.labels}, ensure_ascii=False)
-    return replace(ballot.question, schema=schema, sampling=Sampling(max_new_tokens=room, temperature=0))
+    return replace(
+        ballot.question, schema=schema, sampling=Sampling(max_new_tokens=room, temperature=0), left_to_the_model=()
+    )
 
 
 def parse_labels(text: str) -> list[str]:

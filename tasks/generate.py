@@ -42,6 +42,7 @@ class Question:
     reasoning: bool = False
     schema: str | None = None
     warnings: tuple[str, ...] = ()
+    left_to_the_model: tuple[str, ...] = ()  # fields of `sampling` that the user did not set
 
     def request(self) -> Chat:
         media = [part for read in self.media for part in read()]
@@ -52,7 +53,7 @@ class Question:
         asked = [self.preset.instruction, self.prompt]
         # A constraint only forbids tokens; the model also has to be told what is wanted.
         asked += [instruction_for(self.schema)] if self.schema else []
-        return build_chat(
+        chat = build_chat(
             _paragraphs(asked),
             self.sampling,
             system=_paragraphs([self.preset.system, self.system]),
@@ -63,6 +64,7 @@ class Question:
             schema=self.schema and for_engines(self.schema),
             warnings=self.warnings,
         )
+        return replace(chat, left_to_the_model=self.left_to_the_model)
 
     def finish(self, result: Result, watcher: Watcher) -> Result:
         if self.schema:

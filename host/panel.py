@@ -3,9 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from ..backends.process.worker import Worker
 from ..backends.registry import ENGINES
 from ..core.checks import require_choice
 from ..core.errors import InputError
+from ..core.events import Event
 from ..core.options import ModelOptions
 from ..core.settings import change_setting, load_settings, save_setting
 from ..core.values import Job
@@ -13,7 +15,10 @@ from ..core.watcher import Watcher
 from ..planning.demand import Demand
 from ..remote.gpus import choose_gpu
 from ..remote.session import SIGN_IN, is_signed_in
+from ..resident_manager import Resident
 from ..runtime.releases import BACKENDS
+from ..sources.pins import repository_folder
+from ..tasks import downloads
 from ..tasks.doctor import engine_state
 from ..tasks.listing import list_models
 from ..tasks.models import warm_up
@@ -128,6 +133,22 @@ def warm(body: Body) -> Body:
 
 def warm_stop(body: Body) -> Body:
     return {"stopped": WARM_UPS.stop(_one_or_all(body))}
+
+
+def remove(body: Body) -> Body:
+    home, typed = HOST.folders(load_settings()).home, text(body, "model")
+    folders = [repository_folder(home, reference.repository) for reference in downloads.hub_references(typed)]
+
+    def is_of_it(resident: Resident[Worker]) -> bool:
+        return any(map(Path(resident.spec.path).is_relative_to, folders))
+
+    def refuse(event: Event) -> None:
+        raise InputError(f"{typed} is being downloaded. Stop that run first.")
+
+    PIPELINE.manager.unload(is_of_it)  # Windows cannot delete a file that is open
+    if any(map(is_of_it, PIPELINE.manager.residents())):
+        raise InputError(f"{typed} is in use. Delete it when the run has ended.")
+    return {"removed": len(downloads.remove(home, typed, Watcher(refuse)))}
 
 
 def pin(body: Body) -> Body:

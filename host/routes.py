@@ -26,7 +26,7 @@ class _Route:
     is_local: bool = False  # only for the machine that runs ComfyUI
 
 
-_LOCAL_ACTIONS = "allow_folder modal_consent page runtime_consent runtime_install runtime_remove runtime_stop"
+_LOCAL_ACTIONS = "allow_folder modal_consent page remove runtime_consent runtime_install runtime_remove runtime_stop"
 _ROUTES = {
     name: route
     for names, route in (

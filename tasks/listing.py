@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..core.errors import DoesNotFitError, LLMError
@@ -16,10 +16,11 @@ from ..planning.demand import Demand
 from ..planning.planner import Planner, faster_name
 from ..planning.ranking import routes
 from ..planning.sizing import Plan
-from ..sources.layout import shard_pattern
+from ..sources.gguf_names import is_projector
+from ..sources.layout import first_shard, shard_pattern
 from ..sources.local import local_models
-from ..sources.references import Named
-from .models import downloaded
+from ..sources.references import OTHER_PROGRAMS, Named
+from .downloads import downloaded, unfinished_in
 
 ONE_IMAGE = Demand(tokens=1600)
 
@@ -33,6 +34,7 @@ class Listed:
     fits: bool
     runs: str  # where and how, or why not
     download: int = 0
+    deleted_as: str = ""  # the name of exactly its files, if they are ours to delete
 
 
 def describe(plan: Plan) -> str:
@@ -66,23 +68,48 @@ def list_catalogue(planning: LocalPlanning, planner: Planner) -> Iterator[Listed
 
 
 def list_models(planning: LocalPlanning, planner: Planner) -> Iterator[Listed]:
-    def listed(name: str, kind: str, path: Path) -> Listed:
-        plan, runs = _planned(planner, lambda: planner.inspect(Job(name)))
-        return Listed(name, kind, "", _size(path), plan is not None, runs)
-
     yield from list_catalogue(planning, planner)
+    yield from _list_downloaded(planner)
+    folders = planner.resolver.folders
+    for name, path in local_models(folders).items():
+        place, _, inside = name.partition(":")
+        if place != "hfcache":
+            yield _listed(planner, name, "local", path, OTHER_PROGRAMS.get(place, "") and f"In {OTHER_PROGRAMS[place]}")
+        elif not has_weights(folders.home, "/".join(inside.split("/")[:2])) and _is_complete(planner, name):
+            yield _listed(planner, name, "local", path, f"In {OTHER_PROGRAMS[place]}")
+
+
+def _list_downloaded(planner: Planner) -> Iterator[Listed]:
     sound, unreadable = downloaded(planner.resolver.folders.home)
-    for entry in unreadable:
-        yield Listed(entry.repository, "downloaded", "", 0, False, entry.problem)
+    for pins in unreadable:
+        yield Listed(pins.repository, "downloaded", "", 0, False, pins.problem, deleted_as=pins.repository)
     for model in sound:
-        name = model.repository if model.current else f"{model.repository}@{model.commit}"
-        builds = [
-            file for file in model.weights if file.endswith(".gguf") and ("-of-" not in file or "-00001-of-" in file)
-        ]
-        for file in builds or ([""] if model.weights else []):
-            yield listed(f"{name}:{file}" if file else name, "downloaded", model.folder / file)
-    for name, path in local_models(planner.resolver.folders).items():
-        yield listed(name, "local", path)
+        pinned, unfinished = f"{model.repository}@{model.commit}", unfinished_in(model.folder)
+        files = {first_shard(file) if file.endswith(".gguf") else "" for file in (*model.weights, *unfinished)}
+        files = {file for file in files if not is_projector(file)} or ({""} if unfinished else set())
+        for file in sorted(files):
+            build = f":{file}" if file else ""
+            name = (model.repository if model.current else pinned) + build
+            if arrived := sum(size for part, size in unfinished.items() if file in ("", first_shard(part))):
+                entry = Listed(
+                    name, "downloaded", "Unfinished", arrived, True, "The download carries on at its next use"
+                )
+            else:
+                entry = _listed(planner, name, "downloaded", model.folder / file)
+            yield replace(entry, deleted_as=pinned + build)
+
+
+def _listed(planner: Planner, name: str, kind: str, path: Path, about: str = "") -> Listed:
+    plan, runs = _planned(planner, lambda: planner.inspect(Job(name)))
+    return Listed(name, kind, about, plan.choice.profile.snapshot.size if plan else _size(path), plan is not None, runs)
+
+
+def _is_complete(planner: Planner, name: str) -> bool:
+    try:
+        planner.inspect(Job(name))
+    except LLMError:
+        return False
+    return True
 
 
 def _planned(planner: Planner, inspect: Callable[[], Builds]) -> tuple[Plan | None, str]:
@@ -91,7 +118,7 @@ def _planned(planner: Planner, inspect: Callable[[], Builds]) -> tuple[Plan | No
     except DoesNotFitError:
         return None, "too large here"
     except LLMError as problem:
-        return None, str(problem).partition(". ")[0]
+        return None, str(problem) if "endpoint:" in str(problem) else str(problem).partition(". ")[0]
     return plan, describe(plan)
 
 

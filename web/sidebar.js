@@ -1,5 +1,5 @@
 // The LLM sidebar: the fast engine, what is in memory and on disk, engines, Modal and allowed folders.
-import { button, element, route, row, size } from "./common.js";
+import { button, confirm, element, route, row, size } from "./common.js";
 import { runtimeRows } from "./fast_engine.js";
 import { askConsent } from "./modal_consent.js";
 
@@ -28,7 +28,7 @@ export function renderSidebar(container) {
     problem,
     titled("Fast engine", runtime),
     titled("In memory", residents, devices),
-    titled("Downloaded", downloaded),
+    titled("On disk", downloaded),
     titled("Allowed folders", folders, element("div", { className: "rllm-row" }, folder, allow)),
     titled("Modal", modal),
     titled("Engines", engines),
@@ -56,11 +56,18 @@ export function renderSidebar(container) {
     fill(modal, [row(consent ? "Agreed to costs" : "Off: nothing is sent", `${signed_in ? "Signed in" : "Not signed in"}. GPUs up to the ${max_gpu}.`, change)], "");
   }
 
+  async function remove({ name, bytes, deleted_as }) {
+    if (!(await confirm("Delete this download?", [`${name} takes ${size(bytes)}. A workflow that names it will download it again.`], "Delete"))) return;
+    await route("remove", { model: deleted_as });
+    await look();
+  }
+
   async function look() {
     const lookedAt = installed;
     fill(engines, [], "Checking…");
     const { models } = await route("models");
-    fill(downloaded, models.filter(({ kind }) => kind !== "catalogue").map(({ name, bytes }) => row(name, size(bytes))), "Nothing yet.");
+    const stored = (model) => row(model.name, [size(model.bytes), model.about].filter(Boolean).join(", "), model.deleted_as && button("Delete…", act(() => remove(model))));
+    fill(downloaded, models.filter(({ kind }) => kind !== "catalogue").map(stored), "Nothing yet.");
     const states = (await route("engines")).engines;
     if (lookedAt !== installed) return; // a later look may have answered first
     const engine = ({ name, ready, state }) =>

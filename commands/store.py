@@ -8,7 +8,7 @@ from ..core.values import gib
 from ..llm_profiles import catalogue
 from ..llm_staging import verify
 from ..sources.local import local_models
-from ..tasks import models
+from ..tasks import catalogue_check, downloads, models
 from .flags import Commands, job_of, loading_flags
 from .session import Session
 
@@ -25,13 +25,16 @@ def add_to(commands: Commands) -> None:
     check = store.add_parser("verify", help="hash downloaded files again")
     check.add_argument("model", nargs="?")
     check.set_defaults(action=_verify)
+    compare = store.add_parser("check", help="compare the catalogue with the Hub, without downloading weights")
+    compare.add_argument("model", nargs="*", help="catalogue names; all by default")
+    compare.set_defaults(action=_check)
     remove = store.add_parser("remove", help="delete a model's downloaded files")
     remove.add_argument("model")
     remove.set_defaults(action=_remove)
 
 
-def _downloaded(session: Session) -> list[models.Downloaded]:
-    sound, unreadable = models.downloaded(session.home)
+def _downloaded(session: Session) -> list[downloads.Downloaded]:
+    sound, unreadable = downloads.downloaded(session.home)
     for entry in unreadable:
         session.terminal.warn(entry.problem)
     return sound
@@ -59,7 +62,7 @@ def _pull(arguments: argparse.Namespace, session: Session) -> int:
 
 def _verify(arguments: argparse.Namespace, session: Session) -> int:
     wanted = (
-        [reference.repository.lower() for reference in models.hub_references(arguments.model)]
+        [reference.repository.lower() for reference in downloads.hub_references(arguments.model)]
         if arguments.model
         else None
     )
@@ -75,7 +78,16 @@ def _verify(arguments: argparse.Namespace, session: Session) -> int:
     return int(damaged)
 
 
+def _check(arguments: argparse.Namespace, session: Session) -> int:
+    is_wrong = False
+    for name in arguments.model or catalogue():
+        for build, faults in catalogue_check.check(name, session.watcher):
+            session.say(f"{name}, {build}: {' '.join(faults) or 'true'}")
+            is_wrong |= bool(faults)
+    return int(is_wrong)
+
+
 def _remove(arguments: argparse.Namespace, session: Session) -> int:
-    for path in models.remove(session.home, arguments.model, session.watcher):
+    for path in downloads.remove(session.home, arguments.model, session.watcher):
         session.say(f"Removed {path}")
     return 0

@@ -46,7 +46,9 @@ def cell(plan):
     if plan is None:
         return "no"
     profile, spec = plan.choice.profile, plan.claim.spec
-    build = {"gguf": profile.quantization[:2], "mlx": "MLX"}.get(profile.format) or f"{spec.bits or 'full'}"
+    build = {"gguf": profile.quantization.removeprefix("UD-")[:2], "mlx": "MLX"}.get(
+        profile.format
+    ) or f"{spec.bits or 'full'}"
     return re.sub(r"^(\d)$", r"\1-bit", build) + (", part" if spec.split else "")
 
 

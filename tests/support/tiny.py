@@ -1,6 +1,22 @@
 """Tiny random-weight models of the large families, with their real vocabularies and chat templates."""
 
-from . import assets
+import shutil
+import sys
+
+from . import assets, samples
+
+_SMALL_TEXT = {
+    "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2,
+    "num_key_value_heads": 1, "head_dim": 32, "initializer_range": 0.1,
+}  # fmt: skip
+_SMALL_QWEN_VISION = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 64}
+_LLAMA_3_WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"  # noqa: E501
+_AS_IN_TRANSFORMERS_4 = """
+import runpy, sys, torch, transformers
+load = transformers.SiglipVisionModel.from_pretrained
+transformers.SiglipVisionModel.from_pretrained = lambda path: torch.nn.ModuleDict({"vision_model": load(path)})
+runpy.run_path(sys.argv.pop(1), run_name="__main__")
+"""
 
 
 def _vocabulary(name):
@@ -42,11 +58,10 @@ def qwen35():
             "rope_theta": 1e4, "partial_rotary_factor": 0.25, "mrope_section": [2, 1, 1],
             "mrope_interleaved": True},
         }  # fmt: skip
-        vision = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 64}
         names = {"image": "image_pad", "video": "video_pad", "vision_start": "vision_start", "vision_end": "vision_end"}
         ids = {f"{key}_token_id": tokenizer.convert_tokens_to_ids(f"<|{name}|>") for key, name in names.items()}
         torch.manual_seed(0)
-        config = tf.Qwen3_5Config(text_config=text, vision_config=vision, tie_word_embeddings=True, **ids)
+        config = tf.Qwen3_5Config(text_config=text, vision_config=_SMALL_QWEN_VISION, tie_word_embeddings=True, **ids)
         tf.Qwen3_5ForConditionalGeneration(config).save_pretrained(folder)
 
     return assets.built("tiny-qwen3.5", make)
@@ -59,6 +74,124 @@ def qwen35_gguf():
         assets.convert(qwen35(), folder / "qwen3.5-F16.gguf", "--no-mtp", "--outtype", "f16")
 
     return assets.built("tiny-qwen3.5-gguf", convert) / "qwen3.5-F16.gguf"
+
+
+def qwen3_vl():
+    def make(folder):
+        import torch
+        import transformers as tf
+
+        vocabulary, merges, added = _vocabulary("qwen2")
+        vocabulary = {token: index for token, index in vocabulary.items() if not token.startswith("[PAD")}
+        tokenizer = tf.Qwen2Tokenizer(vocab=vocabulary, merges=merges, eos_token="<|im_end|>")
+        _add(tokenizer, [entry for entry in added if entry[0] in vocabulary])
+        names = {"image": "image_pad", "video": "video_pad", "vision_start": "vision_start", "vision_end": "vision_end"}
+        _add(tokenizer, [(f"<|{name}|>", True) for name in names.values()])
+        images = tf.Qwen2VLImageProcessor(patch_size=16, size={"shortest_edge": 65_536, "longest_edge": 16_777_216})
+        template = samples.CHATML.replace("<image>", "<|vision_start|><|image_pad|><|vision_end|>")
+        tf.Qwen3VLProcessor(images, tokenizer, tf.Qwen3VLVideoProcessor(), chat_template=template).save_pretrained(
+            folder
+        )
+        rope = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [6, 5, 5], "mrope_interleaved": True}
+        text = {**_SMALL_TEXT, "vocab_size": len(tokenizer), "rope_parameters": rope}
+        vision = {**_SMALL_QWEN_VISION, "depth": 2, "deepstack_visual_indexes": [0]}
+        ids = {f"{key}_token_id": tokenizer.convert_tokens_to_ids(f"<|{name}|>") for key, name in names.items()}
+        torch.manual_seed(0)
+        config = tf.Qwen3VLConfig(text_config=text, vision_config=vision, **ids)
+        tf.Qwen3VLForConditionalGeneration(config).save_pretrained(folder)
+
+    return assets.built("tiny-qwen3-vl", make)
+
+
+def joycaption():
+    """LLaVA, of a Llama 3 and a SigLIP."""
+
+    def make(folder):
+        import tokenizers
+        import torch
+        import transformers as tf
+        from tokenizers import pre_tokenizers
+
+        vocabulary, merges, added = _vocabulary("llama-bpe")
+        inner = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, merges, ignore_merges=True))
+        words = pre_tokenizers.Split(tokenizers.Regex(_LLAMA_3_WORDS), "isolated")
+        inner.pre_tokenizer = pre_tokenizers.Sequence([words, pre_tokenizers.ByteLevel(False, use_regex=False)])
+        inner.decoder = tokenizers.decoders.ByteLevel()
+        inner.post_processor = tokenizers.processors.TemplateProcessing(
+            "<|begin_of_text|> $A", special_tokens=[("<|begin_of_text|>", 128_000)]
+        )
+        tokenizer = tf.PreTrainedTokenizerFast(
+            tokenizer_object=inner, bos_token="<|begin_of_text|>", eos_token="<|eot_id|>"
+        )
+        _add(tokenizer, added).chat_template = samples.PLACES_THE_IMAGE
+        image_token = samples.IMAGE_TOKENS[1]
+        tf.LlavaProcessor(
+            tf.SiglipImageProcessor(size={"height": 56, "width": 56}), tokenizer, patch_size=14,
+            vision_feature_select_strategy="full", image_token=image_token, chat_template=samples.PLACES_THE_IMAGE,
+        ).save_pretrained(folder)  # fmt: skip
+        vision = tf.SiglipVisionConfig(
+            hidden_size=32,
+            intermediate_size=48,
+            num_hidden_layers=3,
+            num_attention_heads=2,
+            image_size=56,
+            patch_size=14,
+        )
+        config = tf.LlavaConfig(
+            vision_config=vision,
+            text_config=tf.LlamaConfig(**_SMALL_TEXT, vocab_size=len(tokenizer), architectures=["LlamaForCausalLM"]),
+            image_token_index=vocabulary[image_token],
+            vision_feature_select_strategy="full",
+        )
+        torch.manual_seed(0)
+        model = tf.LlavaForConditionalGeneration(config)
+        for weights in model.model.multi_modal_projector.parameters():
+            torch.nn.init.normal_(weights, std=0.2)  # so that the image is as loud as the words
+        model.save_pretrained(folder)
+
+    return assets.built("tiny-joycaption", make)
+
+
+def with_projector(family):
+    """Converted by llama.cpp's own scripts."""
+
+    def convert(folder):
+        assets.convert(family(), folder / "model-F16.gguf", "--outtype", "f16", *["--no-mtp"] * (family is qwen35))
+        if family is joycaption:
+            _convert_siglip(family(), folder)
+        else:
+            assets.convert(family(), folder / "mmproj-F16.gguf", "--mmproj", "--outtype", "f16")
+
+    return assets.built(f"tiny-{family.__name__}-with-projector", convert) / "model-F16.gguf"
+
+
+def _convert_siglip(source, folder):
+    """Only the older script takes LLaVA's, as an encoder and a projector in files of their own."""
+    import torch
+    import transformers as tf
+
+    model, parts = tf.LlavaForConditionalGeneration.from_pretrained(source).model, folder / "parts"
+    model.vision_tower.save_pretrained(parts)
+    projector = {
+        f"multi_modal_projector.{key}": value for key, value in model.multi_modal_projector.state_dict().items()
+    }
+    torch.save(projector, parts / "projector")
+    script = assets.llama_cpp() / "tools" / "mtmd" / "legacy-models" / "convert_image_encoder_to_gguf.py"
+    flags = ["--clip-model-is-vision", "--clip-model-is-siglip", "--image-mean", *[0.5] * 3, "--image-std", *[0.5] * 3]
+    assets.run(
+        sys.executable,
+        "-c",
+        _AS_IN_TRANSFORMERS_4,
+        script,
+        "-m",
+        parts,
+        "--llava-projector",
+        parts / "projector",
+        "-o",
+        folder,
+        *flags,
+    )
+    shutil.rmtree(parts)
 
 
 def locator():
@@ -108,7 +241,7 @@ def gemma4():
         small = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
         text = {
             **small, "vocab_size": len(tokenizer), "num_hidden_layers": 2, "intermediate_size": 32,
-            "num_key_value_heads": 1, "head_dim": 16, "global_head_dim": 16, "sliding_window": 64,
+            "num_key_value_heads": 1, "head_dim": 16, "global_head_dim": 32, "sliding_window": 64,
             "hidden_size_per_layer_input": 4, "vocab_size_per_layer_input": len(tokenizer),
             "layer_types": ["sliding_attention", "full_attention"],
         }  # fmt: skip
@@ -121,7 +254,7 @@ def gemma4():
         torch.manual_seed(0)
         tf.Gemma4ForConditionalGeneration(config).save_pretrained(folder)
 
-    return assets.built("tiny-gemma4", make)
+    return assets.built("tiny-gemma-4", make)
 
 
 def likeliest_word(tokenizer, logits):

@@ -14,8 +14,8 @@ PYTHON = "3.12"
 VLLM = "0.35.0"
 
 _PIPELINE = (
-    "av==18.1.1 filelock==4.7.0 gguf==0.19.0 jinja2==3.1.6 nvidia-ml-py==13.620.70 platformdirs==4.16.0 "
-    "psutil==7.2.2 requests==2.34.2 tomlkit==0.15.3"
+    "av==18.1.1 chardet==7.8.0 filelock==4.7.0 gguf==0.19.0 jinja2==3.1.6 nvidia-ml-py==13.620.70 "
+    "platformdirs==4.16.0 psutil==7.2.2 requests==2.34.2 tomlkit==0.15.3"
 )
 _OUTSIDE_VLLM = "huggingface-hub==2.8.0 numpy==2.4.6 pillow==13.0.0"  # vLLM has its own bounds on these
 PACKAGES = {
@@ -28,7 +28,19 @@ PACKAGES = {
     "vllm": f"{_PIPELINE} vllm[audio]=={VLLM} num2words==0.5.14".split(),
 }
 XLLAMACPP, XLLAMACPP_INDEX = "xllamacpp==2026.10.11549", "https://xorbitsai.github.io/xllamacpp/whl/cu128"
-_SHIPPED_FOLDERS = (".", "backends", "backends/*", "core", "local", "media", "planning", "remote", "runtime", "sources")
+_SHIPPED_FOLDERS = (
+    ".",
+    "backends",
+    "backends/*",
+    "core",
+    "core/*",
+    "local",
+    "media",
+    "planning",
+    "remote",
+    "runtime",
+    "sources",
+)
 
 
 @functools.cache

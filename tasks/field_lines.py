@@ -1,6 +1,8 @@
 """Lines such as `steps: integer 1..50`, to a JSON Schema."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from ..core.errors import InputError
 from ..core.events import Json
@@ -13,36 +15,79 @@ _TYPES = {
 }
 _NUMBER = r"(-?\d{1,20}(?:\.\d+)?)"
 _RANGE = rf"(?:\s+{_NUMBER}\s*(?:\.\.|to|-)\s*{_NUMBER})?"
+_LIST = rf"list(?:\s+of)?\s+{_NUMBER}(?:\s*(?:\.\.|to|-)\s*{_NUMBER})?|list"
 _DEEPEST_LIST = 16
 EXAMPLES = "`title: text`, `steps: integer 1..50`, `mood: calm | tense` or `tags: list 1..5 of text`"
 
 
+@dataclass
+class _Line:
+    number: int
+    text: str
+    name: str
+    kind: str
+    hint: str
+    inner: list["_Line"] = field(default_factory=list)
+
+    @property
+    def indent(self) -> int:
+        return len(self.text.expandtabs(4)) - len(self.text.expandtabs(4).lstrip())
+
+    @property
+    def may_hold_fields(self) -> bool:
+        is_bare = self.kind == "" and ":" in self.text.partition("#")[0]
+        return is_bare or bool(re.fullmatch(rf"(?:{_LIST})(?:\s+of)?:?", self.kind, re.IGNORECASE))
+
+    def wrong(self, problem: str = f"must look like {EXAMPLES}") -> InputError:
+        return InputError(f"Line {self.number} of the schema, {self.text.strip()[:200]!r}, {problem}.")
+
+
 def schema_from_lines(text: str) -> dict[str, Json]:
-    fields: dict[str, Json] = {}
-    follows_a_bare_colon = False
-    for number, line in enumerate(text.splitlines(), 1):
-        definition, *note = re.split(r"(?:^|\s)#(?:\s|$)", line, maxsplit=1)
-        if not definition.strip():
-            continue
-        name, colon, kind = (part.strip() for part in re.sub(r"^\s*[-*•]\s+", "", definition).partition(":"))
-        if fields and definition.startswith(("  ", "\t")) and follows_a_bare_colon:
-            raise InputError(f"Line {number} of the schema is nested. For nested fields, paste a full JSON Schema.")
-        described = _field(kind or "text") if re.fullmatch(r"\w[\w -]*" if colon else r"[\w-]+", name) else None
-        if not name or described is None or name in fields:
-            problem = f"repeats the field {name}" if name in fields else f"must look like {EXAMPLES}"
-            raise InputError(f"Line {number} of the schema, {line.strip()!r}, {problem}.")
-        fields[name] = {**described, "description": note[0].strip()} if note else described
-        follows_a_bare_colon = line.rstrip().endswith(":")
-    if not fields:
+    """Lines that are indented under `name:` or `name: list` are its fields."""
+    outermost: list[_Line] = []
+    parents: list[_Line] = []
+    for line in _lines(text):
+        while parents and (line.indent <= parents[-1].indent or not parents[-1].may_hold_fields):
+            parents.pop()
+        if len(parents) > _DEEPEST_LIST:
+            raise line.wrong("is nested too deeply")
+        (parents[-1].inner if parents else outermost).append(line)
+        parents.append(line)
+    if not outermost:
         raise InputError(f"The schema is blank. Write one field a line, such as {EXAMPLES}.")
+    return _object(outermost)
+
+
+def _lines(text: str) -> Iterator[_Line]:
+    for number, typed in enumerate(text.splitlines(), 1):
+        definition, *hint = re.split(r"(?:^|\s)#(?:\s|$)", typed, maxsplit=1)
+        if definition.strip():
+            name, colon, kind = (part.strip() for part in re.sub(r"^\s*[-*•]\s+", "", definition).partition(":"))
+            line = _Line(number, typed, name, kind, "".join(hint).strip())
+            if not re.fullmatch(r"\w[\w -]*" if colon else r"[\w-]+", name):
+                raise line.wrong()
+            yield line
+
+
+def _object(lines: list[_Line]) -> dict[str, Json]:
+    fields: dict[str, Json] = {}
+    for line in lines:
+        if line.name in fields:
+            raise line.wrong(f"repeats the field {line.name}")
+        described = _field(re.sub(r"(?i)(?: of)?:?$", "", line.kind) if line.inner else line.kind or "text")
+        if line.inner:
+            described = described and {**described, "items": _object(line.inner)} if line.kind else _object(line.inner)
+        if described is None:
+            raise line.wrong()
+        fields[line.name] = {**described, "description": line.hint} if line.hint else described
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 
 def _field(kind: str, depth: int = 0) -> dict[str, Json] | None:
     if depth > _DEEPEST_LIST:
         return None
-    if match := re.fullmatch(rf"list{_RANGE}(?:\s+of\s+(.+))?", kind, re.IGNORECASE):
-        items, bounds = _field(match[3] or "text", depth + 1), _bounds(match[1], match[2], "array")
+    if match := re.fullmatch(rf"(?:{_LIST})(?:\s+of\s+(.+))?", kind, re.IGNORECASE):
+        items, bounds = _field(match[3] or "text", depth + 1), _bounds(match[1], match[2] or match[1], "array")
         return None if items is None or bounds is None else {"type": "array", "items": items, **bounds}
     if "|" in kind:
         labels = list[Json](dict.fromkeys(label.strip() for label in kind.split("|") if label.strip()))

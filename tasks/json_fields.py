@@ -13,28 +13,39 @@ def not_json(constant: str) -> None:
 
 
 def pick(document: str, path: str) -> Json:
-    """The value at a path such as `people[0].name`. A blank path is the whole document."""
+    """The value at a path such as `people[0].name` or `people[*].name`. A blank path is the whole document."""
     fenced = re.fullmatch(r"```\w*\n(.*)```", document.strip(), re.DOTALL)
     try:
         value: Json = json.loads(fenced[1] if fenced else document.lstrip("\ufeff"), parse_constant=not_json)
     except (ValueError, RecursionError) as error:
         raise InputError(f"The text is not JSON ({error}). Connect an LLM Schema to the node that wrote it.") from error
     whole_key = isinstance(value, dict) and path.strip() in value
-    for step in [path.strip()] if whole_key else re.findall(r"[^.\[\]]+", path.strip().removeprefix("$")):
+    return _at(value, [path.strip()] if whole_key else re.findall(r"[^.\[\]]+", path.strip().removeprefix("$")), path)
+
+
+def _at(value: Json, steps: list[str], path: str) -> Json:
+    for taken, step in enumerate(steps, 1):
         if isinstance(value, dict) and step in value:
             value = value[step]
+        elif isinstance(value, dict | list) and step == "*":
+            found = [
+                _at(entry, steps[taken:], path) for entry in (value.values() if isinstance(value, dict) else value)
+            ]
+            is_nested = "*" in steps[taken:]
+            return [one for entry in found for one in (entry if is_nested and isinstance(entry, list) else [entry])]
         elif isinstance(value, list) and re.fullmatch(r"-?\d{1,9}", step) and -len(value) <= int(step) < len(value):
             value = value[int(step)]
         else:
-            there = (
-                f"the fields {', '.join(value)}"
-                if isinstance(value, dict)
-                else f"{len(value)} entries"
-                if isinstance(value, list)
-                else "a plain value"
+            raise InputError(
+                f"The JSON has no {step!r} in the path {path!r}. At that place it has {_described(value)}."
             )
-            raise InputError(f"The JSON has no {step!r} in the path {path!r}. At that place it has {there}.")
     return value
+
+
+def _described(value: Json) -> str:
+    if isinstance(value, dict):
+        return f"the fields {', '.join(value)}"
+    return f"{len(value)} entries; [0] takes the first, and [*] all" if isinstance(value, list) else "a plain value"
 
 
 def as_text(value: Json) -> str:

@@ -111,7 +111,7 @@ _JSON = st.recursive(
 ).map(json.dumps)
 
 
-@given(_JSON | texts("[", "[" * 600, "]" * 600, "```\n", "1e999"), texts("a", ".", "[", "]", "$"))
+@given(_JSON | texts("[", "[" * 600, "]" * 600, "```\n", "1e999"), texts("a", ".", "[", "]", "$", "*"))
 @example("[1]", "9" * 5000)
 @example("9" * 400, "")
 @example("[" * 900 + "]" * 900, "")

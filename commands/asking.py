@@ -3,12 +3,13 @@
 import argparse
 import functools
 import json
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 from ..core import limits
 from ..core.encodings import decode_text
-from ..core.options import MediaOptions, Sampling
+from ..core.options import MediaOptions, Sampling, WritingOptions
 from ..core.recommended import RECOMMENDABLE
 from ..core.values import Audio, Image, Part, Video
 from ..media.audio import audio_from_file
@@ -37,7 +38,8 @@ def asking_flags() -> argparse.ArgumentParser:
 
 def add_to(commands: Commands) -> None:
     run = commands.add_parser("run", parents=[asking_flags()], help="answer one prompt")
-    run.add_argument("prompt", type=typed_text)
+    run.add_argument("prompt", type=typed_text, help="or - to read standard input")
+    add_options(run, WritingOptions, "writing")
     run.add_argument("--image", type=Path, action="append", default=[])
     run.add_argument("--video", type=Path, action="append", default=[])
     run.add_argument("--audio", type=Path, action="append", default=[])
@@ -67,7 +69,10 @@ def question_of(arguments: argparse.Namespace, default_preset: str) -> Question:
 
 
 def _run(arguments: argparse.Namespace, session: Session) -> int:
-    question, watcher = question_of(arguments, NO_PRESET), session.watcher
+    if arguments.prompt == "-":
+        arguments.prompt = decode_text(sys.stdin.buffer.read(), "Standard input")[0].strip()
+    writing, watcher = WritingOptions().with_typed(vars(arguments)), session.watcher
+    question = replace(question_of(arguments, NO_PRESET), keep_words=writing.keep_words)
     side = MediaOptions().with_typed(vars(arguments)).max_image_side
     images = [functools.partial(image_parts, path, side) for path in arguments.image]
     media: list[Part] = [part for read in numbered(images) for part in read()]
@@ -95,9 +100,12 @@ def _run(arguments: argparse.Namespace, session: Session) -> int:
             request.warnings,
         )
     else:
-        [(result, _)] = ask(session.pipeline, job_of(arguments), [question], watcher)
-        whole = {"response": result.response, "reasoning": result.reasoning, "metadata": result.metadata}
-        output, warnings = json.dumps(whole, ensure_ascii=False) if arguments.json else result.response, result.warnings
+        asked = question.variations(writing.variations)
+        results = [result for result, _ in ask(session.pipeline, job_of(arguments), asked, watcher)]
+        wholes = ({"response": it.response, "reasoning": it.reasoning, "metadata": it.metadata} for it in results)
+        as_json = "\n".join(json.dumps(whole, ensure_ascii=False) for whole in wholes)
+        output = as_json if arguments.json else "\n\n".join(result.response for result in results)
+        warnings = tuple(warning for result in results for warning in result.warnings)
     for warning in warnings:
         session.terminal.warn(warning)
     session.say(output)

@@ -1,4 +1,4 @@
-"""The options of sampling, loading, media, judging and locating.
+"""The options of sampling, loading, media, writing, judging and locating.
 
 Saved workflows store widgets by position, so a new option goes last in its class, with `is_later=True`.
 """
@@ -10,7 +10,7 @@ from . import limits
 from .checks import require_range
 from .declaring import Declared, option
 from .errors import InputError
-from .sampling_text import parse_logit_bias, parse_stop_strings
+from .sampling_text import parse_lines, parse_logit_bias, parse_stop_strings
 
 MAX_SEED = 2**64 - 1
 MAX_TOKENS = 2**21
@@ -91,6 +91,20 @@ class MediaOptions(Declared):
         step=64,
     )
     video_frames: int = option(12, "How many frames are taken, evenly, from a video.", between=(1, limits.VIDEO_FRAMES))
+
+
+@dataclass(frozen=True, repr=False)
+class WritingOptions(Declared):
+    variations: int = option(
+        1, "This many answers for each item, from the seed upwards.", between=(1, 64), is_later=True
+    )
+    keep_words: tuple[str, ...] = option(
+        (),
+        "Trigger words or phrases, a line each. The answer has them exactly so, whatever the model writes.",
+        from_lines=parse_lines,
+        placeholder="keep_words, a line each",
+        is_later=True,
+    )
 
 
 @dataclass(frozen=True, repr=False)

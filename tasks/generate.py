@@ -1,6 +1,8 @@
 """LLM Generate's work, free of ComfyUI: lists of inputs to items, items to answers."""
 
+import contextlib
 import functools
+import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,9 +10,9 @@ from typing import TypeVar
 
 from ..core import limits
 from ..core.checks import require_choice
-from ..core.errors import InputError
-from ..core.events import Result
-from ..core.options import Sampling
+from ..core.errors import InputError, LLMError, StoppedError
+from ..core.events import Failure, Result
+from ..core.options import MAX_SEED, Sampling
 from ..core.values import Chat, Job, Message, Part, Text
 from ..core.watcher import Watcher
 from ..llm_inputs import build_chat
@@ -18,14 +20,19 @@ from ..media.documents import Document
 from ..media.images import image_from_file
 from ..pipeline import Pipeline
 from .cut_texts import with_texts_ended
+from .layouts import laid_out
 from .presets import Preset
+from .protecting import Protected, protect
 from .schema_keywords import for_engines
-from .schemas import instruction_for, require_valid
+from .schema_words import instruction_for
+from .schemas import parse_schema, require_valid
 
 T = TypeVar("T")
 History = tuple[Message, ...]
 Lazy = Callable[[], Sequence[Part]]  # media is decoded only when its item is next
 IMAGES_AS = ("separate", "together", "video")
+_JSON_KEEPS_NO_WORDS = "keep_words does not apply with a schema."
+_parsed_once = functools.lru_cache(parse_schema)
 
 
 @dataclass(frozen=True)
@@ -43,41 +50,76 @@ class Question:
     schema: str | None = None
     warnings: tuple[str, ...] = ()
     left_to_the_model: tuple[str, ...] = ()  # fields of `sampling` that the user did not set
+    keep_words: tuple[str, ...] = ()
+
+    @functools.cached_property
+    def preset_schema(self) -> str | None:
+        return _parsed_once(self.preset.schema) if self.preset.schema else None
+
+    @property
+    def answer_schema(self) -> str | None:
+        """The user's own outranks the preset's."""
+        return self.schema or self.preset_schema
 
     def request(self) -> Chat:
         media = [part for read in self.media for part in read()]
-        if self.preset.needs_material and not (self.prompt.strip() or media or self.documents or self.history):
+        has_more = bool(media or self.documents)
+        if self.preset.needs_material and not (self.prompt.strip() or has_more or self.history):
             raise InputError(
                 "The preset has nothing to work on. Write a prompt, or connect an image, a video or a file."
             )
-        asked = [self.preset.instruction, self.prompt]
+        # Examples of text alone would teach a model to pass over what it is shown.
+        examples = () if has_more or self.history or self.schema else self._examples()
         # A constraint only forbids tokens; the model also has to be told what is wanted.
-        asked += [instruction_for(self.schema)] if self.schema else []
+        form = instruction_for(self.answer_schema) if self.answer_schema and not examples else ""
+        by_preset = {name: figure for name, figure in self.preset.sampling if name in self.left_to_the_model}
         chat = build_chat(
-            _paragraphs(asked),
-            self.sampling,
+            _paragraphs([self.preset.asking(self._protected().plain, has_more), form]),
+            self.sampling.with_typed(by_preset),
             system=_paragraphs([self.preset.system, self.system]),
             media=media,
             documents=self.documents,
-            history=self.history,
+            history=self.history or examples,
             reasoning=self.reasoning,
-            schema=self.schema and for_engines(self.schema),
-            warnings=self.warnings,
+            schema=self.answer_schema and for_engines(self.answer_schema),
+            warnings=(*self.warnings, *[_JSON_KEEPS_NO_WORDS] * bool(self.schema and self.keep_words)),
         )
-        return replace(chat, left_to_the_model=self.left_to_the_model)
+        return replace(chat, left_to_the_model=tuple(name for name in self.left_to_the_model if name not in by_preset))
+
+    def _examples(self) -> History:
+        messages = []
+        for text, answer in self.preset.examples:
+            with contextlib.suppress(ValueError):  # as the engines lay JSON out
+                answer = json.dumps(json.loads(answer), ensure_ascii=False) if self.preset_schema else answer
+            messages += [Message("user", (Text(self.preset.asking(text)),)), Message("assistant", (Text(answer),))]
+        return tuple(messages)
+
+    def _protected(self) -> Protected:
+        if self.preset.syntax == "as typed" or self.schema:
+            return Protected(self.prompt, (), self.keep_words)
+        protected = protect(self.prompt, self.keep_words)
+        return protected if self.preset.syntax == "keep" else Protected(protected.plain)
 
     def finish(self, result: Result, watcher: Watcher) -> Result:
-        if self.schema:
-            require_valid(result.response, self.schema, bool(self.sampling.stop), watcher)
-            text, cut_fields = with_texts_ended(result.response, self.schema)
-            result = result.with_response(text)
+        if schema := self.answer_schema:
+            require_valid(result.response, schema, bool(self.sampling.stop), watcher)
+            text, cut_fields = with_texts_ended(result.response, schema)
+            result = result.with_response(
+                text if self.schema else laid_out(text, self.preset.layout, self._protected().restored)
+            )
             if not cut_fields:
                 return result
             result = replace(result, metadata={**result.metadata, "finish_reason": "length"})
             return result.with_warning(f"The text of {', '.join(cut_fields)} was cut off at the schema's limit.")
         tidied = self.preset.tidy(result.response)
-        result = result.with_response(tidied.text)
+        result = result.with_response(self._protected().restored(tidied.text))
         return result.with_warning(f"A negative prompt was left out: {tidied.negative}") if tidied.negative else result
+
+    def variations(self, count: int) -> list["Question"]:
+        is_pointless = count > 1 and not self.sampling.temperature
+        warnings = (*self.warnings, *["At temperature 0, all variations are the same."] * is_pointless)
+        seeds = ((self.sampling.seed + step) % (MAX_SEED + 1) for step in range(count))
+        return [replace(self, sampling=replace(self.sampling, seed=seed), warnings=warnings) for seed in seeds]
 
 
 def _paragraphs(texts: Sequence[str]) -> str:
@@ -125,14 +167,31 @@ def group_images(images: Sequence[Lazy], images_as: str, as_video: Lazy) -> list
 def ask(pipeline: Pipeline, job: Job, questions: Sequence[Question], watcher: Watcher) -> list[tuple[Result, History]]:
     conversations: list[History] = []
 
+    @contextlib.contextmanager
+    def named(item: int) -> Iterator[None]:
+        try:
+            yield
+        except LLMError as error:
+            if len(questions) > 1 and not isinstance(error, StoppedError):
+                error.args = (f"Item {item + 1} of {len(questions)}: {error}",)
+            raise
+
     def requests() -> Iterator[Chat]:
-        for question in questions:
+        for item, question in enumerate(questions):
             watcher.check()
-            request = question.request()
+            with named(item):
+                request = question.request()
             conversations.append(request.messages)
             yield request
 
-    results = [questions[result.item].finish(result, watcher) for result in pipeline.answer(job, requests(), watcher)]
+    results: dict[int, Result] = {}
+    with contextlib.closing(pipeline.run(job, requests(), watcher)) as outcomes:
+        for outcome in outcomes:
+            with named(outcome.item):
+                if isinstance(outcome, Failure):
+                    raise outcome.error()
+                results[outcome.item] = questions[outcome.item].finish(outcome, watcher)
     return [
-        (result, (*conversations[result.item], Message("assistant", (Text(result.response),)))) for result in results
+        (result, (*conversations[item], Message("assistant", (Text(result.response),))))
+        for item, result in sorted(results.items())
     ]

@@ -2,14 +2,19 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ..core.checks import require_choice
 from ..core.errors import InputError, SettingsError
+from ..core.options import Sampling
+from ..core.recommended import RECOMMENDABLE
 from ..core.settings import PACK_FOLDER, read_toml, settings_path
 from .tidying import Tidied, tidy
 
 NO_PRESET = "none"
-_OUTPUTS = ("text", "paragraph", "tags")
+_TEXT = "{text}"
+_OUTPUTS, _SYNTAX = ("text", "paragraph", "tags"), ("as typed", "keep", "drop")
+_TEXT_FIELDS = ("instruction", "system", "output", "syntax", "schema", "layout")
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,17 @@ class Preset:
     output: str = "text"  # paragraph and tags are cleaned for a text encoder
     needs_material: bool = False
     name: str = field(default=NO_PRESET, repr=False)
+    syntax: str = "as typed"  # what becomes of weights, LoRAs and embeddings in the user's text
+    examples: tuple[tuple[str, str], ...] = ()  # a text, and its answer
+    sampling: tuple[tuple[str, float], ...] = ()
+    schema: str = ""
+    layout: str = ""  # turns the schema's JSON into the answer
+
+    def asking(self, text: str, has_media: bool = False) -> str:
+        if _TEXT not in self.instruction:
+            return "\n\n".join(part for part in (self.instruction, text) if part.strip())
+        shown = "what is shown above" + (". " if text.strip() else "") if has_media else ""
+        return self.instruction.replace(_TEXT, shown + text.strip())
 
     def tidy(self, answer: str) -> Tidied:
         if self.output == "text":
@@ -47,9 +63,34 @@ def load_preset(name: str) -> Preset:
             f"{user_presets_folder()}."
         )
     fields = read_toml(path).unwrap()
-    if fields.keys() - {"instruction", "system", "output"} or not all(
-        isinstance(text, str) for text in fields.values()
-    ):
-        raise SettingsError(f"{path} may hold only instruction, system and output, each as text in quotes.")
+    examples, sampling = _examples(fields.pop("examples", []), path), _sampling(fields.pop("sampling", {}), path)
+    for key, value in fields.items():
+        if key not in _TEXT_FIELDS or not isinstance(value, str):
+            raise SettingsError(
+                f"{path} has a wrong {key}. It may hold examples, sampling, and as text in quotes: "
+                f"{', '.join(_TEXT_FIELDS)}."
+            )
     require_choice(f"output in {path}", fields.get("output", "text"), _OUTPUTS)
-    return Preset(**{key: text.strip() for key, text in fields.items()}, needs_material=True, name=name)
+    require_choice(f"syntax in {path}", fields.get("syntax", "keep"), _SYNTAX)
+    if fields.get("layout") and not fields.get("schema"):
+        raise SettingsError(f"{path} has a layout, but no schema whose fields it could lay out.")
+    texts: dict[str, Any] = {key: text.strip() for key, text in fields.items()}
+    return Preset(**texts, needs_material=True, name=name, examples=examples, sampling=sampling)
+
+
+def _examples(entries: Any, path: Path) -> tuple[tuple[str, str], ...]:
+    try:
+        return tuple((entry["text"].strip(), entry["answer"].strip()) for entry in entries)
+    except (TypeError, KeyError, AttributeError) as error:
+        raise SettingsError(f"Each of the [[examples]] in {path} needs a text and an answer, in quotes.") from error
+
+
+def _sampling(figures: Any, path: Path) -> tuple[tuple[str, float], ...]:
+    is_sound = isinstance(figures, dict) and all(type(figure) in (int, float) for figure in figures.values())
+    if not is_sound or figures.keys() - set(RECOMMENDABLE):
+        raise SettingsError(f"sampling in {path} may give a number for each of {', '.join(RECOMMENDABLE)}.")
+    try:
+        Sampling().with_typed(figures)
+    except InputError as error:
+        raise SettingsError(f"In {path}, {error}") from error
+    return tuple(figures.items())

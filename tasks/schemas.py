@@ -25,15 +25,6 @@ def parse_schema(text: str, watcher: Watcher = Watcher()) -> str:
     return schema
 
 
-def instruction_for(schema: str) -> str:
-    if isinstance(choices := json.loads(schema).get("enum"), list):
-        return (
-            "Answer with exactly one of these: "
-            f"{', '.join(json.dumps(choice, ensure_ascii=False) for choice in choices)}."
-        )
-    return f"Answer with JSON that follows this schema: {schema}"
-
-
 def require_valid(answer: str, schema: str, has_stop_strings: bool, watcher: Watcher) -> None:
     try:
         json.loads(answer)

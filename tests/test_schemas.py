@@ -50,7 +50,7 @@ def test_a_full_schema_and_a_prompt_arrive_unchanged():
         ("title, mood", "Line 1"),
         ("age integer", "Line 1"),
         ("age: integer | null", "Line 1"),
-        ("person:\n  name: text", "nested"),
+        ("person:\n  name\n  name", "Line 3.*repeats"),
         ('{"title": "string", "age": "integer"}', "would constrain nothing"),
         ('{"type": "string", "$schema": []}', "not a JSON Schema"),
         ('{"$ref": "#/$defs/gone"}', "not in it"),

@@ -6,8 +6,11 @@ values, so that text is spelt out here and must not change.
 
 import contextlib
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 
+from ...core.settings import PACK_FOLDER, read_toml
+from ..presets import preset_files
 from .recipe import Recipe
 from .store import Stored
 from .text import read_bytes
@@ -42,6 +45,9 @@ class OldJournal:
 
 def _settings(recipe: Recipe) -> str:
     question, preset, options = recipe.question, recipe.question.preset, recipe.options
+    if preset_files().get(preset.name) == PACK_FOLDER / "presets" / f"{preset.name}.toml":
+        first = read_toml(Path(__file__).with_name("first_presets.toml")).unwrap()
+        preset = replace(preset, instruction=first.get(preset.name, preset.instruction))
     return (
         f"({recipe.job.model!r}, Question(prompt={question.prompt!r}, sampling={question.sampling!r}, "
         f"system={question.system!r}, preset=Preset(instruction={preset.instruction!r}, system={preset.system!r}, "

@@ -61,6 +61,7 @@ class Recipe:
         asked = digest(question.preset.name, question.prompt.strip(), question.system.strip(), question.schema)
         settings = (
             (asked, question.preset.instruction, question.preset.system, question.preset.output, question.reasoning),
+            (question.preset.examples, question.preset.schema, question.preset.layout),
             {name: getattr(sampling, name) for name in sampling.changed().keys() - _NOT_THE_JOB},
             {name: getattr(self.job.options, name) for name in self.job.options.changed().keys() & _OF_THE_MODEL},
             (self.job.model.strip(), self.media.max_image_side, options.max_words, self.writes_json),

@@ -1,0 +1,57 @@
+"""A schema in plain words. Shown raw JSON Schema, a small model answers with the schema's own words."""
+
+import json
+from collections.abc import Iterator
+
+from .schema_keywords import Schema, is_quick_to_check
+
+_KINDS = {"string": "text", "integer": "a whole number", "number": "a number", "boolean": "true or false"}
+
+
+def instruction_for(schema: str) -> str:
+    rules = json.loads(schema)
+    if isinstance(rules.get("enum"), list):
+        return f"Answer with exactly one of these: {_listed(rules['enum'])}."
+    if not is_quick_to_check(schema) or not _fields(rules):  # it has rules that only its own form can tell
+        return f"Answer with JSON that follows this schema: {schema}"
+    whole = "a JSON list, with these fields in each entry" if "items" in rules else "JSON, with these fields"
+    return "\n".join([f"Answer in {whole}. Fill each with its real content.", *_lines(rules, "")])
+
+
+def _listed(values: list[object]) -> str:
+    return ", ".join(json.dumps(value, ensure_ascii=False) for value in values)
+
+
+def _fields(rules: object) -> Schema:
+    return rules.get("properties") or _fields(rules.get("items")) if isinstance(rules, dict) else {}
+
+
+def _lines(rules: Schema, indent: str) -> Iterator[str]:
+    for name, field in _fields(rules).items():
+        field = field if isinstance(field, dict) else {}
+        hint = f" It should answer: {field['description']}" if field.get("description") else ""
+        yield f"{indent}- {name} is {_kind(field)}.{hint}"
+        yield from _lines(field, f"{indent}  ")
+
+
+def _kind(field: object) -> str:
+    if not isinstance(field, dict):
+        return "anything"
+    if "enum" in field:
+        return f"one of {_listed(field['enum'])}"
+    if field.get("type") == "array":
+        count = _range(field.get("minItems"), field.get("maxItems"))
+        return f"a list{count and f' of {count} entries'}, each {_kind(field.get('items'))}"
+    if field.get("type") == "object":
+        return "an object"
+    kinds = field.get("type", [])
+    kind = " or ".join(_KINDS.get(name, name) for name in ([kinds] if isinstance(kinds, str) else kinds)) or "anything"
+    if length := _range(field.get("minLength") or None, field.get("maxLength")):
+        return f"{kind} of {length} characters"
+    return ", ".join(filter(None, (kind, _range(field.get("minimum"), field.get("maximum")))))
+
+
+def _range(least: object, most: object) -> str:
+    if least is None or most is None:
+        return f"at least {least}" if least is not None else f"at most {most}" if most is not None else ""
+    return str(least) if least == most else f"{least} to {most}"

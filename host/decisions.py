@@ -15,6 +15,7 @@ from ..media.drawing import mask_of, preview_of, thumbnail
 from ..tasks import choosing, judging, locating
 from ..tasks.generate import for_item, item_count
 from . import sockets, work
+from .blockers import blocked
 from .running import PIPELINE, watching
 from .work import Lists
 
@@ -39,7 +40,7 @@ def choose(lists: Lists, node_id: str) -> io.NodeOutput:
         [one.result.response for one in chosen],
         [one.index for one in chosen],
         [one.index == 0 for one in chosen],
-        [max(one.shares.values()) if one.shares else ExecutionBlocker(_NO_PROBABILITY) for one in chosen],
+        [max(one.shares.values()) if one.shares else blocked(node_id, 3, _NO_PROBABILITY) for one in chosen],
         ui=work.shown([one.result for one in chosen], [[_card(one.shares)] if one.shares else [] for one in chosen]),
     )
 

@@ -9,14 +9,15 @@ from typing import Any
 
 from ..core import limits
 from ..core.errors import InputError, LLMError
-from ..core.events import Result
-from ..core.options import MediaOptions, ModelOptions, Sampling
+from ..core.events import Answer, Json, Result
+from ..core.options import MediaOptions, ModelOptions, Sampling, WritingOptions
 from ..core.recommended import RECOMMENDABLE
 from ..core.settings import load_settings
-from ..core.values import Job
+from ..core.values import Job, Message, Text
 from ..core.watcher import Watcher
 from ..media.documents import Document, DocumentFile, read_document
 from ..media.files import allowed_path, read_file
+from ..metadata import KEYS
 from ..sources.local import find_local
 from ..sources.references import Local, parse_reference
 from ..tasks.generate import History, Lazy, Question, ask, for_item, group_images, item_count
@@ -40,6 +41,7 @@ _FOR_EACH_ITEM = (
     "schema",
     "sampling",
     "labels",
+    "keep_words",
 )
 _FOR_THE_RUN = (
     "model",
@@ -88,6 +90,7 @@ def question(inputs: Mapping[str, Any], node_id: str) -> Question:
         reasoning=inputs.get("enable_reasoning", False),
         schema=inputs.get("schema"),
         left_to_the_model=() if inputs.get("sampling") else tuple(name for name in RECOMMENDABLE if name not in inputs),
+        keep_words=WritingOptions().with_typed({"keep_words": text(inputs, "keep_words")}).keep_words,
     )
 
 
@@ -140,9 +143,14 @@ def questions(lists: Lists, shared: Mapping[str, Any], node_id: str, watcher: Wa
 def generate(lists: Lists, node_id: str) -> list[tuple[Result, History]]:
     if not (lists := given(lists)):
         return []
-    shared = for_the_run(lists)
+    if (kept := text({"kept_answer": lists.get("kept_answer", [""])[0]}, "kept_answer")).strip():
+        turns = (Message("user", (Text(str(lists["prompt"][0])),)), Message("assistant", (Text(kept),)))
+        metadata: dict[str, Json] = {**dict.fromkeys(KEYS), "warnings": [], "kept": True}
+        return [(Result(0, (Answer(kept),), metadata), (*lists.get("history", [()])[0], *turns))]
+    shared = for_the_run(lists, "variations")
+    count = WritingOptions().with_typed(shared).variations
     with watching(node_id) as (watcher, status):
-        asked = questions(lists, shared, node_id, watcher)
+        asked = [varied for one in questions(lists, shared, node_id, watcher) for varied in one.variations(count)]
         status.expect(len(asked), asked[0].sampling.max_new_tokens)
         return ask(PIPELINE, job(shared, node_id), asked, watcher)
 
@@ -171,5 +179,6 @@ def shown(results: Sequence[Result], cards: Sequence[Sequence[object]] = ()) -> 
             {"response": result.response, "reasoning": result.reasoning, "metadata": result.metadata}
             | ({"cards": cards[at]} if cards else {})
             for at, result in enumerate(results)
-        ]
+        ],
+        "text": [result.response for result in results],  # for app mode and the list of jobs
     }

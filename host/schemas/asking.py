@@ -5,13 +5,14 @@ from collections.abc import Sequence
 
 from comfy_api.latest import io
 
+from ...core.options import WritingOptions
 from ...tasks.dataset.options import CaptionOptions
 from .. import widgets
 from ..widgets import History
-from .common import CATEGORY, ReadsFiles
+from .common import CATEGORY, RerunsWhenStale
 
 
-class Generate(ReadsFiles):
+class Generate(RerunsWhenStale):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
@@ -25,7 +26,8 @@ class Generate(ReadsFiles):
                     "prompt",
                     multiline=True,
                     dynamic_prompts=False,
-                    default="Write one sentence about a lighthouse.",
+                    default="",
+                    placeholder="prompt: a question, or an idea for the preset",
                     tooltip="What to ask. A list of prompts gives a list of answers.",
                 ),
                 *widgets.shared(
@@ -40,6 +42,15 @@ class Generate(ReadsFiles):
                 ),
                 *widgets.shared("images_as", "max_image_side", "video_frames", "keep_model_loaded"),
                 *widgets.shared("images", "video", "audio", "files", "history", "schema", "model_options", "sampling"),
+                *widgets.declared(WritingOptions),
+                io.String.Input(
+                    "kept_answer",
+                    default="",
+                    optional=True,
+                    socketless=True,
+                    extra_dict={"hidden": True},  # the node's own panel shows and edits it
+                    tooltip="Unless blank, this is the response, and no model runs.",
+                ),
             ],
             outputs=[
                 io.String.Output("response", is_output_list=True, tooltip="The answer, without any reasoning."),
@@ -71,7 +82,7 @@ class Generate(ReadsFiles):
         )
 
 
-class CaptionFolder(ReadsFiles):
+class CaptionFolder(RerunsWhenStale):
     @classmethod
     def define_schema(cls) -> io.Schema:
         captioning = widgets.declared(CaptionOptions)

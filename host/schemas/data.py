@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from comfy_api.latest import io
 
 from ...tasks import json_fields
+from ..blockers import blocked
 from ..widgets import Files, Schema
-from .common import CATEGORY, ReadsFiles
+from .common import CATEGORY, RerunsWhenStale
 
 
-class LoadFiles(ReadsFiles):
+class LoadFiles(RerunsWhenStale):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
@@ -83,7 +84,7 @@ class SchemaNode(io.ComfyNode):
         return io.NodeOutput(work.schema(fields))
 
 
-class JSONField(io.ComfyNode):
+class JSONField(RerunsWhenStale):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
@@ -94,7 +95,9 @@ class JSONField(io.ComfyNode):
             inputs=[
                 io.String.Input("json", force_input=True, tooltip="The response of an LLM Generate that has a schema."),
                 io.String.Input(
-                    "path", default="", tooltip="The field, such as steps or people[0].name. Blank takes the whole."
+                    "path",
+                    default="",
+                    tooltip="The field, such as steps, people[0].name or people[*].name. Blank takes the whole.",
                 ),
             ],
             outputs=[
@@ -106,6 +109,7 @@ class JSONField(io.ComfyNode):
                     "list", is_output_list=True, tooltip="A list's entries; the next node runs once for each."
                 ),
             ],
+            hidden=[io.Hidden.unique_id],
         )
 
     @classmethod
@@ -114,11 +118,16 @@ class JSONField(io.ComfyNode):
 
         value = json_fields.pick(json, path)
         number, truth, text = json_fields.as_number(value), json_fields.as_boolean(value), json_fields.as_text(value)
-        # An output that the value cannot fill fails only a node that uses it.
-        not_number, not_truth = (
-            ExecutionBlocker(f"The field {path!r} is {text[:80]!r}, not {kind}.")
-            for kind in ("a number", "true or false")
-        )
+
+        def missing(output: int, kind: str) -> ExecutionBlocker:
+            """It fails only a node that uses it."""
+            return blocked(cls.hidden.unique_id, output, f"The field {path!r} is {text[:80]!r}, not {kind}.")
+
         entries = [json_fields.as_text(entry) for entry in value] if isinstance(value, list) else [text]
-        numbers = (not_number, not_number) if number is None else (round(number), float(number))
-        return io.NodeOutput(text, *numbers, not_truth if truth is None else truth, entries or [ExecutionBlocker(None)])
+        return io.NodeOutput(
+            text,
+            missing(1, "a number") if number is None else round(number),
+            missing(2, "a number") if number is None else float(number),
+            missing(3, "true or false") if truth is None else truth,
+            entries or [ExecutionBlocker(None)],
+        )

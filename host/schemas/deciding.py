@@ -6,10 +6,10 @@ from comfy_api.latest import io
 
 from ...core.options import JudgeOptions, LocateOptions
 from .. import widgets
-from .common import CATEGORY, ReadsFiles
+from .common import CATEGORY, RerunsWhenStale
 
 
-class Choose(ReadsFiles):
+class Choose(RerunsWhenStale):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
@@ -69,7 +69,7 @@ _MODEL_INPUTS = ("model", "run_on_modal", "max_image_side", "keep_model_loaded",
 _IMAGES = "A batch, or a list of different sizes."
 
 
-class Judge(ReadsFiles):
+class Judge(RerunsWhenStale):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
@@ -110,7 +110,7 @@ class Judge(ReadsFiles):
         return decisions.judge(lists, cls.hidden.unique_id)
 
 
-class Locate(ReadsFiles):
+class Locate(RerunsWhenStale):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(

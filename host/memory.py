@@ -1,9 +1,11 @@
 """Memory both ways: we ask ComfyUI to make room, and ComfyUI can evict our models as it does its own."""
 
+import contextlib
 import functools
 import sys
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 
 import torch
 from comfy import model_management
@@ -23,6 +25,7 @@ from .folders import model_folders
 from .runtime_question import RuntimeQuestion
 
 _EVERYTHING = 1e29  # /free and the unload button ask for more than this
+_GIVING_WAY_SECONDS = 3
 
 
 class ResidentLLM(torch.nn.Module):
@@ -96,6 +99,25 @@ class ComfyHost(Host):
     def __init__(self) -> None:
         self.node_thread: threading.Thread | None = None
         self.question = RuntimeQuestion()
+        self._guests: dict[threading.Thread, tuple[str, Callable[[], None]]] = {}
+
+    @contextlib.contextmanager
+    def beside_the_queue(self, client: str, give_way: Callable[[], None]) -> Iterator[None]:
+        """For a run that a page began by itself. It is ended when ComfyUI wants its model's memory."""
+        self._guests[threading.current_thread()] = (client, give_way)
+        try:
+            yield
+        finally:
+            del self._guests[threading.current_thread()]
+
+    def _evict(self, resident: Resident[Worker], manager: ResidentManager[Worker], everything: bool) -> None:
+        if resident.busy and threading.current_thread() not in self._guests:
+            for _, give_way in self._guests.copy().values():
+                give_way()
+            end = time.monotonic() + _GIVING_WAY_SECONDS
+            while self._guests and resident.busy and time.monotonic() < end:
+                time.sleep(0.01)
+        manager.unload(lambda other: other is resident, later=everything)
 
     def folders(self, settings: Settings) -> Folders:
         return model_folders(settings)
@@ -118,7 +140,10 @@ class ComfyHost(Host):
         return self.question.has_a_page()
 
     def agrees_to(self, offer: Offer, watcher: Watcher) -> bool:
-        return threading.current_thread() is self.node_thread and self.question.ask(offer, watcher)
+        if guest := self._guests.get(threading.current_thread()):
+            return self.question.ask(offer, guest[0], watcher)
+        is_a_node = threading.current_thread() is self.node_thread
+        return is_a_node and self.question.ask(offer, PromptServer.instance.client_id, watcher)
 
     def make_room(self, device: Device, size: int) -> None:
         if (own := _torch_device(device)) is None or not self._may_change_list():
@@ -138,7 +163,11 @@ class ComfyHost(Host):
         if self._may_change_list():
             entries[:] = [e for e in entries if not isinstance(e, _Entry) or e.stand_in.resident.worker.alive]
         known = [entry.stand_in.resident for entry in entries if isinstance(entry, _Entry)]
-        entries.extend(_entry(resident, manager) for resident in manager.residents() if resident not in known)
+        entries.extend(
+            _entry(resident, functools.partial(self._evict, resident, manager))
+            for resident in manager.residents()
+            if resident not in known
+        )
 
     def _may_change_list(self) -> bool:
         """ComfyUI's list has no lock, and its running node may be walking it."""
@@ -148,10 +177,10 @@ class ComfyHost(Host):
         )
 
 
-def _entry(resident: Resident[Worker], manager: ResidentManager[Worker]) -> _Entry:
+def _entry(resident: Resident[Worker], evict: Callable[[bool], None]) -> _Entry:
     shared = _torch_device(resident.spec.device)
     if sys.platform == "win32" and resident.spec.device.uuid:
         _count_our_memory()
     # /free walks only ComfyUI's own devices, so a model elsewhere is listed on one of those, with no size.
     stand_in = _StandIn(resident, shared or model_management.get_torch_device(), shared is not None)
-    return _Entry(stand_in, lambda everything: manager.unload(lambda other: other is resident, later=everything))
+    return _Entry(stand_in, evict)

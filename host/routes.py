@@ -1,4 +1,4 @@
-"""The HTTP routes behind the model picker, the sidebar and the review of a dataset."""
+"""The HTTP routes behind the model picker, the sidebar, text boxes and the review of a dataset."""
 
 import importlib
 import ipaddress
@@ -14,6 +14,7 @@ from .lanes import Lane
 _QUICK = Lane("with other calls", workers=4, most_waiting=64)
 _LOOKING = Lane("looking at models", workers=2, most_waiting=16)
 _LOADING = Lane("loading models", workers=4, most_waiting=0)  # so that each can be seen and stopped
+_WRITING = Lane("writing into text boxes", workers=2, most_waiting=0)
 _FILES = Lane("with a dataset", workers=2, most_waiting=64)
 _PICTURES = Lane("making thumbnails", workers=2, most_waiting=512)
 
@@ -37,6 +38,10 @@ _ROUTES = {
         ("warm", _Route("POST", ".panel", _LOADING)),
         (_LOCAL_ACTIONS, _Route("POST", ".panel", _QUICK, is_local=True)),
         ("captions captions_save captions_replace captions_redo captions_undo", _Route("POST", ".review", _FILES)),
+        ("presets", _Route("GET", ".text_boxes", _QUICK)),
+        ("write", _Route("POST", ".text_boxes", _WRITING)),
+        ("write_stop", _Route("POST", ".text_boxes", _QUICK)),
+        ("samples", _Route("POST", ".samples", _FILES)),
         ("captions_thumbnail", _Route("GET", ".review", _PICTURES)),
     )
     for name in names.split()

@@ -46,7 +46,9 @@ class _Page:
 
 def send(node_id: str, kind: str, **fields: object) -> None:
     server = PromptServer.instance
-    server.send_sync("resident_llm", {"node": node_id, "kind": kind, **fields}, server.client_id)
+    server.send_sync(
+        "resident_llm", {"prompt_id": server.last_prompt_id, "node": node_id, "kind": kind, **fields}, server.client_id
+    )
 
 
 @contextlib.contextmanager

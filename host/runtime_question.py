@@ -32,10 +32,10 @@ class RuntimeQuestion:
     def has_a_page(self) -> bool:
         return not self._is_postponed and not self.pages.isdisjoint(list(PromptServer.instance.sockets))
 
-    def ask(self, offer: Offer, watcher: Watcher) -> bool:
+    def ask(self, offer: Offer, client: str, watcher: Watcher) -> bool:
         """The answer comes back through a route, which saves it in the settings."""
         server, question = PromptServer.instance, {"id": uuid.uuid4().hex, "offer": describe_offer(offer)}
-        if (client := server.client_id) not in self.pages or client not in server.sockets:
+        if client not in self.pages or client not in server.sockets:
             return False
         asked_at = seen_at = time.monotonic()
         try:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..core.errors import DoesNotFitError, LLMError
 from ..core.values import Job
-from ..llm_profiles import catalogue
+from ..llm_profiles import catalogue, catalogue_name_of, estimated_profiles
 from ..llm_resolver import catalogue_builds
 from ..llm_staging import has_weights
 from ..local.planning import LocalPlanning
@@ -16,11 +16,11 @@ from ..planning.demand import Demand
 from ..planning.planner import Planner, faster_name
 from ..planning.ranking import routes
 from ..planning.sizing import Plan
-from ..sources.gguf_names import is_projector
+from ..sources.gguf_names import is_projector, quantization_of
 from ..sources.layout import first_shard, shard_pattern
 from ..sources.local import local_models
 from ..sources.references import OTHER_PROGRAMS, Named
-from .downloads import downloaded, unfinished_in
+from .downloads import Downloaded, downloaded, unfinished_in
 
 ONE_IMAGE = Demand(tokens=1600)
 
@@ -34,6 +34,7 @@ class Listed:
     fits: bool
     runs: str  # where and how, or why not
     download: int = 0
+    same_as: str = ""  # the catalogue name that stands for this download
     deleted_as: str = ""  # the name of exactly its files, if they are ours to delete
 
 
@@ -96,7 +97,18 @@ def _list_downloaded(planner: Planner) -> Iterator[Listed]:
                 )
             else:
                 entry = _listed(planner, name, "downloaded", model.folder / file)
-            yield replace(entry, deleted_as=pinned + build)
+            yield replace(entry, same_as=_catalogue_twin(model, file), deleted_as=pinned + build)
+
+
+def _catalogue_twin(model: Downloaded, file: str) -> str:
+    if not (name := catalogue_name_of(model.repository)):
+        return ""
+    builds = catalogue_builds(Named(name))
+    is_its_commit = model.current or any(build.revision == model.commit for build in builds.values())
+    is_usual = not file or (
+        "gguf" in builds and quantization_of(file) == estimated_profiles(name, "gguf")[0].quantization
+    )
+    return name if is_its_commit and is_usual else ""
 
 
 def _listed(planner: Planner, name: str, kind: str, path: Path, about: str = "") -> Listed:

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from support import ROOT, assets, browser, tiny
 from support.comfy import Comfy, wait_for
 from support.modal_rig import Rig
-from support.samples import red_then_blue, write_pdf
+from support.samples import write_pdf
 
 pytestmark = pytest.mark.browser
 GENERATE, TEXT_MODEL = "ResidentLLMGenerate", "local:smollm2-Q8_0.gguf"
@@ -26,7 +26,6 @@ def started(base, *arguments, **options):
     comfy = Comfy(base, *arguments, **options)
     for path in (*assets.gguf_folder().iterdir(), tiny.locator()):
         (comfy.models / "LLM" / path.name).symlink_to(path)
-    shutil.copy(assets.CAT, comfy.input / "example.png")
     (base / "settings.toml").write_text("runtime_consent = false\n")  # these users have declined the fast engine
     return comfy
 
@@ -124,6 +123,9 @@ def test_a_first_session(page, server, tmp_path):
         1024,
         12,
         True,
+        1,
+        "",
+        "",
     ]
 
     browser.open_sidebar(page)
@@ -144,9 +146,7 @@ def test_batches_markup_pinning_and_the_modal_dialog(page, server):
         {"response": f"{MARKUP} {number}", "reasoning": MARKUP, "metadata": {"engine": MARKUP, "warnings": [MARKUP]}}
         for number in (1, 2)
     ]
-    page.evaluate(
-        "(items) => app.graph.findNodesByType('ResidentLLMGenerate')[0].onExecuted({resident_llm: items})", items
-    )
+    page.evaluate("(items) => { app.nodeOutputs = { 2: { resident_llm: items } } }", items)  # as from the history
     page.get_by_title("Next item").click()
     expect(page.locator(".rllm-answer")).to_have_text(f"{MARKUP} 2")
     expect(page.locator(".rllm-warnings")).to_have_text(MARKUP)
@@ -206,7 +206,6 @@ def test_judge_shows_each_image_with_its_lines(page, server):
 def test_every_example_loads_and_runs(tmp_path):
     rig = Rig(tmp_path)
     comfy = started(tmp_path / "base", environment={**rig.environment, "RESIDENT_LLM_MODAL_CONSENT": "true"})
-    red_then_blue(comfy.input / "clip.mp4")
     write_pdf(comfy.input / "a.pdf", ["The festival takes place in Lisbon."])
     (comfy.input / "dataset").mkdir()
     shutil.copy(assets.CAT, comfy.input / "dataset")
@@ -224,7 +223,6 @@ def test_every_example_loads_and_runs(tmp_path):
                         browser.set_widgets(page, kind, **small, max_new_tokens=48 if "JSON" in path.stem else 8)
                     browser.set_widgets(page, JUDGE, model=small["model"])
                     browser.set_widgets(page, LOCATE, model=f"local:{tiny.locator().name}")
-                    browser.set_widgets(page, "LoadVideo", file="clip.mp4")
                     browser.set_widgets(page, "ResidentLLMFiles", paths="a.pdf")
                     graphs[path.stem] = browser.api_graph(page)
                 assert page.problems == []

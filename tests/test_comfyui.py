@@ -152,7 +152,24 @@ def test_a_json_field_sets_another_nodes_integer(comfy):
     answer = json.loads(run.answers("llm")[0]["response"])
     assert run.values("shape") == [[1, 8, answer["width"], 3]] and run.values("each") == answer["tags"]
     graph["image"]["inputs"]["width"] = ["tags", 1]
-    assert "shape" not in comfy.finish(comfy.queue(graph)).outputs  # a list is no number, and no 0 stands in for it
+    for _ in range(2):  # a list is no number, and no 0 stands in for it
+        run = comfy.finish(comfy.queue(graph))
+        assert "shape" not in run.outputs and "image" not in run.cached
+
+
+def test_a_new_node_with_a_preset_asks_about_the_image_alone(comfy):
+    node = comfy.node("ResidentLLMGenerate", model="local:smolvlm-Q8_0.gguf", preset="caption-short", temperature=0)
+    node["inputs"]["images"] = ["cat", 0]
+    run = comfy.run({**CAT, "llm": node})
+    assert "cat" in run.outputs["llm"]["text"][0].lower() and "lighthouse" not in run.outputs["llm"]["text"][0]
+
+
+def test_variations_are_one_batch_and_a_kept_answer_needs_no_model(comfy):
+    answers = comfy.ask(variations=3, temperature=1, keep_words="ohwx")
+    assert len({answer["response"] for answer in answers}) == 3 and all("ohwx" in one["response"] for one in answers)
+    comfy.unload()
+    [kept] = comfy.ask(kept_answer="Mine,\n{as typed}", model="no such model", run_on_modal=True)
+    assert (kept["response"], kept["metadata"]["kept"], comfy.residents()) == ("Mine,\n{as typed}", True, [])
 
 
 def test_captions_that_the_engine_failed_are_tried_again(comfy):

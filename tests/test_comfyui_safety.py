@@ -59,3 +59,29 @@ def test_loads_that_hang_are_few_visible_and_stoppable(comfy):
         assert comfy.post("/resident_llm/warm_stop", {"id": stuck_id}).json() == {"stopped": 1}
         assert stuck.result().json() == {"error": "Stopped."} and all(call.result().ok for call in behind)
     assert not loading() and [resident["model"] for resident in comfy.residents()] == ["local:smollm2-Q8_0.gguf"]
+
+
+def test_a_text_box_waits_for_a_running_workflow_and_asks_before_it_sends_elsewhere(comfy):
+    from websockets.sync.client import connect
+
+    def write(model):
+        body = {"id": "a", "client_id": "page", "model": model, "preset": "translate", "text": "ein Hund"}
+        return comfy.post("/resident_llm/write", body).json()
+
+    comfy.unload()
+    (comfy.input / "slow.docx").write_bytes(documents.word(160_000))
+    graph = {"files": comfy.node("ResidentLLMFiles", paths="slow.docx"), "llm": comfy.generate(files=["files", 0])}
+    with (
+        connect(f"{comfy.url.replace('http', 'ws')}/ws?clientId=page", proxy=None) as socket,
+        ThreadPoolExecutor() as pool,
+    ):
+        comfy.queue(graph)
+        written = pool.submit(write, "local:smollm2-Q8_0.gguf")
+        while "Waiting for the workflow" not in str(socket.recv(60)):
+            pass
+        assert comfy.residents() == []
+        comfy.post("/interrupt")
+        assert written.result()["text"]
+    with (comfy.base / "settings.toml").open("a") as settings:
+        settings.write("\n[endpoints.far]\nurl = 'https://far.invalid/v1'\n")
+    assert write("endpoint:far/model") == {"sends_to": "far.invalid"}

@@ -12,6 +12,12 @@ export function button(label, onclick, title = "") {
   return element("button", { type: "button", className: "rllm-button", onclick, title }, label);
 }
 
+export function toast(detail, severity = "error") {
+  app.extensionManager.toast.add({ severity, summary: "Resident LLM", detail, life: 12000 });
+}
+
+export const reporting = (action) => () => action().catch((error) => toast(error.message));
+
 export function size(bytes) {
   return bytes >= 2 ** 29 ? `${(bytes / 2 ** 30).toFixed(1)} GiB` : `${Math.round(bytes / 2 ** 20)} MiB`;
 }
@@ -68,6 +74,12 @@ export function setWidget(node, name, value) {
 
 export function isLinked(node, name) {
   return node.inputs.find((input) => input.name === name)?.link != null;
+}
+
+// A toggle that another node drives may be on, whatever it shows.
+export function isBilled(node) {
+  const isKept = String(widgetOf(node, "kept_answer")?.value ?? "").trim();
+  return !isKept && Boolean(widgetOf(node, "run_on_modal").value || isLinked(node, "run_on_modal"));
 }
 
 // Inside subgraphs, it is a path such as "12:3".

@@ -1,7 +1,13 @@
 // Asks once before anything is deployed, uploaded or billed.
 import { confirm, route } from "./common.js";
 
-export async function askConsent(yes = "Agree") {
+let asking = null; // runs that were queued together share one dialog
+
+export function askConsent(yes = "Agree") {
+  return (asking ??= ask(yes).finally(() => (asking = null)));
+}
+
+async function ask(yes) {
   const { modal } = await route("status");
   if (modal.consent) return true;
   const notes = [

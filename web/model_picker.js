@@ -1,7 +1,17 @@
 // Choosing a model from a searchable list, and pinning it to a commit.
-import { button, confirm, element, openDialog, route, setWidget, shortName, size, widgetOf } from "./common.js";
+import { button, confirm, element, isLinked, openDialog, route, setWidget, shortName, size, widgetOf } from "./common.js";
+
+function requireOwnModel(node) {
+  if (isLinked(node, "model")) throw new Error("This node's model comes from another node, or from the outside of its subgraph. Change it there.");
+}
 
 export async function pickModel(node) {
+  requireOwnModel(node);
+  await chooseModel(widgetOf(node, "model").value, (name) => setWidget(node, "model", name));
+}
+
+export async function chooseModel(current, use) {
+  if (document.querySelector(".rllm-list")) return; // a double click
   let models = null; // the first time, each engine is started to see what it can do
   const list = element("div", { className: "rllm-list" });
   const search = element("input", { placeholder: "Search, or type any owner/repo or link", oninput: draw });
@@ -21,15 +31,16 @@ export async function pickModel(node) {
   });
   draw();
   ({ models } = await route("models").catch((error) => (dialog.close(), Promise.reject(error))));
+  models = models.filter(({ same_as }) => !same_as);
   models.sort((a, b) => (b.kind === "local") - (a.kind === "local")); // the user's own files first
   draw();
 
   function entry(name, detail, note, className = "") {
     const choose = () => {
-      setWidget(node, "model", name);
+      use(name);
       dialog.close();
     };
-    const ariaCurrent = name === widgetOf(node, "model").value ? "true" : null;
+    const ariaCurrent = name === current ? "true" : null;
     const words = element("span", {}, element("b", {}, shortName(name)), element("small", {}, detail));
     return element("button", { type: "button", className: "rllm-entry", ariaCurrent, onclick: choose }, words, element("small", { className }, note));
   }
@@ -38,15 +49,19 @@ export async function pickModel(node) {
     const typed = search.value.trim();
     const words = typed.toLowerCase().split(/\s+/);
     const found = (models ?? []).filter(({ name, about, kind }) => words.every((word) => `${name} ${about} ${kind}`.toLowerCase().includes(word)));
+    const isExact = ({ name }) => name.toLowerCase() === typed.toLowerCase();
+    found.sort((a, b) => isExact(b) - isExact(a)); // Enter takes the first
     const entries = found.map(({ name, about, kind, bytes, download, fits, runs }) =>
       entry(name, about || kind, `${download ? `about ${size(download)} to download` : size(bytes)}\n${runs}`, fits ? "" : "rllm-alert"),
     );
-    if (typed && !found.some(({ name }) => name === typed)) entries.push(entry(typed, "Use this name as typed", ""));
+    if (typed && !found.some(isExact)) entries.push(entry(typed, "Use this name as typed", ""));
     list.replaceChildren(...entries, ...(models ? [] : [element("small", {}, "Checking what this machine can run…")]));
   }
 }
 
 export async function pinModel(node) {
+  requireOwnModel(node);
+  if (document.querySelector(".rllm-dialog")) return;
   const options = node.getInputNode(node.findInputSlot("model_options"));
   const typed = widgetOf(node, "model").value;
   const onModal = Boolean(widgetOf(node, "run_on_modal").value);

@@ -115,7 +115,13 @@ class Comfy:
     def generate(self, **inputs):
         return self.node(
             "ResidentLLMGenerate",
-            **{"model": "local:smollm2-Q8_0.gguf", "temperature": 0, "max_new_tokens": 24, **inputs},
+            **{
+                "model": "local:smollm2-Q8_0.gguf",
+                "prompt": "Write one sentence about a lighthouse.",
+                "temperature": 0,
+                "max_new_tokens": 24,
+                **inputs,
+            },
         )
 
     def queue(self, graph):

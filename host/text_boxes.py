@@ -1,0 +1,132 @@
+"""Writing into any text box of the page. It runs beside ComfyUI's queue, and gives way to it."""
+
+import base64
+import contextlib
+import ipaddress
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from urllib.parse import urlsplit
+
+from server import PromptServer
+
+from ..core.errors import BusyError, InputError, StoppedError
+from ..core.events import Delta, Event, Progress
+from ..core.options import MediaOptions, Sampling
+from ..core.recommended import RECOMMENDABLE
+from ..core.settings import load_settings
+from ..core.values import Job
+from ..core.watcher import Watcher
+from ..media.images import image_from_bytes
+from ..planning.demand import Demand
+from ..sources.references import OnEndpoint, parse_reference
+from ..tasks.generate import Question, ask
+from ..tasks.presets import load_preset, preset_files
+from ..tasks.status import Status
+from .bodies import Body, flag, text
+from .running import HOST, PIPELINE
+
+_UPDATE_SECONDS = 0.1
+_GAVE_WAY = "Stopped, because a workflow needs the memory. Try again when it has ended."
+
+
+class _Writing:
+    def __init__(self, client: str, name: str) -> None:
+        self.client, self.name, self.is_stopped = client, name, threading.Event()
+        self.has_given_way = self.is_loading = False
+        self._status, self._text, self._sent_at = Status(), "", 0.0
+
+    def show(self, event: Event) -> None:
+        self._status.update(event)
+        if isinstance(event, Delta):
+            self._text = ("" if event.restart else self._text) + event.text
+        if isinstance(event, Progress | Delta):
+            self.is_loading = isinstance(event, Progress) and event.stage == "load"
+        if self.is_loading or time.monotonic() - self._sent_at > _UPDATE_SECONDS:
+            update = {"id": self.name, "status": self._status.line, "text": self._text}
+            PromptServer.instance.send_sync("resident_llm_text", update, self.client)
+            self._sent_at = time.monotonic()
+
+    def give_way(self) -> None:
+        self.has_given_way = True
+
+    def must_end(self) -> bool:
+        self.has_given_way |= self.is_loading and _is_a_workflow_running()
+        return self.has_given_way or self.is_stopped.is_set() or self.client not in PromptServer.instance.sockets
+
+
+_WRITING: dict[str, _Writing] = {}
+
+
+def presets(body: Body) -> Body:
+    return {"presets": list(preset_files())}
+
+
+def write(body: Body) -> Body:
+    job, question = Job(text(body, "model")), _question(body)
+    reference = parse_reference(job.model)
+    if isinstance(reference, OnEndpoint) and (host := _other_machine(reference)) and not flag(body, "agreed", False):
+        return {"sends_to": host}
+    with _watching(_Writing(text(body, "client_id"), text(body, "id"))) as watcher:
+        while _is_a_workflow_running() and not (isinstance(reference, OnEndpoint) or _is_resident(job, question)):
+            watcher.emit(Progress("wait", "the workflow to end"))
+            watcher.sleep(0.5)
+        [(result, _)] = ask(PIPELINE, job, [question], watcher)
+    return {"text": result.response, "warnings": result.warnings}
+
+
+def write_stop(body: Body) -> Body:
+    if writing := _WRITING.get(text(body, "id")):
+        writing.is_stopped.set()
+    return {}
+
+
+def _question(body: Body) -> Question:
+    question = Question(
+        text(body, "text"),
+        Sampling(seed=time.time_ns()),  # another press gives another version
+        preset=load_preset(text(body, "preset")),
+        left_to_the_model=RECOMMENDABLE,
+    )
+    if not (encoded := text(body, "image", "")):
+        return question
+    try:
+        image = image_from_bytes(base64.b64decode(encoded, validate=True), "The image", MediaOptions().max_image_side)
+    except ValueError as error:
+        raise InputError("image must be an image file, in base64.") from error
+    return replace(question, media=[lambda: [image]])
+
+
+@contextlib.contextmanager
+def _watching(writing: _Writing) -> Iterator[Watcher]:
+    _WRITING[writing.name] = writing
+    try:
+        with HOST.beside_the_queue(writing.client, writing.give_way):
+            yield Watcher(writing.show, writing.must_end)
+    except StoppedError as stopped:
+        raise (BusyError(_GAVE_WAY) if writing.has_given_way else stopped) from None
+    finally:
+        _WRITING.pop(writing.name, None)
+
+
+def _is_a_workflow_running() -> bool:
+    return bool(PromptServer.instance.prompt_queue.get_tasks_remaining())
+
+
+def _is_resident(job: Job, question: Question) -> bool:
+    if not PIPELINE.manager.residents():
+        return False
+    planner = PIPELINE.planning.planner(load_settings(), Watcher())
+    return PIPELINE.manager.serves(
+        planner.best(planner.inspect(job), Demand.of(job.options, [question.request()])).claim
+    )
+
+
+def _other_machine(reference: OnEndpoint) -> str:
+    """Its host, if it is not this one: it may cost money."""
+    endpoint = load_settings().endpoints.get(reference.name)
+    host = urlsplit(endpoint.url).hostname or "" if endpoint else ""
+    with contextlib.suppress(ValueError):
+        return "" if ipaddress.ip_address(host).is_loopback else host
+    return "" if host == "localhost" else host

@@ -1,0 +1,100 @@
+// A small button in the corner of whichever text box has the cursor, with its menu, commands and settings.
+import { api } from "../../scripts/api.js";
+import { app } from "../../scripts/app.js";
+import { button, element, reporting, route, shortName, widgetOf } from "./common.js";
+import { chooseModel } from "./model_picker.js";
+import { canUndo, isBusy, undo, write } from "./text_box_writer.js";
+
+const [SHOWN, MODEL, PRESET] = ["Button", "Model", "Preset"].map((name) => `ResidentLLM.TextBoxes.${name}`);
+const BOXES = "textarea.comfy-multiline-input, [data-node-id] textarea";
+const IMAGE_SIDE = 1024;
+const setting = (id) => app.extensionManager.setting.get(id);
+const category = (name) => ["Resident LLM", "Text boxes", name];
+let box = null; // that had the cursor last
+let imageNode = null; // that was selected last
+
+export const settings = [
+  { id: SHOWN, category: category("Button"), name: "Show the writing button in text boxes", type: "boolean", defaultValue: true },
+  { id: MODEL, category: category("Model"), name: "Model", type: "text", defaultValue: "qwen3.5-4b" },
+  { id: PRESET, category: category("Preset"), name: "Preset for Expand", type: "text", defaultValue: "prompt-flux" },
+];
+
+const ACTIONS = {
+  Expand: (target) => ask(target, { preset: setting(PRESET), text: target.value }),
+  Translate: (target) => ask(target, { preset: "translate", text: target.value }),
+  "Describe the selected image": async (target) => ask(target, { preset: "caption-detailed", text: "", image: await selectedImage() }),
+  Undo: async (target) => undo(target),
+};
+
+export const commands = Object.entries(ACTIONS).map(([label, action]) => ({
+  id: `ResidentLLM.TextBox.${label.split(" ")[0]}`,
+  label: `LLM text box: ${label}`,
+  function: reporting(async () => {
+    if (!box?.isConnected) throw new Error("Click in a node's text box first.");
+    await action(box);
+  }),
+}));
+
+async function ask(target, request) {
+  if (!request.image && !request.text.trim()) throw new Error("Write an idea in the box first.");
+  await write(target, { ...request, model: setting(MODEL) });
+}
+
+function imageUrl(node) {
+  const [saved] = app.nodeOutputs[node.id]?.images ?? [];
+  const name = node.comfyClass === "LoadImage" && widgetOf(node, "image")?.value;
+  const query = name ? { filename: name.split("/").pop(), subfolder: name.split("/").slice(0, -1).join("/"), type: "input" } : saved;
+  return node.imgs?.[node.imageIndex ?? 0]?.src ?? (query && api.apiURL(`/view?${new URLSearchParams(query)}`));
+}
+
+// Clicking in the box may have selected its own node, so the image is the one that was selected before.
+async function selectedImage() {
+  const withImages = app.canvas.graph.nodes.filter(imageUrl);
+  const node = withImages.length === 1 ? withImages[0] : withImages.find((other) => other === imageNode);
+  if (!node) throw new Error("Select a node that shows an image, and then click in the text box.");
+  const picture = await createImageBitmap(await (await fetch(imageUrl(node))).blob());
+  const scale = Math.min(IMAGE_SIDE / Math.max(picture.width, picture.height), 1);
+  const canvas = element("canvas", { width: Math.ceil(picture.width * scale), height: Math.ceil(picture.height * scale) });
+  canvas.getContext("2d").drawImage(picture, 0, 0, canvas.width, canvas.height);
+  return canvas.toDataURL("image/png").split(",")[1];
+}
+
+async function openMenu(menu) {
+  const { presets } = await route("presets");
+  const offered = presets.filter((name) => !/^(caption-|ocr$|video-description$|transcribe$|translate$)/.test(name));
+  const choice = element("select", { ariaLabel: "Preset", onchange: () => app.extensionManager.setting.set(PRESET, choice.value) }, ...offered.map((name) => element("option", {}, name)));
+  choice.value = setting(PRESET);
+  const item = (label, action = ACTIONS[label]) => button(label, reporting(async () => (menu.replaceChildren(), action(box))));
+  const chooseAnother = () => chooseModel(setting(MODEL), (name) => app.extensionManager.setting.set(MODEL, name));
+  const items = [item("Translate"), item("Describe the selected image"), canUndo(box) && item("Undo"), item(`Model: ${shortName(setting(MODEL))}…`, chooseAnother)];
+  menu.replaceChildren(element("div", { className: "rllm-row" }, item("Expand"), choice), ...items.filter(Boolean));
+}
+
+export function offerInTextBoxes() {
+  const menu = element("div", { className: "rllm-menu" });
+  const opener = button("✦", reporting(async () => (menu.firstChild ? menu.replaceChildren() : openMenu(menu))), "Write with a model");
+  const control = element("div", { className: "rllm rllm-control", hidden: true }, opener, menu);
+  control.onmousedown = (event) => event.target.matches("select, option") || event.preventDefault(); // the cursor stays in the box
+  control.onkeydown = (event) => (event.stopPropagation(), event.key === "Escape" && box.focus());
+  document.body.append(control);
+
+  const follow = () => {
+    const hasCursor = document.activeElement === box || control.contains(document.activeElement);
+    const { right, bottom, width } = box.getBoundingClientRect();
+    control.hidden = !hasCursor || !width || isBusy(box) || !setting(SHOWN);
+    control.classList.toggle("rllm-upwards", bottom > innerHeight - 200);
+    Object.assign(control.style, { left: `${right}px`, top: `${bottom}px` });
+    if (control.hidden) menu.replaceChildren();
+    following = (hasCursor || isBusy(box)) && requestAnimationFrame(follow);
+  };
+  let following = false;
+  document.addEventListener("focusin", ({ target }) => {
+    if (!target.matches?.(BOXES) || target.readOnly || target.closest(".rllm")) return;
+    box = target;
+    menu.replaceChildren();
+    if (!following) follow();
+  });
+  const noteSelection = () => (imageNode = Object.values(app.canvas.selected_nodes).find(imageUrl) ?? imageNode);
+  document.addEventListener("pointerdown", noteSelection, true); // before the click changes it
+  document.addEventListener("pointerup", () => setTimeout(noteSelection), true);
+}

@@ -14,6 +14,7 @@ import datasets_growth
 import documents_growth
 import downloading
 import judging
+import presets
 import resources
 import speed
 
@@ -24,8 +25,9 @@ PARTS = {
     **datasets_growth.PARTS,
     **documents_growth.PARTS,
     **downloading.PARTS,
+    **presets.PARTS,
 }
-NEEDS_DOWNLOAD = ("gguf", "images", "gguf-images", "judge", "stop")
+NEEDS_DOWNLOAD = ("gguf", "images", "gguf-images", "judge", "stop", "presets")
 
 
 def main():

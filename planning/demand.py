@@ -50,8 +50,9 @@ def require_senses(profile: Profile, needs: frozenset[str]) -> None:
         )
         if profile.unsure_projectors:
             raise UnsupportedError(
-                f"It is not sure which projector belongs to {profile.label}. Set projector on LLM Model Options to "
-                f"{' or '.join(profile.unsure_projectors)}, or put the two in a folder of their own."
+                f"{profile.label} does not take {NOUNS[sense]}, since no projector is known to be its own. Choose a "
+                f"model that does, such as {example}. Or, if {' or '.join(profile.unsure_projectors)} belongs to it, "
+                "set that as projector on LLM Model Options."
             )
         scans = " (scanned PDF pages count as images)" if sense == "image" else ""
         raise UnsupportedError(

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..core.checks import require_choice
 from ..core.errors import InputError, SettingsError
 from ..core.options import Sampling
 from ..core.recommended import RECOMMENDABLE
@@ -70,8 +69,9 @@ def load_preset(name: str) -> Preset:
                 f"{path} has a wrong {key}. It may hold examples, sampling, and as text in quotes: "
                 f"{', '.join(_TEXT_FIELDS)}."
             )
-    require_choice(f"output in {path}", fields.get("output", "text"), _OUTPUTS)
-    require_choice(f"syntax in {path}", fields.get("syntax", "keep"), _SYNTAX)
+    for key, choices in (("output", _OUTPUTS), ("syntax", _SYNTAX)):
+        if fields.get(key, choices[0]) not in choices:
+            raise SettingsError(f"{key} in {path} must be one of {', '.join(choices)}, not {fields[key]!r}.")
     if fields.get("layout") and not fields.get("schema"):
         raise SettingsError(f"{path} has a layout, but no schema whose fields it could lay out.")
     texts: dict[str, Any] = {key: text.strip() for key, text in fields.items()}

@@ -74,7 +74,10 @@ export function offerInTextBoxes() {
   const menu = element("div", { className: "rllm-menu" });
   const opener = button("✦", reporting(async () => (menu.firstChild ? menu.replaceChildren() : openMenu(menu))), "Write with a model");
   const control = element("div", { className: "rllm rllm-control", hidden: true }, opener, menu);
-  control.onmousedown = (event) => event.target.matches("select, option") || event.preventDefault(); // the cursor stays in the box
+  control.onmousedown = (event) => {
+    event.stopPropagation(); // ComfyUI takes the cursor out of a box at any press outside it
+    if (!event.target.matches("select, option")) event.preventDefault();
+  };
   control.onkeydown = (event) => (event.stopPropagation(), event.key === "Escape" && box.focus());
   document.body.append(control);
 

@@ -73,7 +73,8 @@ def write(body: Body) -> Body:
             watcher.emit(Progress("wait", "the workflow to end"))
             watcher.sleep(0.5)
         [(result, _)] = ask(PIPELINE, job, [question], watcher)
-    return {"text": result.response, "warnings": result.warnings}
+        return {"text": result.response, "warnings": result.warnings}
+    return {"text": "", "warnings": []}  # it was stopped
 
 
 def write_stop(body: Body) -> Body:
@@ -105,7 +106,8 @@ def _watching(writing: _Writing) -> Iterator[Watcher]:
         with HOST.beside_the_queue(writing.client, writing.give_way):
             yield Watcher(writing.show, writing.must_end)
     except StoppedError as stopped:
-        raise (BusyError(_GAVE_WAY) if writing.has_given_way else stopped) from None
+        if writing.has_given_way:
+            raise BusyError(_GAVE_WAY) from stopped
     finally:
         _WRITING.pop(writing.name, None)
 

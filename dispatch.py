@@ -114,8 +114,10 @@ class Dispatch:
             yield item, outcome
         elif error.needed <= self.ceiling:
             self.wanted_tokens = max(self.wanted_tokens, error.needed)
+            self.watcher.emit(Delta(item.index, restart=True))  # a server may find out only as it writes
             feed.put_back([item])
         elif smaller := shrink(item.operation, self._share(item.operation, error.needed)):
+            self.watcher.emit(Delta(item.index, restart=True))
             context = f"the context of {self.ceiling:,} tokens"
             yield from self._submit([Item(item.index, item.original, smaller, context)])
         else:

@@ -52,5 +52,5 @@ class Pipeline:
     def _target(self, job: Job, settings: Settings, watcher: Watcher) -> Target:
         reference = Resolver(self.host.folders(settings), watcher).parse(job.model)
         if isinstance(reference, OnEndpoint):
-            return EndpointTarget(reference)
+            return EndpointTarget(reference, self.host, self.manager)
         return ModalTarget(self.host) if job.run_on_modal else self._local

@@ -60,6 +60,10 @@ class Abort:
         if self.is_set():
             raise StoppedError("Stopped.")
 
+    def sleep(self, seconds: float) -> None:
+        self._set.wait(seconds)
+        self.check()
+
     def on_set(self, callback: Callable[[], object]) -> None:
         self._callbacks.append(callback)
         if self.is_set():
@@ -91,6 +95,7 @@ class Completion:
     abort: Abort
     prefilled: Callable[[int, int], None]
     usage: Usage = field(default_factory=Usage)
+    waiting_for: Callable[[str], None] = lambda what: None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Servers' addresses, which may hold a password."""
 
+import contextlib
+import ipaddress
 import re
 from urllib.parse import urlsplit
 
@@ -15,3 +17,12 @@ def is_address(url: str) -> bool:
 
 def without_login(url: str) -> str:
     return re.sub(r"(?<=//).*@", "", url)
+
+
+def other_host(url: str) -> str:
+    """Its host, unless that is this machine."""
+    host = urlsplit(url).hostname or ""
+    with contextlib.suppress(ValueError):
+        address = ipaddress.ip_address(host)
+        return "" if address.is_loopback or address.is_unspecified else host
+    return "" if host == "localhost" else host

@@ -1,12 +1,13 @@
 """The user's settings: one TOML file, each key also an environment variable."""
 
+import contextlib
 import dataclasses
 import difflib
 import math
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import platformdirs
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from .addresses import is_address
+from .addresses import is_address, other_host
 from .encodings import decode_text
 from .errors import InputError, SettingsError
 from .options import MODAL_GPUS
@@ -29,6 +30,15 @@ _AT_LEAST_ONE = ("resident_limit", "batch_size", "stall_seconds", "modal_max_con
 class Endpoint:
     url: str = field(repr=False)  # it may hold a password
     key: str = field(default="", repr=False)
+
+    @property
+    def root(self) -> str:
+        """Where a server's own API is."""
+        return self.url.removesuffix("/v1")
+
+    def sends_to(self, model: str = "") -> str:
+        """The other machine that a request goes to, if any. Ollama passes its cloud models on."""
+        return other_host(self.url) or ("ollama.com" if model.endswith((":cloud", "-cloud")) else "")
 
 
 @dataclass(frozen=True)
@@ -82,11 +92,17 @@ def save_setting(key: str, value: bool | list[str]) -> None:
 
 
 def change_setting(key: str, new_value: Callable[[], bool | list[str]]) -> None:
-    """`new_value` may read the settings, which nobody else changes meanwhile. Comments and layout are kept."""
+    """`new_value` may read the settings, which nobody else changes meanwhile."""
+    with editing_settings() as document:
+        document[key] = new_value()
+
+
+@contextlib.contextmanager
+def editing_settings() -> Iterator[tomlkit.TOMLDocument]:
+    """Comments and layout are kept."""
     path = settings_path()
     with locked(path.with_name(f".{path.name}.lock"), Watcher(), "the settings"):
-        document = _document(path)
-        document[key] = new_value()
+        yield (document := _document(path))
         write_atomically(path, tomlkit.dumps(document).encode())
 
 
@@ -163,10 +179,10 @@ def _endpoints(value: object, origin: str) -> dict[str, Endpoint]:
             raise problem
         if not str(entry.get("url")).startswith(("http://", "https://")):
             raise problem
-    return {name: _endpoint(entry, f"The endpoint {name} of {origin}") for name, entry in value.items()}
+    return {name: checked_endpoint(entry, f"The endpoint {name} of {origin}") for name, entry in value.items()}
 
 
-def _endpoint(entry: Mapping[str, object], origin: str) -> Endpoint:
+def checked_endpoint(entry: Mapping[str, object], origin: str) -> Endpoint:
     url, key = str(entry["url"]).strip().rstrip("/"), re.sub(r"\s*[\r\n]\s*", "", str(entry.get("key", ""))).strip()
     if not (key.isascii() and key.isprintable()):
         raise SettingsError(f"{origin} has a key with a character that no key has. Copy the key again.")

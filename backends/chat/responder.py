@@ -55,7 +55,9 @@ class Responder:
         """One pass of the engine. Returns the text to carry on from if the answer needs a pass of its own."""
         before, raw = self._tokens, ""
         sampling = replace(self._request.sampling, max_new_tokens=self._request.sampling.max_new_tokens - before)
-        completion = Completion(prompt, sampling, schema, needed, room, self._abort, self._prefilled)
+        completion = Completion(
+            prompt, sampling, schema, needed, room, self._abort, self._prefilled, waiting_for=self._waiting_for
+        )
         self._usages.append(completion.usage)
         may_hand_over = len(self._usages) == 1 and schema is None and self._engine.continues
         with contextlib.closing(self._engine.complete(completion)) as pieces:
@@ -106,6 +108,9 @@ class Responder:
 
     def _prefilled(self, done: int, total: int) -> None:
         self._emit(Progress("prefill", "", done, total))
+
+    def _waiting_for(self, what: str) -> None:
+        self._emit(Progress("wait", what))
 
     def _show(self) -> None:
         answer, reasoning = self._splitter.answer, self._splitter.reasoning

@@ -1,1 +1,1 @@
-"""Other people's OpenAI-compatible servers."""
+"""Other people's servers: Ollama, LM Studio, and anything that speaks OpenAI's protocol."""

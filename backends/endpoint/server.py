@@ -1,12 +1,12 @@
-"""A user's own OpenAI-compatible server, such as Ollama or LM Studio. It renders the chat itself."""
+"""A server that speaks OpenAI's protocol. It renders the chat itself."""
 
 import contextlib
 import itertools
-from collections.abc import Generator, Iterator
+import json
+from collections.abc import Generator
 from dataclasses import replace
 
 from ...core.errors import LLMError, RemoteError, UnsupportedError
-from ...core.options import Sampling
 from ...core.settings import load_settings
 from ...core.values import LoadSpec, Message, Text
 from ...llm_reasoning import FORMATS, THINK
@@ -14,15 +14,19 @@ from ..chat.answers import Chances, Weights
 from ..chat.template import ChatTemplate, Prompt
 from ..engine import Completion, Engine, Piece, Scoring
 from ..http.client import Reply, ServerClient, ServerError
-from ..http.openai import chat_options, content_part, likeliest_tokens, read_chunk, read_steps, token_bytes
+from ..http.openai import content_part, likeliest_tokens, read_chunk, read_steps, token_bytes
+from .faults import explain, filtered, seconds_to_wait
+from .fields import BOX, OptionalFields
+from .kinds import KINDS
 
 _MOST_TOP_TOKENS = 20  # OpenAI's and Ollama's limit
 _SCORED_TOKENS = 8
+_LEAST_TOKENS_A_WORD = 0.8  # no tokenizer does with fewer
 # The server's vocabulary is unknown, so the turn markers of the common families are defused.
 _CONTROL_TOKENS = (
     "<|im_start|>", "<|im_end|>", "<|endoftext|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>",
     "<start_of_turn>", "<end_of_turn>", "<|turn>", "<turn|>", "<end_of_utterance>", "[INST]", "[/INST]",
-    "[SYSTEM_PROMPT]", "<|user|>", "<|assistant|>", "<|system|>", "<｜User｜>", "<｜Assistant｜>",
+    "[SYSTEM_PROMPT]", "<|user|>", "<|assistant|>", "<|system|>", "<｜User｜>", "<｜Assistant｜>", "[img]", "[img-",
     *(token for form in FORMATS for token in form.tokens),
 )  # fmt: skip
 _ANY_PARTS = (
@@ -35,34 +39,34 @@ class Endpoint(Engine):
     continues = False
 
     def __init__(self, spec: LoadSpec) -> None:
-        self._name, self._model = spec.label, spec.path
-        endpoint = load_settings().endpoints[spec.label]  # read here, so that the key travels nowhere
-        self._client = ServerClient(endpoint.url, endpoint.key)
+        self._name, self._model = spec.label.partition("/")[0], spec.path
+        self._endpoint = load_settings().endpoints[self._name]  # read here, so that the key travels nowhere
+        self._client = ServerClient(self._endpoint.url, self._endpoint.key)
+        self._fields = OptionalFields(self._name, KINDS[spec.engine])
         self.template = ChatTemplate(_ANY_PARTS, {}, _CONTROL_TOKENS)
 
     def count(self, prompt: Prompt) -> int:
         return 0  # only the server knows, and it refuses what is too long
 
     def complete(self, completion: Completion) -> Generator[Piece, None, None]:
-        count, thinking, finished = 0, False, False
-        chunks = self._client.stream("/chat/completions", self._body(completion), completion.abort)
-        with self._explained():
-            with contextlib.closing(chunks):
-                for chunk in chunks:
-                    choice = read_chunk(chunk, completion.usage)
-                    delta, finished = choice.get("delta") or {}, finished or bool(choice.get("finish_reason"))
-                    thought, text = (
-                        delta.get("reasoning_content") or delta.get("reasoning") or "",
-                        delta.get("content") or "",
-                    )
-                    tagged = (THINK.opening if thought and not thinking else "") + thought
-                    tagged += (THINK.closing if text and (thinking or thought) else "") + text
-                    thinking = not text and (thinking or bool(thought))
-                    count = (chunk.get("usage") or {}).get("completion_tokens") or count + bool(tagged)
-                    if count:
-                        yield Piece(tagged, count)
-            if not finished:
-                raise ServerError(0, {"message": "the answer broke off"})
+        count, thinking, boxed = 0, False, ""
+        with contextlib.closing(self._chunks(completion, {}, RemoteError)) as chunks:
+            for chunk in chunks:
+                delta = read_chunk(chunk, completion.usage).get("delta") or {}
+                thought = delta.get("reasoning_content") or delta.get("reasoning") or ""
+                text = delta.get("content") or ""
+                tagged = THINK.opening + thought if thought and not thinking else thought
+                if text and (thinking or thought):
+                    tagged += THINK.closing
+                thinking = not text and (thinking or bool(thought))
+                count = (chunk.get("usage") or {}).get("completion_tokens") or count + bool(tagged or text)
+                if self._fields.boxes(completion):
+                    boxed, text = boxed + text, ""
+                if count:
+                    yield Piece(tagged + text, count)
+        if boxed:
+            yield Piece(_unboxed(boxed), count)
+        self._warn_if_cut(completion)
 
     def score(self, scoring: Scoring) -> list[Weights]:
         return [scoring.weigh(self._along_its_answer(scoring.completion, prompt).get) for prompt in scoring.prompts]
@@ -70,10 +74,10 @@ class Endpoint(Engine):
     def _along_its_answer(self, completion: Completion, prompt: Prompt) -> dict[str, Chances]:
         """It cannot be given the start of an answer, so all that can be known lies along the one that it writes."""
         completion.prefilled(0, 1)
-        asking = {"logprobs": True, "top_logprobs": _MOST_TOP_TOKENS, "max_tokens": _SCORED_TOKENS}
-        body = {**self._body(replace(completion, prompt=prompt)), **asking}
-        with self._explained(refusal=UnsupportedError):  # some servers refuse to be asked for them
-            steps = read_steps(self._client.stream("/chat/completions", body, completion.abort), completion.usage)
+        sampling = replace(completion.sampling, max_new_tokens=_SCORED_TOKENS)
+        asking = {"logprobs": True, "top_logprobs": _MOST_TOP_TOKENS}  # some servers refuse to be asked for them
+        chunks = self._chunks(replace(completion, prompt=prompt, sampling=sampling), asking, UnsupportedError)
+        steps = read_steps(chunks, completion.usage)
         if not steps or not likeliest_tokens(steps[0]):
             raise UnsupportedError(f"The endpoint {self._name} gives no probabilities. Choose a model that runs here.")
         written = itertools.accumulate(map(token_bytes, steps), initial=b"")
@@ -82,44 +86,68 @@ class Endpoint(Engine):
             for start, step in zip(written, steps, strict=False)
         }
 
-    @contextlib.contextmanager
-    def _explained(self, refusal: type[LLMError] = RemoteError) -> Iterator[None]:
-        try:
-            yield
-        except ServerError as error:
-            hint = {
-                0: "Is the server running?",
-                401: "Check its key.",
-                404: "Check the model's name, and that the url ends in /v1.",
-            }
-            raise (refusal if error.status in (400, 403, 422, 501) else RemoteError)(
-                f"The endpoint {self._name} failed: {error}. {hint.get(error.status, '')}".strip()
-            ) from None
-
-    def _body(self, completion: Completion) -> Reply:
-        sampling, prompt = completion.sampling, completion.prompt
-        body = {
-            **chat_options(completion),
-            "model": self._model,
-            "messages": [_message(message) for message in prompt.messages],
-        }
-        body["chat_template_kwargs"] = dict(prompt.switches)
-        body["repeat_penalty"] = sampling.repetition_penalty  # llama.cpp's and LM Studio's name for it
-        if not dict(prompt.switches)["enable_thinking"]:
-            body["reasoning_effort"] = "none"  # Ollama's switch
-        if ids := {token: bias for token, bias in sampling.logit_bias if isinstance(token, int)}:
-            body["logit_bias"] = ids
-        if len(ids) < len(sampling.logit_bias):
-            completion.usage.warnings.append(
-                "An endpoint takes logit_bias only for token ids, so the words were left out."
-            )
-        if sampling.reasoning_budget:
+    def _chunks(self, completion: Completion, asking: Reply, refusal: type[LLMError]) -> Generator[Reply, None, None]:
+        """Of a whole answer. A busy server is asked again, until the answer has begun."""
+        if completion.sampling.reasoning_budget:
             completion.usage.warnings.append("An endpoint has no reasoning_budget; max_new_tokens is its only limit.")
-        if (sampling.top_k, sampling.min_p, sampling.repetition_penalty) != (Sampling.top_k, 0, 1):
+        for retries in itertools.count():
+            has_begun = is_whole = False
+            try:
+                with contextlib.closing(self._stream(completion, asking)) as chunks:
+                    for chunk in chunks:
+                        choice = (chunk.get("choices") or [{}])[0]
+                        self._require_unfiltered(choice)
+                        is_whole |= choice.get("finish_reason") not in (None, "", "error")
+                        has_begun |= any(value for key, value in (choice.get("delta") or {}).items() if key != "role")
+                        yield chunk
+                if is_whole:
+                    return
+                raise RemoteError(f"The answer of the endpoint {self._name} broke off. Run again.")
+            except ServerError as error:
+                if has_begun:
+                    raise RemoteError(f"The answer of the endpoint {self._name} broke off: {error}.") from None
+                if (seconds := seconds_to_wait(error, retries)) is None:
+                    raise explain(self._name, error, refusal) from None
+            completion.waiting_for(f"the endpoint {self._name}, which is busy ({seconds:.0f} s)")
+            completion.abort.sleep(seconds)
+
+    def _stream(self, completion: Completion, asking: Reply) -> Generator[Reply, None, None]:
+        messages = [_message(message) for message in completion.prompt.messages]
+        while True:
+            optional = self._fields.of(completion)
+            body = {"model": self._model, "messages": messages, "stream": True, **optional, **asking}
+            with contextlib.closing(self._client.stream("/chat/completions", body, completion.abort)) as chunks:
+                try:
+                    first = list(itertools.islice(chunks, 1))
+                except ServerError as error:
+                    if self._fields.learn(error, optional):
+                        continue
+                    raise
+                completion.usage.warnings += self._fields.warnings(completion)
+                yield from itertools.chain(first, chunks)
+                return
+
+    def _require_unfiltered(self, choice: Reply) -> None:
+        if str(reason := choice.get("finish_reason")).startswith("content_filter"):
+            raise filtered(self._name, reason)
+        if (choice.get("delta") or {}).get("refusal"):
+            raise filtered(self._name, "the model refused")
+
+    def _warn_if_cut(self, completion: Completion) -> None:
+        parts = (part for message in completion.prompt.messages for part in message.parts)
+        words = sum(len(part.text.split()) for part in parts if isinstance(part, Text))
+        if (read := completion.usage.input_tokens) and read < words * _LEAST_TOKENS_A_WORD:
             completion.usage.warnings.append(
-                "top_k, min_p and repetition_penalty were sent, but not every server applies them."
+                f"The endpoint {self._name} read only {read:,} tokens of {words:,} words, so it cut the input. "
+                "Raise the context length on that server."
             )
-        return body
+
+
+def _unboxed(text: str) -> str:
+    try:
+        return json.dumps(json.loads(text)[BOX], ensure_ascii=False)
+    except (ValueError, LookupError, TypeError):  # it is checked against the schema afterwards
+        return text
 
 
 def _message(message: Message) -> Reply:

@@ -22,16 +22,17 @@ _LEAST_SECRET_LENGTH = 7  # a stand-in, such as "ollama" or "none", is also an o
 class ServerError(Exception):
     """The server answered with an error. `status` is 0 if it did not answer."""
 
-    def __init__(self, status: int, details: Reply) -> None:
+    def __init__(self, status: int, details: Reply, retry_after: str = "") -> None:
         super().__init__(str(details.get("message", details))[:1000])
-        self.status, self.details = status, details
+        self.status, self.details, self.retry_after = status, details, retry_after
 
 
 class ServerClient:
     """Not `requests`: Stop has to close the socket even before the first byte, and no proxy may see the key."""
 
-    def __init__(self, url: str, key: str) -> None:
-        self._url = urlsplit(url)
+    def __init__(self, url: str, key: str, patience: float | None = None) -> None:
+        """`patience` is the seconds of silence that it bears. In a child there is no end to it: the parent watches."""
+        self._url, self._patience = urlsplit(url), patience
         password = unquote(self._url.password or "")
         login = base64.b64encode(f"{unquote(self._url.username or '')}:{password}".encode()).decode()
         self._authorization = f"Bearer {key}" if key else f"Basic {login}" if "@" in self._url.netloc else ""
@@ -45,12 +46,22 @@ class ServerClient:
     def stream(self, path: str, body: object, abort: Abort) -> Generator[Reply, None, None]:
         with self._open(path, body, abort) as response:
             for line in response:
-                if line.startswith(b"data:") and line[5:].strip() != b"[DONE]":
-                    event = json.loads(line[5:].decode("utf-8", "replace"))
-                    if "error" in event:
-                        raise ServerError(500, self._details(line[5:]))
-                    yield event
+                # Ollama writes bare lines of JSON, and some servers one object for a stream that they refuse.
+                data = line.removeprefix(b"data:").strip()
+                if data.startswith(b"{"):
+                    yield self._event(data)
         abort.check()
+
+    def _event(self, data: bytes) -> Reply:
+        try:
+            event: Reply = json.loads(data.decode("utf-8", "replace"))
+        except ValueError:
+            raise ServerError(0, {"message": "the answer broke off"}) from None
+        if event.get("error"):
+            details = self._details(data)
+            code = details.get("code")
+            raise ServerError(code if isinstance(code, int) else 500, details)
+        return event
 
     @contextlib.contextmanager
     def _open(self, path: str, body: object, abort: Abort) -> Iterator[http.client.HTTPResponse]:
@@ -63,13 +74,14 @@ class ServerClient:
             with contextlib.closing(kind(host, timeout=_CONNECT_SECONDS)) as connection:
                 connection.connect()
                 line = connection.sock
-                line.settimeout(None)  # the parent watches for silence
+                line.settimeout(self._patience)
                 abort.on_set(lambda: _hang_up(line))
                 data = None if body is None else json.dumps(body).encode()
                 connection.request("POST" if data else "GET", self._url.path + path, data, headers)
                 with connection.getresponse() as response:
                     if response.status != 200:
-                        raise ServerError(response.status, self._details(response.read(100_000)))
+                        details = self._details(response.read(100_000))
+                        raise ServerError(response.status, details, response.getheader("Retry-After", ""))
                     yield response
         except (OSError, http.client.HTTPException) as error:
             abort.check()
@@ -80,8 +92,9 @@ class ServerClient:
             body = body.replace(secret.encode(), b"[key]")
         try:
             parsed = json.loads(body)
+            parsed = parsed[0] if isinstance(parsed, list) else parsed  # as Gemini's are
             error = parsed.get("error", parsed)
-        except (ValueError, AttributeError):
+        except (ValueError, AttributeError, IndexError):
             error = body.decode("utf-8", "replace")
         return error if isinstance(error, dict) else {"message": error}
 

@@ -15,6 +15,7 @@ _QUICK = Lane("with other calls", workers=4, most_waiting=64)
 _LOOKING = Lane("looking at models", workers=2, most_waiting=16)
 _LOADING = Lane("loading models", workers=4, most_waiting=0)  # so that each can be seen and stopped
 _WRITING = Lane("writing into text boxes", workers=2, most_waiting=0)
+_ASKING = Lane("asking endpoints", workers=4, most_waiting=32)
 _FILES = Lane("with a dataset", workers=2, most_waiting=64)
 _PICTURES = Lane("making thumbnails", workers=2, most_waiting=512)
 
@@ -38,6 +39,10 @@ _ROUTES = {
         ("warm", _Route("POST", ".panel", _LOADING)),
         (_LOCAL_ACTIONS, _Route("POST", ".panel", _QUICK, is_local=True)),
         ("captions captions_save captions_replace captions_redo captions_undo", _Route("POST", ".review", _FILES)),
+        ("endpoints destination", _Route("GET", ".endpoints", _QUICK)),
+        ("endpoint_models", _Route("POST", ".endpoints", _ASKING)),
+        ("endpoint_add endpoint_key endpoint_remove", _Route("POST", ".endpoints", _QUICK, is_local=True)),
+        ("endpoint_add_program endpoint_test", _Route("POST", ".endpoints", _ASKING, is_local=True)),
         ("presets", _Route("GET", ".text_boxes", _QUICK)),
         ("write", _Route("POST", ".text_boxes", _WRITING)),
         ("write_stop", _Route("POST", ".text_boxes", _QUICK)),

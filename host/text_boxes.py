@@ -2,12 +2,10 @@
 
 import base64
 import contextlib
-import ipaddress
 import threading
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from urllib.parse import urlsplit
 
 from server import PromptServer
 
@@ -21,6 +19,7 @@ from ..core.watcher import Watcher
 from ..media.images import image_from_bytes
 from ..planning.demand import Demand
 from ..sources.references import OnEndpoint, parse_reference
+from ..tasks.endpoints import destination, needs_no_loading
 from ..tasks.generate import Question, ask
 from ..tasks.presets import load_preset, preset_files
 from ..tasks.status import Status
@@ -65,11 +64,10 @@ def presets(body: Body) -> Body:
 
 def write(body: Body) -> Body:
     job, question = Job(text(body, "model")), _question(body)
-    reference = parse_reference(job.model)
-    if isinstance(reference, OnEndpoint) and (host := _other_machine(reference)) and not flag(body, "agreed", False):
+    if (host := destination(job.model)) and not flag(body, "agreed", False):
         return {"sends_to": host}
     with _watching(_Writing(text(body, "client_id"), text(body, "id"))) as watcher:
-        while _is_a_workflow_running() and not (isinstance(reference, OnEndpoint) or _is_resident(job, question)):
+        while _is_a_workflow_running() and not (host or _is_resident(job, question)):
             watcher.emit(Progress("wait", "the workflow to end"))
             watcher.sleep(0.5)
         [(result, _)] = ask(PIPELINE, job, [question], watcher)
@@ -117,18 +115,11 @@ def _is_a_workflow_running() -> bool:
 
 
 def _is_resident(job: Job, question: Question) -> bool:
+    if isinstance(reference := parse_reference(job.model), OnEndpoint):
+        return needs_no_loading(reference)
     if not PIPELINE.manager.residents():
         return False
     planner = PIPELINE.planning.planner(load_settings(), Watcher())
     return PIPELINE.manager.serves(
         planner.best(planner.inspect(job), Demand.of(job.options, [question.request()])).claim
     )
-
-
-def _other_machine(reference: OnEndpoint) -> str:
-    """Its host, if it is not this one: it may cost money."""
-    endpoint = load_settings().endpoints.get(reference.name)
-    host = urlsplit(endpoint.url).hostname or "" if endpoint else ""
-    with contextlib.suppress(ValueError):
-        return "" if ipaddress.ip_address(host).is_loopback else host
-    return "" if host == "localhost" else host

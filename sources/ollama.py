@@ -27,7 +27,7 @@ def ollama_models() -> dict[str, Path]:
 
 def by_endpoint(label: str) -> str:
     name = label.partition(":")[2]
-    return f"Ollama itself can run it: add Ollama as an endpoint in your settings, and use endpoint:ollama/{name}."
+    return f"Ollama itself can run it: press Add Ollama in the LLM sidebar, and use endpoint:ollama/{name}."
 
 
 class OllamaSource(FolderSource):

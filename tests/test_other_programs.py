@@ -1,14 +1,10 @@
 """Models that Ollama, LM Studio or the Hugging Face cache hold already, and downloads of our own."""
 
 import json
-import os
-import subprocess
 
 import pytest
-from support import assets, samples
-from support.comfy import wait_for
+from support import assets, ollama, samples
 
-from resident_llm.backends.http.client import free_port
 from resident_llm.core.errors import EngineError, InputError, ModelError
 from resident_llm.core.settings import load_settings
 from resident_llm.core.values import Job
@@ -39,20 +35,14 @@ def state_of(folder):
 
 @pytest.fixture(scope="module")
 def real_things():
-    return assets.conda("ollama", "ollama=0.24.*=cpu*") / "bin" / "ollama", assets.gguf_folder()
+    return ollama.program(), assets.gguf_folder()
 
 
 @pytest.mark.extra_engine
 def test_a_model_that_a_real_ollama_imported_is_offered_and_answers(real_things, user, home, pipeline, tmp_path):
-    ollama, ggufs = real_things
-    environment = {**os.environ, "OLLAMA_HOST": f"127.0.0.1:{free_port()}", "OLLAMA_NO_CLOUD": "1"}
-    (tmp_path / "Modelfile").write_text(f"FROM {ggufs}/smolvlm-Q8_0.gguf\nFROM {ggufs}/mmproj-smolvlm-F16.gguf\n")
-    with subprocess.Popen([ollama, "serve"], env=environment, stderr=subprocess.DEVNULL) as server:
-        try:
-            wait_for(lambda: subprocess.run([ollama, "list"], env=environment, capture_output=True).returncode == 0)
-            assets.run(ollama, "create", "eye", "-f", tmp_path / "Modelfile", env=environment)
-        finally:
-            server.terminate()
+    _, ggufs = real_things
+    with ollama.Ollama(user) as server:
+        server.create("eye", ggufs / "smolvlm-Q8_0.gguf", ggufs / "mmproj-smolvlm-F16.gguf")
     before = state_of(user / ".ollama")
     listed = picker(pipeline)["ollama:eye:latest"]
     assert listed.fits and listed.about == "In Ollama" and listed.bytes > 360e6

@@ -76,12 +76,6 @@ export function isLinked(node, name) {
   return node.inputs.find((input) => input.name === name)?.link != null;
 }
 
-// A toggle that another node drives may be on, whatever it shows.
-export function isBilled(node) {
-  const isKept = String(widgetOf(node, "kept_answer")?.value ?? "").trim();
-  return !isKept && Boolean(widgetOf(node, "run_on_modal").value || isLinked(node, "run_on_modal"));
-}
-
 // Inside subgraphs, it is a path such as "12:3".
 export function executionId(wanted, graph = app.graph) {
   if (graph.nodes.includes(wanted)) return String(wanted.id);

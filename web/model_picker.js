@@ -5,6 +5,8 @@ function requireOwnModel(node) {
   if (isLinked(node, "model")) throw new Error("This node's model comes from another node, or from the outside of its subgraph. Change it there.");
 }
 
+const asListed = ({ name, bytes, sends_to }) => ({ name, bytes, kind: "endpoint", about: "", fits: true, runs: sends_to ? `sends to ${sends_to}` : "on this machine" });
+
 export async function pickModel(node) {
   requireOwnModel(node);
   await chooseModel(widgetOf(node, "model").value, (name) => setWidget(node, "model", name));
@@ -29,6 +31,13 @@ export async function chooseModel(current, use) {
     const stops = [search, ...list.children];
     stops[stops.indexOf(document.activeElement) + step]?.focus();
   });
+  const served = [];
+  const silent = []; // why an endpoint lists nothing
+  const addServed = ({ name }) =>
+    route("endpoint_models", { name })
+      .then((reply) => served.push(...reply.models.map(asListed)), (error) => silent.push(error.message))
+      .then(draw);
+  route("endpoints").then(({ endpoints }) => endpoints.forEach(addServed), () => {});
   draw();
   ({ models } = await route("models").catch((error) => (dialog.close(), Promise.reject(error))));
   models = models.filter(({ same_as }) => !same_as);
@@ -48,14 +57,15 @@ export async function chooseModel(current, use) {
   function draw() {
     const typed = search.value.trim();
     const words = typed.toLowerCase().split(/\s+/);
-    const found = (models ?? []).filter(({ name, about, kind }) => words.every((word) => `${name} ${about} ${kind}`.toLowerCase().includes(word)));
+    const found = [...(models ?? []), ...served].filter(({ name, about, kind }) => words.every((word) => `${name} ${about} ${kind}`.toLowerCase().includes(word)));
     const isExact = ({ name }) => name.toLowerCase() === typed.toLowerCase();
     found.sort((a, b) => isExact(b) - isExact(a)); // Enter takes the first
     const entries = found.map(({ name, about, kind, bytes, download, fits, runs }) =>
-      entry(name, about || kind, `${download ? `about ${size(download)} to download` : size(bytes)}\n${runs}`, fits ? "" : "rllm-alert"),
+      entry(name, about || kind, `${download ? `about ${size(download)} to download` : bytes ? size(bytes) : ""}\n${runs}`, fits ? "" : "rllm-alert"),
     );
     if (typed && !found.some(isExact)) entries.push(entry(typed, "Use this name as typed", ""));
-    list.replaceChildren(...entries, ...(models ? [] : [element("small", {}, "Checking what this machine can run…")]));
+    const notes = [...(models ? [] : ["Checking what this machine can run…"]), ...silent];
+    list.replaceChildren(...entries, ...notes.map((note) => element("small", {}, note)));
   }
 }
 

@@ -2,8 +2,9 @@
 // It floats under the node: a widget there would shift the saved values of the promoted ones.
 import { app } from "../../scripts/app.js";
 import { AnswerView } from "./answer_view.js";
-import { element, executionId, isBilled } from "./common.js";
-import { ANSWERING, billingSign } from "./panels.js";
+import { element, executionId } from "./common.js";
+import { leavingSign, showWhereTo } from "./leaving.js";
+import { ANSWERING } from "./panels.js";
 import { boardOf } from "./runs.js";
 
 const cards = new Map(); // by the subgraph's node
@@ -23,12 +24,12 @@ export function drawOutsides() {
     const [, answer] = [...boardOf()].findLast(([id]) => id.startsWith(`${executionId(node)}:`)) ?? [];
     view.show(answer);
     view.root.hidden = !answer || Boolean(node.flags.collapsed);
-    sign.hidden = !oursIn(node).some(isBilled);
+    showWhereTo(sign, oursIn(node));
   }
 }
 
 function addCard(node) {
-  const [view, sign] = [new AnswerView(), billingSign()];
+  const [view, sign] = [new AnswerView(), leavingSign()];
   const root = element("div", { className: "rllm-outside" }, sign, view.root);
   if (!layer.isConnected) app.canvas.canvas.after(layer);
   layer.append(root);

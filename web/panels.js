@@ -2,8 +2,9 @@
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { AnswerView } from "./answer_view.js";
-import { button, element, executionId, isBilled, reporting, setWidget, widgetOf } from "./common.js";
+import { button, element, executionId, reporting, setWidget, widgetOf } from "./common.js";
 import { KeptAnswer } from "./kept_answer.js";
+import { leavingSign, showWhereTo } from "./leaving.js";
 import { pickModel, pinModel } from "./model_picker.js";
 import { openReview } from "./review.js";
 import { boardOf } from "./runs.js";
@@ -11,8 +12,6 @@ import { boardOf } from "./runs.js";
 const WITH_PICTURES = ["ResidentLLMJudge", "ResidentLLMLocate"];
 export const ANSWERING = ["ResidentLLMGenerate", "ResidentLLMCaptionFolder", "ResidentLLMChoose", ...WITH_PICTURES];
 const drawers = new WeakMap();
-
-export const billingSign = () => element("span", { className: "rllm-modal-sign", hidden: true }, "Runs on Modal, billed");
 
 export function drawPanels() {
   for (const node of new Set([...(app.graph?.nodes ?? []), ...(app.canvas?.graph?.nodes ?? [])])) drawers.get(node)?.();
@@ -36,7 +35,7 @@ function addPanel(node, heights, ...content) {
 
 export function addAnswer(node) {
   const kept = widgetOf(node, "kept_answer") && new KeptAnswer(node, () => view.text.textContent, drawPanels);
-  const [view, sign] = [new AnswerView(kept?.keep), billingSign()];
+  const [view, sign] = [new AnswerView(kept?.keep), leavingSign()];
   const tools = [button("Choose model…", reporting(() => pickModel(node))), button("Pin", reporting(() => pinModel(node)), "Write the exact commit into the workflow")];
   if (node.comfyClass === "ResidentLLMCaptionFolder") tools.push(button("Review…", reporting(() => openReview(node, view.answer.place)), "See, correct, redo and undo the captions"));
   addPanel(node, { getMinHeight: () => (WITH_PICTURES.includes(node.comfyClass) ? 320 : 200) }, element("div", { className: "rllm-row" }, ...tools, sign), view.root, kept?.root);
@@ -44,7 +43,7 @@ export function addAnswer(node) {
     view.show(boardOf().get(executionId(node)));
     kept?.show(view.answer);
     view.root.hidden = Boolean(kept?.isKept);
-    sign.hidden = !isBilled(node);
+    showWhereTo(sign, [node]);
   };
   drawers.set(node, draw);
   if (kept) kept.root.hidden = kept.keep.hidden = true;

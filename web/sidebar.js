@@ -1,5 +1,6 @@
-// The LLM sidebar: the fast engine, what is in memory and on disk, engines, Modal and allowed folders.
+// The LLM sidebar: the fast engine, what is in memory and on disk, engines, endpoints, Modal and allowed folders.
 import { button, confirm, element, route, row, size } from "./common.js";
+import { endpointRows } from "./endpoints.js";
 import { runtimeRows } from "./fast_engine.js";
 import { askConsent } from "./modal_consent.js";
 
@@ -12,11 +13,12 @@ function fill(section, rows, empty) {
 }
 
 export function renderSidebar(container) {
-  const [runtime, residents, devices, downloaded, engines, modal, folders] = Array.from({ length: 7 }, () => element("div"));
+  const [runtime, residents, devices, downloaded, engines, modal, folders, servers] = Array.from({ length: 8 }, () => element("div"));
   const problem = element("p", { className: "rllm-alert" });
   const act = (action) => async () => {
     problem.textContent = "";
     await action().then(refresh).catch((error) => (problem.textContent = error.message));
+    if (problem.textContent) problem.scrollIntoView({ block: "nearest" });
   };
   const folder = element("input", { placeholder: "Full path of a dataset folder" });
   const allow = button("Allow", act(() => route("allow_folder", { folder: folder.value }).then(() => (folder.value = ""))));
@@ -30,6 +32,7 @@ export function renderSidebar(container) {
     titled("In memory", residents, devices),
     titled("On disk", downloaded),
     titled("Allowed folders", folders, element("div", { className: "rllm-row" }, folder, allow)),
+    titled("Endpoints", servers),
     titled("Modal", modal),
     titled("Engines", engines),
   );
@@ -38,7 +41,8 @@ export function renderSidebar(container) {
   let installed; // the engines are looked at again when this changes
 
   async function refresh() {
-    const [status, state] = await Promise.all([route("status"), route("runtime")]);
+    const [status, state, { endpoints }] = await Promise.all([route("status"), route("runtime"), route("endpoints")]);
+    fill(servers, endpointRows(endpoints, act), "");
     fill(runtime, runtimeRows(state, act), "");
     if (installed !== state.installed) {
       installed = state.installed;

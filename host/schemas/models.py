@@ -53,7 +53,7 @@ class Unload(io.ComfyNode):
             node_id="ResidentLLMUnload",
             display_name="LLM Unload",
             category=CATEGORY,
-            description="Unloads every language model, then passes its input on.",
+            description="Unloads every language model, also from Ollama or LM Studio, then passes its input on.",
             inputs=[
                 io.MatchType.Input(
                     "value", anything, optional=True, tooltip="Anything. The models are unloaded once it arrives."

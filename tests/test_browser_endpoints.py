@@ -48,7 +48,9 @@ def test_from_the_sidebar_to_an_answer(tmp_path):
         page.get_by_role("button", name="Choose model…").click()
         expect(dialog).to_contain_text("endpoint:paid/model")
         dialog.get_by_text("endpoint:ollama/text:latest").click()
-        set_widgets(page, "ResidentLLMGenerate", prompt="What is the capital of France?", temperature=0)
+        set_widgets(
+            page, "ResidentLLMGenerate", prompt="What is the capital of France?", temperature=0, max_new_tokens=12
+        )
         page.evaluate("app.queuePrompt(0)")
         expect(page.locator(".rllm-answer")).to_contain_text("Paris")
         expect(sidebar).to_contain_text("Ollama on")

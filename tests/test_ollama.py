@@ -1,10 +1,12 @@
 """Ollama as an endpoint, against the real program."""
 
 import json
+import shutil
 from dataclasses import replace
 
+import gguf
 import pytest
-from support import assets
+from support import assets, tiny
 from support.comfy import Comfy, wait_for
 from support.ollama import Ollama
 from support.samples import colour, request, score
@@ -27,12 +29,21 @@ THINKING = (
 )
 
 
+def tiny_with_a_long_context(folder):
+    """On a trained model, this build of Ollama takes minutes over a video or a document."""
+    model = tiny.with_projector(tiny.joycaption)
+    copy = gguf.GGUFReader(shutil.copy(model, folder), "r+")
+    copy.fields["llama.context_length"].parts[-1][0] = 8192
+    copy.data.flush()
+    return folder / model.name, *model.parent.glob("mmproj*.gguf")
+
+
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     ggufs = assets.gguf_folder()
     with Ollama(tmp_path_factory.mktemp("ollama")) as running:
         running.create("text", ggufs / "smollm2-Q8_0.gguf")
-        running.create("eye", ggufs / "smolvlm-Q8_0.gguf", ggufs / "mmproj-smolvlm-F16.gguf")
+        running.create("eye", *tiny_with_a_long_context(running.home), more='TEMPLATE "{{ .Prompt }}"')
         running.create("thinker", ggufs / "smollm2-Q8_0.gguf", more=f'TEMPLATE """{THINKING}"""')
         yield running
 
@@ -64,16 +75,16 @@ def test_all_twelve_frames_arrive(ask):
         assert not any("reduced" in warning for warning in result.warnings)
         return result.metadata["input_tokens"]
 
-    one, two = read(1), read(2)
-    assert two - one > 64 and read(12) >= one + 11 * (two - one)
+    two, three = read(2), read(3)
+    assert three - two > 16 and read(12) == two + 10 * (three - two)
 
 
 def test_a_long_document_arrives_whole_even_when_our_guess_is_far_too_low(ollama, ask):
-    digits = "7" * 6000  # a token each
-    result = ask(request(f"{digits}\nWhat is this?", max_new_tokens=4))
+    digits = "7 " * 3000  # a token for each character
+    result = ask(request(f"{digits}\nWhat is this?", max_new_tokens=4), EYE)
     assert result.metadata["input_tokens"] > 6000 and result.metadata["context_length"] == 8192
-    loaded = ollama.loaded()["text:latest"]
-    assert ask(FRANCE).metadata["context_length"] == loaded["context_length"] == 8192  # so it is not loaded again
+    loaded = ollama.loaded()["eye:latest"]
+    assert ask(FRANCE, EYE).metadata["context_length"] == loaded["context_length"] == 8192  # so it is not loaded again
 
 
 def test_what_cannot_fit_is_an_error(ask):
@@ -84,12 +95,9 @@ def test_what_cannot_fit_is_an_error(ask):
 
 
 def test_an_answer_that_fills_the_context_is_not_passed_off_as_whole(ask):
-    long_text = '{"type": "string", "minLength": 1500}'
+    endless = request("7 " * 950, max_new_tokens=300, temperature=2, top_k=0)
     with pytest.raises(ContextError, match="as Ollama counts them"):
-        ask(
-            request("7" * 400, schema=long_text, max_new_tokens=400),
-            replace(TEXT, options=ModelOptions(context_length=512)),
-        )
+        ask(endless, replace(EYE, options=ModelOptions(context_length=2048)))
 
 
 def test_a_schema_holds_and_scores_are_given(ask):

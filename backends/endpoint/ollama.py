@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Generator
 
-from ...core.errors import ContextError, UnsupportedError
+from ...core.errors import AnswerError, ContextError, UnsupportedError
 from ...core.values import Audio, Image, LoadSpec, Message, Text
 from ..engine import Completion
 from ..http.client import Reply, ServerClient, ServerError
@@ -41,6 +41,11 @@ class Ollama(Endpoint):
                     if is_cut and (needed := line.get("prompt_eval_count", 0) + sampling.max_new_tokens) > context:
                         raise ContextError("as Ollama counts them", needed)
                     yield _as_chunk(line)
+                    if line.get("done"):
+                        return
+            raise AnswerError(
+                "Ollama broke the answer off, as it does when one word keeps repeating. Try another seed."
+            )
         except ServerError as error:
             if not re.search(_TOO_LONG, str(error)):
                 raise

@@ -36,6 +36,8 @@ class Ollama:
         self.process.wait()
 
     def create(self, name, *files, more=""):
+        if threads := os.environ.get("OMP_NUM_THREADS"):  # beside another test, more would crawl
+            more += f"\nPARAMETER num_thread {threads}\n"
         (self.home / "Modelfile").write_text("".join(f"FROM {file}\n" for file in files) + more)
         assets.run(self.program, "create", name, "-f", self.home / "Modelfile", env=self.environment)
 

@@ -14,7 +14,7 @@ from ..core.values import Job
 from ..core.watcher import Watcher
 from ..planning.demand import Demand
 from ..remote.gpus import choose_gpu
-from ..remote.session import SIGN_IN, is_signed_in
+from ..remote.session import NEEDS_PAYMENT, SIGN_IN, is_signed_in
 from ..resident_manager import Resident
 from ..runtime.releases import BACKENDS
 from ..sources.pins import repository_folder
@@ -64,6 +64,7 @@ def status(body: Body) -> Body:
             "consent": settings.modal_consent,
             "signed_in": is_signed_in(),
             "sign_in": SIGN_IN,
+            "needs_payment": NEEDS_PAYMENT,
             "max_gpu": settings.modal_max_gpu,
             "idle_seconds": settings.modal_idle_seconds,
         },

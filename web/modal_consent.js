@@ -12,6 +12,7 @@ async function ask(yes) {
   if (modal.consent) return true;
   const notes = [
     "Run on Modal rents a GPU from modal.com and bills it to your own Modal account.",
+    modal.needs_payment,
     "Your prompts, images, video frames, sound and documents are sent there, and so is any model that exists only on this machine.",
     `Your settings allow GPUs up to the ${modal.max_gpu}. A GPU is billed while it works, and for ${modal.idle_seconds} seconds after.`,
     "From now on, any workflow with Run on Modal switched on will use it. You can withdraw in the LLM sidebar.",

@@ -2,7 +2,7 @@
 
 import collections
 import queue
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, field, replace
 
 from .backends.process.worker import Inbox, Worker
@@ -27,10 +27,11 @@ class Item:
 class Feed:
     """Pulls operations only as they are needed, so that a long run holds no more than a short one."""
 
-    def __init__(self, operations: Iterable[Operation], window: int) -> None:
+    def __init__(self, operations: Iterable[Operation], window: int, expected: int = 0) -> None:
         self._source = (Item(index, operation, operation) for index, operation in enumerate(operations))
         self._waiting: collections.deque[Item] = collections.deque()
         self.window, self.taken = window, False
+        self.expected = len(operations) if isinstance(operations, Sized) else expected  # 0 if nobody knows
         self.adapt: Callable[[Operation], Operation] = lambda operation: operation  # to the model, once that is known
 
     def peek(self, count: int) -> list[Item]:

@@ -25,10 +25,15 @@ class Pipeline:
         self._local = LocalTarget(self.host)
         self.manager, self.planning = self._local.manager, self._local.planning
 
-    def run(self, job: Job, operations: Iterable[Operation], watcher: Watcher) -> Generator[Outcome, None, None]:
-        """One outcome for each operation, as each finishes. A fault of the whole run is raised."""
+    def run(
+        self, job: Job, operations: Iterable[Operation], watcher: Watcher, expected: int = 0
+    ) -> Generator[Outcome, None, None]:
+        """One outcome for each operation, as each finishes. A fault of the whole run is raised.
+
+        `expected` is how many operations there are, where they are made only as they are needed.
+        """
         started, settings = time.monotonic(), load_settings()
-        feed = Feed(operations, window=2 * settings.batch_size)
+        feed = Feed(operations, 2 * settings.batch_size, expected)
         if not feed.peek(1):
             return
         target = self._target(job, settings, watcher)

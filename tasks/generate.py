@@ -185,7 +185,7 @@ def ask(pipeline: Pipeline, job: Job, questions: Sequence[Question], watcher: Wa
             yield request
 
     results: dict[int, Result] = {}
-    with contextlib.closing(pipeline.run(job, requests(), watcher)) as outcomes:
+    with contextlib.closing(pipeline.run(job, requests(), watcher, len(questions))) as outcomes:
         for outcome in outcomes:
             with named(outcome.item):
                 if isinstance(outcome, Failure):

@@ -123,7 +123,8 @@ class Captioner:
         asked: dict[int, _Asked] = {}
         if self._total:  # a whole batch is read before the first caption comes
             self._watcher.emit(Progress("caption", "starting", 0, self._total))
-        with contextlib.closing(pipeline.run(self._recipe.job, self._requests(due, asked), self._watcher)) as outcomes:
+        outcomes = pipeline.run(self._recipe.job, self._requests(due, asked), self._watcher, self._total)
+        with contextlib.closing(outcomes):
             for outcome in outcomes:
                 entry = asked.pop(outcome.item)
                 self._answered += 1

@@ -1,18 +1,22 @@
-"""The Modal app: pinned images, two volumes, a CPU stager, and a GPU worker for each engine."""
+"""The Modal apps: a CPU stager and a GPU worker for each engine, with pinned images and two volumes."""
 
 import functools
 import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import modal
 
 from . import modal_worker
 from .core.settings import PACK_FOLDER
-from .remote import contract
+from .remote import contract, llama_cpp_image
 
-app = modal.App(contract.APP, include_source=False, tags={"code": contract.code_version()})
+apps = {
+    part: modal.App(name, include_source=False, tags={"code": contract.code_version()})
+    for part, name in contract.APPS.items()
+}
 weights = modal.Volume.from_name(contract.WEIGHTS_VOLUME, create_if_missing=True)
 caches = modal.Volume.from_name(contract.CACHES_VOLUME, create_if_missing=True)
 
@@ -29,29 +33,34 @@ def _image(name: str, base: str = "", more: Callable[[modal.Image], modal.Image]
 
 
 def _with_llama_cpp(image: modal.Image) -> modal.Image:
-    return image.apt_install("libgomp1").uv_pip_install(contract.XLLAMACPP, index_url=contract.XLLAMACPP_INDEX)
+    commands = llama_cpp_image.install_commands(llama_cpp_image.build_for_modal())
+    image = image.apt_install("ca-certificates", "curl", "libgomp1").run_commands(*commands)
+    return image.env({"RESIDENT_LLM_LLAMA_SERVER": f"{llama_cpp_image.FOLDER}/llama-server"})
 
 
 def _is_not_shipped(path: Path) -> bool:
     return path not in contract.shipped_files()
 
 
-_gpu_function = functools.partial(
-    app.function,
-    gpu="L4",  # the client sets the GPU and the limits for each call, from the user's settings
-    max_containers=1,
-    scaledown_window=120,
-    timeout=1800,
-    volumes={f"{modal_worker.MOUNTS}/weights": weights.read_only(), f"{modal_worker.MOUNTS}/caches": caches},
-)
+_ON_A_GPU: dict[str, Any] = {
+    "gpu": "L4",  # the client sets the GPU and the limits for each call, from the user's settings
+    "max_containers": 1,
+    "scaledown_window": 120,
+    "timeout": 1800,
+    "volumes": {f"{modal_worker.MOUNTS}/weights": weights.read_only(), f"{modal_worker.MOUNTS}/caches": caches},
+}
 # A second call gets a container of its own while the limit allows, and otherwise shares one.
 _concurrent = functools.partial(modal.concurrent, max_inputs=8, target_inputs=1)
 _generate = functools.partial(modal_worker.generate, weights, caches)
+_small_image = _image(contract.STAGER)
 
 
-@app.function(
-    image=_image(contract.STAGER),
+@apps[contract.STAGER].function(
+    image=_small_image,
     volumes={f"{modal_worker.MOUNTS}/weights": weights},
+    env={"HF_XET_HIGH_PERFORMANCE": "1"},
+    cpu=4,  # by default it is promised an eighth of a core, for all its connections and the hash
+    memory=2048,
     max_containers=1,
     scaledown_window=10,
     timeout=4 * 3600,
@@ -60,30 +69,36 @@ async def stage(payload: bytes, queue_id: str) -> None:
     await modal_worker.serve(functools.partial(modal_worker.stage_files, weights), payload, queue_id)
 
 
-@_gpu_function(image=_image("vllm", "nvidia/cuda:13.2.0-devel-ubuntu24.04"))  # FlashInfer compiles kernels with nvcc
+@apps[contract.STAGER].function(image=_small_image, gpu="T4")
+def never_called() -> None:
+    """Modal refuses GPUs to an account with no payment method only after the build. This one's is short."""
+
+
+# FlashInfer compiles kernels with nvcc.
+@apps["vllm"].function(image=_image("vllm", "nvidia/cuda:13.2.0-devel-ubuntu24.04"), **_ON_A_GPU)
 @_concurrent()
 async def generate_vllm(payload: bytes, queue_id: str) -> None:
     await modal_worker.serve(_generate, payload, queue_id)
 
 
-@_gpu_function(image=_image("transformers"))
+@apps["transformers"].function(image=_image("transformers"), **_ON_A_GPU)
 @_concurrent()
 async def generate_transformers(payload: bytes, queue_id: str) -> None:
     await modal_worker.serve(_generate, payload, queue_id)
 
 
-@_gpu_function(image=_image("llama.cpp", "nvidia/cuda:12.8.1-runtime-ubuntu24.04", _with_llama_cpp))
+@apps["llama.cpp"].function(image=_image("llama.cpp", llama_cpp_image.BASE, _with_llama_cpp), **_ON_A_GPU)
 @_concurrent()
 async def generate_llama_cpp(payload: bytes, queue_id: str) -> None:
     await modal_worker.serve(_generate, payload, queue_id)
 
 
 def main() -> int:
-    """The deploy child. All of its output goes to one pipe."""
+    """The deploy child, for one app. All of its output goes to one pipe."""
     os.dup2(1, 2)
     try:
         with modal.enable_output():
-            app.deploy()
+            apps[sys.argv[2]].deploy()
     except Exception as error:
         print(f"{type(error).__name__}: {error}", file=sys.stderr)
         return 1

@@ -21,6 +21,7 @@ from .core import wire
 from .core.errors import EngineError, OutOfMemoryError
 from .core.events import Event, Failure, Progress, Result
 from .core.settings import Folders, Settings
+from .core.values import GIB, Device
 from .core.watcher import Watcher
 from .hosting import Host
 from .llm_profiles import Snapshot
@@ -91,13 +92,15 @@ def generate(weights: modal.Volume, caches: modal.Volume, order: object, watcher
     if not isinstance(order, wire.Run):
         raise EngineError("The worker was not told what to run.")
     device, started = PIPELINE.host.devices()[0], time.monotonic()
-    for variable in ("VLLM_CACHE_ROOT", "TRITON_CACHE_DIR", "FLASHINFER_WORKSPACE_BASE"):
-        os.environ[variable] = str(
-            _VOLUMES / "caches" / f"vllm-{VLLM}-{device.name.replace(' ', '-')}" / variable.lower()
-        )
+    os.environ |= _cache_variables(device) | {
+        f"RESIDENT_LLM_{name.upper()}": str(value) for name, value in order.settings
+    }
+    has_loaded = False
 
     def emit(event: Event) -> None:
+        nonlocal has_loaded
         if isinstance(event, Result):
+            has_loaded |= not event.metadata["cache_hit"]
             event = replace(event, metadata={**event.metadata, "gpu_seconds": round(time.monotonic() - started, 2)})
         watcher.emit(event)
 
@@ -111,10 +114,21 @@ def generate(weights: modal.Volume, caches: modal.Volume, order: object, watcher
     except OutOfMemoryError as error:
         modal.experimental.stop_fetching_inputs()
         return wire.Ended(Failure.of(-1, error), retired=True)
-    if ENGINES[order.job.options.engine].compiles:
+    if has_loaded or ENGINES[order.job.options.engine].compiles:
         with contextlib.suppress(modal.exception.Error, RuntimeError):  # a lost compile cache costs only time
             caches.commit()
     return wire.Ended()
+
+
+def _cache_variables(device: Device) -> dict[str, str]:
+    """What is compiled for a kind of GPU stays on the volume. CUDA itself compiles llama.cpp's kernels for most."""
+    gpu, caches = device.name.replace(" ", "-"), _VOLUMES / "caches"
+    of_vllm = ("VLLM_CACHE_ROOT", "TRITON_CACHE_DIR", "FLASHINFER_WORKSPACE_BASE")
+    return {
+        **{variable: str(caches / f"vllm-{VLLM}-{gpu}" / variable.lower()) for variable in of_vllm},
+        "CUDA_CACHE_PATH": str(caches / f"cuda-{gpu}"),
+        "CUDA_CACHE_MAXSIZE": str(4 * GIB),  # the most that it allows
+    }
 
 
 def _see_files(weights: modal.Volume, order: wire.Run, watcher: Watcher) -> None:

@@ -4,8 +4,11 @@ import argparse
 import sys
 
 from ..core.errors import ConsentError
+from ..core.options import MODAL_GPUS
 from ..core.settings import load_settings
 from ..core.values import DEFAULT_MODEL
+from ..remote.contract import WORKERS
+from ..remote.session import NEEDS_PAYMENT
 from ..tasks import modal_commands, models
 from .flags import Commands, job_of, loading_flags
 from .session import Session
@@ -13,8 +16,10 @@ from .session import Session
 
 def add_to(commands: Commands) -> None:
     remote = commands.add_parser("modal", help="look after the Modal app").add_subparsers(dest="verb", required=True)
+    deploy = remote.add_parser("deploy", help="build and deploy the engines now, and not at their first use")
+    deploy.add_argument("--engine", choices=("auto", *WORKERS), default="auto", help="only this one")
+    deploy.set_defaults(action=_modal_deploy)
     for verb, about in (
-        ("deploy", "deploy it now"),
         ("status", "show its state and your limits"),
         ("stop", "end its containers"),
     ):
@@ -26,13 +31,22 @@ def add_to(commands: Commands) -> None:
         "check", parents=[loading_flags()], help="prove each engine on a real GPU, which costs money"
     )
     prove.add_argument("--model", default=modal_commands.CHECK_MODEL)
+    prove.add_argument(
+        "--gpu", dest="modal_gpu", choices=MODAL_GPUS, default=argparse.SUPPRESS, help="the class to rent"
+    )
     prove.add_argument("--yes", action="store_true", help="do not ask first")
     prove.set_defaults(action=_modal_check, modal=True)
 
 
+def _modal_deploy(arguments: argparse.Namespace, session: Session) -> int:
+    modal_commands.agree()
+    session.say(NEEDS_PAYMENT, aside=True)
+    for line in modal_commands.deploy(arguments.engine, session.watcher):
+        session.say(line)
+    return 0
+
+
 def _modal(arguments: argparse.Namespace, session: Session) -> int:
-    if arguments.verb == "deploy":
-        modal_commands.agree()
     for line in getattr(modal_commands, arguments.verb)(session.watcher):
         session.say(line)
     return 0
@@ -50,6 +64,7 @@ def _modal_check(arguments: argparse.Namespace, session: Session) -> int:
     session.say(
         "This rents a GPU for each engine for a few minutes, and costs money on your Modal account.", aside=True
     )
+    session.say(NEEDS_PAYMENT, aside=True)
     if not arguments.yes:
         session.say("Type yes to go on.", aside=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):

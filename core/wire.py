@@ -53,6 +53,7 @@ class Run:
     job: values.Job
     operations: tuple[values.Operation, ...]
     files: tuple[str, ...]  # on the weights volume
+    settings: tuple[tuple[str, float], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import contextlib
 import queue
 import threading
 import time
+from datetime import datetime, timezone
 from typing import TypeAlias
 
 import modal
@@ -15,6 +16,9 @@ from . import session
 
 Remote: TypeAlias = "modal.Function[[bytes, str], None, None]"
 _LOOKUP_TRIES = 5
+MOST_STARTS = 3
+KEEPS_DYING = "Modal's container keeps dying, so the call was cancelled. See the app's logs on modal.com."
+_LOOK_SECONDS = 5
 _START_SECONDS = 900  # a scarce GPU and a cold image, at worst
 
 
@@ -56,14 +60,14 @@ class Call:
             # Shielded: cancelled halfway, it could start a call that we had no handle to cancel.
             spawning = asyncio.ensure_future(_spawn(function, payload, events.object_id))
             try:
-                await self._relay(await asyncio.shield(spawning), events)
+                await self._relay(await asyncio.shield(spawning), events, _Deaths(function))
             except BaseException:
                 with contextlib.suppress(Exception):
                     await asyncio.wait_for((await asyncio.wait_for(spawning, 120)).cancel.aio(), 30)
                 raise
 
-    async def _relay(self, call: "modal.FunctionCall[None]", events: modal.Queue) -> None:
-        returned = False
+    async def _relay(self, call: "modal.FunctionCall[None]", events: modal.Queue, deaths: "_Deaths") -> None:
+        returned = has_started = False
         while True:
             try:
                 lines = await events.get_many.aio(100, timeout=1)
@@ -75,11 +79,29 @@ class Call:
                 with contextlib.suppress(TimeoutError):  # it raises what ended the call, if anything has
                     await call.get.aio(timeout=0)
                     returned = True
+                if not has_started and await deaths.count() >= MOST_STARTS:
+                    raise RemoteError(KEEPS_DYING) from None
                 continue
+            has_started = True
             for event in map(wire.decode, lines):
                 self._inbox.put((self, event))
                 if isinstance(event, wire.Ended):
                     return
+
+
+class _Deaths:
+    """Of containers. One that dies before it takes the call tells us nothing, and Modal starts another, for ever."""
+
+    def __init__(self, function: Remote) -> None:
+        self._function, self._since, self._looked_at = function, datetime.now(timezone.utc), time.monotonic()
+
+    async def count(self) -> int:
+        if time.monotonic() - self._looked_at > _LOOK_SECONDS:
+            self._looked_at = time.monotonic()
+            with contextlib.suppress(modal.exception.Error, asyncio.TimeoutError):  # the call has a deadline too
+                stats = await asyncio.wait_for(self._function.stats.aio(since=self._since), _LOOK_SECONDS)
+                return stats.container_error_count
+        return 0
 
 
 async def _spawn(function: Remote, payload: bytes, queue_id: str) -> "modal.FunctionCall[None]":

@@ -13,7 +13,7 @@ from ..core import wire
 from ..core.errors import LLMError, RemoteError
 from ..core.events import Delta, Failure, Json, Outcome, Progress, Result, Warned
 from ..core.settings import Settings
-from ..core.values import Job
+from ..core.values import Image, Job, Part, Text, Video
 from ..core.watcher import POLL_SECONDS, Watcher
 from ..dispatch import Feed, Item
 from ..llm_resolver import Resolver
@@ -21,13 +21,15 @@ from ..metadata import describe_files
 from ..planning.demand import Demand
 from ..planning.own_sampling import with_own_sampling
 from ..planning.sizing import Choice
-from .calls import Call, Remote
-from .contract import APP, WORKERS
+from .calls import KEEPS_DYING, MOST_STARTS, Call, Remote
+from .contract import APPS, SETTINGS_SENT, WORKERS
 from .deployment import ensure_deployed
 from .gpus import choose_gpu
 from .weights import place
 
-_MOST_RESTARTS = 3
+_CHUNK_BYTES = 32 * 2**20  # a GPU is billed while it waits for the next upload
+# Compiling takes billed minutes, and saves some milliseconds a step. This is about 200 answers of the usual length.
+_TOKENS_THAT_REPAY_COMPILING = 100_000
 _CANCEL_SECONDS = 1.5
 
 
@@ -44,10 +46,10 @@ def run_on_modal(job: Job, feed: Feed, settings: Settings, resolver: Resolver) -
     watcher, home = resolver.watcher, resolver.folders.home
     choice, gpu = choose_gpu(job, Demand.of(job.options, feed.upcoming(settings.batch_size)), settings, resolver)
     feed.adapt = functools.partial(with_own_sampling, choice)  # there, its catalogue name is not known
-    ensure_deployed(home, watcher)
+    ensure_deployed(choice.engine.name, home, watcher)
     folders = [place(snapshot, settings, home, watcher) for snapshot in choice.snapshots]
     # The limits come from the settings alone, so a workflow cannot exceed them.
-    worker = modal.Function.from_name(APP, WORKERS[choice.engine.name]).with_options(
+    worker = modal.Function.from_name(APPS[choice.engine.name], WORKERS[choice.engine.name]).with_options(
         gpu=gpu,
         max_containers=settings.modal_max_containers,
         scaledown_window=min(max(settings.modal_idle_seconds, 2), 1200),
@@ -59,8 +61,34 @@ def run_on_modal(job: Job, feed: Feed, settings: Settings, resolver: Resolver) -
         for folder, snapshot in zip(folders, choice.snapshots, strict=True)
         for file in snapshot.files
     )
-    run = _Run(worker, _job_there(job, choice, folders), files, settings, fields, choice.warnings, watcher)
+    run = _Run(
+        worker, _job_there(job, _with_mode(choice, feed), folders), files, settings, fields, choice.warnings, watcher
+    )
     yield from run.outcomes(feed)
+
+
+def _with_mode(choice: Choice, feed: Feed) -> Choice:
+    """Settled here, by the whole run. A worker sees only a chunk, and would count each as another run."""
+    if not choice.engine.compiles or choice.options.vllm_mode != "auto":
+        return choice
+    repays = feed.expected * feed.upcoming(1)[0].answer_tokens >= _TOKENS_THAT_REPAY_COMPILING
+    return replace(choice, options=replace(choice.options, vllm_mode="throughput" if repays else "eager"))
+
+
+def _next_chunk(feed: Feed) -> list[Item]:
+    items, size = list[Item](), 0
+    while len(items) < feed.window and (waiting := feed.upcoming(1)):
+        size += sum(map(_bytes_of, waiting[0].parts()))
+        if items and size > _CHUNK_BYTES:
+            break
+        items += feed.take(1)
+    return items
+
+
+def _bytes_of(part: Part) -> int:
+    if isinstance(part, Video):
+        return sum(map(_bytes_of, part.frames))
+    return len(part.text if isinstance(part, Text) else part.png if isinstance(part, Image) else part.wav)
 
 
 def _job_there(job: Job, choice: Choice, folders: list[str]) -> Job:
@@ -102,7 +130,7 @@ class _Run:
             while self._calls or feed.peek(1):
                 self.watcher.check()
                 # One more than the containers, so that no GPU waits, billed, for the next upload.
-                if len(self._calls) <= self.settings.modal_max_containers and (items := feed.take(feed.window)):
+                if len(self._calls) <= self.settings.modal_max_containers and (items := _next_chunk(feed)):
                     self._send(_Chunk(items, set(range(len(items)))), last=not feed.peek(1))
                     continue
                 with contextlib.suppress(queue.Empty):
@@ -117,7 +145,8 @@ class _Run:
     def _send(self, chunk: _Chunk, last: bool) -> None:
         self.watcher.emit(Progress("wait", f"a {self.fields['modal_gpu']} on Modal"))
         job = replace(self.job, keep_loaded=self.job.keep_loaded or not last)
-        order = wire.Run(job, tuple(item.operation for item in chunk.items), self.files)
+        settings = tuple((name, getattr(self.settings, name)) for name in SETTINGS_SENT)
+        order = wire.Run(job, tuple(item.operation for item in chunk.items), self.files, settings)
         self._calls[Call(self.worker, order, self.settings.modal_run_seconds, self._inbox)] = chunk
 
     def _handle(self, call: Call, event: object) -> Iterator[Outcome]:
@@ -150,10 +179,8 @@ class _Run:
     def _started(self, chunk: _Chunk, started: wire.Started) -> None:
         """Modal runs a preempted call again from its start."""
         chunk.starts, chunk.cold = chunk.starts + 1, started.cold
-        if chunk.starts > _MOST_RESTARTS:
-            raise RemoteError(
-                "Modal's container keeps dying, so the call was cancelled. See the app's logs on modal.com."
-            )
+        if chunk.starts > MOST_STARTS:
+            raise RemoteError(KEEPS_DYING)
         for place_in_chunk in chunk.unanswered if chunk.starts > 1 else ():
             self.watcher.emit(Delta(chunk.items[place_in_chunk].index, restart=True))
 

@@ -5,11 +5,14 @@ import hashlib
 from pathlib import Path
 
 from ..core.settings import PACK_FOLDER
+from ..runtime.releases import PINNED
 
-APP = "resident-llm"
+# An app for each image, since a deploy builds all of an app's, and fails if one does.
+APP = "resident-llm"  # has the stager
 WEIGHTS_VOLUME, CACHES_VOLUME = "resident-llm-weights", "resident-llm-caches"
 WORKERS = {"vllm": "generate_vllm", "transformers": "generate_transformers", "llama.cpp": "generate_llama_cpp"}
 STAGER = "stage"
+APPS = {STAGER: APP, **{engine: f"{APP}-{engine.replace('.', '-')}" for engine in WORKERS}}
 PYTHON = "3.12"
 VLLM = "0.35.0"
 
@@ -27,7 +30,7 @@ PACKAGES = {
     ).split(),
     "vllm": f"{_PIPELINE} vllm[audio]=={VLLM} num2words==0.5.14".split(),
 }
-XLLAMACPP, XLLAMACPP_INDEX = "xllamacpp==2026.10.11549", "https://xorbitsai.github.io/xllamacpp/whl/cu128"
+SETTINGS_SENT = ("stall_seconds", "batch_size")
 _SHIPPED_FOLDERS = (
     ".",
     "backends",
@@ -47,7 +50,7 @@ _SHIPPED_FOLDERS = (
 def shipped_files() -> frozenset[Path]:
     """Relative to the pack. Listed, so that nothing else that a user keeps in its folder is uploaded."""
     modules = {path for folder in _SHIPPED_FOLDERS for path in PACK_FOLDER.glob(f"{folder}/[!.]*.py")}
-    return frozenset(path.relative_to(PACK_FOLDER) for path in modules | {PACK_FOLDER / "catalogue.toml"})
+    return frozenset(path.relative_to(PACK_FOLDER) for path in modules | {PACK_FOLDER / "catalogue.toml", PINNED})
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""Deploys the Modal app when it is missing or its code has changed."""
+"""Deploys a Modal app when it is needed and missing, or its code has changed. A `part` is a key of APPS."""
 
 import collections
 import contextlib
@@ -17,17 +17,17 @@ from ..core.process.tree import ProcessTree, pack_command
 from ..core.storage import locked
 from ..core.watcher import POLL_SECONDS, Watcher
 from . import session
-from .contract import APP, code_version
+from .contract import APPS, STAGER, code_version
 
-_DEPLOY_SECONDS = 3600  # the first one builds three CUDA images
+_DEPLOY_SECONDS = 3600
 
 
-def deployed_version(watcher: Watcher) -> str | None:
+def deployed_version(part: str, watcher: Watcher) -> str | None:
     """From the app's tags, which costs no container."""
 
     async def look_up() -> str | None:
         try:
-            app = await modal.App.lookup.aio(APP)
+            app = await modal.App.lookup.aio(APPS[part])
             return (await app.get_tags.aio()).get("code", "")
         except modal.exception.NotFoundError:
             return None
@@ -35,17 +35,20 @@ def deployed_version(watcher: Watcher) -> str | None:
     return session.wait(look_up(), session.FIRST_ANSWER_SECONDS, watcher, "looking for the app")
 
 
-def ensure_deployed(home: Path, watcher: Watcher) -> None:
-    if deployed_version(watcher) != code_version():
-        with locked(home / "modal" / "deploy.lock", watcher, "another deploy"):
-            if deployed_version(watcher) != code_version():
-                deploy(watcher)
+def ensure_deployed(part: str, home: Path, watcher: Watcher) -> None:
+    if deployed_version(part, watcher) == code_version():
+        return
+    if part != STAGER:  # its image is small, and it finds out whether the account may use GPUs
+        ensure_deployed(STAGER, home, watcher)
+    with locked(home / "modal" / "deploy.lock", watcher, "another deploy"):
+        if deployed_version(part, watcher) != code_version():
+            deploy(part, watcher)
 
 
-def deploy(watcher: Watcher) -> None:
+def deploy(part: str, watcher: Watcher) -> None:
     """In a child: ComfyUI imports the pack under a name that the containers could not import again."""
     watcher.emit(Progress("deploy", "to Modal"))
-    tree = ProcessTree(pack_command("", "--deploy"), {**os.environ, "TERM": "dumb", "NO_COLOR": "1"})
+    tree = ProcessTree(pack_command("", "--deploy", part), {**os.environ, "TERM": "dumb", "NO_COLOR": "1"})
     lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     log: collections.deque[str] = collections.deque(maxlen=25)
 
@@ -72,14 +75,15 @@ def deploy(watcher: Watcher) -> None:
         reader.join(2)
         tree.root.communicate()
     if tree.root.returncode:
-        raise RemoteError("Deploying to Modal failed or took over an hour. Its last log lines:\n" + "\n".join(log))
+        failure = f"Deploying to Modal failed for {APPS[part]}, or took over an hour. Its last log lines:"
+        raise session.about_the_account(" ".join(log)) or RemoteError("\n".join([failure, *log]))
 
 
-def stop(watcher: Watcher) -> bool:
-    """Ends every container and takes the app down. The volumes stay."""
+def stop(part: str, watcher: Watcher) -> bool:
+    """Ends its containers and takes it down. The volumes stay."""
     import modal.experimental
 
-    if deployed_version(watcher) is None:
+    if deployed_version(part, watcher) is None:
         return False
-    session.wait(modal.experimental.stop_app.aio(APP), 60, watcher, "stopping the app")
+    session.wait(modal.experimental.stop_app.aio(APPS[part]), 60, watcher, "stopping the app")
     return True

@@ -21,6 +21,7 @@ from ..sources.pins import repository_folder
 from . import session
 from .calls import Call
 from .contract import APP, STAGER, WEIGHTS_VOLUME
+from .deployment import ensure_deployed
 
 STAGE_SECONDS = 4 * 3600
 
@@ -37,6 +38,7 @@ def place(snapshot: Snapshot, settings: Settings, home: Path, watcher: Watcher) 
     if any(present.get(f"{folder}/{file.name}") != file.size for file in snapshot.files):
         require_within_limit(snapshot.label, snapshot.size, settings.download_limit_gib)
         if snapshot.repository:
+            ensure_deployed(STAGER, home, watcher)
             _stage(snapshot, folder, watcher)
         else:
             watcher.emit(Progress("upload", snapshot.label))

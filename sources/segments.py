@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import os
 import queue
 import threading
 from collections.abc import Callable, Generator, Sequence
@@ -9,7 +10,7 @@ from collections.abc import Callable, Generator, Sequence
 from ..core.events import Progress
 from ..core.watcher import POLL_SECONDS, Watcher
 
-CONNECTIONS = 8
+CONNECTIONS, _CONNECTIONS_FOR_A_FAST_LINE = 8, 32
 SEGMENT_BYTES = 16 * 2**20  # each connection holds one in memory until its turn
 Fetch = Callable[[int, range, Watcher], Generator[bytes, None, None]]  # by the connection's number
 _Arrivals = queue.SimpleQueue[object]
@@ -21,11 +22,18 @@ def segments(start: int, end: int) -> list[range]:
 
 def in_order(stretches: Sequence[range], fetch: Fetch, watcher: Watcher) -> Generator[bytes, None, None]:
     is_over, running = threading.Event(), collections.deque[_Arrivals]()
+    is_fast = os.environ.get("HF_XET_HIGH_PERFORMANCE", "").upper() in (
+        "1",
+        "ON",
+        "YES",
+        "TRUE",
+    )  # the Hub's own switch
+    connections = _CONNECTIONS_FOR_A_FAST_LINE if is_fast else CONNECTIONS
 
     def run(number: int, arrivals: _Arrivals) -> None:
         own = Watcher(arrivals.put, is_over.is_set)
         try:
-            with contextlib.closing(fetch(number % CONNECTIONS, stretches[number], own)) as chunks:
+            with contextlib.closing(fetch(number % connections, stretches[number], own)) as chunks:
                 for chunk in chunks:
                     arrivals.put(chunk)
             arrivals.put(None)
@@ -34,7 +42,7 @@ def in_order(stretches: Sequence[range], fetch: Fetch, watcher: Watcher) -> Gene
 
     try:
         for number in range(len(stretches)):
-            if len(running) == CONNECTIONS:
+            if len(running) == connections:
                 yield from _drained(running.popleft(), watcher)
             running.append(queue.SimpleQueue())
             threading.Thread(target=run, args=(number, running[-1]), name="resident-llm-fetch", daemon=True).start()

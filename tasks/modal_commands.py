@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..core.errors import LLMError, RemoteError
-from ..core.options import ModelOptions, Sampling
+from ..core.options import Sampling
 from ..core.settings import load_settings, save_setting
 from ..core.values import Job
 from ..core.watcher import Watcher
 from ..llm_inputs import build_chat
 from ..pipeline import Pipeline
-from ..remote.contract import APP, WORKERS, code_version
+from ..remote.contract import APPS, STAGER, WORKERS, code_version
 from ..remote.session import require_sdk
 
 CHECK_MODEL = "qwen3.5-0.8b"
@@ -22,13 +22,23 @@ def agree() -> None:
         save_setting("modal_consent", True)
 
 
-def deploy(watcher: Watcher) -> Iterator[str]:
+def deploy(engine: str, watcher: Watcher) -> Iterator[str]:
+    """Every engine for `auto`. One that fails does not hold up the others."""
     require_sdk()
     from ..remote import deployment
 
-    deployment.deployed_version(watcher)  # fails in seconds if Modal is out of reach
-    deployment.deploy(watcher)
-    yield f"Deployed {APP}, code {code_version()}."
+    deployment.deployed_version(STAGER, watcher)  # fails in seconds if Modal is out of reach
+    deployment.deploy(STAGER, watcher)
+    failed = []
+    for part in WORKERS if engine == "auto" else [engine]:
+        try:
+            deployment.deploy(part, watcher)
+            yield f"Deployed {APPS[part]}, code {code_version()}."
+        except RemoteError as error:
+            failed.append(part)
+            yield str(error)
+    if failed:
+        raise RemoteError(f"The deploy failed for {', '.join(failed)}.")
 
 
 def status(watcher: Watcher) -> Iterator[str]:
@@ -42,21 +52,17 @@ def status(watcher: Watcher) -> Iterator[str]:
     from ..remote import deployment
 
     states = {None: "is not deployed", code_version(): "is deployed and up to date"}
-    yield (
-        f"{APP} "
-        f"{states.get(deployment.deployed_version(watcher), 'has other code, and is deployed again at its next use')}."
-    )
+    for part, name in APPS.items():
+        version = deployment.deployed_version(part, watcher)
+        yield f"{name} {states.get(version, 'has other code, and is deployed again at its next use')}."
 
 
 def stop(watcher: Watcher) -> Iterator[str]:
     require_sdk()
     from ..remote import deployment
 
-    yield (
-        f"Stopped {APP} and its containers. Its volumes stay."
-        if deployment.stop(watcher)
-        else f"{APP} is not deployed."
-    )
+    stopped = ", ".join(name for part, name in APPS.items() if deployment.stop(part, watcher))
+    yield f"Stopped {stopped}, with every container. The volumes stay." if stopped else "Nothing is deployed."
 
 
 def check(pipeline: Pipeline, job: Job, watcher: Watcher) -> Iterator[str]:
@@ -65,7 +71,9 @@ def check(pipeline: Pipeline, job: Job, watcher: Watcher) -> Iterator[str]:
     for engine in WORKERS if job.options.engine == "auto" else [job.options.engine]:
         try:
             first, second = (
-                pipeline.answer(replace(job, options=ModelOptions(engine)), [request], watcher)[0].metadata
+                pipeline.answer(replace(job, options=replace(job.options, engine=engine)), [request], watcher)[
+                    0
+                ].metadata
                 for _ in range(2)
             )
         except LLMError as error:

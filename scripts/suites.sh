@@ -9,7 +9,9 @@ on_linux() { [ "$(uname)" = Linux ]; }
 
 # The tests of the fast engine compile llama-server.
 need_compiler() {
-  if on_linux; then command -v c++ > /dev/null && command -v make > /dev/null || debian g++ make; fi
+  on_linux || return 0
+  command -v c++ > /dev/null && command -v make > /dev/null || debian g++ make
+  command -v curl > /dev/null || debian curl  # as Modal's image fetches it
 }
 
 need_browser() {

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import re
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,10 +12,12 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
-from support import assets
+from support import assets, llama_builds
 from support.comfy import Comfy, NodeError, wait_for
 from support.hub import Hub
+from support.mirror import TAG, Mirror, cpu_archive
 from support.modal_rig import Rig
+from support.proxy import Proxy
 from support.samples import colour, gguf_file, model_files, request, safetensors, score
 from test_cli import cli
 
@@ -30,16 +34,21 @@ from resident_llm.core.errors import (
 )
 from resident_llm.core.events import Delta
 from resident_llm.core.options import ModelOptions
-from resident_llm.core.settings import Folders, Settings, load_settings
+from resident_llm.core.settings import Folders, Settings, load_settings, read_toml
 from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
+from resident_llm.dispatch import Feed
 from resident_llm.llm_resolver import Resolver
 from resident_llm.planning.demand import Demand
-from resident_llm.remote import contract, session
+from resident_llm.remote import client, contract, llama_cpp_image, session
 from resident_llm.remote.gpus import choose_gpu
+from resident_llm.runtime.releases import builds_of
+from resident_llm.tasks import generate
+from resident_llm.tasks.generate import Question
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Modal's containers are Linux")
 GGUF = Job("tests/smollm2-gguf", run_on_modal=True)
+ENGINE_APP = "ap-resident-llm-llama-cpp"
 FRANCE = request("What is the capital of France?", max_new_tokens=8)
 ENDLESS = request("Tell a story.", max_new_tokens=3000, logit_bias=((2, -100),))
 
@@ -47,6 +56,7 @@ ENDLESS = request("Tell a story.", max_new_tokens=3000, logit_bias=((2, -100),))
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     folder, gguf, plain = tmp_path_factory.mktemp("modal"), assets.gguf_folder(), assets.snapshot("smollm2-135m")
+    llama_builds.cpu()  # compiled now, and not while a call waits
     rig, hub = Rig(folder), Hub()
     hub.add(GGUF.model, {"smollm2-Q8_0.gguf": (gguf / "smollm2-Q8_0.gguf").read_bytes()})
     hub.add("tests/smollm2", {path.name: path.read_bytes() for path in plain.glob("[!.]*")})
@@ -68,7 +78,7 @@ def service(tmp_path_factory):
 @pytest.fixture
 def rig(service, monkeypatch):
     monkeypatch.setenv("RESIDENT_LLM_MODAL_CONSENT", "true")
-    service.no_capacity = service.builds_fail = False
+    service.repair()
     service.rpcs.clear()
     return service
 
@@ -100,12 +110,20 @@ def test_nothing_is_sent_until_the_user_agrees(service, ask):
 
 
 def test_a_failed_deploy_shows_its_log(rig, ask):
-    rig.builds_fail, rig.app = True, None
+    rig.unbuildable, rig.apps = "llama-b", {}
     with pytest.raises(RemoteError, match=r"(?s)Deploying to Modal failed.*No matching distribution"):
         ask()
 
 
-def test_first_use_deploys_and_stages_on_a_cpu_and_the_second_does_neither(rig, ask):
+def test_an_account_without_a_card_hears_so_before_any_engine_is_built(rig, ask):
+    rig.has_no_card, rig.apps, rig.images = True, {}, {}
+    with pytest.raises(RemoteError, match=r"No GPU was rented.*payment method"):
+        ask()
+    assert rig.images and "llama" not in str(rig.images)
+
+
+def test_first_use_deploys_one_engine_and_stages_on_a_cpu_and_the_second_does_neither(rig, ask):
+    rig.unbuildable = "vllm"
     events, first_container = [], len(rig.containers)
     started_while_staging = set()
 
@@ -119,6 +137,9 @@ def test_first_use_deploys_and_stages_on_a_cpu_and_the_second_does_neither(rig, 
     first = ask(watcher=Watcher(emit))
     assert "Paris" in first.response and {"deploy", "download", "load"} <= set(events)
     assert started_while_staging == {("stage", "")}
+    assert set(rig.apps) == {"ap-resident-llm", "ap-resident-llm-llama-cpp"} and "torch" not in str(rig.images)
+    assert "vllm" not in str(rig.images) and first.metadata["engine_version"].startswith("llama-server")
+    assert "VolumeCommit" in rig.rpcs[rig.rpcs.index("FunctionBindParams") :]  # CUDA's cache
     expected = {
         "target": "modal",
         "modal_gpu": "T4",
@@ -135,10 +156,10 @@ def test_first_use_deploys_and_stages_on_a_cpu_and_the_second_does_neither(rig, 
 
 def test_changed_code_deploys_again_and_only_listed_files_ship(rig, ask):
     ask()
-    rig.app.tags["code"] = "older"
+    rig.apps[ENGINE_APP].tags["code"] = "older"
     rig.scale_to_zero()
     ask()
-    assert rig.app.tags["code"] == contract.code_version()
+    assert rig.apps[ENGINE_APP].tags["code"] == contract.code_version()
     shipped = {file.filename for files in rig.mounts.values() for file in files}
     assert shipped == {f"/root/resident_llm/{path.as_posix()}" for path in contract.shipped_files()}
 
@@ -173,6 +194,71 @@ def test_a_killed_container_recovers_without_doubled_text(rig, ask):
     deltas = [event for event in events if isinstance(event, Delta)]
     [restart] = (at for at, delta in enumerate(deltas) if delta.restart)
     assert "".join(delta.text for delta in deltas[restart:]).strip() == result.response
+
+
+def test_a_container_that_dies_at_its_start_is_given_up(rig, ask):
+    ask()
+    rig.scale_to_zero()
+    rig.left_out = "tomlkit"
+    with pytest.raises(RemoteError, match="keeps dying"):
+        ask()
+    wait_for(lambda: not rig.open_calls(), 10)
+    assert any("No module named 'tomlkit'" in (one.root / "log").read_text() for one in rig.containers[-3:])
+    rig.scale_to_zero()
+
+
+def test_the_worker_gets_its_settings_and_cannot_write_to_the_weights(rig, ask, pipeline, monkeypatch):
+    ask()
+    rig.scale_to_zero()
+    monkeypatch.setenv("RESIDENT_LLM_BATCH_SIZE", "2")
+    monkeypatch.setenv("RESIDENT_LLM_STALL_SECONDS", "777")
+    ask()
+    [container] = (container for container in rig.running() if container.gpu)
+    [engine] = (child for child in psutil.Process(container.process.pid).children() if "--child" in child.cmdline())
+    there = engine.environ()
+    assert (there["RESIDENT_LLM_BATCH_SIZE"], there["RESIDENT_LLM_STALL_SECONDS"]) == ("2", "777.0")
+    assert there["CUDA_CACHE_PATH"].startswith(f"{container.root}/volumes/caches/")
+    words = [engine.cmdline()[0], "-c", f"open('{container.root}/volumes/weights/new', 'w')"]
+    assert "Read-only" in subprocess.run(words, env=there, capture_output=True, text=True).stderr
+    rig.scale_to_zero()
+
+
+def test_the_time_limit_ends_a_call_and_an_idle_container_goes(rig, ask, monkeypatch):
+    monkeypatch.setenv("RESIDENT_LLM_MODAL_RUN_SECONDS", "10")
+    monkeypatch.setenv("RESIDENT_LLM_MODAL_IDLE_SECONDS", "2")
+    with pytest.raises(RemoteError, match="Raise modal_run_seconds"):
+        ask(replace(ENDLESS, sampling=replace(ENDLESS.sampling, max_new_tokens=8000)))
+    wait_for(lambda: rig.containers[-1] not in rig.running(), 60)
+
+
+def test_a_chunk_is_capped_by_its_bytes():
+    heavy = request("?", replace(colour("red"), png=bytes(12 * 2**20)))
+    huge = request("?", replace(colour("red"), png=bytes(40 * 2**20)))
+    feed = Feed([heavy] * 3 + [huge] + [FRANCE] * 40, window=32)
+    assert [len(client._next_chunk(feed)) for _ in range(6)] == [2, 1, 1, 32, 8, 0]
+
+
+def test_vllm_is_compiled_only_for_a_run_that_repays_it(rig, pipeline):
+    def mode_sent(count, **options):
+        job = Job("tests/smollm2", ModelOptions(precision="float16", **options), run_on_modal=True)
+
+        def emit(event):  # no container is needed to see what is sent
+            rig.no_capacity = "T4" in getattr(event, "detail", "")
+
+        def sent():
+            inputs = (call.input for call in list(rig.calls.values())[first:])
+            return re.findall(
+                rb'"vllm_mode": ?"(\w+)"', b"".join(one.args or rig.blobs[one.args_blob_id] for one in inputs)
+            )
+
+        first = len(rig.calls)
+        with pytest.raises(StoppedError):
+            generate.ask(pipeline, job, [Question("Hello.")] * count, Watcher(emit, lambda: bool(sent())))
+        wait_for(lambda: not rig.open_calls(), 10)
+        return sent()[0].decode()
+
+    modes = [mode_sent(1), mode_sent(32), mode_sent(500), mode_sent(1, vllm_mode="throughput")]
+    assert modes == ["eager", "eager", "throughput", "throughput"]
 
 
 def test_a_worker_that_keeps_running_out_of_memory_retires(rig, ask):
@@ -244,7 +330,8 @@ def test_a_folder_is_captioned_there(rig, tmp_path):
     assert "blue" in (tmp_path / "a.txt").read_text().lower() and len(rig.calls) > calls
 
 
-def test_scores_are_the_same_there(rig, ask, pipeline):
+def test_scores_are_the_same_there(rig, ask, pipeline, monkeypatch):
+    monkeypatch.setenv("RESIDENT_LLM_LLAMA_SERVER", str(llama_builds.cpu() / "llama-server"))  # the same build here
     asked = score(["What is the capital of France?"], ("Paris", "The capital"))
     there, here = ask(asked), pipeline.answer(replace(GGUF, run_on_modal=False), [asked], Watcher())[0]
     assert there.metadata["target"] == "modal" and there.scores.probabilities[0] == pytest.approx(
@@ -296,11 +383,38 @@ def test_the_commands(service, tmp_path):
     own = {"RESIDENT_LLM_SETTINGS": str(tmp_path / "settings.toml")}
     cli("modal", "stop", **own)
     assert "Agreed to costs: no" in (shown := cli("modal", "status", **own)) and "is not deployed" in shown
-    cli("modal", "deploy", **own)
+    service.unbuildable = "vllm"
+    assert "The deploy failed for vllm." in cli("modal", "deploy", status=1, **own) and ENGINE_APP in service.apps
+    service.repair()
     assert "Agreed to costs: yes" in (shown := cli("modal", "status", **own)) and "up to date" in shown
     assert "loaded on a T4" in cli("modal", "warm", "--model", GGUF.model, **own)
-    assert "tokens/s" in cli("modal", "check", "--yes", "--engine", "llama.cpp", "--model", GGUF.model, **own)
+    checked = cli("modal", "check", "--yes", "--engine", "llama.cpp", "--model", GGUF.model, "--gpu", "A10", **own)
+    assert "llama.cpp on A10" in checked and "tokens/s" in checked
     assert "Stopped" in cli("modal", "stop", **own) and not service.running()
+
+
+def test_it_deploys_through_a_proxy(rig):
+    with Proxy() as proxy:
+        behind = {"http_proxy": proxy.url, "https_proxy": proxy.url, "no_proxy": "", "NO_PROXY": ""}
+        assert "Deployed" in cli("modal", "deploy", "--engine", "llama.cpp", **behind)
+    assert rig.url.removeprefix("http://") in proxy.targets
+
+
+def test_the_image_gets_the_pinned_llama_cpp_or_fails(tmp_path):
+    pinned = llama_cpp_image.build_for_modal()
+    assert (pinned.tag, pinned.backend) == (TAG, "cuda") and [len(one.digest) for one in pinned.archives] == [64, 64]
+    mirror = Mirror(tmp_path / "pins.toml")
+    mirror.publish({"ubuntu-x64.tar.gz": cpu_archive()})
+    [build] = builds_of(TAG, read_toml(mirror.pins).unwrap()["archives"])
+
+    def install(build, folder):
+        [line] = llama_cpp_image.install_commands(build, mirror.address, str(tmp_path / folder))
+        return subprocess.run(line, shell=True).returncode == 0
+
+    assert install(build, "good") and subprocess.run([tmp_path / "good" / "llama-server", "--version"]).returncode == 0
+    assert not install(replace(build, archives=(replace(build.archives[0], digest="0" * 64),)), "bad")
+    assert not (tmp_path / "bad" / "llama-server").exists()
+    mirror.close()
 
 
 @pytest.mark.parametrize(
@@ -357,9 +471,7 @@ def test_the_smallest_gpu_that_fits_the_model_and_its_number_format(hub, home):
 def test_each_images_packages_resolve(image, tmp_path):
     import uv
 
-    (tmp_path / "wanted.txt").write_text(
-        "\n".join(contract.PACKAGES[image] + [contract.XLLAMACPP] * (image == "llama.cpp"))
-    )
+    (tmp_path / "wanted.txt").write_text("\n".join(contract.PACKAGES[image]))
     target = [
         "--python-version",
         contract.PYTHON,

@@ -1,6 +1,7 @@
 """Modal's service on loopback, for the unmodified SDK. Containers are real: Modal's entry point on the uploaded files.
 
-It says nothing about image builds, GPUs or Modal's own scheduling.
+A container has only its image's packages, and its mounts, time limit and idle time hold. The rig says nothing about
+image builds, GPUs or Modal's own scheduling.
 """
 
 import asyncio
@@ -8,9 +9,9 @@ import contextlib
 import hashlib
 import itertools
 import os
+import re
 import shutil
 import subprocess
-import sys
 import threading
 import time
 from dataclasses import dataclass, field
@@ -25,6 +26,8 @@ from modal_proto import api_pb2 as pb
 
 from resident_llm.backends.http.client import free_port
 
+from . import modal_image
+
 TOKEN = "ak-made-up"
 FORMATS = [pb.DATA_FORMAT_PICKLE, pb.DATA_FORMAT_CBOR]
 
@@ -38,6 +41,7 @@ class Call:
     output: object = None
     cancelled: bool = False
     retries: int = 0
+    taken_at: float = 0
 
 
 @dataclass(eq=False)
@@ -49,7 +53,10 @@ class Container:
     process: subprocess.Popen = None
     served: list = field(default_factory=list)
     retiring: bool = False
+    has_failed: bool = False
     cancels: list = field(default_factory=list)
+    busy_at: float = field(default_factory=time.monotonic)
+    started_at: float = field(default_factory=time.time)
 
 
 def _mirror(source, target):
@@ -70,8 +77,9 @@ class Rig:
     def __init__(self, folder):
         self.folder, self._ids = folder, itertools.count(1)
         self.blobs, self.mounts, self.queues, self.functions, self.options = {}, {}, {}, {}, {}
-        self.app, self.images, self.calls, self.containers, self.rpcs = None, [], {}, [], []
-        self.no_capacity = self.builds_fail = False
+        self.apps, self.images, self.calls, self.containers, self.rpcs = {}, {}, {}, [], []
+        self.secrets = {}
+        self.repair()
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         self.url = self._wait(self._open())
@@ -85,6 +93,10 @@ class Rig:
             "MODAL_TOKEN_SECRET": "as-made-up",
             "MODAL_CONFIG_PATH": str(self.folder / "none.toml"),
         }
+
+    def repair(self):
+        self.no_capacity = self.has_no_card = False
+        self.unbuildable = self.left_out = None  # a word in an image's commands; a package that images lack
 
     def running(self):
         return [container for container in self.containers if container.process and container.process.poll() is None]
@@ -140,8 +152,23 @@ class Rig:
     def limit(self, function_id):
         return self.options.get(function_id, pb.FunctionOptions()).concurrency_limit or 1
 
+    def option(self, function_id, name):
+        return getattr(self.options.get(function_id), name, 0) or getattr(self.functions[function_id], name)
+
+    def _enforce_times(self):
+        now = time.monotonic()
+        for container in self.running():
+            for call in self.open_calls(container=container):
+                container.busy_at = now
+                if now - call.taken_at > self.option(call.function_id, "timeout_secs"):
+                    call.output = pb.FunctionPutOutputsItem(result={"status": pb.GenericResult.GENERIC_STATUS_TIMEOUT})
+                    container.cancels.append(f"in-{call.id}")
+            idle_seconds = self.option(container.function_id, "task_idle_timeout_secs")
+            container.retiring |= bool(container.served) and now - container.busy_at > idle_seconds
+
     async def _scale(self):
         while True:
+            self._enforce_times()
             for call in self.open_calls():
                 if call.container and call.container not in self.running():  # as after a preemption
                     call.container, call.retries = None, call.retries + 1
@@ -160,21 +187,29 @@ class Rig:
         for mount in function.volume_mounts:
             _mirror(self.volume(mount.volume_id), container.root / mount.mount_path.lstrip("/"))
         objects = [pb.Object(object_id=dependency.object_id) for dependency in function.object_dependencies]
+        app_id, app = next(pair for pair in self.apps.items() if function.function_name in pair[1].function_ids)
         objects += [
             pb.Object(object_id=key, function_handle_metadata=handle(self.functions[key]))
-            for key in self.app.function_ids.values()
+            for key in app.function_ids.values()
         ]
-        layout = pb.AppLayout(objects=objects, function_ids=dict(self.app.function_ids))
+        layout = pb.AppLayout(objects=objects, function_ids=dict(app.function_ids))
         arguments = pb.ContainerArguments(
-            task_id=task_id, function_id=function_id, app_id="ap-1", function_def=function, app_layout=layout
+            task_id=task_id, function_id=function_id, app_id=app_id, function_def=function, app_layout=layout
         )
         (container.root / "arguments").write_bytes(arguments.SerializeToString())
         url = await self._listen(container)
         environment = {
             key: value
             for key, value in os.environ.items()
-            if not key.startswith(("MODAL_TOKEN", "HF_TOKEN", "RESIDENT_LLM_HOME"))
+            if not key.startswith(("MODAL_TOKEN", "HF_TOKEN", "RESIDENT_LLM_")) or key == "RESIDENT_LLM_VLLM_PYTHON"
         }
+        commands = [re.sub(rf" {self.left_out}==\S+", "", line) for line in self.images[function.image_id]]
+        image = self.folder / "images" / hashlib.sha256(repr(commands).encode()).hexdigest()[:12]
+        python = await asyncio.to_thread(modal_image.python_for, commands, image)
+        environment |= await asyncio.to_thread(modal_image.variables_of, commands)
+        environment |= {name: value for key in function.secret_ids for name, value in self.secrets[key].items()}
+        read_only = (f"{container.root}{mount.mount_path}" for mount in function.volume_mounts if mount.read_only)
+        environment["READ_ONLY_MOUNTS"] = os.pathsep.join(read_only)
         environment |= {
             "MODAL_SERVER_URL": url, "MODAL_STREAMS_URL": url, "MODAL_IS_REMOTE": "1", "MODAL_TASK_ID": task_id,
             "MODAL_CONTAINER_ARGUMENTS_PATH": str(container.root / "arguments"),
@@ -182,7 +217,7 @@ class Rig:
             "RESIDENT_LLM_SETTINGS": str(container.root / "none.toml"),
         }  # fmt: skip
         with (container.root / "log").open("wb") as log:
-            command = [sys.executable, "-m", "modal._container_entrypoint"]
+            command = [python, "-m", "modal._container_entrypoint"]
             container.process = subprocess.Popen(
                 command, env=environment, cwd=container.root / "root", stdout=log, stderr=log
             )
@@ -218,9 +253,7 @@ class _Service:
             self.rig.rpcs.append(name)
             if not self.container and stream.metadata.get("x-modal-token-id") != TOKEN:
                 raise GRPCError(Status.UNAUTHENTICATED, "Token not found")
-            if name.endswith(
-                ("Hello", "AppHeartbeat", "QueueHeartbeat", "ContainerLog", "ClientDisconnect", "TaskResult")
-            ):
+            if name.endswith(("Hello", "AppHeartbeat", "QueueHeartbeat", "ContainerLog", "ClientDisconnect")):
                 return await stream.send_message(handler.reply_type())
             if not hasattr(self, name):
                 raise GRPCError(Status.UNIMPLEMENTED, f"the rig has no {name}")
@@ -238,15 +271,18 @@ class _Service:
         }
 
     def AppGetByDeploymentName(self, request):
-        return {"app_id": "ap-1"} if self.rig.app else {}
+        return {"app_id": f"ap-{request.name}"} if f"ap-{request.name}" in self.rig.apps else {}
 
     def AppGetOrCreate(self, request):
-        if not self.rig.app:
+        return {"app_id": self._app(f"ap-{request.app_name}").app_id}
+
+    def _app(self, app_id):
+        if app_id not in self.rig.apps:
             raise GRPCError(Status.NOT_FOUND, "no such app")
-        return {"app_id": "ap-1"}
+        return self.rig.apps[app_id]
 
     def AppCreate(self, request):
-        return {"app_id": "ap-1"}
+        return {"app_id": f"ap-{request.description}"}
 
     def AppGetLayout(self, request):
         return {"app_layout": {}}
@@ -255,21 +291,29 @@ class _Service:
         return {"app_done": True}
 
     def AppGetTags(self, request):
-        return {"tags": dict(self.rig.app.tags)}
+        return {"tags": dict(self._app(request.app_id).tags)}
 
     def AppPublish(self, request):
-        self.rig.app = request
+        self.rig.apps[request.app_id] = request
 
     def AppStop(self, request):
-        self.rig.app = None
-        self.rig.scale_to_zero()
+        names = self.rig.apps.pop(request.app_id).function_ids
+        for container in (container for container in self.rig.running() if container.name in names):
+            container.process.kill()
+            container.process.wait()
+
+    def SecretGetOrCreate(self, request):
+        self.rig.secrets[secret_id := self.rig.new_id("st")] = dict(request.env_dict)
+        return {"secret_id": secret_id}
 
     def ImageGetOrCreate(self, request):
-        self.rig.images.append(list(request.image.dockerfile_commands))
-        return {"image_id": self.rig.new_id("im")}
+        """Each image is kept as its own commands, after those of the images that it is built on."""
+        below = [line for base in request.image.base_images for line in self.rig.images[base.image_id]]
+        self.rig.images[image_id := self.rig.new_id("im")] = [*below, *request.image.dockerfile_commands]
+        return {"image_id": image_id}
 
     def ImageJoinStreaming(self, request):
-        if self.rig.builds_fail:
+        if self.rig.unbuildable and self.rig.unbuildable in "\n".join(self.rig.images[request.image_id]):
             return {
                 "task_logs": [{"data": "No matching distribution\n"}],
                 "result": {"status": pb.GenericResult.GENERIC_STATUS_FAILURE},
@@ -347,6 +391,8 @@ class _Service:
         return {"function_id": self.rig.new_id("fu"), "handle_metadata": handle(request)}
 
     def FunctionCreate(self, request):
+        if self.rig.has_no_card and (gpu := request.function.resources.gpu_config.gpu_type):
+            raise GRPCError(Status.FAILED_PRECONDITION, f"Please add a payment method to use {gpu} GPU functions.")
         self.rig.functions[request.existing_function_id] = request.function
         return {
             "function_id": request.existing_function_id,
@@ -356,9 +402,7 @@ class _Service:
         }
 
     def FunctionGet(self, request):
-        if not self.rig.app:
-            raise GRPCError(Status.NOT_FOUND, "no such app")
-        function_id = self.rig.app.function_ids[request.object_tag]
+        function_id = self._app(f"ap-{request.app_name}").function_ids[request.object_tag]
         return {
             "function_id": function_id,
             "function": data(self.rig.functions[function_id]),
@@ -377,6 +421,11 @@ class _Service:
             request.function_options,
         )
         return {"bound_function_id": bound, "handle_metadata": handle(self.rig.functions[bound])}
+
+    def FunctionGetTimeRangeStats(self, request):
+        since = request.since.ToMilliseconds() / 1000
+        ours = (one for one in self.rig.containers if one.function_id == request.function_id and one.started_at > since)
+        return {"container_error_count": sum(one.has_failed or bool(one.process.poll()) for one in ours)}
 
     def FunctionMap(self, request):
         call = Call(self.rig.new_id("fc"), request.function_id, request.pipelined_inputs[0].input)
@@ -397,6 +446,9 @@ class _Service:
         call.cancelled = True
         if call.container:
             call.container.cancels.append(f"in-{call.id}")
+
+    def TaskResult(self, request):
+        self.container.has_failed = request.result.status == pb.GenericResult.GENERIC_STATUS_FAILURE
 
     def ContainerStop(self, request):
         self.container.retiring = True
@@ -421,7 +473,7 @@ class _Service:
             return may_take and rig.open_calls(function_id=container.function_id, container=None)
 
         for call in await _until(waiting, 0.5) or ():
-            call.container = container
+            call.container, call.taken_at = container, time.monotonic()
             container.served.append(call)
             return {
                 "inputs": [
@@ -436,7 +488,8 @@ class _Service:
 
     def FunctionPutOutputs(self, request):
         for output in request.outputs:
-            self.rig.calls[output.input_id].output = output
+            call = self.rig.calls[output.input_id]
+            call.output = call.output or output
 
     def QueueGetOrCreate(self, request):
         self.rig.queues[queue_id := self.rig.new_id("qu")] = []

@@ -1,65 +1,21 @@
 """Qwen3.5 and Gemma 4 on the real Transformers engine, as tiny random models with their real templates."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import assets, tiny
+from support.in_process import Running
 from support.samples import colour, request, score
 
-from resident_llm.backends.chat.responder import Responder
 from resident_llm.backends.chat.scorer import Scorer
-from resident_llm.backends.engine import Abort
 from resident_llm.core.options import ModelOptions
-from resident_llm.core.values import Device, Job, LoadSpec, Room, Video
+from resident_llm.core.values import Job, Video
 from resident_llm.core.watcher import Watcher
 from resident_llm.media.audio import audio_from_array
 from resident_llm.media.images import image_from_array
 
-ROOM = Room(8192, 32_768, 16)
 NOTES = " ".join(f"Box {number} is full." for number in range(20))
-
-
-class Running:
-    """The engine in this process, so that its logits and token ids can be seen."""
-
-    def __init__(self, folder, **spec):
-        from resident_llm.backends.transformers.engine import TransformersEngine
-
-        self.engine = TransformersEngine(
-            LoadSpec("transformers", "tiny", str(folder), Device("cpu", "", 0), precision="float32", **spec)
-        )
-        self.model, self.logits, self.in_flight = self.engine._model, [], 0
-        self.model.lm_head.register_forward_hook(
-            lambda module, inputs, output: self.logits.append(output[:, -1].clone())
-        )
-        threading.Thread(target=self.engine.serve, args=(lambda: self.in_flight,), daemon=True).start()
-
-    def ask(self, *requests, handler=Responder):
-        self.logits.clear()
-        self.in_flight = len(requests)
-        with ThreadPoolExecutor(len(requests)) as pool:
-            return list(
-                pool.map(
-                    lambda asked: handler(self.engine, 0, asked, lambda event: None, Abort()).respond(ROOM), requests
-                )
-            )
-
-    def first_logits(self, *media):
-        self.ask(request("Describe.", *media, max_new_tokens=1))
-        return self.logits[-1][0].numpy()
-
-    def last_logits(self, asked):
-        return self.model(**self.inputs(asked)).logits[0, -1].detach().numpy()
-
-    def inputs(self, asked):
-        return self.engine._encode([self.engine.template.render(asked.messages, asked.reasoning)])
-
-    def seen(self, asked):
-        return self.engine._vocabulary.tokenizer.decode(self.inputs(asked)["input_ids"][0])
 
 
 @pytest.fixture(scope="module")

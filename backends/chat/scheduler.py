@@ -61,6 +61,7 @@ class Scheduler(Generic[R]):
         """`joins` says whether a row can be added to a batch. Without it, rows run one at a time."""
         self._run, self._joins = run, joins
         self._waiting: list[R] = []
+        self._admitted: list[R] = []  # the batch that runs, with those that have joined it
         self._arrived = threading.Condition()
 
     def submit(self, row: R) -> Generator[Piece, None, None]:
@@ -74,19 +75,34 @@ class Scheduler(Generic[R]):
         for _ in self.submit(row):
             pass
 
+    def admit(self, running: list[R]) -> list[R]:
+        """For the engine, between steps: the rows that can join it. None overtakes, or a large one might never run."""
+        joining: list[R] = []
+        with self._arrived:
+            self._waiting = [row for row in self._waiting if row.wanted]
+            while self._waiting and self._fits([*running, *joining], self._waiting[0]):
+                joining.append(row := self._waiting.pop(0))
+                row.running = True
+        self._admitted = [row for row in (*self._admitted, *joining) if not row.ended]
+        return joining
+
     def serve(self, in_flight: Callable[[], int]) -> None:
         while True:
-            batch = self._next_batch(in_flight)
+            self._admitted = self._next_batch(in_flight)
             error: Exception | None = None
             try:
-                if batch:
-                    self._run(batch)
+                if self._admitted:
+                    self._run(list(self._admitted))
             except Exception as raised:
                 error = raised
-            for row in batch:
-                if not row.ended:
-                    row.end(error)
-            del batch, error  # a traceback would keep the failed batch's tensors alive
+            while self._admitted:
+                if not self._admitted[-1].ended:
+                    self._admitted[-1].end(error)
+                self._admitted.pop()
+            del error  # a traceback would keep the failed batch's tensors alive
+
+    def _fits(self, batch: list[R], row: R) -> bool:
+        return bool(self._joins and len(batch) < batch[0].completion.room.rows and self._joins(batch, row))
 
     def _next_batch(self, in_flight: Callable[[], int]) -> list[R]:
         with self._arrived:
@@ -98,7 +114,7 @@ class Scheduler(Generic[R]):
                 self._arrived.wait(0.005)
             batch: list[R] = []
             for row in self._waiting:
-                if row.wanted and (not batch or (self._joins and len(batch) < most and self._joins(batch, row))):
+                if row.wanted and (not batch or self._fits(batch, row)):
                     row.running = True
                     batch.append(row)
             self._waiting = [row for row in self._waiting if row.wanted and not row.running]

@@ -1,20 +1,15 @@
-"""The tensors of a running Transformers batch, and the prompts' caches that are kept between requests."""
+"""The tensors of a running Transformers batch."""
 
 import copy
-import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import torch
 import transformers
 from transformers.generation.utils import MULTIMODAL_INPUTS_TO_DROP_OUTSIDE_PREFILL as MEDIA_INPUTS
 
-from ...core import wire
-from ..chat.template import Prompt
-from ..engine import shared_length
+from .caches import align, can_join, copied, right_aligned
 
 _PER_TOKEN = ("attention_mask", "position_ids", "token_type_ids", "mm_token_type_ids")
-_MIN_PREFIX_TOKENS = 48
 _PREFILL_TOKENS = 2048
 
 
@@ -25,7 +20,8 @@ class Batch:
         self._model = model
         self.ids, self._inputs = model.generate(**inputs, custom_generate=_prepared, max_new_tokens=1, use_cache=True)
         self.seen, self._media_end = 0, 0
-        if any(key in MEDIA_INPUTS for key in inputs):  # the media has to go in whole, with the first slice
+        self._media_waits = any(key in MEDIA_INPUTS for key in inputs)
+        if self._media_waits:  # the media has to go in whole, with the first slice
             kinds = self._inputs.get("mm_token_type_ids")
             known = kinds is not None and kinds.any()
             self._media_end = int(kinds.nonzero()[:, 1].max()) + 1 if known else self.ids.shape[1]
@@ -37,11 +33,39 @@ class Batch:
     def cache(self) -> transformers.Cache:
         return self._inputs["cache"]
 
+    @property
+    def is_joinable(self) -> bool:
+        """Rows can be moved sideways only if each carries its own positions."""
+        return self.divisible and self._inputs.get("position_ids") is not None and can_join(self.cache)
+
+    def takes(self, other: "Batch") -> bool:
+        both_can = self.is_joinable and other.is_joinable
+        return both_can and self._inputs["position_ids"].shape[:-2] == other._inputs["position_ids"].shape[:-2]
+
+    def join(self, others: Sequence["Batch"]) -> None:
+        """All have seen their last token. The rows end together, with no more padding than the longest needs."""
+        batches = (self, *others)
+        masks = [batch._per_token("attention_mask", 1) for batch in batches]
+        length = max(int(mask.sum(dim=1).max()) for mask in masks)
+        for key in (key for key in _PER_TOKEN if self._inputs.get(key) is not None):
+            parts = [right_aligned(batch._per_token(key, 0), length) for batch in batches]
+            self._inputs[key] = torch.cat(parts, dim=-2)
+        mask = torch.cat([right_aligned(mask, length) for mask in masks])
+        self._inputs["attention_mask"] = None if mask.all() else mask  # attention is faster without one
+        if not others and length == self.seen:
+            return
+        self.ids = torch.cat([right_aligned(batch.ids, length) for batch in batches])
+        self.seen, self._media_end = length, 0
+        align(self.cache, length, [other.cache for other in others])
+
+    def _per_token(self, key: str, usual: int) -> torch.Tensor:
+        return torch.full_like(self.ids, usual) if self._inputs.get(key) is None else self._inputs[key]
+
     def branch(self, rows: Sequence[int], tokens: Sequence[Sequence[int]]) -> "Batch":
         """A copy in which those rows go on, from what the model has seen, with other tokens."""
         other = copy.copy(self)
         seen = {key: self._inputs[key][..., : self.seen] for key in _PER_TOKEN if self._inputs.get(key) is not None}
-        other.ids, other._inputs = self.ids[:, : self.seen], {**self._inputs, **seen, "cache": _copy(self.cache)}
+        other.ids, other._inputs = self.ids[:, : self.seen], {**self._inputs, **seen, "cache": copied(self.cache)}
         if len(rows) < len(self.ids):
             other.keep_rows(rows)
         other.append(tokens)
@@ -66,11 +90,15 @@ class Batch:
         if "logits_to_keep" in inputs:
             inputs["logits_to_keep"] = positions
         prepared = self._model.prepare_inputs_for_generation(
-            self.ids[:, :end], next_sequence_length=end - self.seen, is_first_iteration=self.seen == 0, **inputs
+            self.ids[:, :end],
+            next_sequence_length=end - self.seen,
+            is_first_iteration=self.seen == 0 or self._media_waits,
+            **inputs,
         )
         logits = self._model(**prepared, return_dict=True).logits
-        self.seen = end
-        self._inputs.pop("mm_encoder_outputs", None)
+        self.seen, self._media_waits = end, False
+        for key in ("mm_encoder_outputs", *MEDIA_INPUTS) if self.divisible else ("mm_encoder_outputs",):
+            self._inputs.pop(key, None)
         return logits[:, -positions:].float()
 
     def append(self, tokens: Sequence[Sequence[int]]) -> None:
@@ -105,66 +133,6 @@ def _prepared(
     return input_ids, inputs
 
 
-def can_rewind(cache: transformers.Cache) -> bool:
-    """Sliding windows and recurrent layers forget what came before."""
-    return all(type(layer) is transformers.DynamicLayer for layer in cache.layers)
-
-
 def without_media(inputs: Mapping[str, object]) -> dict[str, object]:
     """The encoders then have nothing to do. Grid sizes stay, since positions depend on them."""
     return {key: value for key, value in inputs.items() if key not in MEDIA_INPUTS}
-
-
-def media_key(prompt: Prompt) -> bytes:
-    return hashlib.sha256(wire.encode(prompt.media)).digest() if prompt.media else b""
-
-
-@dataclass(frozen=True)
-class _Prefix:
-    media: bytes
-    ids: list[int]
-    cache: transformers.Cache
-
-
-class PrefixCache:
-    """Keyed by tokens and by the content of the media, which the tokens do not show."""
-
-    def __init__(self) -> None:
-        self._prefixes: list[_Prefix] = []
-
-    def find(self, media: bytes, ids: list[int]) -> tuple[transformers.Cache, int] | None:
-        """A copy of the cache that covers most of `ids`, and how many it covers."""
-        lengths = [(self._usable(prefix, ids), at) for at, prefix in enumerate(self._prefixes) if prefix.media == media]
-        length, at = max(lengths, default=(0, 0))
-        if length < _MIN_PREFIX_TOKENS:
-            return None
-        self._prefixes.append(prefix := self._prefixes.pop(at))
-        cache = _copy(prefix.cache)
-        if length < len(prefix.ids):
-            cache.crop(length - len(prefix.ids))
-        return cache, length
-
-    def keep(self, media: bytes, ids: list[int], cache: transformers.Cache) -> None:
-        self._prefixes = [*self._prefixes[-3:], _Prefix(media, ids, _copy(cache))]
-
-    def trim(self, tokens: int) -> None:
-        while self._prefixes and sum(len(prefix.ids) for prefix in self._prefixes) > tokens:
-            del self._prefixes[0]
-
-    @staticmethod
-    def worth_keeping(tokens: int) -> bool:
-        return tokens >= _MIN_PREFIX_TOKENS
-
-    @staticmethod
-    def _usable(prefix: _Prefix, ids: list[int]) -> int:
-        if ids[: len(prefix.ids)] == prefix.ids:
-            return len(prefix.ids)
-        if prefix.media or not can_rewind(prefix.cache):
-            return 0
-        return shared_length(prefix.ids, ids)
-
-
-def _copy(cache: transformers.Cache) -> transformers.Cache:
-    # Plain layers replace their tensors and never write into them, so a copy can share them.
-    plain = [layer for layer in cache.layers if type(layer) is transformers.DynamicLayer]
-    return copy.deepcopy(cache, {id(tensor): tensor for layer in plain for tensor in (layer.keys, layer.values)})

@@ -1,10 +1,11 @@
-"""The `transformers` engine: batches that shrink as rows finish, a prefix cache, and lookup speculation."""
+"""The `transformers` engine: batches that rows leave and join, a prefix cache, and lookup speculation."""
 
 import contextlib
 import gc
 import sys
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -16,38 +17,16 @@ from ..chat.answers import Chances, Weights
 from ..chat.processors import MediaInputs, side_limit
 from ..chat.scheduler import Row, Scheduler
 from ..chat.template import ChatTemplate, Prompt
-from ..chat.vocabulary import ScoreRow, TokenRow, Vocabulary, end_tokens
-from ..engine import Completion, Engine, Piece, Scoring, is_out_of_memory, token_biases
-from .batch import Batch, PrefixCache, can_rewind, media_key, without_media
+from ..chat.vocabulary import ScoreRow, Vocabulary, end_tokens
+from ..engine import Completion, Engine, Piece, Scoring, is_out_of_memory, shared_length
+from .batch import Batch, without_media
+from .decoding import Decoding, SampledRow
 from .loading import OWN_FILES_ONLY, cap_memory, load_model, probe
-from .lookup import Lookup
-from .sampler import Sampler
+from .prefixes import PrefixCache, media_key
 from .scoring import chances, score_together
 
 __all__ = ["load", "probe"]
-
-
-class SampledRow(TokenRow):
-    def __init__(self, completion: Completion, vocabulary: Vocabulary) -> None:
-        super().__init__(completion, vocabulary)
-        biases = token_biases(completion.sampling, vocabulary.encode, vocabulary.size)
-        self._sampler = Sampler(completion.sampling, biases, vocabulary.constraint(completion.schema))
-        self._tokens: list[int] = []
-        self.position = 0  # behind `_tokens` when the row is run again in a smaller batch
-
-    def step(self, logits: torch.Tensor) -> int:
-        if not self.wanted:
-            self.finish("stop")
-            return 0
-        if self.position == len(self._tokens):
-            try:
-                self._tokens.append(token := self._sampler.sample(logits))
-            except LLMError as error:
-                self.end(error)
-                return 0
-            self.add(token)
-        self.position += 1
-        return self._tokens[self.position - 1]
+_WORTH_SHARING = 96  # tokens; rows that share fewer are read faster together than one after another
 
 
 class TransformersEngine(Engine):
@@ -65,6 +44,7 @@ class TransformersEngine(Engine):
         self._media = MediaInputs(processor, spec)
         self.warnings = self._media.warnings()
         self._prefixes, self._most_rows = PrefixCache(), sys.maxsize
+        self._is_joinable = Batch(self._model, self._inputs([Prompt("?")])).is_joinable
         self._scheduler: Scheduler[Row] = Scheduler(self._run, self._joins)
         gc.freeze()  # collections would walk the libraries' millions of objects between tokens
 
@@ -91,12 +71,9 @@ class TransformersEngine(Engine):
             )
 
     def _joins(self, batch: list[Row], row: Row) -> bool:
-        def kind(member: Row) -> object:
-            prompt, tails = member.completion.prompt, member.tails if isinstance(member, ScoreRow) else []
-            return set(map(type, prompt.media)), side_limit(prompt), list(map(len, tails))
-
         padded = (len(batch) + 1) * max(member.completion.tokens for member in (*batch, row))
-        alike = kind(row) == kind(batch[0])
+        both_write = isinstance(row, SampledRow) and isinstance(batch[0], SampledRow)
+        alike = _kind(row) == _kind(batch[0]) or (both_write and self._is_joinable)
         return alike and len(batch) < self._most_rows and padded <= row.completion.room.cache_tokens
 
     def _run(self, rows: list[Row]) -> None:
@@ -106,7 +83,7 @@ class TransformersEngine(Engine):
             if scored := [row for row in rows if isinstance(row, ScoreRow)]:
                 self._score(scored)
             else:
-                self._generate([row for row in rows if isinstance(row, SampledRow)])
+                self._generate(rows)
             return self._release_cached_memory()
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
@@ -140,30 +117,55 @@ class TransformersEngine(Engine):
             for row in rows:  # such a model has to read each prompt whole
                 row.answer(row.scoring.by_looking(look))
 
-    def _generate(self, rows: list[SampledRow]) -> None:
-        self._prefixes.trim(
-            rows[0].completion.room.cache_tokens - (0 if len(rows) == 1 else sum(row.completion.tokens for row in rows))
-        )
-        with self._interruptible(rows):
-            batch, logits = self._prefill(rows)
-        if len(rows) == 1 and self._spec.speculative == "lookup" and batch.divisible and can_rewind(batch.cache):
-            return self._decode_with_lookup(batch, rows[0], logits)
-        while True:
-            tokens = [row.step(scores[-1]) for row, scores in zip(rows, logits, strict=True)]
-            if not (going := [index for index, row in enumerate(rows) if not row.ended]):
-                return None
-            if len(going) < len(rows) and batch.divisible:
-                batch.keep_rows(going)
-                rows, tokens = [rows[index] for index in going], [tokens[index] for index in going]
-            batch.append([[token] for token in tokens])
-            logits = batch.forward()
+    def _generate(self, rows: list[Row]) -> None:
+        """`rows` is kept up to date as rows end and join, for a retry."""
+        taken = 0 if len(rows) == 1 else sum(row.completion.tokens for row in rows)
+        self._prefixes.trim(rows[0].completion.room.cache_tokens - taken)
+        running = self._joined([], rows, is_alone=len(rows) == 1)
+        while running := [decoding for decoding in running if not decoding.is_over]:
+            rows[:] = [row for decoding in running for row in decoding.rows]
+            if all(decoding.batch.is_joinable for decoding in running) and (arrivals := self._scheduler.admit(rows)):
+                rows += arrivals
+                running = self._joined(running, arrivals, is_alone=False)
+            for decoding in running:
+                decoding.step()
 
-    def _prefill(self, rows: list[SampledRow]) -> tuple[Batch, torch.Tensor]:
+    def _joined(self, running: list[Decoding], arrivals: Sequence[Row], is_alone: bool) -> list[Decoding]:
+        """Those that cannot be made one take turns."""
+        rows = [row for row in arrivals if isinstance(row, SampledRow)]
+        shared = {row: self._shared_start(row, rows, is_alone) for row in rows} if self._is_joinable or is_alone else {}
+        groups: dict[object, list[SampledRow]] = {}
+        for row in rows:
+            groups.setdefault(_kind(row) if shared.get(row) is None else row, []).append(row)
+        for group in groups.values():
+            try:
+                with self._interruptible(group):
+                    batch = self._read(group, shared.get(group[0]))
+                    running = [*running, Decoding(batch, group, self._spec.speculative == "lookup")]
+            except (LLMError, ValueError) as error:  # such as Stop, which is no reason to end the others
+                for row in group:
+                    row.end(error)
+        if not (running := [decoding for decoding in running if not decoding.is_over]):
+            return []
+        first, *later = running
+        if joining := [other for other in later if first.batch.takes(other.batch)]:
+            first.join(joining)
+        return [decoding for decoding in running if decoding not in joining]
+
+    def _shared_start(self, row: SampledRow, rows: Sequence[SampledRow], is_alone: bool) -> "_Shared | None":
+        """None if it gains nothing from the prefixes, and is best read together with others."""
+        prompt, others = row.completion.prompt, [other for other in rows if other is not row]
+        text = max((shared_length(row.opening, other.opening) for other in others), default=0)
+        has_twin = any(prompt.media == other.completion.prompt.media for other in others if prompt.media)
+        shared = _Shared(text if text >= _WORTH_SHARING else 0, is_alone or has_twin)
+        is_known = self._prefixes.covered(b"", row.opening) >= _WORTH_SHARING
+        return shared if shared.text or shared.up_to_question or is_known or self._prefixes.has(prompt) else None
+
+    def _read(self, rows: list[SampledRow], shared: "_Shared | None") -> Batch:
         inputs = self._first_inputs(rows)
         for row in rows:
             row.position = 0
-        batch = self._prefill_shared(rows[0].completion, inputs) if len(rows) == 1 else Batch(self._model, inputs)
-        return batch, batch.forward()
+        return self._read_from_prefixes(rows[0], inputs, shared) if shared else Batch(self._model, inputs)
 
     def _inputs(self, prompts: Sequence[Prompt]) -> dict[str, torch.Tensor]:
         return {key: self._on_device(value) for key, value in self._encode(prompts).items()}
@@ -177,49 +179,44 @@ class TransformersEngine(Engine):
             usage.details |= {"batch_size": len(rows), "precision": str(self._model.dtype).removeprefix("torch.")}
         return inputs
 
-    def _prefill_shared(self, completion: Completion, inputs: dict[str, torch.Tensor]) -> Batch:
+    def _read_from_prefixes(self, row: SampledRow, inputs: dict[str, torch.Tensor], shared: "_Shared") -> Batch:
         """Up to the question, as a step of its own: a hit and a miss then compute the same numbers."""
-        prompt, ids = completion.prompt, inputs["input_ids"][0].tolist()
-        shared = ids[: self._vocabulary.tokens_before_question(prompt, len(ids))]
-        media = media_key(prompt)
-        found = self._prefixes.find(media, shared)
+        completion, ids = row.completion, inputs["input_ids"][0].tolist()
+        prompt, media = completion.prompt, media_key(completion.prompt)
+        before_question = ids[: self._vocabulary.tokens_before_question(prompt, len(ids))]
+        found = self._prefixes.find(media, before_question)
         batch = Batch(self._model, without_media(inputs) if found else inputs)
+        completion.usage.cached_tokens = found[1] if found else 0
+        if batch.divisible and not (media and found):
+            # A placeholder is the same in both, and only then do they part.
+            opening = ids[: max(shared_length(ids, row.opening) - len(prompt.media), 0)]
+            completion.usage.cached_tokens = self._keep_text(opening, shared.text)
+            found = self._prefixes.find(b"", opening)
         if found:
             batch.resume(*found)
-        completion.usage.cached_tokens = batch.seen
-        if (
-            prompt.question_at
-            and batch.divisible
-            and batch.seen < len(shared)
-            and self._prefixes.worth_keeping(len(shared))
-        ):
-            batch.forward(len(shared))
-            self._prefixes.keep(media, shared, batch.cache)
-            self._prefixes.trim(completion.room.cache_tokens)
+        is_new = batch.seen < len(before_question) and self._prefixes.worth_keeping(len(before_question))
+        if shared.up_to_question and prompt.question_at and batch.divisible and is_new:
+            batch.forward(len(before_question))
+            self._prefixes.keep(media, before_question, batch.cache)
+        self._prefixes.trim(completion.room.cache_tokens)
         return batch
+
+    def _keep_text(self, opening: list[int], tokens: int) -> int:
+        """Makes sure that the first `tokens` are among the prefixes. Gives how many were there before."""
+        known, text = self._prefixes.covered(b"", opening), opening[:tokens]
+        if known + _WORTH_SHARING <= len(text):
+            ids = torch.tensor([text], device=self._model.device)
+            batch = Batch(self._model, {"input_ids": ids, "attention_mask": torch.ones_like(ids)})
+            if found := self._prefixes.find(b"", text):
+                batch.resume(*found)
+            batch.forward()
+            self._prefixes.keep(b"", text, batch.cache)
+        return known if self._prefixes.worth_keeping(known) else 0
 
     def _on_device(self, value: torch.Tensor) -> torch.Tensor:
         if not isinstance(value, torch.Tensor):
             return value
         return value.to(self._model.device, self._model.dtype if value.is_floating_point() else None)
-
-    def _decode_with_lookup(self, batch: Batch, row: SampledRow, logits: torch.Tensor) -> None:
-        lookup, draft = Lookup(batch.ids[0].tolist()), list[int]()
-        while True:
-            tokens = [row.step(logits[0, 0])]
-            while not row.ended and len(tokens) <= len(draft) and tokens[-1] == draft[len(tokens) - 1]:
-                tokens.append(row.step(logits[0, len(tokens)]))
-            if row.ended:
-                return
-            lookup.judge(len(draft), len(tokens) - 1)
-            if lookup.drafted:
-                row.completion.usage.details["draft_acceptance"] = round(lookup.accepted / lookup.drafted, 3)
-            if rejected := len(draft) + 1 - len(tokens):
-                batch.take_back(rejected)
-            lookup.extend(tokens)
-            draft = lookup.draft(row.completion.sampling.max_new_tokens - row.position - 1)
-            batch.append([[tokens[-1], *draft]])
-            logits = batch.forward(positions=1 + len(draft))
 
     @contextlib.contextmanager
     def _interruptible(self, rows: Sequence[Row]) -> Iterator[None]:
@@ -241,6 +238,20 @@ class TransformersEngine(Engine):
             for layer in layers:
                 hooks.enter_context(layer.register_forward_pre_hook(before))
             yield
+
+
+@dataclass(frozen=True)
+class _Shared:
+    """What of a prompt is worth keeping for other requests."""
+
+    text: int  # tokens at its start, before any media
+    up_to_question: bool
+
+
+def _kind(row: Row) -> object:
+    """Rows of one kind can go through the processor together."""
+    prompt, tails = row.completion.prompt, row.tails if isinstance(row, ScoreRow) else []
+    return frozenset(map(type, prompt.media)), side_limit(prompt), tuple(map(len, tails))
 
 
 load = TransformersEngine

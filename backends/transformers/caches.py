@@ -1,0 +1,50 @@
+"""What a batch needs of Transformers' caches, beyond what they offer: copies, and rows that join.
+
+Its own continuous batching takes only token ids, and no recurrent layers.
+"""
+
+import copy
+
+import torch
+import transformers
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer, LinearAttentionLayer
+
+_KNOWN_LAYERS = (DynamicLayer, DynamicSlidingWindowLayer, LinearAttentionLayer)
+
+
+def can_rewind(cache: transformers.Cache) -> bool:
+    """Sliding windows and recurrent layers forget what came before."""
+    return all(type(layer) is DynamicLayer for layer in cache.layers)
+
+
+def can_join(cache: transformers.Cache) -> bool:
+    return all(type(layer) in _KNOWN_LAYERS for layer in cache.layers)
+
+
+def copied(cache: transformers.Cache) -> transformers.Cache:
+    # Plain layers replace their tensors and never write into them, so a copy can share them.
+    plain = [layer for layer in cache.layers if type(layer) is DynamicLayer]
+    return copy.deepcopy(cache, {id(tensor): tensor for layer in plain for tensor in (layer.keys, layer.values)})
+
+
+def right_aligned(tensor: torch.Tensor, length: int, dim: int = -1) -> torch.Tensor:
+    """With zeros put before it, or its start cut off."""
+    if (lacking := length - tensor.shape[dim]) <= 0:
+        return tensor.narrow(dim, -lacking, length)
+    return torch.nn.functional.pad(tensor, (0, 0) * (-dim - 1) + (lacking, 0))
+
+
+def align(cache: transformers.Cache, length: int, others: list[transformers.Cache]) -> None:
+    """Makes it `length` tokens long, with the rows of `others` below its own. Only padding may be cut off."""
+    for layers in zip(cache.layers, *(other.layers for other in others), strict=True):
+        if isinstance(own := layers[0], LinearAttentionLayer):
+            own.cumulative_length_linear.fill_(length)
+            for name in ("conv_states", "recurrent_states") if others else ():
+                for index in (index for index, state in getattr(own, name).items() if state is not None):
+                    getattr(own, name)[index] = torch.cat([getattr(layer, name)[index] for layer in layers])
+        elif own.is_initialized:  # some layers only read another's
+            kept = length
+            if own.is_sliding:
+                kept, own.cumulative_length = min(length, own.sliding_window - 1), length
+            own.keys = torch.cat([right_aligned(layer.keys, kept, -2) for layer in layers])
+            own.values = torch.cat([right_aligned(layer.values, kept, -2) for layer in layers])

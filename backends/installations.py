@@ -23,7 +23,7 @@ from .engine import Gpu, Support
 from .process.worker import Worker, child_environment
 from .registry import ENGINES, EngineInfo
 
-_RECORD_LAYOUT = 2  # of a remembered probe
+_RECORD_LAYOUT = 3  # of a remembered probe
 _PROBE_SECONDS = 60
 
 

@@ -194,8 +194,9 @@ class Choice:
                 parts = (unmovable + int((min(room, whole) - unmovable) * share) for share in _SPLIT_SHARES)
                 yield from (Variant(gpu_bytes=part) for part in parts if part < whole)
             return
-        # A CPU is fastest in float32, which also takes twice the memory.
-        precisions = ["float32", "bfloat16"] if on_cpu and options.precision == "auto" else [options.precision]
+        # A CPU that has to emulate bfloat16 is faster in float32, which takes twice the memory.
+        for_cpu = ["bfloat16"] if "cpu_bfloat16" in self.support.features else ["float32", "bfloat16"]
+        precisions = for_cpu if on_cpu and options.precision == "auto" else [options.precision]
         is_free_to_choose = self.can_quantise and options.quantization == "auto" and not on_cpu
         for bits in (0, 8, 4) if is_free_to_choose else (options.bits if self.can_quantise else 0,):
             yield from (Variant(precision, bits) for precision in precisions)

@@ -23,12 +23,19 @@ OWN_FILES_ONLY = {"local_files_only": True, "trust_remote_code": False}
 
 def probe() -> Support:
     importlib.import_module("accelerate")
+    features = {"bitsandbytes": importlib.util.find_spec("bitsandbytes"), "cpu_bfloat16": _cpu_has_bfloat16()}
     return Support(
         f"transformers {transformers.__version__}, torch {torch.__version__}",
         _gpus(),
         sorted({name for names, _ in _LOADERS for name in names}),
-        ["bitsandbytes"] if importlib.util.find_spec("bitsandbytes") else [],
+        [name for name, is_there in features.items() if is_there],
     )
+
+
+def _cpu_has_bfloat16() -> bool:
+    """On x86 only: what ARM's instructions gain has not been measured."""
+    is_able = getattr(torch.cpu, "_is_avx512_bf16_supported", None)
+    return bool(is_able and is_able() and torch.backends.mkldnn.is_available())
 
 
 def _gpus() -> list[Gpu]:

@@ -73,6 +73,29 @@ def test_speculation_reuses_a_document_and_answers_the_same(commits, pipeline, m
     assert (warm.response, warm.metadata["draft_acceptance"]) == (cold.response, cold.metadata["draft_acceptance"])
 
 
+@pytest.mark.parametrize("start", ["", NOTES], ids=["apart", "sharing"])
+def test_items_join_a_running_batch_and_answer_the_same(commits, pipeline, monkeypatch, start):
+    monkeypatch.setenv("RESIDENT_LLM_BATCH_SIZE", "2")
+    job = Job(TARGET, ModelOptions("mlx-vlm", precision="float32"))
+    requests = [request(f"{start}\n{'Go on. ' * at}?", max_new_tokens=n) for at, n in enumerate((80, 3, 5, 4, 6))]
+    outcomes = list(pipeline.run(job, requests, Watcher()))
+    assert outcomes[-1].item == 0 and all(bool(start) == (o.metadata["cached_tokens"] > 200) for o in outcomes[:-1])
+    pipeline.manager.unload()
+    assert all(outcome.response == ask(pipeline, TARGET, requests[outcome.item]).response for outcome in outcomes)
+
+
+@pytest.mark.full
+def test_rows_share_an_image_only_if_it_is_the_same(pipeline):
+    job = Job(str(tiny.qwen35()), ModelOptions("mlx-vlm", precision="float32"))
+    requests = [request("What is this?", colour(name), max_new_tokens=8) for name in ("red", "red", "blue")]
+    results = pipeline.answer(job, requests, Watcher())
+    assert [result.metadata["cached_tokens"] > 60 for result in results] == [False, True, False]
+    pipeline.manager.unload()
+    assert [result.response for result in results] == [
+        ask(pipeline, tiny.qwen35(), asked).response for asked in requests
+    ]
+
+
 def test_without_a_drafter_it_looks_up(commits, pipeline):
     assert ask(pipeline, "tests/unregistered", request("Go on."), "mlx-dspark").metadata["speculative"] == "lookup"
     with pytest.raises(UnsupportedError, match="No dflash drafter"):

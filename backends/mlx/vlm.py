@@ -18,11 +18,12 @@ from ..chat.processors import MediaInputs
 from ..chat.scheduler import Row, Scheduler
 from ..chat.template import ChatTemplate, Prompt
 from ..chat.vocabulary import ScoreRow, TokenRow, Vocabulary, end_tokens
-from ..engine import Completion, Engine, Piece, Scoring, Support
+from ..engine import Completion, Engine, Piece, Scoring, Support, shared_length, short_seed
 from .common import materialise, mlx_support, select_device
 from .sampler import Sampler
 from .scoring import score_row
 
+_WORTH_SHARING = 500  # characters
 Inputs = dict[str, mx.array]
 
 
@@ -129,25 +130,45 @@ class MlxVlm(Engine):
                     break
 
     def _generate_together(self, rows: list[TokenRow]) -> None:
-        sizes = {"completion_batch_size": len(rows), "prefill_batch_size": len(rows)}
+        most = rows[0].completion.room.rows
+        shares = _share_a_start(rows)
         generator = BatchGenerator(
             self._model.language_model,
             self._processor,
             sampler=lambda scores: scores.argmax(axis=-1),
             compute_logprobs=False,
-            **sizes,
+            completion_batch_size=2 * most,  # it reads new prompts only while it has room for a full set of them
+            prefill_batch_size=most,
+            apc_manager=self._prefixes if shares else None,
         )
         with contextlib.closing(generator):
-            running = {self._insert(generator, row): row for row in rows if row.wanted}
+            first, later = (rows[:1], rows[1:]) if shares else (rows, [])  # which then find their start read
+            running = {self._insert(generator, row): row for row in first}
             while running and generator.has_work:
-                for response in generator.next()[1]:
-                    if member := running.get(response.uid):
-                        member.add(response.token)
-                        if response.finish_reason:
-                            running.pop(response.uid).finish(response.finish_reason)
-                for uid in [uid for uid, row in running.items() if not row.wanted]:
-                    generator.remove(uid)
-                    running.pop(uid).finish("stop")
+                self._step(generator, running)
+                if rows[0].count or rows[0].ended:
+                    arrivals = later or self._admitted([*running.values()])
+                    running |= {self._insert(generator, row): row for row in arrivals}
+                    later = []
+
+    def _admitted(self, running: list[TokenRow]) -> list[TokenRow]:
+        arrivals = [row for row in self._scheduler.admit([*running]) if isinstance(row, TokenRow)] if running else []
+        for row in arrivals:
+            row.completion.usage.details["batch_size"] = len(running) + len(arrivals)
+        return arrivals
+
+    def _step(self, generator: BatchGenerator, running: dict[int, TokenRow]) -> None:
+        prompts, responses = generator.next()
+        for prompt in (prompt for prompt in prompts if prompt.uid in running):
+            running[prompt.uid].completion.usage.cached_tokens = prompt.cached_tokens
+        for response in responses:
+            if member := running.get(response.uid):
+                member.add(response.token)
+                if response.finish_reason:
+                    running.pop(response.uid).finish(response.finish_reason)
+        for uid in [uid for uid, row in running.items() if not row.wanted]:
+            generator.remove(uid)
+            running.pop(uid).finish("stop")
 
     def _insert(self, generator: BatchGenerator, row: TokenRow) -> int:
         completion, inputs = row.completion, self._encode(row.completion.prompt)
@@ -156,8 +177,17 @@ class MlxVlm(Engine):
         mx.eval(embedded.inputs_embeds)
         completion.usage.input_tokens, completion.usage.cached_tokens = embedded.inputs_embeds.shape[1], 0
         arguments = {**inputs, **{key: value for key, value in embedded.to_dict().items() if value is not None}}
+        # By itself it would key the prefixes by the whole prompt's embeddings, which no two share.
+        arguments["_apc_semantic_hash"] = hash(completion.prompt.media) % 2**63
         prompt, processors = np.asarray(ids).tolist(), [Sampler(completion, self._vocabulary)]
         return int(generator.insert(prompt, completion.sampling.max_new_tokens, [arguments], [processors])[0])
+
+
+def _share_a_start(rows: list[TokenRow]) -> bool:
+    first, second = (row.completion.prompt for row in rows[:2])
+    return first.media == second.media and (
+        bool(first.media) or shared_length(first.text, second.text) >= _WORTH_SHARING
+    )
 
 
 def _as_array(value: object) -> object:

@@ -27,6 +27,7 @@ class CatalogueEntry:
     senses: Sequence[str] = ("image",)
     sampling: Figures = field(default_factory=dict)
     reasoning_sampling: Figures = field(default_factory=dict)
+    mlx_drafter: str = ""
 
 
 @functools.cache
@@ -82,6 +83,8 @@ class Profile:
     header: Header | None = None
     unsure_projectors: tuple[str, ...] = ()  # they would fit, but nothing says which is this model's
     sampling: Figures = field(default_factory=dict)  # what its own files recommend
+    has_own_head: bool = False  # for multi-token prediction, among its weights
+    head: Snapshot | None = None  # the same as a GGUF beside it; looked for only if it is asked for
 
     @property
     def label(self) -> str:

@@ -15,7 +15,7 @@ from .core.shapes import shape_of_config, shape_of_header
 from .core.watcher import Watcher
 from .llm_profiles import Profile, Snapshot, catalogue
 from .sources import layout
-from .sources.gguf_builds import choose_builds, gguf_builds, require_model
+from .sources.gguf_builds import choose_builds, find_head, gguf_builds, require_model
 from .sources.local import open_local_model
 from .sources.ollama import OllamaSource
 from .sources.pins import HubSource, require_safe_name
@@ -65,7 +65,7 @@ class Resolver:
         has_other = any(name.endswith(".safetensors") for name in source.files) and "config.json" in source.files
         if wanted or (has_gguf and (not has_other or prefer_gguf)):
             wanted = wanted or GGUF_FOR_BITS.get(options.bits, "")
-            yield from _gguf_profiles(source, wanted, options.projector)
+            yield from _gguf_profiles(source, wanted, options)
         else:
             yield _safetensors_profile(source)
 
@@ -123,7 +123,7 @@ def _snapshot(source: Source, files: Sequence[File]) -> Snapshot:
     return Snapshot(source.label, source.folder, tuple(files), source.repository, source.commit)
 
 
-def _gguf_profiles(source: Source, wanted: str, projector_option: str) -> Iterator[Profile]:
+def _gguf_profiles(source: Source, wanted: str, options: ModelOptions) -> Iterator[Profile]:
     usual, *smaller = choose_builds(source, wanted)
     shards = layout.shards_of(source, usual.name)
     header = source.gguf(usual.name)
@@ -138,15 +138,18 @@ def _gguf_profiles(source: Source, wanted: str, projector_option: str) -> Iterat
         for shard in shards[1:]:
             source.gguf(shard.name)
     shape = shape_of_header(header)
-    pairing = choose_projector(source, usual.name, header, projector_option)
+    pairing = choose_projector(source, usual.name, header, options.projector)
     projector = pairing.file
     senses = source.gguf(projector.name).values if projector else {}
     encoders = {"image": "clip.has_vision_encoder", "audio": "clip.has_audio_encoder"}
     extra = [projector] if projector else []
+    architecture = str(header.values.get("general.architecture"))
+    has_own_head = bool(header.values.get(f"{architecture}.nextn_predict_layers"))
+    head = find_head(source, usual.name, architecture) if options.speculative == "mtp" and not has_own_head else None
     profile = Profile(
         _snapshot(source, shards + extra),
         "gguf",
-        str(header.values.get("general.architecture")),
+        architecture,
         frozenset({"text", *(modality for modality, key in encoders.items() if senses.get(key))}),
         shape,
         usual.size,
@@ -156,6 +159,8 @@ def _gguf_profiles(source: Source, wanted: str, projector_option: str) -> Iterat
         header=header,
         unsure_projectors=pairing.candidates,
         sampling=from_gguf(header.values),
+        has_own_head=has_own_head,
+        head=_snapshot(source, [head]) if head else None,
     )
     yield profile
     for build in smaller if source.repository else ():
@@ -206,6 +211,7 @@ def _safetensors_profile(source: Source) -> Profile:
         unquantised_parameters=sum(shard.unquantised_parameters for shard in tensors),
         remote_code="auto_map" in config,
         sampling=from_generation_config(source.json("generation_config.json")),
+        has_own_head=bool(numbers.get("mtp_num_hidden_layers")) and not for_mlx,  # converting leaves it out
     )
 
 

@@ -13,7 +13,7 @@ class EngineInfo:
     name: str
     module: str  # as the child imports it
     formats: tuple[str, ...]
-    abilities: frozenset[str]  # of: image, audio, schema, score, lora, penalties, batch, lookup, dspark, dflash
+    abilities: frozenset[str]  # of: image, audio, schema, score, lora, penalties, batch, and the ways to speculate
     packages: str  # what pip is to install
     runtime: int  # bytes that it takes with no model
     least_versions: tuple[str, ...] = ()  # of shared libraries, which installing the pack does not upgrade
@@ -28,6 +28,7 @@ class EngineInfo:
     quantises: bool = False  # to 8 or 4 bits while it loads, with bitsandbytes
     compiles: bool = False  # it can start slowly in order to run faster
     reads_cuda_formats: bool = True  # AWQ, FP8 and the like
+    drafts_with_penalties: bool = True
     faster_twin: str = ""  # an engine that auto prefers for the same files, where that has a drafter
 
     @property
@@ -47,13 +48,14 @@ ENGINES = {
             "mlx-vlm",
             "..mlx.vlm",
             ("mlx", "safetensors"),
-            frozenset({"image", "audio", "schema", "score", "lora", "penalties", "batch"}),
+            frozenset({"image", "audio", "schema", "score", "lora", "penalties", "batch", "mtp"}),
             '"mlx-vlm>=0.8.6,<0.10"',
             runtime=GIB // 2,
             python_setting="mlx_python",
             chosen_on="mps",
             reads_cuda_formats=False,
             faster_twin="mlx-dspark",
+            drafts_with_penalties=False,
         ),
         EngineInfo(
             "mlx-dspark",
@@ -70,7 +72,7 @@ ENGINES = {
             "llama.cpp",
             "..llama_cpp.server",
             ("gguf",),
-            frozenset({"image", "audio", "schema", "score", "lora", "penalties", "batch", "lookup"}),
+            frozenset({"image", "audio", "schema", "score", "lora", "penalties", "batch", "lookup", "mtp"}),
             "xllamacpp",
             runtime=GIB // 2,
             has_server_program=True,

@@ -156,7 +156,7 @@ class ModelOptions(Declared):
     speculative: str = option(
         "auto",
         "Guesses several tokens at once. It changes speed, not quality.",
-        choices=("auto", "off", "lookup", "dspark", "dflash"),
+        choices=("auto", "off", "lookup", "dspark", "dflash", "mtp"),
     )
     memory_reserve_gib: float = option(
         -1.0, "Memory to leave free. -1 follows the settings.", between=(-1, 1024), step=0.5

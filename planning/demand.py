@@ -18,7 +18,7 @@ NOUNS = {
     "lora": "a LoRA adapter",
     "penalties": "min_p, penalties or logit_bias",
     "batch": "a batch",
-    **{mode: f"speculative {mode}" for mode in ("lookup", "dspark", "dflash")},
+    **{mode: f"speculative {mode}" for mode in ("lookup", "dspark", "dflash", "mtp")},
 }
 
 

@@ -18,6 +18,8 @@ def with_own_sampling(choice: Choice, operation: Operation) -> Operation:
     names = set(operation.left_to_the_model)
     if "penalties" not in choice.engine.abilities:
         names -= {*PENALTIES, "min_p"}
+    if choice.speculative == "mtp" and not choice.engine.drafts_with_penalties:
+        names -= set(PENALTIES)
     if operation.schema or not operation.sampling.temperature:  # JSON repeats itself, and 0 means the likeliest word
         names -= set(PENALTIES)
     taken = {name: figure for name, figure in figures.items() if name in names}

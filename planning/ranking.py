@@ -22,6 +22,7 @@ from .builds import Builds
 from .demand import Demand, require_abilities, require_senses
 from .history import REPEAT_RUNS
 from .machine import Machine, default_reserve
+from .prediction_heads import with_its_head
 from .sizing import Choice, Plan
 
 _LARGE_BATCH = 16
@@ -230,6 +231,8 @@ class _Ranker:
         is_crowded_out = choice.spill and not choice.fits_now() and choice.options.device == "auto"
         if is_crowded_out and (on_cpu := self._placed(choice, self.machine.cpu)).fits():
             choice = on_cpu
+        if choice.options.speculative == "mtp":
+            choice = with_its_head(choice, self.builds)
         for option in with_drafters(choice, self.demand, self.builds, self.engines.support, self.machine.history):
             warnings = (*notes, *option.warnings, *advice.about_choice(option, self.machine, self.engines.python))
             yield from replace(option, warnings=warnings).plans(self.demand)

@@ -234,6 +234,7 @@ class Choice:
 
     def _spec(self, variant: Variant, tokens: int, room: int) -> LoadSpec:
         profile, options, folder = self.profile, self.options, self.profile.snapshot.folder
+        head = profile.head.files[0].name if profile.head else ""
         return LoadSpec(
             engine=self.engine.name,
             label=profile.label,
@@ -253,7 +254,7 @@ class Choice:
             lora=str(self.adapter[0].folder / self.adapter[1]) if self.adapter else "",
             lora_strength=options.lora_strength if self.adapter else 1.0,
             speculative=self.speculative,
-            drafter=str(self.drafter.folder) if self.drafter else "",
+            drafter=str(self.drafter.folder / head) if self.drafter else "",
             compiled=self.compiled,
             memory=self._on_device(variant, tokens),
             cache_memory=self._estimate(variant, tokens).cache,

@@ -1,6 +1,7 @@
 """The builds of a model among the GGUFs of a repository or folder, and which of them to take."""
 
 import contextlib
+import re
 from dataclasses import dataclass
 
 from ..core.errors import HubError, ModelError
@@ -50,6 +51,18 @@ def role_of(source: Source, name: str) -> str:
 def require_model(source: Source, name: str) -> None:
     if (role := role_of(source, name)) != MODEL:
         raise ModelError(f"{name} is {role}, not a model. Choose the GGUF that it belongs to.")
+
+
+def find_head(source: Source, model: str, architecture: str) -> File | None:
+    """The model's head for multi-token prediction, as a file of its own. Of several, the one nearest 8 bits."""
+    names = (name for name in source.files if re.search(r"(mtp|assistant).*\.gguf$", name.lower()))
+    for name in sorted(names, key=lambda name: abs(bits_of(quantization_of(name)) - 8)):
+        is_its_own = source.repository or re.sub("mtp|assistant", "", family_of(name)) in family_of(model)
+        if is_its_own and (is_helper(name) or role_of(source, name) == DRAFTER):
+            made_for = str(source.summary(name).values.get("general.architecture"))
+            if made_for.removesuffix("-assistant") == architecture:
+                return source.files[name]
+    return None
 
 
 def gguf_builds(source: Source) -> list[GgufBuild]:

@@ -161,6 +161,9 @@ def _launch_program(spec: LoadSpec, slots: int, key: str) -> Server:
     if spec.speculative == "lookup" and "--spec-ngram-simple-size-n" in _output("--help"):
         words += ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", str(_LOOKUP_MATCH)]
         words += ["--spec-ngram-simple-size-m", str(_LOOKUP_DRAFT)]
+    if spec.speculative == "mtp":
+        words += ["--spec-type", "draft-mtp", *(["--model-draft", short(spec.drafter)] if spec.drafter else [])]
+        words += ["--device-draft", str(device)] if (device := options["DEVICE"]) else []
     environment = {**os.environ, **variables, "LLAMA_API_KEY": key}
     process = subprocess.Popen(words, cwd=folder if os.name == "nt" else None, env=environment, stderr=subprocess.PIPE)
     return Server(
@@ -189,6 +192,9 @@ def _launch_embedded(spec: LoadSpec, slots: int, key: str) -> Server:
         params.speculative.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]
         params.speculative.ngram_simple.size_n = _LOOKUP_MATCH
         params.speculative.ngram_simple.size_m = _LOOKUP_DRAFT
+    if spec.speculative == "mtp":
+        params.speculative.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_DRAFT_MTP]
+        params.speculative.draft.mparams.path, params.speculative.draft.n_gpu_layers = spec.drafter, spec.gpu_layers
     try:
         embedded = xllamacpp.Server(params)
     except RuntimeError as error:

@@ -4,12 +4,14 @@ import contextlib
 import inspect
 from collections.abc import Callable, Generator
 from pathlib import Path
+from typing import Any
 
 import mlx.core as mx
 import mlx_vlm
 import numpy as np
 from mlx_vlm.apc import APCManager
 from mlx_vlm.generate import BatchGenerator
+from mlx_vlm.speculative.drafters import load_drafter
 
 from ...core.errors import ModelError
 from ...core.values import GIB, LoadSpec
@@ -39,6 +41,9 @@ class MlxVlm(Engine):
         if spec.lora:
             self._apply_adapter(spec)
         materialise(self._model, spec)
+        self._drafter = load_drafter(spec.drafter or spec.path, "mtp")[0] if spec.speculative == "mtp" else None
+        if self._drafter is not None:
+            materialise(self._drafter, spec)
         # A processor that takes no timestamps would invent them; timestamped frames are then the honest input.
         self.template.native_video &= "video_metadata" in inspect.signature(self._processor.__call__).parameters
         self.template.video_beside_images = False  # its models encode one or the other
@@ -115,19 +120,31 @@ class MlxVlm(Engine):
             "",
             mask=inputs.pop("attention_mask", None),
             max_tokens=completion.sampling.max_new_tokens,
-            temperature=0,
-            logits_processors=[Sampler(completion, self._vocabulary)],
             apc_manager=self._prefixes,
+            **(choosing := self._choosing(completion)),
             **inputs,
         )
         with contextlib.closing(steps):
             for step in steps:
                 completion.usage.cached_tokens = step.cached_tokens
                 if step.token is not None and step.generation_tokens > row.count:
+                    if (drafter := choosing.get("draft_model")) is not None and (drafted := sum(drafter.draft_lens)):
+                        completion.usage.details["draft_acceptance"] = round(sum(drafter.accept_lens) / drafted, 3)
                     row.add(step.token)
                 # A generator that has ended by itself is run out, because only then does it store its prefix.
                 if not row.wanted and step.finish_reason is None and row.count < completion.sampling.max_new_tokens:
                     break
+
+    def _choosing(self, completion: Completion) -> dict[str, Any]:
+        """With a drafter MLX-VLM drops our sampler, so its own has to be enough."""
+        sampling = completion.sampling
+        needs_ours = completion.schema or sampling.abilities()
+        if self._drafter is not None and not needs_ours:
+            own = {name: getattr(sampling, name) for name in ("temperature", "top_p", "top_k")}
+            return {**own, "seed": short_seed(sampling.seed), "draft_model": self._drafter, "draft_kind": "mtp"}
+        if self._drafter is not None:
+            completion.usage.warnings.append("On MLX, mtp does not apply with a schema, min_p, penalties or a bias.")
+        return {"temperature": 0, "logits_processors": [Sampler(completion, self._vocabulary)]}
 
     def _generate_together(self, rows: list[TokenRow]) -> None:
         most = rows[0].completion.room.rows

@@ -1,5 +1,6 @@
 """Tiny random-weight models of the large families, with their real vocabularies and chat templates."""
 
+import json
 import shutil
 import sys
 
@@ -65,6 +66,40 @@ def qwen35():
         tf.Qwen3_5ForConditionalGeneration(config).save_pretrained(folder)
 
     return assets.built("tiny-qwen3.5", make)
+
+
+def qwen35_with_head():
+    """For multi-token prediction. Only three tokens can win, so its random head is right some of the time."""
+
+    def make(folder):
+        import torch
+        from safetensors.torch import load_file, save_file
+
+        shutil.copytree(qwen35(), folder, dirs_exist_ok=True)
+        weights, config = load_file(folder / "model.safetensors"), json.loads((folder / "config.json").read_text())
+        torch.manual_seed(0)
+        first, second = torch.randn(2, 64)
+        weights["lm_head.weight"] = torch.zeros(config["text_config"]["vocab_size"], 64)
+        weights["lm_head.weight"][1000:1003] = 5 * torch.stack([first, second, -first - second])
+        last = {name.partition("layers.3.")[2]: value for name, value in weights.items() if "layers.3." in name}
+        weights |= {f"mtp.layers.0.{name}": value.clone() for name, value in last.items()}
+        norms = ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden")
+        weights |= {"mtp.fc.weight": torch.randn(64, 128) / 10, **{f"mtp.{n}.weight": torch.zeros(64) for n in norms}}
+        save_file(weights, folder / "model.safetensors", {"format": "pt"})
+        config["text_config"] |= {"mtp_num_hidden_layers": 1, "tie_word_embeddings": False}
+        (folder / "config.json").write_text(json.dumps({**config, "tie_word_embeddings": False}))
+
+    return assets.built("tiny-qwen3.5-mtp", make)
+
+
+def ggufs_with_head():
+    """With the head inside, and as two files."""
+
+    def convert(folder):
+        for name, flags in (("whole", []), ("m", ["--no-mtp"]), ("mtp-m", ["--mtp"])):
+            assets.convert(qwen35_with_head(), folder / f"{name}-F32.gguf", "--outtype", "f32", *flags)
+
+    return assets.built("tiny-qwen3.5-mtp-gguf", convert)
 
 
 def qwen35_gguf():

@@ -1,0 +1,23 @@
+"""Speculation with the head for multi-token prediction (MTP) that a model's makers trained with it."""
+
+from dataclasses import replace
+
+from ..core.errors import UnsupportedError
+from ..llm_profiles import catalogue, catalogue_name_of
+from .builds import Builds
+from .sizing import Choice
+
+
+def with_its_head(choice: Choice, builds: Builds) -> Choice:
+    profile = choice.profile
+    if profile.has_own_head:
+        return replace(choice, speculative="mtp")
+    name, head = catalogue_name_of(profile.snapshot.repository), profile.head
+    if profile.format != "gguf" and name and catalogue()[name].mlx_drafter:
+        head = builds.drafter(catalogue()[name].mlx_drafter)
+    if not head:
+        where = " Builds that have one often say MTP in their name." if profile.format == "gguf" else ""
+        raise UnsupportedError(f"{profile.label} has no head for mtp. Set speculative to auto.{where}")
+    if not (drafted := replace(choice, speculative="mtp", drafter=head)).fits():
+        raise UnsupportedError(f"The mtp head does not fit in memory beside {profile.label}. Set speculative to auto.")
+    return drafted

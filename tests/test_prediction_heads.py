@@ -1,0 +1,75 @@
+"""`speculative` set to mtp, and a second question to a model that cannot rewind."""
+
+import pytest
+from support import llama_builds, tiny
+from support.samples import colour, request
+
+from resident_llm.core.errors import UnsupportedError
+from resident_llm.core.options import ModelOptions
+from resident_llm.core.values import Job
+from resident_llm.core.watcher import Watcher
+
+pytestmark = pytest.mark.extra_engine
+REQUESTS = [request("Go on.", max_new_tokens=count) for count in (1, 2, 60)]
+
+
+@pytest.fixture(autouse=True)
+def fast_engine(monkeypatch):
+    if llama_builds.ARE_MADE:
+        monkeypatch.setenv("RESIDENT_LLM_LLAMA_SERVER", str(llama_builds.cpu() / "llama-server"))
+
+
+def drafted_and_the_same(pipeline, model, **options):
+    def answers(mode):
+        job = Job(str(model), ModelOptions(speculative=mode, **options))
+        return [pipeline.answer(job, [asked], Watcher())[0] for asked in REQUESTS]
+
+    plain, drafted = answers("off"), answers("mtp")
+    assert [result.response for result in drafted] == [result.response for result in plain]
+    assert [result.metadata["output_tokens"] for result in drafted] == [1, 2, 60]
+    assert 0 < drafted[-1].metadata["draft_acceptance"] < 1 and drafted[-1].metadata["speculative"] == "mtp"
+    return drafted[-1].metadata
+
+
+def test_a_ggufs_own_head(pipeline):
+    assert drafted_and_the_same(pipeline, tiny.ggufs_with_head() / "whole-F32.gguf")["drafter"] is None
+
+
+def test_a_head_beside_it_is_pinned_counted_and_fetched_only_when_asked_for(pipeline, hub, home):
+    files = {name: (tiny.ggufs_with_head() / name).read_bytes() for name in ("m-F32.gguf", "mtp-m-F32.gguf")}
+    commit = hub.add("a/b", files)
+    pipeline.answer(Job("a/b"), REQUESTS[:1], Watcher())
+    [plain] = pipeline.manager.residents()
+    assert not list(home.rglob("mtp-*.gguf"))
+    metadata = drafted_and_the_same(pipeline, "a/b")
+    [drafted] = pipeline.manager.residents()
+    assert (metadata["drafter"], metadata["drafter_revision"]) == ("a/b", commit)
+    assert drafted.claim.at_load - plain.claim.at_load == len(files["mtp-m-F32.gguf"])
+
+
+def test_a_model_with_no_head_says_so(pipeline):
+    with pytest.raises(UnsupportedError, match="has no head for mtp"):
+        pipeline.answer(Job(str(tiny.qwen35_gguf()), ModelOptions(speculative="mtp")), REQUESTS, Watcher())
+
+
+def test_on_mlx(pipeline):
+    drafted_and_the_same(pipeline, tiny.qwen35_with_head(), engine="mlx-vlm", precision="float32")
+    job = Job(str(tiny.qwen35_with_head()), ModelOptions("mlx-vlm", precision="float32", speculative="mtp"))
+    [result] = pipeline.answer(job, [request("Pick.", schema='{"enum": [1]}')], Watcher())
+    assert result.response == "1" and "mtp does not apply" in " ".join(result.warnings)
+
+
+@pytest.mark.parametrize("family", [tiny.qwen35, tiny.gemma4])
+def test_a_second_question_about_an_image_reuses_it(pipeline, family):
+    job, image = Job(str(tiny.with_projector(family))), colour("red", (512, 512))
+    questions = ("What is this?", "Which colour has it?", "Is it large?")
+    first, *later = (
+        pipeline.answer(job, [request(question, image, max_new_tokens=4)], Watcher())[0] for question in questions
+    )
+    assert first.metadata["cached_tokens"] == 0
+    assert all(result.metadata["input_tokens"] - result.metadata["cached_tokens"] < 25 for result in later)
+    pipeline.manager.unload()
+    assert (
+        pipeline.answer(job, [request(questions[2], image, max_new_tokens=4)], Watcher())[0].response
+        == later[1].response
+    )

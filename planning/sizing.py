@@ -152,7 +152,7 @@ class Choice:
             batched = max(together - BASE_CONTEXT, 0) if demand.items > 1 else 0
             working = batched * working_bytes(self.profile, variant.value_bytes)
         sizeless = replace(
-            spec, context=0, gpu_layers=-1, compiled=False, memory=0, cache_memory=0, memory_cap=0, reserve=0
+            spec, context=0, gpu_layers=-1, compiled=False, memory=0, cache_memory=0, memory_cap=0, reserve=0, slots=0
         )
         identity = (sizeless, self.options.gpu_layers, self.options.vllm_mode)
         claim = Claim(spec, identity, least_context, at_load, spec.memory - at_load + working, self.reserve)
@@ -260,6 +260,8 @@ class Choice:
             cache_memory=self._estimate(variant, tokens).cache,
             memory_cap=variant.gpu_bytes or room,
             reserve=self.reserve,
+            slots=profile.shape.slots(tokens),
+            features=tuple(self.support.features),
         )
 
     def _reason(self, spec: LoadSpec) -> str:

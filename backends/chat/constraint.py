@@ -1,9 +1,12 @@
 """Constrained decoding with llguidance, for engines that hand us their logits."""
 
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING
 
 from ...core.errors import EngineError, UnsupportedError
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 # Free whitespace lets a small model fill the whole answer with line breaks.
 JSON_LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": ", "coerce_one_of": True}
@@ -19,7 +22,9 @@ class Constraint:
         if self._matcher.is_error():
             raise UnsupportedError(f"This engine cannot follow the schema: {self._matcher.get_error()[:500]}")
 
-    def forbidden(self, vocabulary: int) -> NDArray[np.bool_]:
+    def forbidden(self, vocabulary: int) -> "NDArray[np.bool_]":
+        import numpy as np  # late, since it would hold up the start of every llama-server
+
         allowed = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
         return np.logical_not(np.unpackbits(allowed, count=vocabulary, bitorder="little"))
 

@@ -126,7 +126,7 @@ def wait_until_healthy(client: ServerClient, process: "subprocess.Popen[bytes] |
         with contextlib.suppress(ServerError):
             client.call("/health")
             return
-        time.sleep(0.05)
+        time.sleep(0.02)
     raise exit_error(process, name)
 
 

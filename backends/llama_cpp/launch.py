@@ -22,6 +22,7 @@ _MIB = 2**20
 _PROMPT_CACHE_MIB = 512
 _DRIVER_MIB = 256  # what a GPU's driver takes for a process, which llama.cpp's fitting does not count
 _LOOKUP_MATCH, _LOOKUP_DRAFT = 6, 16
+_FEATURE_FLAGS = {"fits": "--fit-target", "lookup": "--spec-ngram-simple-size-n"}
 _KINDS = {"CUDA": "cuda", "MTL": "mps", "Metal": "mps", "ROCm": "gpu", "Vulkan": "gpu", "SYCL": "gpu"}
 
 
@@ -77,7 +78,7 @@ def probe() -> Support:
         devices = [row[:3] for row in _listed_devices()]
         version = re.search(r"version: (.*)", _output("--version"))
         described = f"llama-server {version[1].strip() if version else 'of an unknown version'}"
-        features = ["fits"] if "--fit-target" in _output("--help") else []
+        features = [name for name, flag in _FEATURE_FLAGS.items() if flag in _output("--help")]
     else:
         import xllamacpp
 
@@ -95,12 +96,12 @@ def probe() -> Support:
     return Support(described, sorted(gpus, key=lambda gpu: gpu.name in integrated), features=features)
 
 
-def launch(spec: LoadSpec, slots: int) -> Server:
+def launch(spec: LoadSpec) -> Server:
     key = secrets.token_hex(24)
     # The user's own variables could open the server to the network, or give it tools.
     for name in [name for name in os.environ if name.startswith("LLAMA_")]:
         del os.environ[name]
-    server = _launch_program(spec, slots, key) if _program() else _launch_embedded(spec, slots, key)
+    server = _launch_program(spec, key) if _program() else _launch_embedded(spec, key)
     try:
         wait_until_healthy(server.client, server.process, "llama-server")
     except EngineError:
@@ -125,11 +126,11 @@ def _placement(spec: LoadSpec) -> dict[str, object]:
         # A count would switch off its own fitting, which sends experts to system memory before whole layers.
         "N_GPU_LAYERS": spec.gpu_layers if spec.gpu_layers >= 0 else None,
         "FIT_TARGET": margin,
-        "LOG_VERBOSITY": 4 if "--fit-target" in _output("--help") else None,  # before that, 4 meant everything
+        "LOG_VERBOSITY": 4 if "fits" in spec.features else None,  # before that, 4 meant everything
     }
 
 
-def _launch_program(spec: LoadSpec, slots: int, key: str) -> Server:
+def _launch_program(spec: LoadSpec, key: str) -> Server:
     port, folder = free_port(), os.path.dirname(spec.path)
 
     def short(path: str) -> str:
@@ -144,10 +145,10 @@ def _launch_program(spec: LoadSpec, slots: int, key: str) -> Server:
         "HOST": "127.0.0.1",
         "PORT": port,
         "CTX_SIZE": spec.context,
-        "N_PARALLEL": slots,
+        "N_PARALLEL": spec.slots,
         "KV_UNIFIED": 1,
         "THREADS": cpu_threads(),
-        "THREADS_HTTP": slots + 8,
+        "THREADS_HTTP": spec.slots + 8,
         "CACHE_RAM": _PROMPT_CACHE_MIB,
         "ENDPOINT_SLOTS": 0,
         "CHAT_TEMPLATE": "chatml",  # unused, but the server would stop at a template that it cannot parse
@@ -158,7 +159,7 @@ def _launch_program(spec: LoadSpec, slots: int, key: str) -> Server:
     }
     variables = {f"LLAMA_ARG_{name}": str(value) for name, value in options.items() if value is not None}
     words = [_program(), "--no-webui", *(["--lora", short(spec.lora)] if spec.lora else [])]
-    if spec.speculative == "lookup" and "--spec-ngram-simple-size-n" in _output("--help"):
+    if spec.speculative == "lookup" and "lookup" in spec.features:
         words += ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", str(_LOOKUP_MATCH)]
         words += ["--spec-ngram-simple-size-m", str(_LOOKUP_DRAFT)]
     if spec.speculative == "mtp":
@@ -171,14 +172,14 @@ def _launch_program(spec: LoadSpec, slots: int, key: str) -> Server:
     )
 
 
-def _launch_embedded(spec: LoadSpec, slots: int, key: str) -> Server:
+def _launch_embedded(spec: LoadSpec, key: str) -> Server:
     import xllamacpp
 
     params = xllamacpp.CommonParams()
     params.model.path, params.mmproj.path = spec.path, spec.projector
     params.hostnames, params.api_keys, params.ui, params.endpoint_slots = ["127.0.0.1"], [key], False, False
-    params.n_ctx, params.n_parallel, params.kv_unified = spec.context, slots, True
-    params.n_threads_http, params.cache_ram_mib, params.chat_template = slots + 8, _PROMPT_CACHE_MIB, "chatml"
+    params.n_ctx, params.n_parallel, params.kv_unified = spec.context, spec.slots, True
+    params.n_threads_http, params.cache_ram_mib, params.chat_template = spec.slots + 8, _PROMPT_CACHE_MIB, "chatml"
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = cpu_threads()
     params.n_gpu_layers, params.verbosity = spec.gpu_layers, 2
     params.mmproj_use_gpu, params.no_op_offload = spec.device.kind != "cpu", spec.device.kind == "cpu"

@@ -5,10 +5,11 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from ...core.errors import UnsupportedError
-from ...core.gguf import read_header
+from ...core.gguf import Header, read_header
 from ...core.shapes import shape_of_header
 from ...core.values import Audio, Image, LoadSpec, Media
 from ..chat.answers import Chances, Weights
@@ -26,10 +27,14 @@ PENALTY_WINDOW = 256
 
 class LlamaServer(Engine):
     def __init__(self, spec: LoadSpec) -> None:
-        with open(spec.path, "rb") as file:
-            header = read_header(file.read, spec.label)
-        self._spec, self._slots = spec, shape_of_header(header).slots(spec.context)
-        self._server = launch(spec, self._slots)
+        with ThreadPoolExecutor(1) as meanwhile:  # a large vocabulary takes Python half a second
+            reading = meanwhile.submit(_header_of, spec)
+            self._server = launch(spec)
+        shape = shape_of_header(header := reading.result())
+        self._spec, self._slots = spec, spec.slots
+        self._rewinds = not (shape.state_bytes or shape.window)
+        self._checkpoints: collections.deque[int] = collections.deque(maxlen=self._slots)  # hashes of prompts' starts
+        self._in_flight: Callable[[], int] = lambda: 1
         self._client = self._server.client
         self._marker = self._client.call("/props").get("media_marker", "<__media__>")
         self.template, self._vocabulary = ChatTemplate.from_gguf(header, self._marker), header.vocabulary
@@ -177,6 +182,11 @@ class LlamaServer(Engine):
             with self._room:
                 self._reserved.remove(completion.tokens)
                 self._room.notify_all()
+
+
+def _header_of(spec: LoadSpec) -> Header:
+    with open(spec.path, "rb") as file:
+        return read_header(file.read, spec.label)
 
 
 def _prompt(text: str, media: tuple[Media, ...]) -> object:

@@ -1,6 +1,7 @@
 """The `llama.cpp` engine: GGUF models on llama.cpp's own server, with continuous batching."""
 
 import base64
+import collections
 import contextlib
 import functools
 import threading
@@ -15,7 +16,17 @@ from ...core.values import Audio, Image, LoadSpec, Media
 from ..chat.answers import Chances, Weights
 from ..chat.constraint import JSON_LAYOUT
 from ..chat.template import ChatTemplate, Prompt
-from ..engine import LIKELIEST_TOKENS, Completion, Engine, Piece, Scoring, shared_length, short_seed, token_biases
+from ..engine import (
+    LIKELIEST_TOKENS,
+    Completion,
+    Engine,
+    Piece,
+    Scoring,
+    Usage,
+    shared_length,
+    short_seed,
+    token_biases,
+)
 from ..http.client import Reply, ServerError, exit_error, explained
 from ..http.openai import likeliest_tokens
 from .launch import launch, probe
@@ -23,6 +34,7 @@ from .patterns import with_plain_patterns
 
 __all__ = ["load", "probe"]
 PENALTY_WINDOW = 256
+_LONG_TEXT = 1000  # characters
 
 
 class LlamaServer(Engine):
@@ -51,6 +63,7 @@ class LlamaServer(Engine):
             )
 
     def serve(self, in_flight: Callable[[], int]) -> None:
+        self._in_flight = in_flight
         if self._server.process:
             raise exit_error(self._server.process, "llama-server")
         super().serve(in_flight)
@@ -64,12 +77,15 @@ class LlamaServer(Engine):
         if self._layers:
             usage.details["gpu_layers"] = self._layers[0]
         with self._reserve(completion), explained("llama.cpp"):
+            read_ahead = self._leave_checkpoint(completion)
             events = self._client.stream("/completion", self._body(completion), completion.abort)
             with contextlib.closing(events):
                 for event in events:
                     usage.input_tokens = event["tokens_evaluated"]
                     if progress := event.get("prompt_progress"):
-                        usage.cached_tokens = progress["cache"]
+                        usage.cached_tokens = max(progress["cache"] - read_ahead, 0)
+                        if not progress["cache"]:  # the server has dropped what we took it to have
+                            self._checkpoints.clear()
                         completion.prefilled(progress["processed"], progress["total"])
                         continue
                     if event["stop"]:
@@ -80,6 +96,25 @@ class LlamaServer(Engine):
                     if event["stop"]:
                         return
             raise ServerError(0, {"message": "the answer broke off"})
+
+    def _leave_checkpoint(self, completion: Completion) -> int:
+        """A model that cannot rewind goes back only to where a request began, so one begins at the question.
+
+        Gives the tokens that were read for that. Beside other requests it is left out: they would empty its slot.
+        """
+        prompt = completion.prompt
+        start = replace(prompt, text=prompt.text[: prompt.question_at])
+        is_worth_it = prompt.media or prompt.question_at > _LONG_TEXT
+        if self._rewinds or not is_worth_it or self._in_flight() > 1 or self._marker in prompt.text[len(start.text) :]:
+            return 0
+        if (key := hash((start.text, start.media))) in self._checkpoints:
+            return 0
+        shorter, longer = (self._tokenize(one.text.rpartition(self._marker)[2]) for one in (start, prompt))
+        if longer[: len(shorter)] != shorter:  # no token ends there
+            return 0
+        self._read(replace(completion, schema=None, usage=(ahead := Usage())), start, n_predict=0)
+        self._checkpoints.append(key)
+        return (ahead.input_tokens or 0) - (ahead.cached_tokens or 0)
 
     def score(self, scoring: Scoring) -> list[Weights]:
         completion, first = scoring.completion, scoring.prompts[0]

@@ -15,10 +15,12 @@ import documents_growth
 import downloading
 import judging
 import presets
+import real_work
 import resources
 import speed
 
 PARTS = {
+    **real_work.PARTS,
     **speed.PARTS,
     **judging.PARTS,
     **resources.PARTS,
@@ -27,7 +29,7 @@ PARTS = {
     **downloading.PARTS,
     **presets.PARTS,
 }
-NEEDS_DOWNLOAD = ("gguf", "images", "gguf-images", "judge", "stop", "presets")
+NEEDS_DOWNLOAD = ("gguf", "images", "gguf-images", "large", "reload", "hybrid", "judge", "stop", "presets")
 
 
 def main():
@@ -48,6 +50,7 @@ def main():
                 if not (arguments.random_weights and name in NEEDS_DOWNLOAD):
                     for row in PARTS[name](bench):
                         print(f"| {' | '.join(row)} |", flush=True)
+                    bench.unload()
 
 
 main()

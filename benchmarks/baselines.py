@@ -1,9 +1,12 @@
 """The other side: the plain loops that other packs run, and the bare engines. Each gives token counts."""
 
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import requests
+from support import llama_builds
 
+from resident_llm.backends.http.client import ServerClient, free_port, wait_until_healthy
 from resident_llm.core.hardware import cpu_threads, devices
 
 END_TOKENS = {"text": 2, "vision": 49_279}  # banned on both sides, so that every answer has the same length
@@ -66,37 +69,52 @@ class PlainLlamaCppPython:
         )
         self.bias = dict.fromkeys((0, 2, *([END_TOKENS["vision"]] if projector else [])), -100)
 
-    def loop(self, items, tokens):
+    def loop(self, items, tokens, endless=True):
+        bias = self.bias if endless else None
         replies = [
-            self.llama.create_chat_completion(_messages(*item), max_tokens=tokens, temperature=0, logit_bias=self.bias)
+            self.llama.create_chat_completion(_messages(*item), max_tokens=tokens, temperature=0, logit_bias=bias)
             for item in items
         ]
         return [(reply["usage"]["prompt_tokens"], reply["usage"]["completion_tokens"]) for reply in replies]
 
 
 class BareLlamaServer:
-    def __init__(self, model, slots, projector=""):
-        import xllamacpp
+    """The program that the pack runs, by itself."""
 
-        params = xllamacpp.CommonParams()
-        params.model.path, params.mmproj.path, params.ui, params.verbosity = str(model), str(projector), False, 0
-        params.n_parallel, params.n_ctx, params.kv_unified = slots, 4096, True
-        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = cpu_threads()
-        self.server = xllamacpp.Server(params)
+    def __init__(self, model, slots, projector=None, context=4096):
+        program = llama_builds.cpu() / "llama-server" if llama_builds.ARE_MADE else "llama-server"
+        self.url = f"http://127.0.0.1:{(port := free_port())}"
+        words = [program, "-m", model, "--port", port, "-np", slots, "-c", context, "-kvu", "-t", cpu_threads()]
+        self.words = [*map(str, words), *(["--mmproj", str(projector)] if projector else [])]
 
-    def together(self, items, tokens):
+    def __enter__(self):
+        self.process = subprocess.Popen(self.words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        wait_until_healthy(ServerClient(self.url, ""), self.process, "llama-server")
+        return self
+
+    def __exit__(self, *error):
+        self.process.kill()
+        self.process.wait()
+
+    def together(self, items, tokens, endless=True):
         def ask(item):
-            body = {
-                "messages": _messages(*item),
-                "max_tokens": tokens,
-                "temperature": 0,
-                "top_k": 1,
-                "ignore_eos": True,
-            }
-            usage = requests.post(
-                f"{self.server.listening_address}/v1/chat/completions", json=body, timeout=3600
-            ).json()["usage"]
-            return usage["prompt_tokens"], usage["completion_tokens"]
+            body = {"messages": _messages(*item), "max_tokens": tokens, "temperature": 0, "top_k": 1}
+            reply = requests.post(f"{self.url}/v1/chat/completions", json={**body, "ignore_eos": endless}, timeout=3600)
+            return reply.json()["usage"]["prompt_tokens"], reply.json()["usage"]["completion_tokens"]
 
         with ThreadPoolExecutor(len(items)) as pool:
             return list(pool.map(ask, items))
+
+
+def through_ollama(server, model, items, tokens):
+    """All at once, to a server at its defaults. It has no way to ban the end of an answer."""
+
+    def ask(item):
+        text, url = item
+        message = {"role": "user", "content": text, "images": [url.partition(",")[2]] if url else []}
+        body = {"model": model, "messages": [message], "options": {"temperature": 0, "num_predict": tokens}}
+        reply = requests.post(f"{server.url}/api/chat", json={**body, "stream": False}, timeout=3600).json()
+        return reply["prompt_eval_count"], reply["eval_count"]
+
+    with ThreadPoolExecutor(len(items)) as pool:
+        return list(pool.map(ask, items))

@@ -3,7 +3,8 @@
 import json
 import statistics
 
-from support import assets, llama_builds
+from speed import with_the_fast_engine
+from support import assets
 from support.comfy import Comfy
 
 CRITERIA = ["a cat", "a red scarf", "soft daylight", "a wooden table", "no lettering"]
@@ -11,8 +12,7 @@ IMAGES, TARGET = 8, 1.5
 
 
 def judge(bench):
-    program = {"RESIDENT_LLM_LLAMA_SERVER": str(llama_builds.cpu() / "llama-server")} if llama_builds.ARE_MADE else {}
-    comfy = Comfy(bench.scratch / "judging", environment=program)
+    comfy = Comfy(bench.scratch / "judging", environment=with_the_fast_engine())
     for path in assets.judge_gguf().parent.iterdir():
         (comfy.models / "LLM" / path.name).symlink_to(path)
     with comfy:

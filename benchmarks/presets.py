@@ -4,6 +4,7 @@ import json
 import os
 import re
 
+from speed import with_the_fast_engine
 from support import assets
 
 from resident_llm.core.errors import LLMError
@@ -94,6 +95,7 @@ def faults(name, preset, result, subject, exact):
 
 def measure(ideas, names=WORDS):
     """Yields each run's preset, faults and answer. One at a time, so that the examples are read once."""
+    os.environ |= with_the_fast_engine()
     pipeline, job = Pipeline(), Job(str(assets.large_gguf()))
     left_open = tuple(name for name in RECOMMENDABLE if name != "temperature")  # as on a new node
     try:

@@ -12,7 +12,7 @@ import time
 from baselines import END_TOKENS, BareLlamaServer, PlainLlamaCppPython, PlainTransformers
 from peak import Peak
 from PIL import Image as Pillow
-from support import ROOT, assets
+from support import ROOT, assets, llama_builds
 from support.comfy import Comfy
 from support.random_model import random_llama
 
@@ -30,11 +30,16 @@ PASSAGE = (
 )
 
 
+def with_the_fast_engine():
+    """Compiled here from the source of the release that is pinned, or of one near it."""
+    return {"RESIDENT_LLM_LLAMA_SERVER": str(llama_builds.cpu() / "llama-server")} if llama_builds.ARE_MADE else {}
+
+
 class Bench:
     def __init__(self, scratch, runs, random_weights):
         self.scratch, self.runs, self.random_weights = scratch, runs, random_weights
         self.device = hardware.devices()[0]
-        self.precision = "float32" if self.device.kind == "cpu" else "bfloat16"  # as the pack's default
+        self.precision = "float32" if self.device.kind == "cpu" else "bfloat16"  # where both sides are to have the same
         self.fresh, self._comfy = itertools.count(100), None
 
     def __enter__(self):
@@ -43,6 +48,10 @@ class Bench:
     def __exit__(self, *error):
         if self._comfy:
             self._comfy.kill()
+
+    def unload(self):
+        if self._comfy:
+            self._comfy.unload()
 
     def describe(self):
         weights = "random weights" if self.random_weights else "SmolLM2-135M and SmolVLM-256M"
@@ -54,15 +63,18 @@ class Bench:
     @property
     def comfy(self):
         if not self._comfy:
-            self._comfy = Comfy(self.scratch / "comfy").start()
+            self._comfy = Comfy(
+                self.scratch / "comfy", environment={} if self.random_weights else with_the_fast_engine()
+            ).start()
         return self._comfy
 
     def model(self, name):
         """The name for our side, and the path for theirs."""
         folder = self.comfy.models / "LLM"
         if name.endswith(".gguf"):
-            for path in assets.gguf_folder().iterdir():
-                (folder / path.name).exists() or (folder / path.name).symlink_to(path)
+            files = {path.name: path for path in assets.gguf_folder().iterdir()}
+            for link, path in ({name: assets.large_gguf()} if name == "large.gguf" else files).items():
+                (folder / link).exists() or (folder / link).symlink_to(path)
             return f"local:{name}", folder / name
         if self.random_weights:
             return "local:random", folder / "random" if (folder / "random").exists() else random_llama(
@@ -87,6 +99,8 @@ class Bench:
                 entries=json.dumps([[512, 512, [[value / 255 for value in colour] for colour in colours]]]),
             )
             inputs["images"] = ["images", 0]
+        if isinstance(tokens, list):
+            graph["lengths"], tokens = comfy.node("ProbeList", entries=json.dumps(tokens)), ["lengths", 0]
         graph["llm"] = comfy.generate(model=model, max_new_tokens=tokens, seed=next(self.fresh), **inputs)
         run = comfy.finish(comfy.queue(graph), pause=0.5)  # asking often would take CPU time from the engine
         answers = run.answers("llm")
@@ -94,39 +108,38 @@ class Bench:
             run.messages["execution_success"]["timestamp"] - run.messages["execution_start"]["timestamp"]
         ) / 1000, answers
 
-    def compare(self, model, count, tokens, others, images=False, as_url=False, **options):
+    def medians(self, *sides):
+        """The sides take turns. Each is given a new number, and gives seconds."""
+        runs = [[side(number) for side in sides] for number in itertools.islice(self.fresh, self.runs)]
+        return [statistics.median(times) for times in zip(*runs, strict=True)]
+
+    def compare(self, model, count, tokens, others, **options):
         """Median seconds of our side and of each other. Every run has new items, so no side's cache helps."""
+        options = {"precision": self.precision, **options} if options["engine"] == "transformers" else options
         times = [[] for _ in range(len(others) + 1)]
         for run in range(self.runs + 1):
             size, length, number = (
                 (count, tokens, next(self.fresh)) if run else (min(count, 2), 4, 1)
             )  # the first warms up
             prompts = [f"{number}. Write at length about {topic}." for topic in TOPICS[:size]]
-            colours = [(index * 15, number % 256, 128) for index in range(size)] if images else None
-            seconds, answers = self.ours(model, prompts, length, colours, **options)
+            seconds, answers = self.ours(model, prompts, length, **options)
             counts = [(answer["metadata"]["input_tokens"], answer["metadata"]["output_tokens"]) for answer in answers]
             assert all(answer["metadata"]["cache_hit"] for answer in answers) or not run
             assert answers[0]["metadata"]["precision"] in (None, self.precision)
             times[0].append(seconds)
-            items = [
-                (prompt, _picture(colours[index], as_url) if images else None) for index, prompt in enumerate(prompts)
-            ]
+            items = [(prompt, None) for prompt in prompts]
             for other, taken in zip(others, times[1:], strict=True):
                 start = time.perf_counter()
                 theirs = other(items, length)
                 taken.append(time.perf_counter() - start)
-                # Templates put a space before an image in different ways; a tile would be 64 tokens.
-                same = all(
-                    abs(a[0] - b[0]) <= images and a[1] == b[1] == length for a, b in zip(counts, theirs, strict=True)
-                )
-                assert same, f"the two sides did different work: {counts} and {theirs}"
+                assert counts == theirs, f"the two sides did different work: {counts} and {theirs}"
         return [statistics.median(taken[1:]) for taken in times]
 
 
-def _picture(colour, as_url):
-    picture = Pillow.new("RGB", (512, 512), colour)
-    picture.save(data := io.BytesIO(), "PNG")
-    return f"data:image/png;base64,{base64.b64encode(data.getvalue()).decode()}" if as_url else picture
+def picture(colour, as_url):
+    image = Pillow.new("RGB", (512, 512), colour)
+    image.save(data := io.BytesIO(), "PNG")
+    return f"data:image/png;base64,{base64.b64encode(data.getvalue()).decode()}" if as_url else image
 
 
 def faster(work, against, theirs, ours, target):
@@ -141,15 +154,15 @@ def faster(work, against, theirs, ours, target):
     )
 
 
-def near(work, against, theirs, ours):
+def near(work, against, theirs, ours, target=1.05):
     return (
         work,
         against,
         f"{theirs:.2f} s",
         f"{ours:.2f} s",
         f"{ours / theirs:.2f}× the time",
-        "1.05× at most",
-        "yes" if ours / theirs <= 1.05 else "no",
+        f"{target}× at most",
+        "yes" if ours / theirs <= target else "no",
     )
 
 
@@ -193,9 +206,12 @@ def second_question(bench, engine, model, image=False, **options):
 
 def _rewrite(bench, engine, model):
     times, texts = {}, set()
+    exact = {"precision": bench.precision} if engine == "transformers" else {}
     for mode in ("auto", "off"):
         prompt = f"Repeat this text exactly, word for word:\n{PASSAGE}"
-        runs = [bench.ours(model, [prompt], 80, engine=engine, speculative=mode) for _ in range(bench.runs + 1)][1:]
+        runs = [
+            bench.ours(model, [prompt], 80, engine=engine, speculative=mode, **exact) for _ in range(bench.runs + 1)
+        ][1:]
         times[mode] = statistics.median(seconds for seconds, _ in runs)
         texts |= {answers[0]["response"] for _, answers in runs}
     row = faster(f"A rewrite, greedy, {engine}", "Speculation off", times["off"], times["auto"], 1.5)
@@ -216,34 +232,16 @@ def transformers(bench):
 
 def gguf(bench):
     model, path = bench.model("smollm2-Q8_0.gguf")
-    ours, bare = bench.compare(model, 1, 128, [BareLlamaServer(path, 1).together], engine="llama.cpp")
+    with BareLlamaServer(path, 1) as server:
+        ours, bare = bench.compare(model, 1, 128, [server.together], engine="llama.cpp")
     yield near("One request, 128 tokens, llama.cpp", "The bare engine", bare, ours)
-    ours, loop, bare = bench.compare(
-        model, 16, 64, [PlainLlamaCppPython(path).loop, BareLlamaServer(path, 16).together], engine="llama.cpp"
-    )
+    with BareLlamaServer(path, 16) as server:
+        others = [PlainLlamaCppPython(path).loop, server.together]
+        ours, loop, bare = bench.compare(model, 16, 64, others, engine="llama.cpp")
     yield faster("16 prompts, 64 tokens each, GGUF", "The plain llama-cpp-python loop", loop, ours, 1.6)
     yield beside_bare(bare, ours)
     yield from (second_question(bench, engine, model) for engine in ("llama.cpp", "llama-cpp-python"))
     yield _rewrite(bench, "llama.cpp", model)
-
-
-def images(bench):
-    model, folder = bench.model("smolvlm-256m")
-    ours, loop = bench.compare(
-        model, 16, 64, [PlainTransformers(folder, True, bench.precision).loop], images=True, engine="transformers"
-    )
-    yield faster("16 captions, 64 tokens each, transformers", "The plain loop", loop, ours, 2.3)
-    yield second_question(bench, "transformers", model, image=True)
-
-
-def gguf_images(bench):
-    model, path = bench.model("smolvlm-Q8_0.gguf")
-    projector = path.with_name("mmproj-smolvlm-F16.gguf")
-    others = [PlainLlamaCppPython(path, projector).loop, BareLlamaServer(path, 16, projector).together]
-    ours, loop, bare = bench.compare(model, 16, 64, others, images=True, as_url=True, engine="llama.cpp")
-    yield faster("16 captions, 64 tokens each, GGUF", "The plain llama-cpp-python loop", loop, ours, 1)
-    yield near("The same", "The bare engine, batched", bare, ours)
-    yield second_question(bench, "llama.cpp", model, image=True)
 
 
 def other_engines(bench):
@@ -291,6 +289,6 @@ def start(bench):
 
 
 PARTS = {
-    "transformers": transformers, "gguf": gguf, "images": images, "gguf-images": gguf_images,
+    "transformers": transformers, "gguf": gguf,
     "other-engines": other_engines, "growth": growth, "start": start,
 }  # fmt: skip

@@ -29,7 +29,7 @@ def prompts_of(folder, monkeypatch):
     """Fills with the text of each request."""
     seen, run = [], folder.pipeline.run
     noted = lambda requests: (seen.append(list(each.parts())[-1].text) or each for each in requests)  # noqa: E731
-    monkeypatch.setattr(folder.pipeline, "run", lambda job, requests, watcher: run(job, noted(requests), watcher))
+    monkeypatch.setattr(folder.pipeline, "run", lambda job, requests, *more: run(job, noted(requests), *more))
     return seen
 
 

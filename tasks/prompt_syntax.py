@@ -10,8 +10,8 @@ _SENTENCE_END = re.compile(rf"(?:{_SHORTENED}\.|[!?…])+(?=\s|$)|[。！？]")
 _MOST_WORDS_IN_A_TAG = 5
 
 
-def masked(text: str) -> str:
-    """As long as the text, with `_` for all that is enclosed. A bracket without a partner, as in `:)`, is plain."""
+def enclosed(text: str) -> list[tuple[int, int]]:
+    """Each pair of brackets or quotes, in order. A bracket without a partner, as in `:)`, is plain."""
     spans: list[tuple[int, int]] = []
     opened: list[re.Match[str]] = []
     for mark in _MARKS.finditer(text):
@@ -21,8 +21,13 @@ def masked(text: str) -> str:
             opened.append(mark)
         elif opened and _CLOSING[opened[-1][0]] == mark[0]:
             spans.append((opened.pop().start(), mark.end()))
+    return sorted(spans)
+
+
+def masked(text: str) -> str:
+    """As long as the text, with `_` for all that is enclosed."""
     pieces, at = [], 0
-    for start, end in sorted(spans):
+    for start, end in enclosed(text):
         if start >= at:
             pieces += [text[at:start], "_" * (end - start)]
             at = end

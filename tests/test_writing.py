@@ -57,6 +57,7 @@ def test_a_preset_has_examples_a_place_for_the_text_and_sampling(own_preset):
     ("text", "reason"),
     [
         ('examples = ["a"]', "needs a text and an answer"),
+        ('[[examples]]\ntext = "a"\nanswer = "b"\nsyntax = "keep"', "syntax is part of an example. Move it above"),
         ("sampling = { seed = 1 }", "may give a number for each of"),
         ("sampling = { top_p = 7 }", "top_p must be"),
         ('layout = "{a}"', "no schema"),
@@ -117,6 +118,23 @@ def test_protected_text_takes_the_place_of_its_words_and_stays_out_of_a_negative
         == "ohwx woman, long (red scarf:1.3), snow, <lora:film:0.8>"
     )
     assert finished(Question(idea, preset=load_preset("negative"), keep_words=("ohwx",)), "blurry") == "blurry"
+
+
+@pytest.mark.parametrize(
+    ("idea", "answer", "restored"),
+    [
+        ("woman, (red:1.4) dress", "a red car, a red dress", "a red car, a (red:1.4) dress"),
+        ("(cat:1.3), (cat ears:1.1)", "cat ears on a cat", "(cat ears:1.1) on a (cat:1.3)"),
+        ("(open:1.2) door", 'a sign "OPEN", wide open', 'a sign "OPEN", wide (open:1.2)'),
+        ("(red:1.2) hair, (red:1.2) dress", "red hair, red dress", None),
+        ("(detailed (blue:1.3) eyes)", "(detailed blue eyes)", None),
+        ("一个(红色:1.3)的苹果", "一个红色的苹果", None),
+        ('sign ("OPEN":1.3)', 'sign "OPEN"', None),
+        (r"(link \(zelda\):1.2), sword", r"link \(zelda\), sword", None),
+    ],
+)
+def test_a_weight_returns_to_the_right_use_of_its_words(idea, answer, restored):
+    assert finished(Question(idea, preset=load_preset("prompt-flux")), answer) == (restored or idea)
 
 
 def test_ideogram_and_h3_prompts_are_valid_by_construction():

@@ -80,6 +80,10 @@ def load_preset(name: str) -> Preset:
 
 def _examples(entries: Any, path: Path) -> tuple[tuple[str, str], ...]:
     try:
+        if strays := [key for entry in entries for key in entry.keys() - {"text", "answer"}]:
+            raise SettingsError(
+                f"In {path}, {min(strays)} is part of an example. Move it above the first [[examples]]."
+            )
         return tuple((entry["text"].strip(), entry["answer"].strip()) for entry in entries)
     except (TypeError, KeyError, AttributeError) as error:
         raise SettingsError(f"Each of the [[examples]] in {path} needs a text and an answer, in quotes.") from error

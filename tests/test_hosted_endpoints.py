@@ -68,6 +68,14 @@ def test_400_401_a_cut_stream_and_a_filter(service, ask):
             attempt()
 
 
+@only(Service)
+def test_an_answer_that_is_not_streamed_arrives(service, ask):
+    service.next = [
+        (200, {"choices": [{"message": {"role": "assistant", "content": "Whole."}, "finish_reason": "stop"}]})
+    ]
+    assert ask().response == "Whole."
+
+
 @every_kind
 def test_a_busy_server_is_asked_again_when_it_says(service, ask):
     events = []

@@ -96,6 +96,8 @@ class Endpoint(Engine):
                 with contextlib.closing(self._stream(completion, asking)) as chunks:
                     for chunk in chunks:
                         choice = (chunk.get("choices") or [{}])[0]
+                        if not has_begun:  # some servers do not stream, and send the whole message
+                            choice.setdefault("delta", choice.get("message") or {})
                         self._require_unfiltered(choice)
                         is_whole |= choice.get("finish_reason") not in (None, "", "error")
                         has_begun |= any(value for key, value in (choice.get("delta") or {}).items() if key != "role")

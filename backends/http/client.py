@@ -49,7 +49,7 @@ class ServerClient:
                 # Ollama writes bare lines of JSON, and some servers one object for a stream that they refuse.
                 data = line.removeprefix(b"data:").strip()
                 if data.startswith(b"{"):
-                    yield self._event(data)
+                    yield self._event(data + response.read() if data == b"{" else data)
         abort.check()
 
     def _event(self, data: bytes) -> Reply:

@@ -111,10 +111,11 @@ def test_a_batch_that_runs_out_of_memory_backs_off_and_gives_the_same_answers():
         if len(inputs[0]) > 2 and len(running.logits) > 1:
             raise torch.OutOfMemoryError("out of memory")
 
-    running.model.lm_head.register_forward_pre_hook(run_out)
-    results = running.ask(*requests)
+    with running.model.lm_head.register_forward_pre_hook(run_out):
+        results = running.ask(*requests)
     assert [result.response for result in results] == expected
     assert max(result.metadata["batch_size"] for result in results) <= 2
+    assert {result.metadata["batch_size"] for result in running.ask(*requests)} == {6}
 
 
 @pytest.mark.parametrize("media", [(), (colour("red"),)], ids=["text", "image"])

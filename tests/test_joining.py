@@ -82,19 +82,22 @@ def qwen():
     return Running(tiny.qwen35())
 
 
-def test_stopping_a_newcomer_spares_the_others(qwen):
+@pytest.mark.parametrize("error", [StoppedError, IndexError])
+def test_a_newcomer_that_is_stopped_or_fails_spares_the_others(qwen, error):
     events, stop = [], Abort()
 
     def ask(asked, abort):
         return Responder(qwen.engine, 0, asked, events.append, abort).respond(ROOM)
 
     def stop_at_its_image(*arguments):
+        if error is not StoppedError:
+            raise error
         stop.set()
 
     with ThreadPoolExecutor(1) as pool, qwen.model.model.visual.register_forward_pre_hook(stop_at_its_image):
         first = pool.submit(ask, request("Go on.", max_new_tokens=200), Abort())
         wait_for(lambda: events)
-        with pytest.raises(StoppedError):
+        with pytest.raises(error):
             ask(request("What is this?", colour("red")), stop)
         assert not first.done() and first.result().metadata["output_tokens"] == 200
 

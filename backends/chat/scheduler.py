@@ -86,6 +86,19 @@ class Scheduler(Generic[R]):
         self._admitted = [row for row in (*self._admitted, *joining) if not row.ended]
         return joining
 
+    def put_back(self, rows: list[R]) -> None:
+        """For the engine: rows that are to start again, ahead of all that wait."""
+        with self._arrived:
+            for row in rows:
+                row.running = False
+            again = [row for row in rows if row.wanted]
+            self._waiting[:0] = again
+        self._admitted = [row for row in self._admitted if row not in again]
+
+    @property
+    def has_waiting(self) -> bool:
+        return bool(self._waiting)
+
     def serve(self, in_flight: Callable[[], int]) -> None:
         while True:
             self._admitted = self._next_batch(in_flight)

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 import transformers
 
-from ...core.errors import LLMError, OutOfMemoryError, StoppedError
+from ...core.errors import OutOfMemoryError, StoppedError
 from ...core.values import LoadSpec
 from ..chat.answers import Chances, Weights
 from ..chat.processors import MediaInputs, side_limit
@@ -27,6 +27,7 @@ from .scoring import chances, score_together
 
 __all__ = ["load", "probe"]
 _WORTH_SHARING = 96  # tokens; rows that share fewer are read faster together than one after another
+_GPU_LOST = getattr(torch, "AcceleratorError", ())  # after which it stays unusable to this process
 
 
 class TransformersEngine(Engine):
@@ -77,17 +78,19 @@ class TransformersEngine(Engine):
         return alike and len(batch) < self._most_rows and padded <= row.completion.room.cache_tokens
 
     def _run(self, rows: list[Row]) -> None:
-        """Halves a batch that runs out of memory, and keeps later ones to that size."""
+        """Halves a batch that runs out of memory, and keeps to that size for as long as rows are waiting."""
         cap_memory(self._spec, rows[0].completion.room.memory_cap)
         try:
             if scored := [row for row in rows if isinstance(row, ScoreRow)]:
                 self._score(scored)
             else:
                 self._generate(rows)
+            if not self._scheduler.has_waiting:
+                self._most_rows = sys.maxsize
             return self._release_cached_memory()
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
-                if isinstance(error, getattr(torch, "AcceleratorError", ())):  # the GPU stays unusable to this process
+                if isinstance(error, _GPU_LOST):
                     raise SystemExit(str(error)) from error
                 raise
             reason = str(error)[:300]
@@ -96,10 +99,8 @@ class TransformersEngine(Engine):
         self._release_cached_memory()
         if len(rows) == 1:
             raise OutOfMemoryError(f"{self._spec.label} ran out of memory on {self._spec.device.label}: {reason}")
-        self._most_rows = half = len(rows) // 2
-        for start in range(0, len(rows), half):
-            if part := [row for row in rows[start : start + half] if not row.ended]:
-                self._run(part)
+        self._most_rows = len(rows) // 2
+        self._scheduler.put_back(rows)
 
     def _release_cached_memory(self) -> None:
         """So that an idle model holds only its weights and its prefixes."""
@@ -142,7 +143,9 @@ class TransformersEngine(Engine):
                 with self._interruptible(group):
                     batch = self._read(group, shared.get(group[0]))
                     running = [*running, Decoding(batch, group, self._spec.speculative == "lookup")]
-            except (LLMError, ValueError) as error:  # such as Stop, which is no reason to end the others
+            except Exception as error:  # such as Stop, which is no reason to end the others
+                if is_out_of_memory(error) or isinstance(error, _GPU_LOST):
+                    raise
                 for row in group:
                     row.end(error)
         if not (running := [decoding for decoding in running if not decoding.is_over]):

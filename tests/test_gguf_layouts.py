@@ -100,7 +100,7 @@ def test_a_build_in_a_folder_of_its_own_finds_the_projector_above(paired):
 def test_where_it_is_not_sure_the_candidates_are_named(paired, resolve):
     files = {f"mmproj-{name}.gguf": projector_file(projector_type="qwen3vl_merger") for name in ("one", "two")}
     assert paired({**files, "q.gguf": model("Q", "qwen35", 0)}) == {"q.gguf": ""}
-    with pytest.raises(UnsupportedError, match=r"Set projector .* to mmproj-one.gguf or mmproj-two.gguf"):
+    with pytest.raises(UnsupportedError, match=r"mmproj-one.gguf or mmproj-two.gguf .* set that as projector"):
         require_senses(resolve("local:q.gguf"), frozenset({"image"}))
     assert "image" in resolve("local:q.gguf", projector="mmproj-two.gguf").modalities
 

@@ -71,7 +71,8 @@ def test_a_shared_start_is_read_once(family, with_images):
     history = (Message("user", (Text(f"{with_images} {NOTES}"),)), Message("assistant", (Text("Yes."),)))
     media = [[colour(name, (64, 64))] * with_images for name in ("red", "blue", "green")]
     requests = [
-        request(f"{'And ' * at}this,\nwhat is it?", *media[at], history=history, max_new_tokens=3) for at in range(3)
+        request(f"{'And ' * at}this,\nwhat is it?", *media[at], history=history, max_new_tokens=3)
+        for at in (2, 1, 0)  # the first two share a little more than all three do
     ]
     cached = sorted(result.metadata["cached_tokens"] for result in answered_as_if_alone(family, requests, ROOM))
     assert cached[0] == 0 and cached[1] > 120

@@ -158,11 +158,11 @@ class TransformersEngine(Engine):
     def _shared_start(self, row: SampledRow, rows: Sequence[SampledRow], is_alone: bool) -> "_Shared | None":
         """None if it gains nothing from the prefixes, and is best read together with others."""
         prompt, others = row.completion.prompt, [other for other in rows if other is not row]
-        text = max((shared_length(row.opening, other.opening) for other in others), default=0)
+        lengths = {shared_length(row.opening, other.opening) for other in others}
         has_twin = any(prompt.media == other.completion.prompt.media for other in others if prompt.media)
-        shared = _Shared(text if text >= _WORTH_SHARING else 0, is_alone or has_twin)
+        shared = _Shared(sorted(length for length in lengths if length >= _WORTH_SHARING), is_alone or has_twin)
         is_known = self._prefixes.covered(b"", row.opening) >= _WORTH_SHARING
-        return shared if shared.text or shared.up_to_question or is_known or self._prefixes.has(prompt) else None
+        return shared if shared.lengths or shared.up_to_question or is_known or self._prefixes.has(prompt) else None
 
     def _read(self, rows: list[SampledRow], shared: "_Shared | None") -> Batch:
         inputs = self._first_inputs(rows)
@@ -193,7 +193,7 @@ class TransformersEngine(Engine):
         if batch.divisible and not (media and found):
             # A placeholder is the same in both, and only then do they part.
             opening = ids[: max(shared_length(ids, row.opening) - len(prompt.media), 0)]
-            completion.usage.cached_tokens = self._keep_text(opening, shared.text)
+            completion.usage.cached_tokens = self._keep_text(opening, shared.lengths)
             found = self._prefixes.find(b"", opening)
         if found:
             batch.resume(*found)
@@ -204,10 +204,12 @@ class TransformersEngine(Engine):
         self._prefixes.trim(completion.room.cache_tokens)
         return batch
 
-    def _keep_text(self, opening: list[int], tokens: int) -> int:
-        """Makes sure that the first `tokens` are among the prefixes. Gives how many were there before."""
-        known, text = self._prefixes.covered(b"", opening), opening[:tokens]
-        if known + _WORTH_SHARING <= len(text):
+    def _keep_text(self, opening: list[int], lengths: list[int]) -> int:
+        """Adds the starts of these lengths to the prefixes. Gives how many tokens were there before."""
+        known = self._prefixes.covered(b"", opening)
+        for text in (opening[:length] for length in lengths):
+            if self._prefixes.covered(b"", opening) + _WORTH_SHARING > len(text):
+                continue
             ids = torch.tensor([text], device=self._model.device)
             batch = Batch(self._model, {"input_ids": ids, "attention_mask": torch.ones_like(ids)})
             if found := self._prefixes.find(b"", text):
@@ -247,7 +249,7 @@ class TransformersEngine(Engine):
 class _Shared:
     """What of a prompt is worth keeping for other requests."""
 
-    text: int  # tokens at its start, before any media
+    lengths: list[int]  # in tokens, before any media; shortest first, since a recurrent cache cannot be cut back
     up_to_question: bool
 
 

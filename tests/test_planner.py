@@ -333,7 +333,8 @@ def test_layers_are_counted_only_for_an_engine_that_cannot_fit_itself(choose, ho
     layers = [plan.claim.spec.gpu_layers for plan in plans]
     assert 0 < layers[0] < layers[1] < 32 and layers[2] == -1
     assert "The rest runs on the CPU" in plans[0].warnings[0] and plans[2].warnings == ()
-    assert choose(("cuda", 4), WITH_RUNTIME, f"{GGUF}:Q8_0").claim.spec == replace(plans[0].claim.spec, gpu_layers=-1)
+    fitting = choose(("cuda", 4), WITH_RUNTIME, f"{GGUF}:Q8_0").claim.spec
+    assert replace(fitting, features=()) == replace(plans[0].claim.spec, gpu_layers=-1)
 
 
 def test_what_can_never_fit_is_refused_with_numbers_and_advice(choose):

@@ -15,7 +15,6 @@ GENERATE, TEXT_MODEL = "ResidentLLMGenerate", "local:smollm2-Q8_0.gguf"
 JUDGE, LOCATE = "ResidentLLMJudge", "ResidentLLMLocate"
 MARKUP = "<img src=x onerror=window.attacked=1>"
 EXAMPLES = sorted((ROOT / "example_workflows").glob("*.json"))
-expect.set_options(timeout=120_000)
 
 
 def example(name):

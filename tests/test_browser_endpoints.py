@@ -9,7 +9,6 @@ from support.ollama import Ollama
 from support.services import KEY, OpenAI
 
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=60_000)
 
 
 def test_from_the_sidebar_to_an_answer(tmp_path):

@@ -11,7 +11,6 @@ from support import ROOT, assets, browser
 from support.comfy import Comfy, wait_for
 
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=120_000)
 NODE, MARKUP = "ResidentLLMCaptionFolder", "<img src=x onerror=window.attacked=1>"
 COLOURS = ("blue", "green", "red", "yellow")
 

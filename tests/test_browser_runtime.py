@@ -16,7 +16,6 @@ from resident_llm.sources.references import Named
 
 pytestmark = [pytest.mark.browser, pytest.mark.skipif(sys.platform != "linux", reason="the build is packed for Linux")]
 GENERATE = "ResidentLLMGenerate"
-expect.set_options(timeout=120_000)
 
 
 @pytest.fixture

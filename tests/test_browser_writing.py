@@ -8,7 +8,6 @@ from support import ROOT, assets, browser
 from support.comfy import Comfy, wait_for
 
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=60_000)
 GENERATE, TEXT_MODEL, EYE = "ResidentLLMGenerate", "local:smollm2-Q8_0.gguf", "local:smolvlm-Q8_0.gguf"
 
 

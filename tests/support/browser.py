@@ -6,10 +6,11 @@ import shutil
 import sys
 from urllib.parse import urlsplit
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from . import assets
 
+expect.set_options(timeout=240_000)  # for the whole process; some wait for a model that shares two cores
 NEWEST_FRONTEND = "1.62.3"
 _QUIET = (
     "--disable-background-networking",

@@ -25,7 +25,8 @@ class Ollama:
         self.environment = {**os.environ, **own, "OLLAMA_MODELS": str(home / ".ollama" / "models"), **variables}
 
     def __enter__(self):
-        self.process = psutil.Popen([self.program, "serve"], env=self.environment, stderr=subprocess.DEVNULL)
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self.process = psutil.Popen([self.program, "serve"], env=self.environment, **quiet)
         wait_for(lambda: subprocess.run([self.program, "list"], env=self.environment, capture_output=True).stdout)
         return self
 

@@ -85,6 +85,7 @@ class BareLlamaServer:
         program = llama_builds.cpu() / "llama-server" if llama_builds.ARE_MADE else "llama-server"
         self.url = f"http://127.0.0.1:{(port := free_port())}"
         words = [program, "-m", model, "--port", port, "-np", slots, "-c", context, "-kvu", "-t", cpu_threads()]
+        words += ["--fit", "off"] if devices()[0].kind == "cpu" else []  # as the pack does; fitting slows the start
         self.words = [*map(str, words), *(["--mmproj", str(projector)] if projector else [])]
 
     def __enter__(self):

@@ -3,9 +3,10 @@
 import statistics
 import time
 
+import psutil
 from baselines import BareLlamaServer, PlainLlamaCppPython, PlainTransformers, through_ollama
 from speed import TOPICS, beside_bare, faster, near, picture, second_question
-from support import tiny
+from support import assets, tiny
 from support.ollama import Ollama
 
 _CAPTION = "Describe this image in detail."
@@ -21,11 +22,13 @@ class Sides:
     """Each is a function of a run's number, and notes the tokens that it read and wrote."""
 
     def __init__(self, bench):
-        self.bench, self.counts = bench, {}
+        self.bench, self.counts, self.overheads = bench, {}, []
 
     def ours(self, model, prompts, tokens, colours=lambda number: None, **options):
         def run(number):
+            before = self._cpu_seconds_in_python()
             seconds, answers = self.bench.ours(model, prompts(number), tokens, colours(number), **options)
+            self.overheads.append(self._cpu_seconds_in_python() - before)
             self._note("ours", [(a["metadata"]["input_tokens"], a["metadata"]["output_tokens"]) for a in answers])
             return seconds
 
@@ -39,6 +42,10 @@ class Sides:
 
         return run
 
+    def _cpu_seconds_in_python(self):
+        comfy = psutil.Process(self.bench.comfy.process.pid)
+        return sum(sum(one.cpu_times()[:2]) for one in (comfy, *comfy.children(True)) if one.name() != "llama-server")
+
     def _note(self, name, counts):
         self.counts.setdefault(name, []).append([sum(column) for column in zip(*counts, strict=True)])
 
@@ -47,6 +54,14 @@ class Sides:
         medians = {name: map(statistics.median, zip(*runs, strict=True)) for name, runs in self.counts.items()}
         shown = "; ".join(f"{name} {read:.0f} and {written:.0f}" for name, (read, written) in medians.items())
         return "Tokens read and written", "", "", "", shown, "", ""
+
+    def profile(self, bare, reading):
+        """Of a GGUF's run, given the bare engine's time for the whole and for answers of one token."""
+        shown = (
+            f"the bare engine reads for {reading:.1f} s and writes for {bare - reading:.1f} s; "
+            f"ComfyUI and the pack use {statistics.median(self.overheads):.2f} s of CPU"
+        )
+        return "Where the time goes", "", "", "", shown, "", ""
 
 
 def _colours(count):
@@ -99,19 +114,27 @@ def gguf_images(bench):
         return [(_CAPTION, picture(colour, True)) for colour in _colours(count)(number)]
 
     plain = PlainLlamaCppPython(path, projector)
-    with Ollama(bench.scratch) as ollama, BareLlamaServer(path, 16, projector) as bare:
+    with (
+        Ollama(bench.scratch) as ollama,
+        BareLlamaServer(path, 16, projector) as bare,
+        BareLlamaServer(path, 16, assets.bfloat16_projector()) as retyped,
+    ):
         ollama.create("eye", path.resolve(), projector.resolve(), more=_SMOLVLM)
         ollama.load("eye", keep_alive=3600)
         bench.ours(model, [_CAPTION], 1, _colours(2)(0))
-        ours, loop, alone, other = bench.medians(
+        ours, loop, alone, reading, in_bfloat16, other = bench.medians(
             sides.ours(model, lambda number: [_CAPTION], 64, _colours(count), endless=False),
             sides.theirs("the loop", lambda number: plain.loop(items(number), 64, endless=False)),
             sides.theirs("bare", lambda number: bare.together(items(number), 64, endless=False)),
+            sides.theirs("reading", lambda number: bare.together(items(number + bench.runs), 1)),
+            sides.theirs("BF16", lambda number: retyped.together(items(number), 64, endless=False)),
             sides.theirs("Ollama", lambda number: through_ollama(ollama, "eye", items(number), 64)),
         )
     yield faster(f"{count} natural captions, GGUF", "The plain llama-cpp-python loop", loop, ours, 1.1)
     yield faster("The same", "Ollama", other, ours, 2.5)
     yield beside_bare(alone, ours)
+    yield "The same", "The bare engine, with a BF16 projector", f"{in_bfloat16:.2f} s", "", "", "", ""
+    yield sides.profile(alone, reading)
     yield sides.tokens()
     yield second_question(bench, "llama.cpp", model, image=True)
 
@@ -135,14 +158,16 @@ def _on_the_large_model(bench, model, ollama, bare, count, asking, tokens):
         return [(prompt, None) for prompt in prompts(number)]
 
     sides = Sides(bench)
-    ours, other, alone = bench.medians(
+    ours, other, alone, reading = bench.medians(
         sides.ours(model, prompts, tokens, endless=False),
         sides.theirs("Ollama", lambda number: through_ollama(ollama, "large", items(number), tokens)),
         sides.theirs("bare", lambda number: bare.together(items(number), tokens, endless=False)),
+        sides.theirs("reading", lambda number: bare.together(items(number + bench.runs), 1)),
     )
     work = f"{count} natural answer{'s' * (count > 1)} on SmolLM2-1.7B Q8_0"
     yield near(work, "Ollama", other, ours, 1) if count == 1 else faster(work, "Ollama", other, ours, 2.5)
     yield beside_bare(alone, ours)
+    yield sides.profile(alone, reading)
     yield sides.tokens()
 
 
@@ -151,18 +176,24 @@ def reload(bench):
     (model, path), sides = bench.model("large.gguf"), Sides(bench)
     hello = [("Hello.", None)]
 
-    def ours(number):
+    def evict():
+        """So that each side starts on an empty machine."""
         bench.comfy.unload()
+        ollama.empty()
+
+    def ours(number):
+        evict()
         return bench.ours(model, ["Hello."], 1)[0]
 
     def bare(number):
+        evict()
         start = time.perf_counter()
         with BareLlamaServer(path, 16) as server:
             server.together(hello, 1)
             return time.perf_counter() - start
 
     def other(number):
-        ollama.empty()
+        evict()
         return sides.theirs("Ollama", lambda number: through_ollama(ollama, "large", hello, 1))(number)
 
     with Ollama(bench.scratch) as ollama:

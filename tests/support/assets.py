@@ -129,13 +129,20 @@ def judge_gguf():
     return built("judge-gguf", lambda folder: _convert_smolvlm(JUDGE, folder, "judge")) / "judge-Q8_0.gguf"
 
 
-def _convert_smolvlm(model, folder, name):
+def bfloat16_projector():
+    def make(folder):
+        _convert_smolvlm("smolvlm-256m", folder, "smolvlm", "BF16")
+
+    return built("bfloat16-projector", make) / "mmproj-smolvlm-BF16.gguf"
+
+
+def _convert_smolvlm(model, folder, name, projector="F16"):
     """Set to take each image as one tile."""
     copy = shutil.copytree(snapshot(model), folder / "copy")
     settings = json.loads((copy / "preprocessor_config.json").read_text())
     (copy / "preprocessor_config.json").write_text(json.dumps({**settings, "size": {"longest_edge": 512}}))
     convert(copy, folder / f"{name}-Q8_0.gguf", "--outtype", "q8_0")
-    convert(copy, folder / f"mmproj-{name}-F16.gguf", "--mmproj", "--outtype", "f16")
+    convert(copy, folder / f"mmproj-{name}-{projector}.gguf", "--mmproj", "--outtype", projector.lower())
     shutil.rmtree(copy)
 
 

@@ -3,7 +3,6 @@
 import statistics
 import time
 
-import psutil
 from baselines import BareLlamaServer, PlainLlamaCppPython, PlainTransformers, through_ollama
 from speed import TOPICS, beside_bare, faster, near, picture, second_question
 from support import assets, tiny
@@ -43,7 +42,7 @@ class Sides:
         return run
 
     def _cpu_seconds_in_python(self):
-        comfy = psutil.Process(self.bench.comfy.process.pid)
+        comfy = self.bench.comfy.process
         return sum(sum(one.cpu_times()[:2]) for one in (comfy, *comfy.children(True)) if one.name() != "llama-server")
 
     def _note(self, name, counts):

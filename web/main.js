@@ -8,8 +8,10 @@ import { adoptOutputs, followRuns } from "./runs.js";
 import { renderSidebar } from "./sidebar.js";
 import { commands, offerInTextBoxes, settings } from "./text_box_control.js";
 
-// Linked now rather than in setup, so that no panel is ever drawn without it.
-document.head.append(element("link", { rel: "stylesheet", href: new URL("style.css", import.meta.url) }));
+// Linked now rather than in setup, so that no panel is ever drawn without them.
+for (const sheet of ["style.css", "review.css"]) {
+  document.head.append(element("link", { rel: "stylesheet", href: new URL(sheet, import.meta.url) }));
+}
 
 // Tabs, undo, subgraphs, links and promoted widgets all change what a panel shows, and few of them tell.
 const REDRAW_MS = 250;

@@ -16,6 +16,7 @@ from ..tasks import choosing, judging, locating
 from ..tasks.generate import for_item, item_count
 from . import sockets, work
 from .blockers import blocked
+from .generating import shown
 from .running import PIPELINE, watching
 from .work import Lists
 
@@ -41,7 +42,7 @@ def choose(lists: Lists, node_id: str) -> io.NodeOutput:
         [one.index for one in chosen],
         [one.index == 0 for one in chosen],
         [max(one.shares.values()) if one.shares else blocked(node_id, 3, _NO_PROBABILITY) for one in chosen],
-        ui=work.shown([one.result for one in chosen], [[_card(one.shares)] if one.shares else [] for one in chosen]),
+        ui=shown([one.result for one in chosen], [[_card(one.shares)] if one.shares else [] for one in chosen]),
     )
 
 
@@ -78,7 +79,7 @@ def judge(lists: Lists, node_id: str) -> io.NodeOutput:
         _image_list([images[at] for at in kept]),
         _image_list([images[at] for at in judgement.rejected]),
         judgement.report(),
-        ui=work.shown([replace(summary, metadata={**summary.metadata, "warnings": [*warnings]})], [cards]),
+        ui=shown([replace(summary, metadata={**summary.metadata, "warnings": [*warnings]})], [cards]),
     )
 
 
@@ -114,7 +115,7 @@ def locate(lists: Lists, node_id: str) -> io.NodeOutput:
         for preview in drawn:
             cards.append([_card({}, picture=thumbnail(preview, _PREVIEW_SIDE))] if len(cards) < _MOST_CARDS else [])
     texts = [json.dumps(entry, ensure_ascii=False) for entry in boxes]
-    return io.NodeOutput(boxes, masks, previews, texts, ui=work.shown([one.result for one in found], cards))
+    return io.NodeOutput(boxes, masks, previews, texts, ui=shown([one.result for one in found], cards))
 
 
 def _card(scores: dict[str, float], **more: object) -> dict[str, Any]:

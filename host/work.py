@@ -9,24 +9,22 @@ from typing import Any
 
 from ..core import limits
 from ..core.errors import InputError, LLMError
-from ..core.events import Answer, Json, Result
 from ..core.options import MediaOptions, ModelOptions, Sampling, WritingOptions
 from ..core.recommended import RECOMMENDABLE
 from ..core.settings import load_settings
-from ..core.values import Job, Message, Text
+from ..core.values import Job
 from ..core.watcher import Watcher
 from ..media.documents import Document, DocumentFile, read_document
 from ..media.files import allowed_path, read_file
-from ..metadata import KEYS
 from ..sources.local import find_local
 from ..sources.references import Local, parse_reference
-from ..tasks.generate import History, Lazy, Question, ask, for_item, group_images, item_count
+from ..tasks.generate import Lazy, Question, for_item, group_images, item_count
 from ..tasks.presets import NO_PRESET, load_preset, preset_files
 from ..tasks.schemas import parse_schema
 from . import sockets
 from .changes import CHANGES
 from .folders import allowed_folders, model_folders
-from .running import PIPELINE, stoppable, watching
+from .running import stoppable
 
 Lists = Mapping[str, Sequence[Any]]  # ComfyUI's inputs, each as a list; the node's schema gives their types
 _FOR_EACH_ITEM = (
@@ -140,21 +138,6 @@ def questions(lists: Lists, shared: Mapping[str, Any], node_id: str, watcher: Wa
     ]
 
 
-def generate(lists: Lists, node_id: str) -> list[tuple[Result, History]]:
-    if not (lists := given(lists)):
-        return []
-    if (kept := text({"kept_answer": lists.get("kept_answer", [""])[0]}, "kept_answer")).strip():
-        turns = (Message("user", (Text(str(lists["prompt"][0])),)), Message("assistant", (Text(kept),)))
-        metadata: dict[str, Json] = {**dict.fromkeys(KEYS), "warnings": [], "kept": True}
-        return [(Result(0, (Answer(kept),), metadata), (*lists.get("history", [()])[0], *turns))]
-    shared = for_the_run(lists, "variations")
-    count = WritingOptions().with_typed(shared).variations
-    with watching(node_id) as (watcher, status):
-        asked = [varied for one in questions(lists, shared, node_id, watcher) for varied in one.variations(count)]
-        status.expect(len(asked), asked[0].sampling.max_new_tokens)
-        return ask(PIPELINE, job(shared, node_id), asked, watcher)
-
-
 def load_files(paths: str, pages: str, encoding: str, sends_figures: bool, node_id: str) -> list[sockets.SocketFile]:
     allowed, files = allowed_folders(load_settings()), []
     for line in filter(str.strip, paths.splitlines()):
@@ -170,15 +153,3 @@ def load_files(paths: str, pages: str, encoding: str, sends_figures: bool, node_
 def schema(fields: str) -> str:
     with stoppable() as watcher:
         return parse_schema(fields, watcher)
-
-
-def shown(results: Sequence[Result], cards: Sequence[Sequence[object]] = ()) -> dict[str, list[object]]:
-    """What the node displays, and keeps in the queue's history. Cards are pictures and scores, for each result."""
-    return {
-        "resident_llm": [
-            {"response": result.response, "reasoning": result.reasoning, "metadata": result.metadata}
-            | ({"cards": cards[at]} if cards else {})
-            for at, result in enumerate(results)
-        ],
-        "text": [result.response for result in results],  # for app mode and the list of jobs
-    }

@@ -69,16 +69,16 @@ class Generate(RerunsWhenStale):
 
     @classmethod
     def execute(cls, **lists: Sequence[object]) -> io.NodeOutput:
-        from .. import work
+        from .. import generating
 
-        answers = work.generate(lists, cls.hidden.unique_id)
+        answers = generating.generate(lists, cls.hidden.unique_id)
         results = [result for result, _ in answers]
         return io.NodeOutput(
             [result.response for result in results],
             [result.reasoning for result in results],
             [json.dumps(result.metadata, ensure_ascii=False) for result in results],
             [history for _, history in answers],
-            ui=work.shown(results),
+            ui=generating.shown(results),
         )
 
 

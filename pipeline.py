@@ -2,13 +2,13 @@
 
 import contextlib
 import time
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 
-from .core.events import Outcome, Result
+from .core.events import Delta, Outcome, Result
 from .core.settings import Settings, load_settings
 from .core.values import Job, Operation
 from .core.watcher import Watcher
-from .dispatch import Feed
+from .dispatch import Feed, Item
 from .hosting import Host
 from .llm_resolver import Resolver
 from .local.target import LocalTarget
@@ -26,11 +26,17 @@ class Pipeline:
         self.manager, self.planning = self._local.manager, self._local.planning
 
     def run(
-        self, job: Job, operations: Iterable[Operation], watcher: Watcher, expected: int = 0
+        self,
+        job: Job,
+        operations: Iterable[Operation],
+        watcher: Watcher,
+        expected: int = 0,
+        review: Callable[[Outcome], Outcome | Operation] = lambda outcome: outcome,
     ) -> Generator[Outcome, None, None]:
         """One outcome for each operation, as each finishes. A fault of the whole run is raised.
 
         `expected` is how many operations there are, where they are made only as they are needed.
+        `review` sees each outcome first. It gives the one that stands, or an operation to try in its place.
         """
         started, settings = time.monotonic(), load_settings()
         feed = Feed(operations, 2 * settings.batch_size, expected)
@@ -41,8 +47,13 @@ class Pipeline:
             for outcome in outcomes:
                 if isinstance(outcome, Result):
                     outcome = finished(outcome, time.monotonic() - started, self.host.loaded_models())
-                watcher.emit(outcome)
-                yield outcome
+                verdict = review(outcome)
+                if isinstance(verdict, Operation):
+                    watcher.emit(Delta(outcome.item, restart=True))
+                    feed.put_back([Item(outcome.item, original=verdict, operation=verdict)])
+                    continue
+                watcher.emit(verdict)
+                yield verdict
 
     def answer(self, job: Job, operations: Iterable[Operation], watcher: Watcher) -> list[Result]:
         """The results in order. The first failure is raised, and ends the rest."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ..core.values import GIB
 
 _TORCH = "--force-reinstall torch torchvision torchaudio --index-url https://download.pytorch.org/whl"
+ALL_PENALTIES = frozenset({"repetition_penalty", "presence_penalty", "frequency_penalty"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class EngineInfo:
     quantises: bool = False  # to 8 or 4 bits while it loads, with bitsandbytes
     compiles: bool = False  # it can start slowly in order to run faster
     reads_cuda_formats: bool = True  # AWQ, FP8 and the like
+    answer_only_penalties: frozenset[str] = frozenset()  # those that do not count the prompt's tokens
     drafts_with_penalties: bool = True
     faster_twin: str = ""  # an engine that auto prefers for the same files, where that has a drafter
 
@@ -55,6 +57,7 @@ ENGINES = {
             chosen_on="mps",
             reads_cuda_formats=False,
             faster_twin="mlx-dspark",
+            answer_only_penalties=ALL_PENALTIES,
             drafts_with_penalties=False,
         ),
         EngineInfo(
@@ -86,6 +89,7 @@ ENGINES = {
             frozenset({"image", "schema", "lora", "penalties"}),
             '"llama-cpp-python>=0.3.38"',
             runtime=GIB // 2,
+            answer_only_penalties=ALL_PENALTIES,
             fixed_context=True,
             splits=True,
         ),
@@ -103,6 +107,7 @@ ENGINES = {
             fixed_context=True,
             roomy_context=32_768,
             compiles=True,
+            answer_only_penalties=ALL_PENALTIES - {"repetition_penalty"},
         ),
         EngineInfo(
             "transformers",
@@ -114,6 +119,7 @@ ENGINES = {
             least_versions=("transformers>=5.27", "accelerate>=1.10"),
             gpu_builds={"NVIDIA": f"{_TORCH}/cu130", "Intel": f"{_TORCH}/xpu"},
             quantises=True,
+            answer_only_penalties=ALL_PENALTIES,
         ),
     )
 }

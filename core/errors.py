@@ -73,8 +73,24 @@ class AnswerError(LLMError):
     """The model ran, but gave nothing that can flow on."""
 
 
+class FlawedAnswerError(AnswerError):
+    """The answer is empty or an excuse. Another try may give a real one."""
+
+
+class LoopError(FlawedAnswerError):
+    """The model kept repeating itself."""
+
+
+class CutOffError(AnswerError):
+    """The answer needs more tokens than it was given."""
+
+
 class RemoteError(LLMError):
     """Modal or an endpoint could not run the request."""
+
+
+class BrokenOffError(RemoteError):
+    """An endpoint began an answer, and did not finish it."""
 
 
 class ConsentError(RemoteError):

@@ -26,7 +26,8 @@ MODAL_GPUS = ("T4", "L4", "A10", "L40S", "A100-40GB", "A100-80GB", "RTX-PRO-6000
 class Sampling(Declared):
     max_new_tokens: int = option(
         512,
-        "The longest answer, reasoning included. A token is about three quarters of a word.",
+        "The longest answer, reasoning included. A token is about three quarters of a word. Left at 512, it gives "
+        "way when a preset's answer or a caption needs more.",
         between=(1, MAX_TOKENS),
     )
     temperature: float = option(

@@ -14,3 +14,8 @@ def before_loop(text: str) -> str | None:
             # One character more shows whether the turn ends with a whole word.
             return text[: start + turn + 1]
     return None
+
+
+def has_loop(text: str) -> bool:
+    """Also one that the text found its way out of."""
+    return any(before_loop(text[:end]) for end in range(len(text), 0, -_FEWEST_CHARACTERS // 4))

@@ -88,7 +88,8 @@ class Chat(Operation):
     sampling: Sampling = Sampling()
     reasoning: bool = False
     schema: str | None = None  # JSON Schema, as text
-    retries_loops: bool = False  # if every try loops, the last ends there, with "loop" as its finish_reason
+    stops_at_loop: bool = False  # with "loop" as its finish_reason
+    loop_penalty: float = 0.0  # more frequency penalty, on an engine whose penalty leaves the prompt out
     left_to_the_model: tuple[str, ...] = ()  # fields of `sampling` that its makers' figures may replace
     sampling_source: str = ""  # where those came from
 

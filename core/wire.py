@@ -9,7 +9,7 @@ from . import events, options, values
 from .declaring import Declared
 from .errors import EngineError
 
-VERSION = 4
+VERSION = 5
 _OTHER_VERSION = "Resident LLM was updated while it was running. Restart ComfyUI."
 
 

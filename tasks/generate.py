@@ -19,10 +19,14 @@ from ..llm_inputs import build_chat
 from ..media.documents import Document
 from ..media.images import image_from_file
 from ..pipeline import Pipeline
+from . import answer_check
 from .cut_texts import with_texts_ended
 from .layouts import laid_out
-from .presets import Preset
+from .markers import unwrapped
+from .presets import NO_PRESET, Preset
+from .prompt_syntax import ended
 from .protecting import Protected, protect
+from .retries import Asked, answers
 from .schema_keywords import for_engines
 from .schema_words import instruction_for
 from .schemas import parse_schema, require_valid
@@ -51,6 +55,18 @@ class Question:
     warnings: tuple[str, ...] = ()
     left_to_the_model: tuple[str, ...] = ()  # fields of `sampling` that the user did not set
     keep_words: tuple[str, ...] = ()
+    is_caption: bool = False  # the answer goes to a trainer, not to a text encoder
+
+    @property
+    def is_checked(self) -> bool:
+        """Without a preset, the user gets what the model said. A caption has to be usable all the same."""
+        return self.is_caption or self.preset.name != NO_PRESET
+
+    @property
+    def _may_repeat(self) -> bool:
+        """A copy or a translation repeats itself wherever its source does."""
+        is_plain_text = self.preset.output == "text" and not self.answer_schema
+        return is_plain_text and self.preset.name != NO_PRESET
 
     @functools.cached_property
     def preset_schema(self) -> str | None:
@@ -60,6 +76,9 @@ class Question:
     def answer_schema(self) -> str | None:
         """The user's own outranks the preset's."""
         return self.schema or self.preset_schema
+
+    def asked(self, watcher: Watcher) -> Asked:
+        return Asked(self.request(), functools.partial(self.finish, watcher=watcher), self.is_checked)
 
     def request(self) -> Chat:
         media = [part for read in self.media for part in read()]
@@ -84,7 +103,11 @@ class Question:
             schema=self.answer_schema and for_engines(self.answer_schema),
             warnings=(*self.warnings, *[_JSON_KEEPS_NO_WORDS] * bool(self.schema and self.keep_words)),
         )
-        return replace(chat, left_to_the_model=tuple(name for name in self.left_to_the_model if name not in by_preset))
+        return replace(
+            chat,
+            left_to_the_model=tuple(name for name in self.left_to_the_model if name not in by_preset),
+            stops_at_loop=self.is_checked and not self._may_repeat,
+        )
 
     def _examples(self) -> History:
         messages = []
@@ -101,19 +124,38 @@ class Question:
         return protected if self.preset.syntax == "keep" else Protected(protected.plain)
 
     def finish(self, result: Result, watcher: Watcher) -> Result:
-        if schema := self.answer_schema:
-            require_valid(result.response, schema, bool(self.sampling.stop), watcher)
-            text, cut_fields = with_texts_ended(result.response, schema)
-            result = result.with_response(
-                text if self.schema else laid_out(text, self.preset.layout, self._protected().restored)
-            )
-            if not cut_fields:
-                return result
-            result = replace(result, metadata={**result.metadata, "finish_reason": "length"})
-            return result.with_warning(f"The text of {', '.join(cut_fields)} was cut off at the schema's limit.")
-        tidied = self.preset.tidy(result.response)
-        result = result.with_response(self._protected().restored(tidied.text))
+        """The answer as it flows on. Raises an AnswerError if it must not."""
+        answer_check.require_no_stop_at_a_loop(result)
+        if self.is_checked:
+            answer_check.require_whole(result, self.sampling)
+        if self.answer_schema:
+            return self._finished_json(result, self.answer_schema, watcher)
+        return self._finished_text(result)
+
+    def _finished_text(self, result: Result) -> Result:
+        tidied = self.preset.tidy(unwrapped(result.response) if self.is_checked else result.response)
+        text = tidied.text
+        if self.is_checked:
+            answer_check.require_usable(text, asked=self.prompt, may_repeat=self._may_repeat)
+        if self.is_checked and answer_check.was_cut_off(result):
+            text = ended(text)
+        result = result.with_response(self._protected().restored(text))
         return result.with_warning(f"A negative prompt was left out: {tidied.negative}") if tidied.negative else result
+
+    def _finished_json(self, result: Result, schema: str, watcher: Watcher) -> Result:
+        is_wrapped = self.is_checked and result.response.startswith("<")  # by a server that applies no schema
+        answer = unwrapped(result.response) if is_wrapped else result.response
+        require_valid(answer, schema, bool(self.sampling.stop), watcher)
+        if self.is_checked:
+            answer_check.require_usable_fields(json.loads(answer), asked=self.prompt)
+        text, cut_fields = with_texts_ended(answer, schema)
+        if not self.schema:
+            text = laid_out(text, self.preset.layout, self._protected().restored)
+        result = result.with_response(text)
+        if not cut_fields:
+            return result
+        result = replace(result, metadata={**result.metadata, "finish_reason": "length"})
+        return result.with_warning(f"The text of {', '.join(cut_fields)} was cut off at the schema's limit.")
 
     def variations(self, count: int) -> list["Question"]:
         is_pointless = count > 1 and not self.sampling.temperature
@@ -176,21 +218,21 @@ def ask(pipeline: Pipeline, job: Job, questions: Sequence[Question], watcher: Wa
                 error.args = (f"Item {item + 1} of {len(questions)}: {error}",)
             raise
 
-    def requests() -> Iterator[Chat]:
+    def asked() -> Iterator[Asked]:
         for item, question in enumerate(questions):
             watcher.check()
             with named(item):
-                request = question.request()
-            conversations.append(request.messages)
-            yield request
+                one = question.asked(watcher)
+            conversations.append(one.request.messages)
+            yield one
 
     results: dict[int, Result] = {}
-    with contextlib.closing(pipeline.run(job, requests(), watcher, len(questions))) as outcomes:
+    with contextlib.closing(answers(pipeline, job, asked(), watcher, len(questions))) as outcomes:
         for outcome in outcomes:
             with named(outcome.item):
                 if isinstance(outcome, Failure):
                     raise outcome.error()
-                results[outcome.item] = questions[outcome.item].finish(outcome, watcher)
+            results[outcome.item] = outcome
     return [
         (result, (*conversations[item], Message("assistant", (Text(result.response),))))
         for item, result in sorted(results.items())

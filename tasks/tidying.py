@@ -58,6 +58,10 @@ def tidy(answer: str, as_tags: bool) -> Tidied:
     return Tidied(one_line(_unquoted(text, is_introduced)), one_line(negative))
 
 
+def is_only_a_preamble(text: str) -> bool:
+    return bool(_PREAMBLE.fullmatch(f"{text}\n"))
+
+
 def _parted(text: str) -> tuple[str, str]:
     """The positive prompt, and the negative one."""
     if not (found := _NEGATIVE.search(masked(text))):

@@ -176,13 +176,12 @@ def test_a_cut_caption_is_ended_flagged_and_redone_with_more_tokens(folder):
     assert not folder.caption(said).flaws and folder.captions() == {"a": "A fox. It sits."}
 
 
-@pytest.mark.parametrize(
-    ("loops_below", "caption", "flaws"), [(0.1, "A fox.", {}), (2, "A fox. It is red.", {"looping": ["a.png"]})]
-)
-def test_a_loop_is_retried_and_never_saved(folder, loops_below, caption, flaws):
+def test_a_loop_is_retried_and_never_saved(folder):
     folder.paint(a_png="red")
-    assert folder.caption(prompt=script(say=["A fox."], loops_below=loops_below)).flaws == flaws
-    assert folder.captions() == {"a": caption}
+    [problem] = folder.caption(prompt=script(say=["A fox."], loops_below=2)).problems
+    assert problem.startswith("a.png: The model kept repeating itself") and folder.captions() == {}
+    assert not folder.caption(prompt=script(say=["A fox."], loops_below=0.1)).problems
+    assert folder.captions() == {"a": "A fox."}
 
 
 def test_a_schema_gives_real_json_or_a_real_caption(folder):

@@ -10,7 +10,7 @@ import pytest
 from support import assets, engines, llama_builds
 from support.samples import colour, request, score
 
-from resident_llm.backends.registry import ENGINES
+from resident_llm.backends.registry import ALL_PENALTIES, ENGINES
 from resident_llm.core.errors import AnswerError, ContextError, InputError, StoppedError, UnsupportedError
 from resident_llm.core.events import Delta, Progress, Result
 from resident_llm.core.options import Sampling
@@ -19,6 +19,7 @@ from resident_llm.core.watcher import Watcher
 from resident_llm.media.images import image_from_file
 from resident_llm.metadata import KEYS
 from resident_llm.pipeline import Pipeline
+from resident_llm.planning import own_sampling
 from resident_llm.tasks.generate import Question
 from resident_llm.tasks.schemas import parse_schema
 
@@ -129,6 +130,22 @@ def test_each_penalty_changes_how_much_is_repeated(engine, penalty):
     if engine.able("penalties", lambda: engine.text(STORY, **{penalty: 2.0})):
         drawn, deterred = (engine.text(STORY, **{penalty: value}).split() for value in (low, 2.0))
         assert len(set(drawn)) < len(set(deterred))
+
+
+@pytest.mark.on_every_engine
+def test_the_first_greedy_token_never_depends_on_a_penalty_that_we_chose(engine, monkeypatch):
+    """The likeliest first word is one of the prompt's, so a penalty that counts the prompt drives it away."""
+    figures = {"presence_penalty": 2.0, "repetition_penalty": 2.0}
+    monkeypatch.setattr(own_sampling, "recommended", lambda choice, reasoning: (figures, "catalogue"))
+    plain = request(f"The capital of France is Paris. {FRANCE}", temperature=0.7, top_k=1, max_new_tokens=1)
+    penalised = replace(plain, left_to_the_model=tuple(figures), loop_penalty=2.0)
+    [without], [with_ours] = engine.run(plain), engine.run(penalised)
+    assert with_ours.response == without.response == "The"
+    in_use = {name for name in ALL_PENALTIES if with_ours.metadata["sampling"][name] == 2}
+    assert in_use == engine.info.answer_only_penalties
+    if "penalties" in engine.info.abilities and in_use != ALL_PENALTIES:
+        left_off = replace(plain.sampling, **dict.fromkeys(ALL_PENALTIES - in_use, 2.0))
+        assert engine.run(replace(plain, sampling=left_off))[0].response != "The", "they are left off for a reason"
 
 
 def test_logit_bias_bans_and_forces(engine):

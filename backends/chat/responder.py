@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from ...core.errors import AnswerError, ContextError
+from ...core.errors import ContextError, CutOffError, FlawedAnswerError
 from ...core.events import Answer, Delta, Event, Json, Progress, Reasoning, Result
 from ...core.repetition import before_loop
 from ...core.values import Chat, Room
@@ -72,7 +72,7 @@ class Responder:
                 if self._splitter.state == "stopped":
                     completion.usage.finish_reason = "stop"
                     return None
-                if self._request.retries_loops and (kept := before_loop(self._splitter.answer)):
+                if self._request.stops_at_loop and (kept := before_loop(self._splitter.answer)):
                     self._before_loop = kept
                     return None
                 if (
@@ -127,15 +127,15 @@ class Responder:
         limit = f"max_new_tokens ({self._request.sampling.max_new_tokens})"
         if finish_reason == "length":
             if self._splitter.reasoned and not answer:
-                raise AnswerError(
+                raise CutOffError(
                     f"Reasoning used up {limit} before the answer began. "
                     "Raise max_new_tokens, lower reasoning_budget, or switch enable_reasoning off."
                 )
             if self._request.schema:
-                raise AnswerError(f"The JSON was cut off at {limit}. Raise it, or bound the schema's lists and texts.")
+                raise CutOffError(f"The JSON was cut off at {limit}. Raise it, or bound the schema's lists and texts.")
             self._warnings.append(f"The answer was cut off at {limit}.")
         if not answer and reasoning:
-            raise AnswerError(
+            raise FlawedAnswerError(
                 "The model reasoned but gave no answer. Try another seed, or switch enable_reasoning off."
             )
         if not answer:

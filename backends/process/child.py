@@ -17,11 +17,11 @@ from ...core.errors import EngineError, EngineUnavailableError, LLMError, OutOfM
 from ...core.events import Failure, Outcome
 from ...core.process.inside import private_pipes, show_no_dialogs
 from ...core.values import Chat, Operation, Room, Score
-from ..chat.retrying import RetryingResponder
+from ..chat.responder import Responder
 from ..chat.scorer import Scorer
 from ..engine import Abort, Engine, is_out_of_memory
 
-_HANDLERS: dict[type[Operation], Any] = {Chat: RetryingResponder, Score: Scorer}
+_HANDLERS: dict[type[Operation], Any] = {Chat: Responder, Score: Scorer}
 
 
 def as_llm_error(error: Exception) -> LLMError:

@@ -8,13 +8,15 @@ from dataclasses import dataclass, replace
 from ...core.errors import AnswerError, InputError
 from ...core.events import Json, Result
 from ...core.options import MAX_SEED, MediaOptions
-from ...core.values import Chat, Job, Part
+from ...core.values import Job, Part
 from ...core.watcher import Watcher
 from ...media.images import image_from_file
 from ...media.video import video_from_file
+from ..answer_check import was_cut_off
 from ..generate import Question
-from ..prompt_syntax import ended, within
-from .caption import CUT_OFF, LOOPING, Piece
+from ..prompt_syntax import within
+from ..retries import Asked
+from .caption import CUT_OFF, Piece
 from .files import Item
 from .options import CaptionOptions
 from .source import filled
@@ -80,14 +82,14 @@ class Recipe:
         )
         return {False: piece, True: replace(piece, job=digest(settings, self.media.video_frames))}
 
-    def request(self, item: Item, piece: Piece, hints: Mapping[str, str], watcher: Watcher) -> Chat:
+    def asked(self, item: Item, piece: Piece, hints: Mapping[str, str], watcher: Watcher) -> Asked:
         question, most = filled(self.question, hints), self.options.max_words
         if most:
             question = replace(question, prompt=f"{question.prompt}\n\nUse at most {most} words.".strip())
         # With the same seed, a redo would give the same caption.
         sampling = replace(question.sampling, seed=(piece.seed + piece.redone * 1000) % (MAX_SEED + 1))
         media = [functools.partial(self._read, item, watcher)]
-        return replace(replace(question, sampling=sampling, media=media).request(), retries_loops=True)
+        return replace(question, sampling=sampling, media=media, is_caption=True).asked(watcher)
 
     def _read(self, item: Item, watcher: Watcher) -> list[Part]:
         path, side = item.path, self.media.max_image_side
@@ -95,20 +97,17 @@ class Recipe:
             return [video_from_file(path, path.name, self.media.video_frames, side, watcher)]
         return [image_from_file(path, side)]
 
-    def answered(self, piece: Piece, result: Result, watcher: Watcher) -> tuple[Piece, tuple[str, ...]]:
-        """With the warnings that came with it."""
-        result = self.question.finish(result, watcher)
-        flaw = {"length": CUT_OFF, "loop": LOOPING}.get(str(result.metadata["finish_reason"]), "")
+    def answered(self, piece: Piece, result: Result) -> Piece:
+        flaw = CUT_OFF if was_cut_off(result) else ""
         if self.writes_json:
             answer = json.dumps(json.loads(result.response), ensure_ascii=False)
         elif self.question.schema:
             answer = within(_as_caption(json.loads(result.response)), self.options.max_words)
         else:
-            answer = _one_line(result.response)
-            answer = within(ended(answer) if flaw else answer, self.options.max_words)
+            answer = within(_one_line(result.response), self.options.max_words)
         if not answer:
             raise AnswerError("the model gave an empty answer.")
-        return replace(piece, answer=answer, flaw=flaw), result.warnings
+        return replace(piece, answer=answer, flaw=flaw)
 
 
 def _one_line(text: str) -> str:

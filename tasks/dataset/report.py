@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .caption import CUT_OFF, LOOPING
+from .caption import CUT_OFF
 from .decision import Skip
 
 _MOST_PROBLEMS, _MOST_NAMES = 200, 12
 _FLAWS = {
     CUT_OFF: "Cut off, and ended at a sentence or tag ({}); a higher max_new_tokens redoes them",
-    LOOPING: "Looping on every try, and ended before the repeats ({}); redo them with another model or prompt",
 }
 
 

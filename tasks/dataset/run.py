@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 from ...core.errors import AnswerError, InputError, StorageError
 from ...core.events import Outcome, Progress, Result, Warned
-from ...core.values import Chat
 from ...core.watcher import Watcher
 from ...pipeline import Pipeline
+from ..retries import Asked, answers
 from .caption import Caption, Piece
 from .decision import Case, Skip
 from .files import Dataset, Item, media_names, select
@@ -123,7 +123,7 @@ class Captioner:
         asked: dict[int, _Asked] = {}
         if self._total:  # a whole batch is read before the first caption comes
             self._watcher.emit(Progress("caption", "starting", 0, self._total))
-        outcomes = pipeline.run(self._recipe.job, self._requests(due, asked), self._watcher, self._total)
+        outcomes = answers(pipeline, self._recipe.job, self._requests(due, asked), self._watcher, self._total)
         with contextlib.closing(outcomes):
             for outcome in outcomes:
                 entry = asked.pop(outcome.item)
@@ -133,7 +133,7 @@ class Captioner:
                     self._save_answer(entry, outcome)
                 self._done(entry.item)
 
-    def _requests(self, due: dict[Item, str], asked: dict[int, _Asked]) -> Iterator[Chat]:
+    def _requests(self, due: dict[Item, str], asked: dict[int, _Asked]) -> Iterator[Asked]:
         sent = 0
         for taken, (item, surveyed) in enumerate(due.items()):
             if taken == self._total:
@@ -152,7 +152,7 @@ class Captioner:
             else:
                 self._done(item)
 
-    def _prepare(self, item: Item, surveyed: str) -> tuple[_Asked, Chat] | None:
+    def _prepare(self, item: Item, surveyed: str) -> tuple[_Asked, Asked] | None:
         """None if it took no model."""
         case, hints, warning = self._case(item)
         if fingerprint(case.stored.data) != surveyed:
@@ -164,15 +164,15 @@ class Captioner:
         else:
             self.report.warnings.update([warning] if warning else [])
             piece = case.piece_to_ask_for()
-            return _Asked(item, case, piece), self._recipe.request(item, piece, hints, self._watcher)
+            return _Asked(item, case, piece), self._recipe.asked(item, piece, hints, self._watcher)
         return None
 
     def _save_answer(self, asked: _Asked, outcome: Outcome) -> None:
         if not isinstance(outcome, Result):
             raise AnswerError(outcome.message)
-        piece, warnings = self._recipe.answered(asked.piece, outcome, self._watcher)
+        piece = self._recipe.answered(asked.piece, outcome)
         self._save(asked.item, asked.case, asked.case.with_piece(piece))
-        self.report.warnings.update(warnings)
+        self.report.warnings.update(outcome.warnings)
         if piece.flaw:
             self.report.flaws.setdefault(piece.flaw, []).append(asked.item.name)
 

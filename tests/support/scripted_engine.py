@@ -45,6 +45,8 @@ class Scripted(Engine):
         pieces = script.get("then" if later_pass else "say") or self._describe(completion)
         if completion.sampling.frequency_penalty < script.get("loops_below", 0):
             pieces = itertools.chain(pieces, itertools.cycle([" It", " is", " red."]))
+        if "at_first" in script and completion.sampling.seed < 1000:  # a further try has a far higher seed
+            pieces = script["at_first"]
         if option := script.get("tells"):
             pieces = [str(getattr(completion.sampling, option))]
         if label := script.get("label"):

@@ -11,16 +11,18 @@ from typing import TypeVar
 from ..core import limits
 from ..core.checks import require_choice
 from ..core.errors import InputError, LLMError, StoppedError
-from ..core.events import Failure, Result
+from ..core.events import Answer, Failure, Result
 from ..core.options import MAX_SEED, Sampling
 from ..core.values import Chat, Job, Message, Part, Text
 from ..core.watcher import Watcher
 from ..llm_inputs import build_chat
 from ..media.documents import Document
 from ..media.images import image_from_file
+from ..metadata import KEYS
 from ..pipeline import Pipeline
 from . import answer_check
 from .cut_texts import with_texts_ended
+from .encoder_syntax import with_brackets_escaped
 from .layouts import laid_out
 from .markers import unwrapped
 from .presets import NO_PRESET, Preset
@@ -77,13 +79,21 @@ class Question:
         """The user's own outranks the preset's."""
         return self.schema or self.preset_schema
 
+    def without_a_model(self) -> Result | None:
+        """An idea of only LoRAs and the like leaves a model nothing to write about, so it flows on as it is."""
+        protected = self._protected()
+        if protected.plain.strip() or not protected.phrases or self.media or self.documents or self.history:
+            return None
+        result = Result(0, (Answer(protected.restored("")),), dict.fromkeys(KEYS))
+        return result.with_warning("The idea has no words to write about, so it was passed on as it is.")
+
     def asked(self, watcher: Watcher) -> Asked:
         return Asked(self.request(), functools.partial(self.finish, watcher=watcher), self.is_checked)
 
     def request(self) -> Chat:
         media = [part for read in self.media for part in read()]
         has_more = bool(media or self.documents)
-        if self.preset.needs_material and not (self.prompt.strip() or has_more or self.history):
+        if self.preset.needs_material and not (self._protected().plain.strip() or has_more or self.history):
             raise InputError(
                 "The preset has nothing to work on. Write a prompt, or connect an image, a video or a file."
             )
@@ -139,6 +149,8 @@ class Question:
             answer_check.require_usable(text, asked=self.prompt, may_repeat=self._may_repeat)
         if self.is_checked and answer_check.was_cut_off(result):
             text = ended(text)
+        if self.preset.output == "tags" and not self.is_caption:
+            text = with_brackets_escaped(text)
         result = result.with_response(self._protected().restored(text))
         return result.with_warning(f"A negative prompt was left out: {tidied.negative}") if tidied.negative else result
 
@@ -207,7 +219,9 @@ def group_images(images: Sequence[Lazy], images_as: str, as_video: Lazy) -> list
 
 
 def ask(pipeline: Pipeline, job: Job, questions: Sequence[Question], watcher: Watcher) -> list[tuple[Result, History]]:
-    conversations: list[History] = []
+    conversations: dict[int, History] = {}
+    results: dict[int, Result] = {}
+    sent: list[int] = []  # the items that went to the model, in its order
 
     @contextlib.contextmanager
     def named(item: int) -> Iterator[None]:
@@ -221,18 +235,23 @@ def ask(pipeline: Pipeline, job: Job, questions: Sequence[Question], watcher: Wa
     def asked() -> Iterator[Asked]:
         for item, question in enumerate(questions):
             watcher.check()
+            if result := question.without_a_model():
+                conversations[item] = (Message("user", (Text(question.prompt),)),)
+                results[item] = replace(result, item=item)
+                continue
             with named(item):
                 one = question.asked(watcher)
-            conversations.append(one.request.messages)
+            conversations[item] = one.request.messages
+            sent.append(item)
             yield one
 
-    results: dict[int, Result] = {}
     with contextlib.closing(answers(pipeline, job, asked(), watcher, len(questions))) as outcomes:
         for outcome in outcomes:
-            with named(outcome.item):
-                if isinstance(outcome, Failure):
+            item = sent[outcome.item]
+            if isinstance(outcome, Failure):
+                with named(item):
                     raise outcome.error()
-            results[outcome.item] = outcome
+            results[item] = replace(outcome, item=item)
     return [
         (result, (*conversations[item], Message("assistant", (Text(result.response),))))
         for item, result in sorted(results.items())

@@ -3,7 +3,8 @@
 import re
 
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
-_MARKS = re.compile(r'\\.|<\w+:[^<>]*>|(?<![\w"])"[^"]*"|“[^“”]*”|「[^「」]*」|[][(){}]')
+EMOTICON = r"(?<![^\s,])>?[:;=]['-]?[()](?![^\s,])"
+_MARKS = re.compile(rf'\\.|<\w+:[^<>]*>|{EMOTICON}|(?<![\w"])"[^"]*"|“[^“”]*”|「[^「」]*」|[][(){{}}]')
 _COMMA = re.compile(r"(?<!\d),|,(?!\d{3}\b)|，|、")  # but not the one in 1,000
 _SHORTENED = "".join(rf"(?<!\b{word})" for word in ("Mr", "Mrs", "Ms", "Dr", "St", "Mt", "vs", r"\.\w", "[A-Z]"))
 _SENTENCE_END = re.compile(rf"(?:{_SHORTENED}\.|[!?…])+(?=\s|$)|[。！？]")
@@ -46,7 +47,7 @@ def bare(tag: str) -> str:
 
 def tag_key(tag: str) -> str:
     """Equal for two spellings of one tag."""
-    return " ".join(bare(tag).removesuffix(".").replace("_", " ").casefold().split())
+    return " ".join(bare(tag).removesuffix(".").replace("_", " ").replace("\\", "").casefold().split())
 
 
 def is_tag_list(text: str) -> bool:

@@ -1,15 +1,14 @@
-"""What a model must not be trusted to copy: LoRAs, embeddings, weights and trigger words. Code carries them past it."""
+"""What a model must not be trusted to copy: a prompt's syntax, and trigger words. Code carries them past it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from .encoder_syntax import WILDCARD, Span, syntax_spans, words_of
 from .prompt_syntax import enclosed, masked
 
-_FOR_THE_ENCODER = re.compile(r"<\w+:[^<>]*>|\bembedding:[^\s,()]+")
-_WEIGHT = re.compile(r":\s*-?(?:\d+\.?\d*|\.\d+)\s*\)")
-_BRACKETS = re.compile(r"\\.|[()]")
 _SPACED_LETTER = r"[^\W_\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]"  # Thai, Lao, Japanese and Chinese set no spaces
+_ANY_SPELLING = {" ": "[ _]", "_": "[ _]", "(": r"\\?\(", ")": r"\\?\)"}
 
 
 @dataclass(frozen=True)
@@ -19,18 +18,33 @@ class Phrase:
     before: str = ""  # the words on either side, which tell one use of them from another
     after: str = ""
 
-    def place_in(self, answer: str) -> re.Match[str] | None:
-        """Never inside quoted lettering, or a phrase that has its weight."""
-        closed = [span for span in enclosed(answer) if answer[span[0]] != "("] + _weighted(answer)
+    def place_in(self, answer: str, taken: Sequence[Span]) -> re.Match[str] | None:
+        """Never inside quoted lettering, or a piece that has its place."""
+        closed = [span for span in enclosed(answer) if answer[span[0]] not in "(\\"]
 
         def is_free(place: re.Match[str]) -> bool:
-            return not any(start < edge < end for start, end in closed for edge in place.span())
+            overlaps = any(start < place.end() and place.start() < end for start, end in taken)
+            return not overlaps and not any(start < edge < end for start, end in closed for edge in place.span())
 
         def neighbours(place: re.Match[str]) -> int:
             before, after = _words_around(answer, *place.span())
             return (before == self.before != "") + (after == self.after != "")
 
-        return max(filter(is_free, _uses(self.words, answer)), key=neighbours, default=None)
+        for words in self._wordings():
+            pattern = "".join(_ANY_SPELLING.get(character, re.escape(character)) for character in words)
+            if places := [place for place in _uses(pattern, answer, re.IGNORECASE) if is_free(place)]:
+                return max(places, key=neighbours)
+        return None
+
+    def _wordings(self) -> Iterator[str]:
+        """What a model may have made of it, the nearest first."""
+        if not self.words:
+            return
+        yield self.words
+        if WILDCARD.fullmatch(self.words):
+            yield self.words.strip("_")
+        elif name := self.words.partition("(")[0].strip(" _"):
+            yield name
 
 
 @dataclass(frozen=True)
@@ -42,17 +56,28 @@ class Protected:
     def restored(self, answer: str) -> str:
         """Each in the place of its words. If the model has dropped those, a trigger leads and all else follows."""
         for phrase in sorted(self.phrases, key=lambda phrase: -len(phrase.words)):  # "cat ears" before "cat"
-            is_due = answer.count(phrase.typed) < sum(other.typed == phrase.typed for other in self.phrases)
-            if is_due and (place := phrase.place_in(answer)):
-                answer = answer[: place.start()] + phrase.typed + answer[place.end() :]
+            answer = self._placed(phrase, answer)
         for phrase in self.phrases:
-            if phrase.typed not in answer:
-                answer += (" " if answer.endswith((".", "!", "?", ",")) else ", ") * bool(answer) + phrase.typed
+            if not _places_of(phrase.typed, answer):
+                answer = _followed_by(answer, phrase.typed)
+        return self._with_keep_words(answer)
+
+    def _placed(self, phrase: Phrase, answer: str) -> str:
+        typed = [other.typed for other in self.phrases]
+        if len(_places_of(phrase.typed, answer)) >= typed.count(phrase.typed):
+            return answer
+        taken = [span for piece in typed for span in _places_of(piece, answer)]
+        taken += [span for span in syntax_spans(answer) if answer[span[0]] in "([{（"]
+        place = phrase.place_in(answer, taken)
+        return answer[: place.start()] + phrase.typed + answer[place.end() :] if place else answer
+
+    def _with_keep_words(self, answer: str) -> str:
         leading = []
         for words in self.keep_words:
-            if _uses(words, answer, flags=0):
+            if _uses(re.escape(words), answer):
                 continue
-            if places := _uses(words, masked(answer)):
+            places = _uses(re.escape(words), masked(answer), re.IGNORECASE) if words.strip("_") else []
+            if places:
                 answer = answer[: places[0].start()] + words + answer[places[0].end() :]
             else:
                 leading.append(words)
@@ -60,39 +85,39 @@ class Protected:
 
 
 def protect(text: str, keep_words: Sequence[str]) -> Protected:
-    plain, places, at = "", [], 0
-    for start, end in _weighted(text):
-        words = re.sub(r"(?<!\\)[()]", "", _WEIGHT.sub("", _FOR_THE_ENCODER.sub("", text[start:end]))).strip(" ,")
-        plain, at = plain + text[at:start] + words, end
-        places.append((text[start:end], len(plain) - len(words), len(plain)))
-    plain += text[at:]
-    phrases = [Phrase(typed, plain[start:end], *_words_around(plain, start, end)) for typed, start, end in places]
-    phrases += map(Phrase, _FOR_THE_ENCODER.findall(plain))
+    plain = ""
+    places: list[tuple[str, Span]] = []
+    read_to = 0
+    for start, end in syntax_spans(text):
+        words = words_of(text[start:end])
+        plain += text[read_to:start] + words
+        places.append((text[start:end], (len(plain) - len(words), len(plain))))
+        read_to = end
+    plain += text[read_to:]
+    phrases = [Phrase(typed, plain[start:end], *_words_around(plain, start, end)) for typed, (start, end) in places]
     if phrases:  # their commas and spaces would be left behind
-        plain = re.sub(r"(?: *,){2,}", ",", re.sub("  +", " ", _FOR_THE_ENCODER.sub("", plain))).strip(" ,")
+        plain = re.sub(r"(?: *,){2,}", ",", re.sub("  +", " ", plain)).strip(" ,")
     return Protected(plain, tuple(phrases), tuple(keep_words))
 
 
-def _weighted(text: str) -> list[tuple[int, int]]:
-    """The outermost brackets that give a weight, or that are doubled."""
-    spans: list[tuple[int, int]] = []
-    opened: list[int] = []
-    weights = {weight.end() for weight in _WEIGHT.finditer(text)}
-    for bracket in _BRACKETS.finditer(text):
-        if bracket[0] == "(":
-            opened.append(bracket.start())
-        elif bracket[0] == ")" and opened:
-            start, end = opened.pop(), bracket.end()
-            if end in weights or (text.startswith("((", start) and text.endswith("))", 0, end)):
-                spans = [*(span for span in spans if span[0] < start), (start, end)]
-    return spans
+def _places_of(piece: str, text: str) -> list[Span]:
+    """Where it stands by itself. Inside a choice or a schedule, it would apply only at times."""
+    brackets = [span for span in syntax_spans(text) if text[span[0]] in "([{（"]
+    spans = (found.span() for found in re.finditer(re.escape(piece), text))
+    return [span for span in spans if not any(start < span[0] and span[1] < end for start, end in brackets)]
 
 
-def _uses(words: str, text: str, flags: int = re.IGNORECASE) -> list[re.Match[str]]:
-    whole_words = rf"(?<!{_SPACED_LETTER}){re.escape(words)}(?!{_SPACED_LETTER})"
-    return list(re.finditer(whole_words, text, flags)) if words.strip("_") else []
+def _followed_by(text: str, piece: str) -> str:
+    if not text:
+        return piece
+    return f"{text} {piece}" if text.endswith((".", "!", "?", ",")) else f"{text}, {piece}"
+
+
+def _uses(pattern: str, text: str, flags: int = 0) -> list[re.Match[str]]:
+    return list(re.finditer(rf"(?<!{_SPACED_LETTER}){pattern}(?!{_SPACED_LETTER})", text, flags))
 
 
 def _words_around(text: str, start: int, end: int) -> tuple[str, str]:
-    before, after = text[:start].rstrip().rpartition(" ")[2], text[end:].lstrip().partition(" ")[0]
+    before = text[:start].rstrip().rpartition(" ")[2]
+    after = text[end:].lstrip().partition(" ")[0]
     return before.casefold(), after.rstrip(",.").casefold()

@@ -1,8 +1,13 @@
 """Every failure that a user can meet. A message says what happened and what to change."""
 
+from .redaction import redacted
+
 
 class LLMError(Exception):
     """Shown to the user as it is, without a traceback."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(redacted(message))
 
 
 class InputError(LLMError):

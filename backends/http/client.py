@@ -1,6 +1,7 @@
 """The one client for engines that are servers: JSON in, JSON or server-sent events out."""
 
 import base64
+import codecs
 import contextlib
 import http.client
 import json
@@ -12,18 +13,19 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from ...core.errors import EngineError, OutOfMemoryError, UnsupportedError
+from ...core.redaction import keep_secret, redacted
 from ..engine import Abort, describe_exit
 
 Reply = dict[str, Any]  # shaped by the server
 _CONNECT_SECONDS = 8
-_LEAST_SECRET_LENGTH = 7  # a stand-in, such as "ollama" or "none", is also an ordinary word
+_CARRIES_NOTHING = (b":", b"event:", b"id:", b"retry:")  # comments, and the other fields of server-sent events
 
 
 class ServerError(Exception):
     """The server answered with an error. `status` is 0 if it did not answer."""
 
     def __init__(self, status: int, details: Reply, retry_after: str = "") -> None:
-        super().__init__(str(details.get("message", details))[:1000])
+        super().__init__(redacted(str(details.get("message", details)))[:1000])
         self.status, self.details, self.retry_after = status, details, retry_after
 
 
@@ -36,7 +38,7 @@ class ServerClient:
         password = unquote(self._url.password or "")
         login = base64.b64encode(f"{unquote(self._url.username or '')}:{password}".encode()).decode()
         self._authorization = f"Bearer {key}" if key else f"Basic {login}" if "@" in self._url.netloc else ""
-        self._secrets = [secret for secret in (key, login, password) if len(secret) >= _LEAST_SECRET_LENGTH]
+        keep_secret(key, login, password)
 
     def call(self, path: str, body: object = None) -> Reply:
         with self._open(path, body, Abort()) as response:
@@ -47,9 +49,12 @@ class ServerClient:
         with self._open(path, body, abort) as response:
             for line in response:
                 # Ollama writes bare lines of JSON, and some servers one object for a stream that they refuse.
+                line = line.removeprefix(codecs.BOM_UTF8)
                 data = line.removeprefix(b"data:").strip()
                 if data.startswith(b"{"):
                     yield self._event(data + response.read() if data == b"{" else data)
+                elif data not in (b"", b"[DONE]") and not line.startswith(_CARRIES_NOTHING):
+                    raise ServerError(0, {"message": "a part of the answer was damaged"})
         abort.check()
 
     def _event(self, data: bytes) -> Reply:
@@ -85,11 +90,9 @@ class ServerClient:
                     yield response
         except (OSError, http.client.HTTPException) as error:
             abort.check()
-            raise ServerError(0, {"message": f"the connection failed ({error})"}) from error
+            raise ServerError(0, {"message": f"the connection failed ({error})"}) from None  # it may quote a key
 
     def _details(self, body: bytes) -> Reply:
-        for secret in self._secrets:  # some servers quote the key that they refuse
-            body = body.replace(secret.encode(), b"[key]")
         try:
             parsed = json.loads(body)
             parsed = parsed[0] if isinstance(parsed, list) else parsed  # as Gemini's are

@@ -14,7 +14,7 @@ from resident_llm.core.errors import AnswerError, InputError, RemoteError, Stopp
 from resident_llm.core.settings import load_settings, settings_path
 from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
-from resident_llm.tasks import endpoints
+from resident_llm.tasks import endpoints, generate
 
 NAMED = {OpenAI: "OpenAI", Gemini: "Gemini", OpenRouter: "OpenRouter", LMStudio: "LM Studio"}
 every_kind = pytest.mark.parametrize("service", [*NAMED, Service], indirect=True)
@@ -56,6 +56,8 @@ def test_400_401_a_cut_stream_and_a_filter(service, ask):
         (service.error(400, "The image is too large."), RemoteError, r"failed: The image is too large\.$"),
         ([begun], RemoteError, "broke off"),
         ([begun, 'data: {"choices": [{"del'], RemoteError, "broke off"),
+        ([begun, chunk("abort")], RemoteError, r"broke off \(abort\)"),
+        ([begun, 'data: oices": [{"delta": {"content": "lo"}}]}\n\n', chunk("stop")], RemoteError, "was damaged"),
         ([begun, {"error": {"code": 502, "message": "Gone"}, **chunk("error")}], RemoteError, "broke off: Gone"),
         ([begun, chunk(service.filter_reason)], AnswerError, "content filter"),
     ):
@@ -137,7 +139,22 @@ def test_moderation_before_the_answer(service, ask):
 @only(LMStudio)
 def test_a_server_that_cut_the_input_is_found_out(service, ask):
     service.prompt_tokens = 142
-    assert "read only 142 tokens of 7,000 words" in ask(request("word " * 7000)).warnings[0]
+    for text in ("word " * 7000, "狐が雪の上を走る" * 3500):
+        with pytest.raises(RemoteError, match=r"read only 142 tokens of 7,00\d words"):
+            ask(request(text))
+
+
+@only(Service)
+def test_an_answer_that_broke_off_is_asked_for_again(service, pipeline):
+    def answer():
+        return generate.ask(pipeline, Job("endpoint:it/model"), [generate.Question("Hello.")], Watcher())[0][0]
+
+    aborted = [chunk(content="Hel"), chunk("abort")]
+    service.next = [aborted, ["event: message\nid: 1\n", chunk(content="Hello."), chunk("STOP"), "data: [DONE]\n\n"]]
+    assert answer().response == "Hello."
+    service.next = [aborted] * 3
+    with pytest.raises(RemoteError, match="broke off"):
+        answer()
 
 
 @only(LMStudio)

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Generator
 
-from ...core.errors import AnswerError, ContextError, UnsupportedError
+from ...core.errors import BrokenOffError, ContextError, UnsupportedError
 from ...core.values import Audio, Image, LoadSpec, Message, Text
 from ..engine import Completion
 from ..http.client import Reply, ServerClient, ServerError
@@ -20,6 +20,8 @@ _SENSES = {Image: ("vision", "images or video"), Audio: ("audio", "audio")}
 
 
 class Ollama(Endpoint):
+    may_cut_input = False  # it is told not to
+
     def __init__(self, spec: LoadSpec) -> None:
         super().__init__(spec)
         self._client = ServerClient(self._endpoint.root, self._endpoint.key)
@@ -43,7 +45,7 @@ class Ollama(Endpoint):
                     yield _as_chunk(line)
                     if line.get("done"):
                         return
-            raise AnswerError(
+            raise BrokenOffError(
                 "Ollama broke the answer off, as it does when one word keeps repeating. Try another seed."
             )
         except ServerError as error:

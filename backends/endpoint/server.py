@@ -3,10 +3,11 @@
 import contextlib
 import itertools
 import json
+import re
 from collections.abc import Generator
 from dataclasses import replace
 
-from ...core.errors import LLMError, RemoteError, UnsupportedError
+from ...core.errors import BrokenOffError, LLMError, RemoteError, UnsupportedError
 from ...core.settings import load_settings
 from ...core.values import LoadSpec, Message, Text
 from ...llm_reasoning import FORMATS, THINK
@@ -14,7 +15,16 @@ from ..chat.answers import Chances, Weights
 from ..chat.template import ChatTemplate, Prompt
 from ..engine import Completion, Engine, Piece, Scoring
 from ..http.client import Reply, ServerClient, ServerError
-from ..http.openai import content_part, likeliest_tokens, read_chunk, read_steps, token_bytes
+from ..http.openai import (
+    AT_THE_END,
+    AT_THE_LIMIT,
+    content_part,
+    finish_reason_of,
+    likeliest_tokens,
+    read_chunk,
+    read_steps,
+    token_bytes,
+)
 from .faults import explain, filtered, seconds_to_wait
 from .fields import BOX, OptionalFields
 from .kinds import KINDS
@@ -22,6 +32,7 @@ from .kinds import KINDS
 _MOST_TOP_TOKENS = 20  # OpenAI's and Ollama's limit
 _SCORED_TOKENS = 8
 _LEAST_TOKENS_A_WORD = 0.8  # no tokenizer does with fewer
+_MOST_CHARACTERS_A_WORD = 4
 # The server's vocabulary is unknown, so the turn markers of the common families are defused.
 _CONTROL_TOKENS = (
     "<|im_start|>", "<|im_end|>", "<|endoftext|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>",
@@ -37,6 +48,7 @@ _ANY_PARTS = (
 
 class Endpoint(Engine):
     continues = False
+    may_cut_input = True
 
     def __init__(self, spec: LoadSpec) -> None:
         self._name, self._model = spec.label.partition("/")[0], spec.path
@@ -66,10 +78,12 @@ class Endpoint(Engine):
                     yield Piece(tagged + text, count)
         if boxed:
             yield Piece(_unboxed(boxed), count)
-        self._warn_if_cut(completion)
+        self._require_whole_input(completion)
 
     def score(self, scoring: Scoring) -> list[Weights]:
-        return [scoring.weigh(self._along_its_answer(scoring.completion, prompt).get) for prompt in scoring.prompts]
+        weights = [scoring.weigh(self._along_its_answer(scoring.completion, prompt).get) for prompt in scoring.prompts]
+        self._require_whole_input(scoring.completion)
+        return weights
 
     def _along_its_answer(self, completion: Completion, prompt: Prompt) -> dict[str, Chances]:
         """It cannot be given the start of an answer, so all that can be known lies along the one that it writes."""
@@ -99,15 +113,15 @@ class Endpoint(Engine):
                         if not has_begun:  # some servers do not stream, and send the whole message
                             choice.setdefault("delta", choice.get("message") or {})
                         self._require_unfiltered(choice)
-                        is_whole |= choice.get("finish_reason") not in (None, "", "error")
+                        is_whole |= self._ends_well(choice)
                         has_begun |= any(value for key, value in (choice.get("delta") or {}).items() if key != "role")
                         yield chunk
                 if is_whole:
                     return
-                raise RemoteError(f"The answer of the endpoint {self._name} broke off. Run again.")
+                raise BrokenOffError(f"The answer of the endpoint {self._name} broke off. Run again.")
             except ServerError as error:
                 if has_begun:
-                    raise RemoteError(f"The answer of the endpoint {self._name} broke off: {error}.") from None
+                    raise BrokenOffError(f"The answer of the endpoint {self._name} broke off: {error}.") from None
                 if (seconds := seconds_to_wait(error, retries)) is None:
                     raise explain(self._name, error, refusal) from None
             completion.waiting_for(f"the endpoint {self._name}, which is busy ({seconds:.0f} s)")
@@ -135,14 +149,27 @@ class Endpoint(Engine):
         if (choice.get("delta") or {}).get("refusal"):
             raise filtered(self._name, "the model refused")
 
-    def _warn_if_cut(self, completion: Completion) -> None:
+    def _ends_well(self, choice: Reply) -> bool:
+        reason = finish_reason_of(choice)
+        if reason and reason not in AT_THE_END | AT_THE_LIMIT:
+            raise BrokenOffError(f"The answer of the endpoint {self._name} broke off ({reason}). Run again.")
+        return bool(reason)
+
+    def _require_whole_input(self, completion: Completion) -> None:
+        usage = completion.usage
         parts = (part for message in completion.prompt.messages for part in message.parts)
-        words = sum(len(part.text.split()) for part in parts if isinstance(part, Text))
-        if (read := completion.usage.input_tokens) and read < words * _LEAST_TOKENS_A_WORD:
-            completion.usage.warnings.append(
+        words = sum(_words_in(part.text) for part in parts if isinstance(part, Text))
+        read = (usage.input_tokens or 0) + (usage.cached_tokens or 0)  # some leave what was cached out of the count
+        if self.may_cut_input and 0 < read < words * _LEAST_TOKENS_A_WORD:
+            raise RemoteError(
                 f"The endpoint {self._name} read only {read:,} tokens of {words:,} words, so it cut the input. "
-                "Raise the context length on that server."
+                "Raise the context length on that server, or shorten the text."
             )
+
+
+def _words_in(text: str) -> int:
+    """Chinese and Japanese set no spaces."""
+    return len(text.split()) + len(re.findall("[\u3040-\u30ff\u3400-\u9fff]", text)) // _MOST_CHARACTERS_A_WORD
 
 
 def _unboxed(text: str) -> str:

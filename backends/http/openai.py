@@ -10,6 +10,10 @@ from ..chat.answers import Chances, summed
 from ..engine import Completion, Usage, short_seed
 from .client import Reply
 
+# The finish reasons of an answer that its server did not break off. Gateways pass on their providers' own words.
+AT_THE_END = frozenset({"stop", "eos", "eos_token", "end_turn", "stop_sequence", "complete"})
+AT_THE_LIMIT = frozenset({"length", "max_tokens", "model_length"})
+
 
 def content_part(part: Part) -> Reply:
     if isinstance(part, Text):
@@ -48,13 +52,17 @@ def chat_options(completion: Completion) -> Reply:
     return options
 
 
+def finish_reason_of(choice: Reply) -> str:
+    return str(choice.get("finish_reason") or "").lower()
+
+
 def read_chunk(chunk: Reply, usage: Usage) -> Reply:
     """Notes the counts and the finish reason, and gives the chunk's choice."""
     if counts := chunk.get("usage"):
         usage.input_tokens = counts.get("prompt_tokens")
         usage.cached_tokens = (counts.get("prompt_tokens_details") or {}).get("cached_tokens", usage.cached_tokens)
     choice: Reply = (chunk.get("choices") or [{}])[0]
-    if choice.get("finish_reason") == "length":
+    if finish_reason_of(choice) in AT_THE_LIMIT:
         usage.finish_reason = "length"
     return choice
 

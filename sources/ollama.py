@@ -11,12 +11,13 @@ from .source import FolderSource
 _REGISTRY, _LIBRARY = "registry.ollama.ai/", "library/"
 _ONLY_IN_OLLAMA = ("gptoss", "mllama")
 _LAYER = "application/vnd.ollama.image."
+SERVICE_FOLDER = Path("/usr/share/ollama/.ollama/models")  # where its Linux installer puts them
 
 
 def ollama_models() -> dict[str, Path]:
     """Each manifest, by the name that `ollama list` shows."""
     moved = os.environ.get("OLLAMA_MODELS", "").strip().strip('"')
-    usual = [Path.home() / ".ollama" / "models", Path("/usr/share/ollama/.ollama/models")]
+    usual = [Path.home() / ".ollama" / "models", SERVICE_FOLDER]
     found: dict[str, Path] = {}
     for manifests in (root / "manifests" for root in ([Path(moved)] if moved else usual)):
         for path in sorted(manifests.glob("*/*/*/[!.]*")) if os.path.isdir(manifests) else ():

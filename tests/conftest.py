@@ -1,8 +1,11 @@
 import os
 
+import support.isolation  # noqa: F401  Libraries read the environment as they are imported.
+
+# isort: split
 import pytest
 from hypothesis import settings
-from support import CACHE, assets, engines, samples
+from support import assets, engines, samples
 from support.comfy import Comfy
 from support.datasets import Folder
 from support.hub import Hub
@@ -21,18 +24,6 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.register_profile("fuzz", deadline=5000, database=None, derandomize=False, max_examples=100_000)
 settings.load_profile("seeded")
 
-# Nothing of the developer's own settings or Modal account reaches a test, and no test reaches GitHub.
-for name in [name for name in os.environ if name.startswith(("RESIDENT_LLM_", "MODAL_"))]:
-    if name not in ("RESIDENT_LLM_DEV", "RESIDENT_LLM_MLX_PYTHON", "RESIDENT_LLM_VLLM_PYTHON"):
-        del os.environ[name]
-os.environ |= {
-    "RESIDENT_LLM_HOME": str(assets.HOME),
-    "RESIDENT_LLM_SETTINGS": str(CACHE / "no-settings.toml"),
-    "OLLAMA_MODELS": str(CACHE / "no-ollama"),
-    "RESIDENT_LLM_RUNTIME_MIRROR": "http://127.0.0.1:9",
-    "MODAL_CONFIG_PATH": str(CACHE / "no-modal.toml"),
-    "MODAL_SERVER_URL": "http://127.0.0.1:9",
-}
 # Engines' threads spin while they wait, so two that each took every core would crawl.
 if workers := int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0)):
     os.environ["OMP_NUM_THREADS"] = str(max(hardware.cpu_threads() // workers, 1))

@@ -138,4 +138,4 @@ def test_installed_outside_the_checkout_it_describes_a_cat(tmp_path, form):
         "--image",
         assets.CAT,
     )
-    assert "cat" in assets.run(*command, cwd=tmp_path).lower()
+    assert "cat" in assets.run(*command, cwd=tmp_path, env=os.environ).lower()

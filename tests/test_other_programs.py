@@ -18,6 +18,7 @@ from resident_llm.tasks.models import pull
 def user(hub, tmp_path, monkeypatch):
     """A home folder with nothing in it yet."""
     monkeypatch.delenv("OLLAMA_MODELS")
+    monkeypatch.setattr("resident_llm.sources.ollama.SERVICE_FOLDER", tmp_path / "no-service")
     for variable in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(variable, str(tmp_path / "Zoë"))
     (tmp_path / "Zoë").mkdir()

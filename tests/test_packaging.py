@@ -1,6 +1,7 @@
 """What the Registry would publish, and the names that saved workflows and scripts rely on."""
 
 import json
+import os
 import re
 import shutil
 import sys
@@ -126,7 +127,7 @@ def test_a_comfyui_that_is_too_old_gets_one_line(tmp_path):
         "pack = sys.modules['resident_llm']; assert hasattr(pack, 'NODE_CLASS_MAPPINGS') and "
         "pack.NODE_CLASS_MAPPINGS == {}"
     )
-    [line] = assets.run(sys.executable, "-c", program, cwd=tmp_path).splitlines()
+    [line] = assets.run(sys.executable, "-c", program, cwd=tmp_path, env=os.environ).splitlines()
     assert "needs ComfyUI 0.30 or newer, and this is 0.3.60" in line
 
 

@@ -44,6 +44,8 @@ def digest(*files):
 
 
 def run(*command, **options):
+    """For tools such as pip and micromamba, which need the developer's own settings to reach their registries."""
+    options.setdefault("env", os.environ | json.loads(os.environ.get("DEVELOPERS_PLACES", "{}")))
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, encoding="utf-8", **options)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return done.stdout

@@ -73,6 +73,10 @@ def settings_path() -> Path:
     return Path(named).expanduser() if named else folder / "settings.toml"
 
 
+def owner_code_path() -> Path:
+    return settings_path().with_name("owner-code")
+
+
 def load_settings() -> Settings:
     path = settings_path()
     found = {key: (value, f"{key} in {path}") for key, value in _document(path).unwrap().items()}

@@ -15,7 +15,7 @@ from ..core.settings import load_settings
 from ..core.values import Job
 from ..core.watcher import Watcher
 from ..media.documents import Document, DocumentFile, read_document
-from ..media.files import allowed_path, read_file
+from ..media.files import allowed_document, read_file
 from ..sources.local import find_local
 from ..sources.references import Local, parse_reference
 from ..tasks.generate import Lazy, Question, for_item, group_images, item_count
@@ -141,7 +141,7 @@ def questions(lists: Lists, shared: Mapping[str, Any], node_id: str, watcher: Wa
 def load_files(paths: str, pages: str, encoding: str, sends_figures: bool, node_id: str) -> list[sockets.SocketFile]:
     allowed, files = allowed_folders(load_settings()), []
     for line in filter(str.strip, paths.splitlines()):
-        path = allowed_path(line, allowed)
+        path = allowed_document(line, allowed)
         CHANGES.watch(node_id, path, functools.partial(list, [path]))
         data = read_file(path, limits.DOCUMENT_BYTES)
         files.append(sockets.SocketFile(DocumentFile(path.name, data, pages, encoding, sends_figures)))

@@ -8,6 +8,7 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..core.settings import settings_path
 from ..core.values import gib
+from .private_files import holds_keys, is_hidden
 
 
 def require_file(path: Path, most_bytes: int | None = None) -> None:
@@ -48,6 +49,22 @@ def allowed_path(typed: str, allowed: Sequence[Path]) -> Path:
             f"allow its folder in the LLM sidebar, or add that to allowed_folders in {settings_path()}."
         )
     return resolved(path)
+
+
+def allowed_document(typed: str, allowed: Sequence[Path]) -> Path:
+    path = allowed_path(typed, allowed)
+    require_not_private(path, allowed)
+    return path
+
+
+def require_not_private(real_path: Path, allowed: Sequence[Path]) -> None:
+    if holds_keys(real_path):
+        raise InputError(f"{real_path.name} holds settings or keys, which no workflow may read.")
+    if is_hidden(real_path, allowed):
+        raise InputError(
+            f"{real_path.name} is hidden, or in a hidden folder, where programs keep their keys. For a workflow to "
+            "read it, copy it to a name that does not start with a dot."
+        )
 
 
 def is_inside(path: Path, allowed: Sequence[Path]) -> bool:

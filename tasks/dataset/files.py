@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...core.errors import InputError
-from ...media.files import allowed_path, is_inside, resolved
+from ...media.files import allowed_path, is_inside, require_not_private, resolved
 from ...media.images import IMAGE_SUFFIXES
 from ...media.video import VIDEO_SUFFIXES
 from .options import CaptionOptions
@@ -86,6 +86,8 @@ class Dataset:
         real = resolved(path)
         if self.allowed is not None and not is_inside(real, self.allowed):
             raise InputError(f"{path.name} is a link to a place outside the allowed folders.")
+        if self.allowed is not None and real != path:
+            require_not_private(real, self.allowed)
 
 
 def folders_in(root: Path, recursive: bool) -> Iterator[tuple[Path, list[str]]]:

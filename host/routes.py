@@ -1,7 +1,7 @@
 """The HTTP routes behind the model picker, the sidebar, text boxes and the review of a dataset."""
 
 import importlib
-import ipaddress
+import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
@@ -10,6 +10,7 @@ from server import PromptServer
 
 from ..core.errors import BusyError, InputError, LLMError
 from .lanes import Lane
+from .owner import Caller, owner_code, show_code_in_the_console
 
 _QUICK = Lane("with other calls", workers=4, most_waiting=64)
 _LOOKING = Lane("looking at models", workers=2, most_waiting=16)
@@ -25,10 +26,11 @@ class _Route:
     method: str
     module: str
     lane: Lane
-    is_local: bool = False  # only for the machine that runs ComfyUI
+    is_owners: bool = False  # only for whoever owns the machine that runs ComfyUI
 
 
-_LOCAL_ACTIONS = "allow_folder modal_consent page remove runtime_consent runtime_install runtime_remove runtime_stop"
+_ANNOUNCEMENT = "page"  # every page calls it by itself, so a visitor is not asked for a code
+_OWNERS_ACTIONS = "allow_folder modal_consent page remove runtime_consent runtime_install runtime_remove runtime_stop"
 _ROUTES = {
     name: route
     for names, route in (
@@ -37,12 +39,12 @@ _ROUTES = {
         ("unload warm_stop", _Route("POST", ".panel", _QUICK)),
         ("pin", _Route("POST", ".panel", _LOOKING)),
         ("warm", _Route("POST", ".panel", _LOADING)),
-        (_LOCAL_ACTIONS, _Route("POST", ".panel", _QUICK, is_local=True)),
+        (_OWNERS_ACTIONS, _Route("POST", ".panel", _QUICK, is_owners=True)),
         ("captions captions_save captions_replace captions_redo captions_undo", _Route("POST", ".review", _FILES)),
         ("endpoints destination", _Route("GET", ".endpoints", _QUICK)),
         ("endpoint_models", _Route("POST", ".endpoints", _ASKING)),
-        ("endpoint_add endpoint_key endpoint_remove", _Route("POST", ".endpoints", _QUICK, is_local=True)),
-        ("endpoint_add_program endpoint_test", _Route("POST", ".endpoints", _ASKING, is_local=True)),
+        ("endpoint_add endpoint_key endpoint_remove", _Route("POST", ".endpoints", _QUICK, is_owners=True)),
+        ("endpoint_add_program endpoint_test", _Route("POST", ".endpoints", _ASKING, is_owners=True)),
         ("presets", _Route("GET", ".text_boxes", _QUICK)),
         ("write", _Route("POST", ".text_boxes", _WRITING)),
         ("write_stop", _Route("POST", ".text_boxes", _QUICK)),
@@ -53,18 +55,16 @@ _ROUTES = {
 }
 
 
-def _is_local(request: web.Request) -> bool:
-    """A proxy's or a tunnel's visitors also arrive from loopback, so their headers are looked at too."""
-    forwarded = any(name in request.headers for name in ("Forwarded", "X-Forwarded-For", "X-Real-IP"))
-    named_here = request.url.host in ("localhost", "127.0.0.1", "::1")
-    same_page = request.headers.get("Origin", f"//{request.host}").endswith(f"//{request.host}")
-    return bool(
-        request.remote
-        and ipaddress.ip_address(request.remote).is_loopback
-        and named_here
-        and same_page
-        and not forwarded
-    )
+async def _require_owner(request: web.Request, is_unasked: bool) -> None:
+    if await _QUICK.run(Caller.of(request).is_owner):
+        return
+    if not is_unasked:
+        show_code_in_the_console()
+    refusal = {
+        "error": "Only the owner of this ComfyUI can do that. Use a browser on its machine, or the owner's code.",
+        "needs_owner_code": not is_unasked,
+    }
+    raise web.HTTPForbidden(text=json.dumps(refusal), content_type="application/json")
 
 
 async def _body(request: web.Request) -> dict[str, object]:
@@ -80,9 +80,9 @@ async def _body(request: web.Request) -> dict[str, object]:
 
 def _handler(name: str, route: _Route) -> Callable[[web.Request], Awaitable[web.Response]]:
     async def handle(request: web.Request) -> web.Response:
-        if route.is_local and not _is_local(request):
-            return web.json_response({"error": "This can be done only on the machine that runs ComfyUI."}, status=403)
         try:
+            if route.is_owners:
+                await _require_owner(request, is_unasked=name == _ANNOUNCEMENT)
             body = request.query if route.method == "GET" else await _body(request)
             reply = await route.lane.run(
                 lambda: getattr(importlib.import_module(route.module, __package__), name)(body)
@@ -99,5 +99,6 @@ def _handler(name: str, route: _Route) -> Callable[[web.Request], Awaitable[web.
 
 
 def register_routes() -> None:
+    owner_code()  # so that a program finds its file
     for name, route in _ROUTES.items():
         PromptServer.instance.routes.route(route.method, f"/resident_llm/{name}")(_handler(name, route))

@@ -255,12 +255,8 @@ def test_a_workflow_cannot_agree_to_the_runtime_and_with_no_page_it_is_not_held_
     assert comfy.get("/resident_llm/runtime")["consent"] is None
 
 
-def test_routes_validate_and_keep_settings_changes_local(comfy, tmp_path):
+def test_routes_validate_their_bodies(comfy, tmp_path):
     allow = {"folder": str(tmp_path)}
-    for headers in ({"X-Forwarded-For": "127.0.0.2"}, {"Host": "tunnel.invalid"}):
-        assert comfy.post("/resident_llm/allow_folder", allow, headers=headers).status_code == 403
-        for route in ("runtime_install", "runtime_consent", "runtime_remove", "page"):
-            assert comfy.post(f"/resident_llm/{route}", {"agreed": True}, headers=headers).status_code == 403
     assert comfy.http.post(f"{comfy.url}/resident_llm/allow_folder", data=json.dumps(allow)).status_code == 400
     for route, body in (
         ("allow_folder", {"folder": "/"}),

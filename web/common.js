@@ -1,6 +1,7 @@
 // Small helpers. All text goes in as text nodes, so nothing that a model or a file name says can become markup.
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
+import { askForOwnerCode, ownerHeaders } from "./owner.js";
 
 export function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -26,10 +27,12 @@ export function shortName(name) {
   return name.replace(/(@[0-9a-f]{7})[0-9a-f]{33}/, "$1");
 }
 
-export async function route(name, body) {
-  const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+export async function route(name, body, hasTypedCode = false) {
+  const headers = { "Content-Type": "application/json", ...ownerHeaders() };
+  const options = body && { method: "POST", headers, body: JSON.stringify(body) };
   const response = await api.fetchApi(`/resident_llm/${name}`, options);
   const reply = await response.json().catch(() => ({}));
+  if (reply.needs_owner_code && (await askForOwnerCode(hasTypedCode))) return route(name, body, true);
   if (!response.ok) throw new Error(reply.error ?? `ComfyUI answered ${response.status}.`);
   return reply;
 }

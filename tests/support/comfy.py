@@ -72,6 +72,8 @@ class Comfy:
             if is_wine:
                 subprocess.Popen(["cat"], stdin=self.process.stdout, stdout=log)
         self.nodes = wait_for(self._object_info, 600)
+        if (code := self.base / "owner-code").exists():  # as a program of the owner's does; not without the pack
+            self.http.headers["X-Resident-LLM-Owner"] = code.read_text()
         return self
 
     def _object_info(self):

@@ -10,6 +10,7 @@ from ..core.values import Job
 from ..core.watcher import Watcher
 from ..llm_inputs import as_score
 from ..pipeline import Pipeline
+from .criteria import checks_for
 from .generate import Lazy, Question
 
 _ANSWERS = ("Yes", "No")
@@ -70,14 +71,6 @@ def parse_criteria(text: str) -> list[str]:
     return criteria
 
 
-def question_for(criterion: str) -> tuple[str, str]:
-    """With the answer that meets it. Models are poor at "no dog", so they are asked about the dog."""
-    if re.search("[?？؟]", criterion):
-        return f"{criterion} Answer yes or no.", "Yes"
-    shown, is_unwanted = re.subn(r"(?i)^(?:no|without)\s+(?!one\b)", "", criterion.rstrip("."))
-    return f'Does this image show "{shown}"? Answer yes or no.', "No" if is_unwanted else "Yes"
-
-
 def judge(
     pipeline: Pipeline,
     job: Job,
@@ -87,10 +80,15 @@ def judge(
     watcher: Watcher,
 ) -> Judgement:
     """Each image comes with the name that the report gives it."""
-    questions, wanted = zip(*map(question_for, criteria), strict=True)
+    checks = {criterion: checks_for(criterion) for criterion in criteria}
+    questions = list(dict.fromkeys(check.question for line in checks.values() for check in line))
     scores = (as_score(Question(questions[0], media=[read]).request(), questions, _ANSWERS) for _, read in images)
     verdicts = []
     for (name, _), result in zip(images, pipeline.answer(job, scores, watcher), strict=True):
-        met = (shares[_ANSWERS.index(answer)] for shares, answer in zip(result.scores.shares(), wanted, strict=True))
-        verdicts.append(Verdict(name, dict(zip(criteria, met, strict=True)), result))
+        shares = dict(zip(questions, result.scores.shares(), strict=True))
+        lines = {
+            criterion: min(shares[check.question][_ANSWERS.index(check.wanted)] for check in line)
+            for criterion, line in checks.items()
+        }
+        verdicts.append(Verdict(name, lines, result))
     return Judgement(verdicts, threshold)

@@ -10,7 +10,8 @@ from support.comfy import Comfy, NodeError
 from test_cli import cli
 
 from resident_llm.core.errors import InputError
-from resident_llm.tasks.judging import parse_criteria, question_for
+from resident_llm.tasks.criteria import Check, checks_for
+from resident_llm.tasks.judging import parse_criteria
 
 PHOTOS = {"a cat": "chelsea", "a cup of coffee": "coffee", "a rocket": "rocket", "an astronaut": "astronaut"}
 CAT = {"cat": {"class_type": "LoadImage", "inputs": {"image": "cat.png"}}}
@@ -93,10 +94,46 @@ def test_a_batch_stays_a_batch(comfy):
 
 def test_criteria_are_read_as_people_write_lists():
     assert parse_criteria("\ufeff1. a fox\n• 2 cubs\r\n\n2) a fox\n3.5 mm jack") == ["a fox", "2 cubs", "3.5 mm jack"]
-    assert question_for("Is it night? (outside)") == ("Is it night? (outside) Answer yes or no.", "Yes")
-    assert question_for("No fox.") == (question_for("fox")[0], "No") and question_for("nothing")[1] == "Yes"
+    assert checks_for("Is it night? (outside)") == [Check("Is it night? (outside) Answer yes or no.", "Yes")]
     with pytest.raises(InputError, match="over the limit"):
         parse_criteria("\n".join(map(str, range(100))))
+
+
+@pytest.mark.parametrize(
+    ("line", "shown", "lacking"),
+    [
+        ("No fox.", [], ["fox"]),
+        ("no cat, no coffee", [], ["cat", "coffee"]),
+        ("not a cat", [], ["a cat"]),
+        ("There is no cat", [], ["cat"]),
+        ("there aren’t any dogs", [], ["dogs"]),
+        ("no text, watermark or logo", [], ["text", "watermark", "logo"]),
+        ("no text, frame, or logo", [], ["text", "frame", "logo"]),
+        ("neither rain nor snow", [], ["rain", "snow"]),
+        ("a cat and no dog", ["a cat"], ["dog"]),
+        ("no people, a sunny beach", ["a sunny beach"], ["people"]),
+        ("a cat without a hat", ["a cat"], ["a cat with a hat"]),
+        ("the cat is not black", ["the cat"], ["the cat that is black"]),
+        ("a man not smiling", ["a man"], ["a man smiling"]),
+        ("no one in the street", [], ["a person in the street"]),
+        ("ohne Hund", [], ["Hund"]),
+        ("a red, shiny car", ["a red, shiny car"], []),
+        ("nothing", ["nothing"], []),
+        ("a no parking sign", ["a no parking sign"], []),
+        ('a sign "stop, no entry"', ['a sign "stop, no entry"'], []),
+    ],
+)
+def test_each_part_of_a_line_is_asked_by_itself_and_never_in_the_negative(line, shown, lacking):
+    asked = 'Does this image show "{}"? Answer yes or no.'.format
+    expected = [Check(asked(words), "Yes") for words in shown] + [Check(asked(words), "No") for words in lacking]
+    assert checks_for(line) == expected
+
+
+def test_negations_keep_the_right_photos(comfy):
+    lines = "no cat, no coffee\nnot a cat\nthere is no cat"
+    run = judged(comfy, photos(comfy, ["chelsea", "coffee", "rocket"]), criteria=lines, model=assets.JUDGE)
+    met = {card["title"][:7]: [score > 0.5 for _, score in card["lines"]] for card in run.answers("judge")[0]["cards"]}
+    assert met == {"Image 1": [False] * 3, "Image 2": [False, True, True], "Image 3": [True] * 3}
 
 
 @pytest.mark.full

@@ -97,7 +97,7 @@ def measure(ideas, names=WORDS):
     """Yields each run's preset, faults and answer. One at a time, so that the examples are read once."""
     os.environ |= with_the_fast_engine()
     pipeline, job = Pipeline(), Job(str(assets.large_gguf()))
-    left_open = tuple(name for name in RECOMMENDABLE if name != "temperature")  # as on a new node
+    left_open = tuple(name for name in RECOMMENDABLE if name != "temperature")  # so that every model is run at 0.6
     try:
         for name in names:
             preset = load_preset(name)

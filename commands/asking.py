@@ -10,7 +10,7 @@ from pathlib import Path
 from ..core import limits
 from ..core.encodings import decode_text
 from ..core.options import MediaOptions, Sampling, WritingOptions
-from ..core.recommended import RECOMMENDABLE
+from ..core.recommended import RECOMMENDABLE, chosen_by_the_user
 from ..core.values import Audio, Image, Part, Video
 from ..media.audio import audio_from_file
 from ..media.documents import DocumentFile, read_document
@@ -56,7 +56,7 @@ def question_of(arguments: argparse.Namespace, default_preset: str) -> Question:
     schema = (
         arguments.schema and decode_text(read_file(arguments.schema, limits.DOCUMENT_BYTES), arguments.schema.name)[0]
     )
-    typed = {name: value for name, value in vars(arguments).items() if value is not None}
+    typed = chosen_by_the_user(vars(arguments))
     return Question(
         arguments.prompt,
         Sampling().with_typed(typed),

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping
+from typing import Any
 
 from .errors import InputError
 from .events import Json
@@ -11,6 +12,15 @@ Figures = dict[str, float]
 _IN_A_GGUF = {"temperature": "temp", "repetition_penalty": "penalty_repeat"}
 PENALTIES = ("repetition_penalty", "presence_penalty")
 RECOMMENDABLE = ("temperature", "top_p", "top_k", "min_p", *PENALTIES)
+AS_RECOMMENDED = -1.0  # a temperature below 0 leaves it to the model
+
+
+def chosen_by_the_user(typed: Mapping[str, Any]) -> dict[str, Any]:
+    """A node's inputs or a command's flags, without those that were left open."""
+    given = {name: value for name, value in typed.items() if value is not None}
+    if given.get("temperature", 0) < 0:
+        del given["temperature"]
+    return given
 
 
 def from_generation_config(config: Mapping[str, Json]) -> Figures:

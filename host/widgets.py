@@ -4,6 +4,7 @@ from comfy_api.latest import io
 
 from ..core.declaring import Declared, Option
 from ..core.options import MediaOptions, Sampling
+from ..core.recommended import AS_RECOMMENDED
 from ..core.values import DEFAULT_MODEL
 from ..tasks.presets import NO_PRESET, preset_files
 
@@ -27,6 +28,9 @@ def widget(name: str, option: Option) -> io.Input:
         return io.String.Input(name, multiline=True, dynamic_prompts=False, placeholder=option.placeholder, **common)
     if option.between:
         common |= {"min": option.between[0], "max": option.between[1], "step": option.step}
+    if name == "temperature":
+        tooltip = f"{option.tooltip} {AS_RECOMMENDED:g} takes what the model's makers recommend."
+        common |= {"default": AS_RECOMMENDED, "min": AS_RECOMMENDED, "tooltip": tooltip}
     if name == "seed":  # otherwise each Run would get a new one, and be computed and billed again
         common["control_after_generate"] = io.ControlAfterGenerate.fixed
     return {bool: io.Boolean, int: io.Int, float: io.Float, str: io.String}[type(option.default)].Input(name, **common)

@@ -10,7 +10,7 @@ from typing import Any
 from ..core import limits
 from ..core.errors import InputError, LLMError
 from ..core.options import MediaOptions, ModelOptions, Sampling, WritingOptions
-from ..core.recommended import RECOMMENDABLE
+from ..core.recommended import RECOMMENDABLE, chosen_by_the_user
 from ..core.settings import load_settings
 from ..core.values import Job
 from ..core.watcher import Watcher
@@ -79,15 +79,17 @@ def question(inputs: Mapping[str, Any], node_id: str) -> Question:
     preset = inputs.get("preset", NO_PRESET)
     if preset != NO_PRESET:
         CHANGES.watch(node_id, preset, lambda: [path for name, path in preset_files().items() if name == preset])
+    chosen = chosen_by_the_user(inputs)
+    may_be_open = ("temperature",) if inputs.get("sampling") else RECOMMENDABLE  # LLM Sampling sets all the others
     return Question(
         text(inputs, "prompt"),
-        (inputs.get("sampling") or Sampling()).with_typed(inputs),
+        (inputs.get("sampling") or Sampling()).with_typed(chosen),
         text(inputs, "system_prompt"),
         load_preset(preset),
         history=inputs.get("history") or (),
         reasoning=inputs.get("enable_reasoning", False),
         schema=inputs.get("schema"),
-        left_to_the_model=() if inputs.get("sampling") else tuple(name for name in RECOMMENDABLE if name not in inputs),
+        left_to_the_model=tuple(name for name in may_be_open if name not in chosen),
         keep_words=WritingOptions().with_typed({"keep_words": text(inputs, "keep_words")}).keep_words,
     )
 

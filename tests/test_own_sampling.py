@@ -52,17 +52,21 @@ def test_a_gguf_states_them_in_its_header(resolve, tmp_path):
     assert resolve("local:a.gguf").sampling == {"temperature": 0.7, "top_k": 64}
 
 
-def test_a_widget_always_wins(comfy):
+def test_a_new_node_follows_the_model_and_a_widget_that_was_set_wins(comfy):
     copy = comfy.models / "LLM" / "recommending"
     copy.mkdir()
     for path in assets.snapshot("smollm2-135m").iterdir():
         if path.name != "generation_config.json":
             (copy / path.name).symlink_to(path)
     (copy / "generation_config.json").write_text('{"do_sample": true, "temperature": 0.9, "top_p": 0.5}')
-    asked = {"model": "local:recommending", "temperature": 0.3, "max_new_tokens": 1}
-    [alone] = comfy.ask(**asked)
-    [with_node] = comfy.ask(
-        {"s": comfy.node("ResidentLLMSampling")}, sampling=["s", 0], keep_model_loaded=False, **asked
-    )
-    used = [answer["metadata"]["sampling"] for answer in (alone, with_node)]
-    assert [(figures["temperature"], figures["top_p"]) for figures in used] == [(0.3, 0.5), (0.3, 0.95)]
+    sampling = {"s": comfy.node("ResidentLLMSampling")}
+    new = comfy.node("ResidentLLMGenerate")["inputs"]["temperature"]
+
+    def used(graph=None, **inputs):
+        [answer] = comfy.ask(graph, model="local:recommending", max_new_tokens=1, **inputs)
+        return answer["metadata"]["sampling"]["temperature"], answer["metadata"]["sampling"]["top_p"]
+
+    assert used(temperature=new) == (0.9, 0.5)
+    assert used(temperature=0.6) == (0.6, 0.5), "as a saved workflow has it"
+    assert used(sampling, sampling=["s", 0], temperature=new) == (0.9, 0.95)
+    assert used(sampling, sampling=["s", 0], temperature=0.3, keep_model_loaded=False) == (0.3, 0.95)

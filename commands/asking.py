@@ -76,8 +76,10 @@ def _run(arguments: argparse.Namespace, session: Session) -> int:
     side = MediaOptions().with_typed(vars(arguments)).max_image_side
     images = [functools.partial(image_parts, path, side) for path in arguments.image]
     media: list[Part] = [part for read in numbered(images) for part in read()]
-    media += [video_from_file(path, path.name, arguments.video_frames, side, watcher) for path in arguments.video]
-    media += [clip for path in arguments.audio for clip in audio_from_file(path, watcher)]
+    hears_the_video = question.preset.listens and not arguments.audio
+    watched, heard = ([], arguments.video) if hears_the_video else (arguments.video, arguments.audio)
+    media += [video_from_file(path, path.name, arguments.video_frames, side, watcher) for path in watched]
+    media += [clip for path in heard for clip in audio_from_file(path, watcher)]
     files = [
         DocumentFile(
             typed_text(path.name),

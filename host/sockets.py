@@ -16,7 +16,7 @@ from ..core.errors import InputError
 from ..core.options import MediaOptions
 from ..core.values import Image, Part
 from ..core.watcher import Watcher
-from ..media.audio import audio_from_array
+from ..media.audio import audio_from_array, audio_from_file
 from ..media.documents import DocumentFile
 from ..media.images import bounded, picture_from_array
 from ..media.video import video_from_file, video_from_frames
@@ -80,6 +80,20 @@ def lazy_video(video: Input.Video, options: MediaOptions, watcher: Watcher) -> L
         file: Path | BinaryIO = Path(source) if isinstance(source, str | Path) else source
         name = file.name if isinstance(file, Path) else "The video"
         return [video_from_file(file, name, options.video_frames, options.max_image_side, watcher, trim, crop)]
+
+    return read
+
+
+def lazy_soundtrack(video: Input.Video, watcher: Watcher) -> Lazy:
+    @functools.cache
+    def read() -> Sequence[Part]:
+        if isinstance(video, InputImpl.VideoFromComponents):
+            if not (audio := video.get_components().audio):
+                raise InputError("The video has no sound.")
+            return lazy_sounds(audio, watcher)[0]()
+        source = video.get_stream_source()
+        file: Path | BinaryIO = Path(source) if isinstance(source, str | Path) else source
+        return audio_from_file(file, watcher, video.get_active_trim_window())
 
     return read
 

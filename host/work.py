@@ -129,15 +129,20 @@ def questions(lists: Lists, shared: Mapping[str, Any], node_id: str, watcher: Wa
         for files in lists.get("files", [()])
     ]
     values = {name: lists[name] for name in _FOR_EACH_ITEM if name in lists}
-    return [
-        replace(
-            question({name: for_item(entries, index) for name, entries in values.items()}, node_id),
-            media=[read for groups in media.values() for read in for_item(groups, index)],
+    soundtracks = [[sockets.lazy_soundtrack(video, watcher)] for video in lists.get("video", ())]
+
+    def item(index: int) -> Question:
+        asked = question({name: for_item(entries, index) for name, entries in values.items()}, node_id)
+        hears_the_video = asked.preset.listens and soundtracks and "audio" not in lists
+        sent = {**media, "video": soundtracks} if hears_the_video else media
+        return replace(
+            asked,
+            media=[read for groups in sent.values() for read in for_item(groups, index)],
             documents=for_item(documents, index),
             warnings=(_UNTIMED,) if images and images_as == "video" else (),
         )
-        for index in range(item_count({**values, **media, "files": documents}))
-    ]
+
+    return [item(index) for index in range(item_count({**values, **media, "files": documents}))]
 
 
 def load_files(paths: str, pages: str, encoding: str, sends_figures: bool, node_id: str) -> list[sockets.SocketFile]:

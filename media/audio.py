@@ -6,6 +6,7 @@ import math
 import wave
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import av
 import numpy as np
@@ -19,6 +20,8 @@ from .video import open_media
 
 RATE = 16_000
 _CLIP_SECONDS = 30  # audio encoders silently drop whatever is past this
+_STEREO_BYTES = 4
+_LOUDEST_SILENCE = 2  # of 32,768: what dither leaves
 
 
 def audio_from_array(waveform: NDArray[np.generic], rate: int, watcher: Watcher) -> tuple[Audio, ...]:
@@ -28,17 +31,27 @@ def audio_from_array(waveform: NDArray[np.generic], rate: int, watcher: Watcher)
     if not np.isfinite(waveform).all():
         raise InputError("The audio has NaN or infinite samples. The node that made it has failed.")
     _require_length(waveform.shape[1] / rate, "The audio")
-    frame = av.AudioFrame.from_ndarray(waveform.astype(np.float32).mean(axis=0, keepdims=True), "flt", "mono")
+    frame = av.AudioFrame.from_ndarray(_mono(waveform.astype(np.float32))[None], "flt", "mono")
     frame.sample_rate = rate
-    return _clips([frame], "The audio", watcher)
+    return _clips(_stereo([frame], "The audio", watcher), "The audio")
 
 
-def audio_from_file(path: Path, watcher: Watcher) -> tuple[Audio, ...]:
-    with open_media(path, path.name) as container:
+def audio_from_file(source: Path | BinaryIO, watcher: Watcher, trim: tuple[float, float] = (0, 0)) -> tuple[Audio, ...]:
+    """Of a video too. `trim` is a start and a duration, where 0 means to the end."""
+    name = source.name if isinstance(source, Path) else "The video"
+    start, seconds = trim
+    with open_media(source, name) as container:
         if not container.streams.audio:
-            raise InputError(f"{path.name} has no sound.")
-        _require_length((container.duration or 0) / av.time_base, path.name)
-        return _clips(container.decode(audio=0), path.name, watcher)
+            raise InputError(f"{name} has no sound.")
+        _require_length(seconds or (container.duration or 0) / av.time_base - start, name)
+        stereo = _stereo(container.decode(audio=0), name, watcher, trim)
+    return _clips(stereo, name)
+
+
+def is_silent(audio: Audio) -> bool:
+    with wave.open(io.BytesIO(audio.wav)) as file:
+        samples = np.frombuffer(file.readframes(file.getnframes()), np.int16)
+    return bool(np.abs(samples.astype(np.int32)).max(initial=0) <= _LOUDEST_SILENCE)
 
 
 def _require_length(seconds: float, name: str) -> None:
@@ -46,17 +59,48 @@ def _require_length(seconds: float, name: str) -> None:
         raise InputError(f"{name} is over the limit of {limits.AUDIO_SECONDS // 60} minutes. Trim it first.")
 
 
-def _clips(frames: Iterable["av.AudioFrame"], name: str, watcher: Watcher) -> tuple[Audio, ...]:
-    resampler, data = av.AudioResampler("s16", "mono", RATE), bytearray()
+def _stereo(
+    frames: Iterable["av.AudioFrame"], name: str, watcher: Watcher, trim: tuple[float, float] = (0, 0)
+) -> NDArray[np.int16]:
+    """Two channels × samples. They are kept apart until it is known whether they cancel out."""
+    resampler = av.AudioResampler("s16", "stereo", RATE)
+    to_skip, wanted = (round(seconds * RATE) * _STEREO_BYTES for seconds in trim)
+    data = bytearray()
     for frame in itertools.chain(frames, [None]):
         watcher.check()
         for resampled in resampler.resample(frame):
-            data += resampled.to_ndarray().tobytes()
-        _require_length(len(data) / 2 / RATE, name)
-    if not data:
+            piece = resampled.to_ndarray().tobytes()
+            data += piece[to_skip:]
+            to_skip = max(to_skip - len(piece), 0)
+        if 0 < wanted <= len(data):
+            del data[wanted:]
+            break
+        _require_length(len(data) / _STEREO_BYTES / RATE, name)
+    return np.frombuffer(data, np.int16).reshape(-1, 2).T
+
+
+def _mono(channels: NDArray[Any]) -> NDArray[Any]:
+    """The mean, unless the channels are in opposite phase. Then it is the loudest of them."""
+    mean = channels.mean(axis=0, dtype=np.float32)
+    loudest = max(channels, key=_energy)
+    cancels_out = _energy(mean) < _energy(loudest) / (2 * len(channels)) ** 2
+    return np.asarray(loudest if cancels_out else mean, channels.dtype)
+
+
+def _energy(samples: NDArray[Any]) -> float:
+    return float(np.square(samples, dtype=np.float32).sum())
+
+
+def _clips(stereo: NDArray[np.int16], name: str) -> tuple[Audio, ...]:
+    if not stereo.size:
         raise InputError(f"{name} is empty.")
-    samples = np.frombuffer(data.ljust(RATE // 5, b"\0"), np.int16)  # encoders need a tenth of a second
-    return tuple(map(_wav, np.array_split(samples, math.ceil(len(samples) / RATE / _CLIP_SECONDS))))
+    clips = np.array_split(stereo, math.ceil(stereo.shape[1] / RATE / _CLIP_SECONDS), axis=1)
+    return tuple(_wav(_at_least_a_moment(_mono(clip))) for clip in clips)
+
+
+def _at_least_a_moment(samples: NDArray[np.int16]) -> NDArray[np.int16]:
+    """Encoders need a tenth of a second."""
+    return np.pad(samples, (0, max(RATE // 10 - len(samples), 0)))
 
 
 def _wav(samples: NDArray[np.int16]) -> Audio:

@@ -13,9 +13,10 @@ from ..core.checks import require_choice
 from ..core.errors import InputError, LLMError, StoppedError
 from ..core.events import Answer, Failure, Result
 from ..core.options import MAX_SEED, Sampling
-from ..core.values import Chat, Job, Message, Part, Text
+from ..core.values import Audio, Chat, Image, Job, Message, Part, Text, Video
 from ..core.watcher import Watcher
 from ..llm_inputs import build_chat
+from ..media.audio import is_silent
 from ..media.documents import Document
 from ..media.images import image_from_file
 from ..metadata import KEYS
@@ -97,6 +98,7 @@ class Question:
             raise InputError(
                 "The preset has nothing to work on. Write a prompt, or connect an image, a video or a file."
             )
+        self._require_what_the_preset_needs(media)
         # Examples of text alone would teach a model to pass over what it is shown.
         examples = () if has_more or self.history or self.schema else self._examples()
         # A constraint only forbids tokens; the model also has to be told what is wanted.
@@ -118,6 +120,16 @@ class Question:
             left_to_the_model=tuple(name for name in self.left_to_the_model if name not in by_preset),
             stops_at_loop=self.is_checked and not self._may_repeat,
         )
+
+    def _require_what_the_preset_needs(self, media: Sequence[Part]) -> None:
+        parts = [*media, *(part for message in self.history for part in message.parts)]
+        is_shown_something = self.documents or any(isinstance(part, Image | Video) for part in parts)
+        if self.preset.needs == "picture" and not is_shown_something:
+            raise InputError(f"The preset {self.preset.name} has nothing to look at. Connect an image or a video.")
+        if self.preset.listens and all(is_silent(part) for part in parts if isinstance(part, Audio)):
+            raise InputError(
+                f"The preset {self.preset.name} has nothing to hear. Connect audio or a video that is not silent."
+            )
 
     def _examples(self) -> History:
         messages = []

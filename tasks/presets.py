@@ -13,7 +13,8 @@ from .tidying import Tidied, tidy
 NO_PRESET = "none"
 _TEXT = "{text}"
 _OUTPUTS, _SYNTAX = ("text", "paragraph", "tags"), ("as typed", "keep", "drop")
-_TEXT_FIELDS = ("instruction", "system", "output", "syntax", "schema", "layout")
+_NEEDS = ("anything", "picture", "sound")
+_TEXT_FIELDS = ("instruction", "system", "output", "syntax", "needs", "schema", "layout")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,12 @@ class Preset:
     sampling: tuple[tuple[str, float], ...] = ()
     schema: str = ""
     layout: str = ""  # turns the schema's JSON into the answer
+    needs: str = "anything"  # without it, a model would make the answer up
+
+    @property
+    def listens(self) -> bool:
+        """A video is then sent as its sound."""
+        return self.needs == "sound"
 
     def asking(self, text: str, has_media: bool = False) -> str:
         if _TEXT not in self.instruction:
@@ -69,7 +76,7 @@ def load_preset(name: str) -> Preset:
                 f"{path} has a wrong {key}. It may hold examples, sampling, and as text in quotes: "
                 f"{', '.join(_TEXT_FIELDS)}."
             )
-    for key, choices in (("output", _OUTPUTS), ("syntax", _SYNTAX)):
+    for key, choices in (("output", _OUTPUTS), ("syntax", _SYNTAX), ("needs", _NEEDS)):
         if fields.get(key, choices[0]) not in choices:
             raise SettingsError(f"{key} in {path} must be one of {', '.join(choices)}, not {fields[key]!r}.")
     if fields.get("layout") and not fields.get("schema"):

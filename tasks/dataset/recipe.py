@@ -10,6 +10,7 @@ from ...core.events import Json, Result
 from ...core.options import MAX_SEED, MediaOptions
 from ...core.values import Job, Part
 from ...core.watcher import Watcher
+from ...media.audio import audio_from_file
 from ...media.images import image_from_file
 from ...media.video import video_from_file
 from ..answer_check import was_cut_off
@@ -93,6 +94,8 @@ class Recipe:
 
     def _read(self, item: Item, watcher: Watcher) -> list[Part]:
         path, side = item.path, self.media.max_image_side
+        if item.is_video and self.question.preset.listens:
+            return list(audio_from_file(path, watcher))
         if item.is_video:
             return [video_from_file(path, path.name, self.media.video_frames, side, watcher)]
         return [image_from_file(path, side)]

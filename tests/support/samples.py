@@ -11,7 +11,9 @@ from PIL import Image as Pillow
 
 from resident_llm.core.options import Sampling
 from resident_llm.core.values import Text
+from resident_llm.core.watcher import Watcher
 from resident_llm.llm_inputs import as_score, build_chat
+from resident_llm.media.audio import audio_from_array
 from resident_llm.media.images import bounded
 
 CHATML = (
@@ -62,6 +64,27 @@ def write_video(path, frames, codec="libx264", rotation=0, gop=12, is_mirrored=F
             frame.pts, frame.time_base = round(seconds * 1000), Fraction(1, 1000)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+    return path
+
+
+def sine(seconds=1.0, rate=16_000):
+    return (0.5 * np.sin(2 * np.pi * 440 * np.arange(round(seconds * rate)) / rate)).astype(np.float32)
+
+
+def tone():
+    return audio_from_array(sine()[None], 16_000, Watcher())
+
+
+def video_with_sound(path, channels, rate=16_000):
+    """`channels` is two rows of samples."""
+    with av.open(str(path), "w") as container:
+        picture = container.add_stream("libx264", rate=1, width=64, height=64)
+        sound = container.add_stream("pcm_s16le", rate=rate, layout="stereo")
+        for _ in range(channels.shape[1] // rate):
+            container.mux(picture.encode(av.VideoFrame.from_image(Pillow.new("RGB", (64, 64), "red"))))
+        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(channels), "fltp", "stereo")
+        frame.sample_rate = rate
+        container.mux([*picture.encode(), *sound.encode(frame), *sound.encode()])
     return path
 
 

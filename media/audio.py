@@ -20,7 +20,7 @@ from .video import open_media
 
 RATE = 16_000
 _CLIP_SECONDS = 30  # audio encoders silently drop whatever is past this
-_STEREO_BYTES = 4
+_SAMPLE_BYTES = 2
 _LOUDEST_SILENCE = 2  # of 32,768: what dither leaves
 
 
@@ -33,7 +33,7 @@ def audio_from_array(waveform: NDArray[np.generic], rate: int, watcher: Watcher)
     _require_length(waveform.shape[1] / rate, "The audio")
     frame = av.AudioFrame.from_ndarray(_mono(waveform.astype(np.float32))[None], "flt", "mono")
     frame.sample_rate = rate
-    return _clips(_stereo([frame], "The audio", watcher), "The audio")
+    return _clips(_resampled([frame], "The audio", watcher), "The audio")
 
 
 def audio_from_file(source: Path | BinaryIO, watcher: Watcher, trim: tuple[float, float] = (0, 0)) -> tuple[Audio, ...]:
@@ -44,8 +44,8 @@ def audio_from_file(source: Path | BinaryIO, watcher: Watcher, trim: tuple[float
         if not container.streams.audio:
             raise InputError(f"{name} has no sound.")
         _require_length(seconds or (container.duration or 0) / av.time_base - start, name)
-        stereo = _stereo(container.decode(audio=0), name, watcher, trim)
-    return _clips(stereo, name)
+        channels = _resampled(container.decode(audio=0), name, watcher, trim)
+    return _clips(channels, name)
 
 
 def is_silent(audio: Audio) -> bool:
@@ -59,14 +59,17 @@ def _require_length(seconds: float, name: str) -> None:
         raise InputError(f"{name} is over the limit of {limits.AUDIO_SECONDS // 60} minutes. Trim it first.")
 
 
-def _stereo(
+def _resampled(
     frames: Iterable["av.AudioFrame"], name: str, watcher: Watcher, trim: tuple[float, float] = (0, 0)
 ) -> NDArray[np.int16]:
-    """Two channels × samples. They are kept apart until it is known whether they cancel out."""
-    resampler = av.AudioResampler("s16", "stereo", RATE)
-    to_skip, wanted = (round(seconds * RATE) * _STEREO_BYTES for seconds in trim)
+    """One or two channels × samples. Two are kept apart until it is known whether they cancel out."""
+    frames = iter(frames)
+    first = list(itertools.islice(frames, 1))
+    channels = min(first[0].layout.nb_channels, 2) if first else 1
+    resampler = av.AudioResampler("s16", "stereo" if channels == 2 else "mono", RATE)
+    to_skip, wanted = (round(seconds * RATE) * channels * _SAMPLE_BYTES for seconds in trim)
     data = bytearray()
-    for frame in itertools.chain(frames, [None]):
+    for frame in itertools.chain(first, frames, [None]):
         watcher.check()
         for resampled in resampler.resample(frame):
             piece = resampled.to_ndarray().tobytes()
@@ -75,8 +78,8 @@ def _stereo(
         if 0 < wanted <= len(data):
             del data[wanted:]
             break
-        _require_length(len(data) / _STEREO_BYTES / RATE, name)
-    return np.frombuffer(data, np.int16).reshape(-1, 2).T
+        _require_length(len(data) / _SAMPLE_BYTES / channels / RATE, name)
+    return np.frombuffer(data, np.int16).reshape(-1, channels).T
 
 
 def _mono(channels: NDArray[Any]) -> NDArray[Any]:
@@ -91,10 +94,10 @@ def _energy(samples: NDArray[Any]) -> float:
     return float(np.square(samples, dtype=np.float32).sum())
 
 
-def _clips(stereo: NDArray[np.int16], name: str) -> tuple[Audio, ...]:
-    if not stereo.size:
+def _clips(channels: NDArray[np.int16], name: str) -> tuple[Audio, ...]:
+    if not channels.size:
         raise InputError(f"{name} is empty.")
-    clips = np.array_split(stereo, math.ceil(stereo.shape[1] / RATE / _CLIP_SECONDS), axis=1)
+    clips = np.array_split(channels, math.ceil(channels.shape[1] / RATE / _CLIP_SECONDS), axis=1)
     return tuple(_wav(_at_least_a_moment(_mono(clip))) for clip in clips)
 
 

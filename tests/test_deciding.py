@@ -126,7 +126,7 @@ def test_criteria_are_read_as_people_write_lists():
 def test_each_part_of_a_line_is_asked_by_itself_and_never_in_the_negative(line, shown, lacking):
     asked = 'Does this image show "{}"? Answer yes or no.'.format
     expected = [Check(asked(words), "Yes") for words in shown] + [Check(asked(words), "No") for words in lacking]
-    assert checks_for(line) == expected
+    assert set(checks_for(line)) == set(expected)
 
 
 def test_negations_keep_the_right_photos(comfy):

@@ -67,7 +67,7 @@ class Caller:
 
     def _ends_in(self, process: psutil.Process) -> bool:
         ends = ((_address(line.laddr), _address(line.raddr)) for line in process.net_connections("tcp") if line.raddr)
-        return (self.address, self.reached) in ends
+        return any(end == (self.address, self.reached) for end in ends)
 
 
 @functools.cache

@@ -3,6 +3,7 @@
 from comfy_api.latest import ComfyExtension, io
 
 from .host.folders import register_model_folder
+from .host.leftovers import free_leftovers_meanwhile
 from .host.routes import register_routes
 from .host.schemas.asking import CaptionFolder, Generate
 from .host.schemas.data import JSONField, LoadFiles, SchemaNode
@@ -14,6 +15,7 @@ class ResidentLLMExtension(ComfyExtension):
     async def on_load(self) -> None:
         register_model_folder()
         register_routes()
+        free_leftovers_meanwhile()
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [

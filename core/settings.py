@@ -204,6 +204,11 @@ class Folders:
     text_encoders: tuple[Path, ...] = ()
     any_path: bool = False  # only for a user at the command line, never for a workflow
 
+    @property
+    def receipts(self) -> Path:
+        """For models that we had Ollama or LM Studio load."""
+        return self.home / "served"
+
     @classmethod
     def standalone(cls, settings: Settings) -> "Folders":
         """Outside ComfyUI's process. A pack under `custom_nodes` still shares that ComfyUI's models."""

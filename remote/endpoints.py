@@ -24,6 +24,7 @@ from ..metadata import describe_operation
 from ..planning.demand import Demand, require_abilities
 from ..resident_manager import Claim, ResidentManager
 from ..sources.references import OnEndpoint
+from .leftovers import Receipt, free_leftovers
 from .served import EndpointWorker, ServedModel
 
 T = TypeVar("T")
@@ -63,6 +64,7 @@ class EndpointTarget:
         endpoint = require_endpoint(name, settings)
         if job.run_on_modal:
             raise InputError("An endpoint runs on its own server. Switch Run on Modal off, or choose another model.")
+        asking(name, lambda: free_leftovers(self.host.folders(settings), settings), watcher)
         server = asking(name, lambda: survey(endpoint), watcher)
         model = asking(name, lambda: self._model(server), watcher)
         loaded = asking(name, lambda: server.loaded(wanted), watcher)
@@ -175,8 +177,9 @@ class _Run:
         return Claim(spec, (self.endpoint, reference), 0, self.model.size + _RUNTIME_BYTES, cache, 0)
 
     def _start(self, spec: LoadSpec) -> Worker:
-        name, size = self.target.reference.name, self.model.size + _RUNTIME_BYTES
-        return self._introduced(ServedModel(name, self.settings.stall_seconds, self.server, spec.path, size), spec)
+        receipt = Receipt(self.target.host.folders(self.settings), self.target.reference.name, spec.path)
+        size = self.model.size + _RUNTIME_BYTES
+        return self._introduced(ServedModel(receipt, self.settings.stall_seconds, self.server, size), spec)
 
     def _introduced(self, worker: Worker, spec: LoadSpec) -> Worker:
         worker.ask(wire.Load(self.server.kind.module, replace(spec, device=Device("cpu", "", 0))), self.watcher)

@@ -1,17 +1,19 @@
 """A model that we had a server on this machine load, as a resident: evicting it has the server unload it."""
 
+import atexit
 import contextlib
 import math
 import threading
 import time
 
-from ..backends.endpoint.survey import Server
+from ..backends.endpoint.survey import Loaded, Server
 from ..backends.http.client import ServerError
 from ..backends.process.worker import Worker, child_environment
 from ..core.process.tree import pack_command
 from ..core.values import Device
+from .leftovers import Receipt, unload_and_wait
 
-_UNLOAD_SECONDS = 10
+_WATCH_SECONDS = 2
 
 
 class EndpointWorker(Worker):
@@ -22,12 +24,17 @@ class EndpointWorker(Worker):
 
 
 class ServedModel(EndpointWorker):
-    def __init__(self, name: str, stall_seconds: float, server: Server, model: str, size: int) -> None:
-        self._server, self._model, self._size = server, model, size
+    def __init__(self, receipt: Receipt, stall_seconds: float, server: Server, size: int) -> None:
+        self._receipt = receipt
+        self._server = server
+        self._size = size
         # Once the server has dropped it by itself, a model of that name is somebody else's.
         self._ours_until = math.inf
-        self._unloading = threading.Lock()
-        super().__init__(name, stall_seconds)
+        self._runs = 0
+        self._changing = threading.Lock()
+        self._watching: threading.Thread | None = None
+        super().__init__(receipt.endpoint, stall_seconds)
+        atexit.register(self.close)
 
     @property
     def alive(self) -> bool:
@@ -37,20 +44,46 @@ class ServedModel(EndpointWorker):
         return self._size
 
     def begin_run(self) -> None:
-        self._ours_until = math.inf
+        with self._changing:
+            self._runs += 1
+            self._keep_until(math.inf)
 
     def end_run(self) -> None:
-        loaded = None
-        with contextlib.suppress(ServerError):
-            loaded = self._server.loaded(self._model)
-        self._ours_until, self._size = (loaded.until, loaded.size) if loaded else (0, self._size)
+        with self._changing:
+            self._runs -= 1
+            if self._runs:
+                return
+            loaded = self._loaded()
+            self._size = loaded.size if loaded else self._size
+            self._keep_until(loaded.until if loaded else 0)
+            if not self._watching:
+                self._watching = threading.Thread(target=self._watch, name="resident-llm-served", daemon=True)
+                self._watching.start()
 
     def close(self) -> None:
         super().close()
-        with self._unloading, contextlib.suppress(ServerError):  # a server that is gone holds nothing
-            is_ours, self._ours_until = time.time() < self._ours_until, 0
-            if is_ours and (loaded := self._server.loaded(self._model)):
-                self._server.unload(loaded)
-                end = time.monotonic() + _UNLOAD_SECONDS
-                while self._server.loaded(self._model) and time.monotonic() < end:
-                    time.sleep(0.05)
+        atexit.unregister(self.close)
+        with self._changing:
+            if time.time() < self._ours_until:
+                unload_and_wait(self._server, self._receipt.model)
+                self._keep_until(0)
+
+    def _watch(self) -> None:
+        """The server also drops a model for another one, or when its user says so."""
+        while self.alive:
+            time.sleep(_WATCH_SECONDS)
+            with self._changing:
+                if self.alive and not self._runs and not self._loaded():
+                    self._keep_until(0)
+
+    def _loaded(self) -> Loaded | None:
+        with contextlib.suppress(ServerError):
+            return self._server.loaded(self._receipt.model)
+        return None
+
+    def _keep_until(self, until: float) -> None:
+        self._ours_until = until
+        if until:
+            self._receipt.keep_until(until)
+        else:
+            self._receipt.discard()

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 from dataclasses import replace
 
 import gguf
@@ -188,3 +189,27 @@ def test_comfyui_takes_the_memory_back(server, tmp_path):
             )
             take_back()
             wait_for(lambda: not server.loaded(), 20)
+
+
+def test_nothing_that_we_had_it_load_outlives_comfyui(server, tmp_path):
+    comfy = Comfy(tmp_path / "base", environment={"RESIDENT_LLM_HOME": str(tmp_path / "home")})
+
+    def ask(seed):
+        comfy.ask(model=TEXT.model, prompt="Hello.", seed=seed)
+        assert "text:latest" in server.loaded() and len(comfy.residents()) == 1
+
+    server.load("eye", keep_alive=3600)
+    with comfy:
+        comfy.post("/resident_llm/endpoint_add", {"name": "ollama", "url": server.url})
+        ask(1)
+        server.load("text", keep_alive=0)  # as `ollama stop` does
+        wait_for(lambda: not comfy.residents(), 30)
+        ask(2)
+    assert "text:latest" in server.loaded(), "a kill leaves it"
+    with comfy:
+        wait_for(lambda: set(server.loaded()) == {"eye:latest"}, 30)
+        ask(3)
+        comfy.process.send_signal(signal.SIGINT)
+        comfy.process.wait(60)
+        assert set(server.loaded()) == {"eye:latest"}
+    server.empty()

@@ -39,12 +39,13 @@ def disk_errors(path: Path) -> Iterator[None]:
         raise StorageError(f"Cannot use {path}: {error.strerror or error}.") from error
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes, *, makes_folder: bool = True) -> None:
     """The file keeps its mode, and a link to it stays a link."""
     target = Path(os.path.realpath(path))
     scratch = target.with_name(f".resident-llm-{uuid.uuid4().hex[:12]}.tmp")
     with disk_errors(path):
-        target.parent.mkdir(parents=True, exist_ok=True)
+        if makes_folder:
+            target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with scratch.open("wb") as file:
                 if os.name != "nt":  # there, the only mode is read-only, which would block the rename

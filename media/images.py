@@ -16,16 +16,19 @@ from PIL import ImageCms, ImageOps
 from ..core import limits
 from ..core.errors import InputError
 from ..core.values import Image
+from .avif import cropped_as_stored
 from .files import read_file
 from .levels import bytes_of, eight_bit, with_low_bits
 
 IMAGE_SUFFIXES = frozenset(
-    {".png", ".jpg", ".jpeg", ".jfif", ".webp", ".tif", ".tiff", ".gif", ".bmp", ".avif", ".heic", ".heif"}
+    {".png", ".apng", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".tif", ".tiff", ".gif", ".bmp", ".avif"}
+    | {".heic", ".heif", ".hif"}
 )
 BACKGROUND, _DARK = (255, 255, 255), (48, 48, 48)
 _NEARLY_WHITE, _MOST_CHANNELS = 230, 8
 MIN_SIDE, MAX_ASPECT = 32, 16
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF", "HEIF")
+_ANIMATED_FORMATS = ("PNG", "WEBP", "GIF", "AVIF")  # the further frames of a JPEG or a TIFF are previews or pages
 
 
 Size = tuple[int, int]
@@ -88,9 +91,25 @@ def picture_from_file(path: Path) -> Pillow.Image:
         return flattened(picture, Placement(picture.size, picture.size))
 
 
+def is_animated(path: Path) -> bool:
+    with opened_picture(read_file(path, limits.IMAGE_BYTES), path.name) as picture:
+        return _frame_count(picture) > 1
+
+
+def _frame_count(picture: Pillow.Image) -> int:
+    return getattr(picture, "n_frames", 1) if picture.format in _ANIMATED_FORMATS else 1
+
+
 def _upright(picture: Pillow.Image, data: bytes) -> Pillow.Image:
+    """Of an animation it is the middle frame, since many begin in black."""
+    frames = _frame_count(picture)
+    if frames > 1:
+        picture.seek(frames // 2)
     picture.load()
-    picture = with_low_bits(picture, data)
+    if picture.format == "AVIF":
+        picture = cropped_as_stored(picture, data)
+    elif frames == 1:
+        picture = with_low_bits(picture, data)
     with contextlib.suppress(Exception):  # damaged EXIF beside sound pixels
         return ImageOps.exif_transpose(picture)
     return picture

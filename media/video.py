@@ -22,6 +22,7 @@ from .images import bounded, opened_picture, same_size
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".mpg", ".mpeg", ".ts", ".mts"}
+    | {".m2ts", ".3gp", ".3g2", ".ogv", ".mxf", ".vob"}
 )
 # Playlists and scripts are left out: they would make FFmpeg open other files and URLs.
 _CONTAINERS = "mov,matroska,avi,asf,flv,mpeg,mpegts,ogg,gif,apng,mxf,wav,w64,mp3,flac,aac,aiff,caf,ac3,amr"
@@ -72,8 +73,8 @@ def video_from_file(
     crop: Crop | None = None,
 ) -> Video:
     """`trim` is a start and a duration, where 0 means to the end. Timestamps count from that start."""
-    if isinstance(source, Path) and _is_webp(source):
-        return _video_from_webp(source, count, max_side, watcher)
+    if isinstance(source, Path) and _is_webp_or_avif(source):
+        return _video_from_animation(source, count, max_side, watcher)
     with open_media(source, name) as container:
         streams = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
         if not streams:
@@ -101,15 +102,15 @@ def video_from_file(
         return _video(list(frames.values()), list(frames), seconds)
 
 
-def _is_webp(path: Path) -> bool:
+def _is_webp_or_avif(path: Path) -> bool:
     require_file(path)
     with contextlib.suppress(OSError), path.open("rb") as file:
-        return file.read(12)[8:] == b"WEBP"
+        return file.read(12)[8:] in (b"WEBP", b"avif", b"avis")
     return False
 
 
-def _video_from_webp(path: Path, count: int, max_side: int, watcher: Watcher) -> Video:
-    """As ComfyUI saves animations. FFmpeg does not read them, and they can only be decoded in order."""
+def _video_from_animation(path: Path, count: int, max_side: int, watcher: Watcher) -> Video:
+    """FFmpeg reads no animated WebP, and of an AVIF only the still. Frames decode only in order."""
 
     def frames() -> Iterator[Pillow.Image]:
         for frame in ImageSequence.Iterator(animation):

@@ -1,15 +1,19 @@
 """`caption`."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
+from ..core.errors import InputError
 from ..core.options import MediaOptions
 from ..tasks.dataset.files import Dataset
 from ..tasks.dataset.options import CaptionOptions
 from ..tasks.dataset.recipe import Recipe
+from ..tasks.dataset.report import named
 from ..tasks.dataset.run import Captioner
 from ..tasks.dataset.store import Store
-from ..tasks.dataset.undo import undo
+from ..tasks.dataset.text import encoded
+from ..tasks.dataset.undo import History, undo
 from ..tasks.presets import NO_PRESET
 from .asking import asking_flags, question_of
 from .flags import Commands, add_options, job_of, typed_text
@@ -34,16 +38,20 @@ def add_to(commands: Commands) -> None:
     add_options(
         caption, CaptionOptions, "captions", ("prefix", "suffix", "existing", "extension", "limit", "max_words")
     )
-    caption.add_argument("--undo", action="store_true", help="Takes back the last run, and captions nothing.")
-    caption.set_defaults(action=_caption)
+    caption.add_argument("--undo", action="store_true", help="Takes back the last step, and captions nothing.")
+    caption.add_argument("--history", action="store_true", help="Lists the steps that can be taken back.")
+    caption.add_argument("--step", default="", help="With --undo: the number that --history gives a step.")
+    # A blank extension is txt for a run, and every extension for --undo and --history.
+    caption.set_defaults(action=_caption, extension="")
 
 
 def _caption(arguments: argparse.Namespace, session: Session) -> int:
     options = CaptionOptions().with_typed({**vars(arguments), "only": "\n".join(arguments.only)})
     dataset = Dataset.named(str(arguments.folder), options, allowed=None)
-    if arguments.undo:
-        with Store(dataset, session.watcher) as store:
-            session.say(str(undo(store)))
+    if arguments.step and not arguments.undo:
+        raise InputError("--step names the step for --undo. Add --undo, or leave --step out.")
+    if arguments.undo or arguments.history:
+        session.say(_history_or_undo(arguments, dataset, session))
         return 0
     question = question_of(arguments, NO_PRESET if arguments.prompt.strip() else "caption-detailed")
     recipe = Recipe(job_of(arguments), question, options, MediaOptions().with_typed(vars(arguments)))
@@ -54,3 +62,13 @@ def _caption(arguments: argparse.Namespace, session: Session) -> int:
         if captioner.report.is_finished or captioner.report.waiting:
             session.say(str(captioner.report))
     return 1 if captioner.report.problems else 0
+
+
+def _history_or_undo(arguments: argparse.Namespace, dataset: Dataset, session: Session) -> str:
+    only_shown = bool(arguments.extension)
+    with Store(replace(dataset, recursive=True) if only_shown else dataset, session.watcher) as store:
+        if not arguments.history:
+            return str(undo(store, arguments.step, only_shown=only_shown))
+        undoings = History(store, only_shown).undoings()
+        lines = [f"{each.step.id}  {each.step}: {named([*each.restored, *each.removed])}" for each in undoings]
+    return encoded("\n".join(lines) or f"There is nothing to undo in {dataset.output}.").decode()

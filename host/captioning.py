@@ -12,6 +12,7 @@ from ..tasks.dataset.files import Dataset
 from ..tasks.dataset.options import CaptionOptions
 from ..tasks.dataset.recipe import Recipe
 from ..tasks.dataset.record import RECORD
+from ..tasks.dataset.report import Report
 from ..tasks.dataset.run import Captioner, saved_captions
 from ..tasks.dataset.source import placeholders
 from ..tasks.dataset.store import Store
@@ -31,7 +32,7 @@ def dataset_of(inputs: Mapping[str, Any]) -> Dataset:
     )
 
 
-def caption_folder(inputs: Mapping[str, Any], node_id: str, graph: Mapping[str, Any]) -> tuple[str, dict[str, str]]:
+def caption_folder(inputs: Mapping[str, Any], node_id: str, graph: Mapping[str, Any]) -> tuple[Report, dict[str, str]]:
     """The report, and every caption that the folder now has, by its file's name."""
     dataset, question = dataset_of(inputs), work.question(inputs, node_id)
     recipe = Recipe(
@@ -55,7 +56,7 @@ def caption_folder(inputs: Mapping[str, Any], node_id: str, graph: Mapping[str, 
         CHANGES.expire(node_id)
         if not report.written and not report.skipped:
             raise AnswerError(str(report))
-    return str(report), captions
+    return report, captions
 
 
 def _another_node_appends(graph: Mapping[str, Any], node_id: str, dataset: Dataset) -> bool:

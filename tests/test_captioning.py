@@ -1,16 +1,22 @@
 """Captioning a folder: nothing is lost, nothing is done twice, and each skip has its reason."""
 
+import contextlib
 import errno
+import io
 import json
 import os
+import re
 import shutil
 import sqlite3
+import struct
 import subprocess
 import sys
 
+import av
 import pytest
 from PIL import Image as Pillow
-from support import ROOT, assets
+from PIL import ImageColor
+from support import ROOT
 from support.samples import red_then_blue
 from support.scripted import script
 
@@ -18,6 +24,8 @@ from resident_llm import cli
 from resident_llm.core import storage
 from resident_llm.core.errors import InputError, StoppedError, StorageError
 from resident_llm.core.events import Progress
+from resident_llm.media.images import picture_from_file
+from resident_llm.tasks.dataset import review
 from resident_llm.tasks.dataset.caption import with_trigger
 from resident_llm.tasks.dataset.decision import Skip
 from resident_llm.tasks.dataset.files import select
@@ -256,7 +264,7 @@ def test_a_folder_may_be_copied_and_its_files_renamed(folder):
         (folder / "20_cat" / f"b.{extension}").rename(folder / "20_cat" / f"001.{extension}")
     assert folder.caption(prompt=script(label="x"), existing="append", recursive=True, seed=1).skipped == 2
     folder.undo()
-    assert folder.captions()["20_cat/a"] == "my red"
+    assert folder.captions() == {"20_cat/a": "my red", "20_cat/001": "my blue"}
 
 
 def test_links_out_of_the_allowed_folders_are_neither_read_nor_written(folder, tmp_path):
@@ -310,6 +318,7 @@ def test_a_trial_into_another_folder(folder):
 def test_only_takes_names_and_patterns():
     names = ["a.png", "a[1].png", "a1.png", "sub/a.png", "sub/IMG_2.JPG", "x, y.png"]
     assert select(names, "a.png") == ({"a.png"}, [])
+    assert select([" a.png", "a.png"], " a.png") == ({" a.png"}, [])
     assert select(names, "a[1]\r\nx, y.png\n") == ({"a[1].png", "x, y.png"}, [])
     assert select(names, 'img_*, "A1.PNG", gone') == ({"sub/IMG_2.JPG", "a1.png"}, ["gone"])
     assert select(names, "sub\\*")[0] == {"sub/a.png", "sub/IMG_2.JPG"}
@@ -347,19 +356,62 @@ def test_someone_elses_record_cannot_write_elsewhere(folder):
     with sqlite3.connect(folder / RECORD) as record:
         for old, new in ((b"a.txt", b"../x.txt"), (b"b.txt", b"run.bat")):
             record.execute("UPDATE versions SET name = ?, before = ? WHERE name = ?", (new, b"planted", old))
-    assert len(folder.undo().kept) == 2
+    assert folder.undo().kept == ["run.bat"]
     assert not (folder / "run.bat").exists() and not (folder.path.parent / "x.txt").exists()
 
 
-def test_a_damaged_record_stops_the_run_and_says_what_to_do(folder):
+@pytest.mark.parametrize("damage", [b"", b"not a database" * 100])
+def test_a_damaged_record_stops_the_run_with_no_advice_that_loses_text(folder, damage):
     folder.paint(a_png="red")
-    folder.caption(existing="append")
-    (folder / RECORD).write_bytes(assets.CAT.read_bytes())
-    with pytest.raises(StorageError, match=r"is damaged.*Delete it"):
-        folder.caption(existing="append")
-    (folder / RECORD).unlink()
-    folder.caption(existing="append")
-    assert folder.captions() == {"a": "#ff0000"}
+    (folder / "a.txt").write_text("mine")
+    folder.caption(prompt=script(label="x"), existing="append")
+    before = folder.captions()
+    (folder / RECORD).write_bytes(damage)
+    with pytest.raises(StorageError, match=r"is damaged.*put back a copy.*and keep it") as refused:
+        folder.caption(prompt=script(label="x"), existing="append", seed=1)
+    assert "elete" not in str(refused.value)
+    assert folder.captions() == before
+    assert (folder / RECORD).read_bytes() == damage
+
+
+@pytest.mark.parametrize(
+    "change", ["PRAGMA user_version = 99", "UPDATE versions SET caption = json_set(caption, '$.pieces[0].new', 1)"]
+)
+def test_a_newer_record_asks_for_an_update(folder, change):
+    folder.paint(a_png="red")
+    folder.caption()
+    with contextlib.closing(sqlite3.connect(folder / RECORD, isolation_level=None)) as record:
+        record.execute(change)
+    with pytest.raises(StorageError, match=r"newer Resident LLM\. Update the pack\.$"):
+        folder.caption(existing="overwrite")
+
+
+@pytest.mark.parametrize("renamed", ["dataset", "subfolder", "output"])
+def test_a_folder_that_is_renamed_stops_the_run_and_is_not_made_again(folder, renamed):
+    (folder / "sub").mkdir()
+    folder.paint(**{f"sub/{n}_png": (n, 0, 0) for n in range(40)})
+    old = {"dataset": folder.path, "subfolder": folder / "sub", "output": folder.allowed[0] / "out"}[renamed]
+    new = old.with_name("new")
+
+    def rename(event):
+        if getattr(event, "stage", "") == "caption" and event.done == 3 and not new.exists():
+            old.rename(new)
+
+    with pytest.raises(StorageError, match=f"{old} was renamed, moved or deleted"):
+        folder.caption(emit=rename, recursive=True, output_folder="out" if renamed == "output" else "")
+    assert not old.exists()
+    assert len(list(new.rglob("*.txt"))) == folder.report.written == 3
+
+
+def test_a_picture_that_is_renamed_while_the_model_looks_leaves_no_orphan(folder):
+    folder.paint(a_png="red")
+
+    def rename(event):
+        if isinstance(event, Progress) and event.stage == "load":
+            folder.rename("a", "b")
+
+    assert folder.caption(emit=rename).written == 0
+    assert folder.captions() == {}
 
 
 def test_a_suffix_stands_once_however_many_runs_append(folder):
@@ -369,7 +421,120 @@ def test_a_suffix_stands_once_however_many_runs_append(folder):
     assert folder.captions() == {"a": "A fox sits. film grain, It is night."}
 
 
-def test_metadata_that_a_run_has_outdated_is_named(folder):
+def test_hints_belong_to_the_picture(folder, monkeypatch):
+    seen = prompts_of(folder, monkeypatch)
+    job = {"prompt": "Tags: {tags}", "existing": "overwrite"}
+    folder.paint(a_png="red", b_png="red", c_png="red")
+    for name in "abc":
+        (folder / f"{name}.txt").write_text("cat, red")
+    folder.caption(**job)
+    folder.paint(a_png="blue", b_png="blue", c_png="blue")
+    (folder / "a.txt").unlink()
+    (folder / "b.txt").write_text("dog, blue")
+    seen.clear()
+    assert folder.caption(**job).written == 3
+    assert [prompt.strip() for prompt in seen] == ["Tags:", "Tags: dog, blue", "Tags:"]
+
+
+def test_a_correction_outlives_a_retouch_of_its_picture(folder):
     folder.paint(a_png="red")
-    assert "metadata.jsonl" not in str(folder.caption("A fox.", write_metadata=True))
-    assert "metadata.jsonl still has the earlier" in str(folder.caption("A dog.", existing="overwrite"))
+    folder.caption("A fox sits in the snow.")
+    (folder / "a.txt").write_text("A wolf sits in the snow.")
+    folder.paint(a_png="maroon")
+    assert folder.caption("A fox.", existing="overwrite").skips == {Skip.CORRECTED: ["a.png"]}
+
+
+@pytest.mark.parametrize(
+    ("prefix", "answer", "suffix", "caption"),
+    [
+        ("a photo of", "A photo of a cat", "", "a photo of a cat"),
+        ("a photo of", "A cat sits.", "", "a photo of a cat sits."),
+        ("a photo", "A photographer at work", "", "a photo a photographer at work"),
+        ("Anime style.", "A cat.", "", "Anime style. A cat."),
+        ("", "A cat, Film grain.", ", film grain", "A cat, Film grain."),
+    ],
+)
+def test_a_prefix_or_suffix_that_the_model_wrote_too_stands_once(folder, prefix, answer, suffix, caption):
+    folder.paint(a_png="red")
+    folder.caption(answer, prefix=prefix, suffix=suffix)
+    assert folder.captions() == {"a": caption}
+
+
+@pytest.mark.parametrize(
+    ("mine", "caption"),
+    [
+        ("A cat sits.\r\n\r\nPhoto of ohwx at home\r\n", "ohwx, A cat sits. #ff0000\nPhoto of ohwx at home, #ff0000"),
+        ("cat, red\nsitting, indoors", "ohwx, cat, red, #ff0000\nohwx, sitting, indoors, #ff0000"),
+        ("1girl\nlong hair,\nsmile\n", "ohwx, 1girl, long hair, smile, #ff0000"),
+    ],
+)
+def test_each_line_that_a_trainer_may_read_is_complete(folder, mine, caption):
+    folder.paint(a_png="red")
+    (folder / "a.txt").write_bytes(mine.encode())
+    folder.caption(existing="append", trigger_word="ohwx")
+    assert folder.captions() == {"a": caption}
+    folder.paint(a_png="blue")
+    folder.caption(existing="append", trigger_word="ohwx")
+    assert folder.captions() == {"a": caption.replace("#ff0000", "#0000ff")}
+
+
+def test_masks_and_control_images_are_left_out_with_the_reason(folder, monkeypatch):
+    seen = prompts_of(folder, monkeypatch)
+    (folder / "10_ohwx cat" / "_controls").mkdir(parents=True)
+    for name in ("a", "a-masklabel", "a-condlabel", "_controls/a.depth"):
+        Pillow.new("RGB", (40, 40), "red").save(folder / "10_ohwx cat" / f"{name}.png")
+    report = str(folder.caption(prompt="{folder}", recursive=True, write_metadata=True))
+    assert seen == ["ohwx cat"]
+    assert list(folder.captions()) == ["10_ohwx cat/a"]
+    assert list(folder.rows()) == ["10_ohwx cat/a.png"]
+    assert "Left out (3): 10_ohwx cat/_controls, 10_ohwx cat/a-condlabel.png, 10_ohwx cat/a-masklabel.png" in report
+    assert "masks or control images" in report
+
+
+def test_what_cannot_be_read_or_followed_is_named(folder):
+    (folder / "a.jxl").write_bytes(b"\xff\x0a")
+    with pytest.raises(InputError, match=r"a\.jxl\. These are of a kind that cannot be read"):
+        folder.caption()
+    folder.paint(b_png="red")
+    (folder / "more").symlink_to(folder.allowed[0])
+    report = str(folder.caption(recursive=True))
+    assert "Left out (1): a.jxl." in report
+    assert "Left out (1): more. These are links to folders" in report
+
+
+@pytest.mark.parametrize("suffix", ["webp", "gif", "avif", "png"])
+def test_an_animation_is_captioned_as_a_video(folder, suffix):
+    first, *rest = (Pillow.new("RGB", (64, 64), colour) for colour in ("black", "red", "blue"))
+    first.save(folder / f"a.{suffix}", save_all=True, append_images=rest, duration=500, lossless=True, quality=100)
+    folder.caption()
+    shades = [ImageColor.getrgb(colour) for colour in re.findall(r"#\w{6}", folder.captions()["a"])]
+    assert [tuple(round(level / 255) for level in shade) for shade in shades] == [(0, 0, 0), (1, 0, 0), (0, 0, 1)]
+    with folder.store() as store:
+        thumbnail = Pillow.open(io.BytesIO(review.thumbnail(store.dataset.item(f"a.{suffix}"))))
+    assert thumbnail.getpixel((5, 5))[0] > 240
+
+
+@pytest.mark.parametrize(("suffix", "container"), [("m2ts", "mpegts"), ("3gp", "3gp")])
+def test_a_camcorders_and_a_phones_videos_are_captioned(folder, suffix, container):
+    with av.open(str(folder / f"a.{suffix}"), "w", format=container) as clip:
+        stream = clip.add_stream("libx264", rate=4, width=64, height=64)
+        for blue in range(0, 240, 30):
+            clip.mux(stream.encode(av.VideoFrame.from_image(Pillow.new("RGB", (64, 64), (255, 0, blue)))))
+        clip.mux(stream.encode())
+    assert folder.caption().written == 1
+    assert folder.captions()["a"].count("#") == 8
+
+
+def test_an_avif_is_cropped_as_a_viewer_shows_it(folder):
+    picture = Pillow.new("RGB", (128, 64), "black")
+    picture.paste("white", (64, 0, 128, 64))
+    picture.save(whole := io.BytesIO(), "AVIF", icc_profile=bytes(28))
+    # Pillow writes no crop box, so one takes the place of a profile's box of the same size, and is made essential.
+    box = struct.pack(">I4s8i", 40, b"clap", 48, 1, 64, 1, 40, 1, 0, 1)
+    data = bytearray(whole.getvalue().replace(struct.pack(">I4s4s", 40, b"colr", b"prof") + bytes(28), box))
+    first_property = data.index(b"ipma") + 15
+    data[first_property + 3] |= 0x80
+    (folder / "a.avif").write_bytes(data)
+    assert picture_from_file(folder / "a.avif").size == (48, 64)
+    folder.caption()
+    assert min(ImageColor.getrgb(folder.captions()["a"])) > 240

@@ -1,86 +1,99 @@
-"""Runs, stops, kills, edits and undos in any order never lose or double text."""
+"""Steps, stops, kills, renames and copies in any order never lose or double text, and can all be undone."""
 
 import contextlib
+import json
 import random
 import re
 import shutil
 
 import pytest
+from support import mortal
 from support.scripted import script
 
 from resident_llm.core.errors import InputError, StoppedError
-from resident_llm.tasks.dataset import record, store, undo
-
-# The steps of a write or an undo. A kill comes before any of them.
-_STEPS = [
-    (record.Record, "note"),
-    (record.Record, "set_landed"),
-    (record.Record, "forget"),
-    (record.Record, "unmark"),
-    (store, "write_atomically"),
-    (undo, "write_atomically"),
-]
-
-
-class Killed(BaseException):
-    pass
-
-
-@contextlib.contextmanager
-def killed_after(steps):
-    def mortal(call):
-        def step(*arguments):
-            nonlocal steps
-            if (steps := steps - 1) < 0:
-                raise Killed
-            return call(*arguments)
-
-        return step
-
-    with pytest.MonkeyPatch.context() as patch, contextlib.suppress(Killed, StoppedError):
-        for owner, name in _STEPS:
-            patch.setattr(owner, name, mortal(getattr(owner, name)))
-        yield
 
 
 class Life:
+    """Each picture has a number, which stays with it whatever it is called."""
+
     def __init__(self, folder, seed):
-        self.folder, self.random, self.count = folder, random.Random(seed), 0
-        self.own = {}  # by file, the person's words that must be in it
-        self.is_corrected = set()
-        self.before_runs = []  # for each run that changed something, its files' earlier bytes
+        self.folder = folder
+        self.random = random.Random(seed)
+        self.count = 0
+        self.names = {}  # by number
+        self.first = {}  # by number: the bytes to which undoing everything must lead
+        self.own = {}  # by number: a person's words, which only overwriting or an undo may take away
+        self.kills = 0
         for _ in range(3):
-            self.add_image()
-            self.edit()
+            self.add_picture()
+        for number in list(self.names)[:2]:
+            self.edit_outside(number)
+        rows = [{"file_name": f"{name}.png", "text": f"row {name}", "stars": 3} for name in self.names.values()]
+        self.first_rows = rows[1:] if seed % 2 else []
+        if self.first_rows:
+            lines = (json.dumps(row, separators=(",", ":")) + "\r\n" for row in self.first_rows)
+            (folder / "metadata.jsonl").write_bytes("".join(lines).encode())
 
-    def files(self):
-        return {path.name: path.read_bytes() for path in self.folder.path.glob("*.txt")}
-
-    def image(self):
-        return self.random.choice(sorted(self.folder.path.glob("*.png")))
-
-    def add_image(self, name=None):
+    def next_number(self):
         self.count += 1
-        self.folder.paint(**{f"{name or self.count}_png": (self.count, 0, 0)})
+        return self.count
 
-    def change_image(self):
-        self.add_image(self.image().stem)
+    def any_picture(self):
+        return self.random.choice(sorted(self.names))
 
-    def edit(self):
-        self.count += 1
-        path, word = self.image().with_suffix(".txt"), f"mine{self.count}é"
-        text = _text(self.files().get(path.name, b""))
-        path.write_bytes(f"{word} {text}\r\n".encode(self.random.choice(["utf-8", "utf-8-sig", "utf-16"])))
-        self.own[path.name] = [*self.own.get(path.name, []), word]
-        if "<" in text:
-            self.is_corrected.add(path.name)
-        for before in self.before_runs:
-            before.pop(path.name, None)
+    def bytes_of(self, number):
+        return self.folder.files().get(f"{self.names[number]}.txt")
 
-    def copy(self):
-        self.count += 1
-        there = self.folder.path.with_name(f"copy{self.count}")
+    def text_of(self, number):
+        data = self.bytes_of(number) or b""
+        return data.decode("utf-16" if data.startswith(b"\xff\xfe") else "utf-8-sig").strip()
+
+    # What a person does outside the pack
+
+    def add_picture(self):
+        number = self.next_number()
+        self.names[number] = f"p{number}"
+        self.first[number] = None
+        self.folder.paint(**{f"p{number}_png": (number, 0, 0)})
+
+    def edit_outside(self, number=None):
+        number = number or self.any_picture()
+        data = f"{self.with_own_word(number)}\r\n".encode(self.random.choice(["utf-8", "utf-8-sig", "utf-16"]))
+        (self.folder / f"{self.names[number]}.txt").write_bytes(data)
+        self.first[number] = data  # no undo may go back past it
+
+    def with_own_word(self, number):
+        word = f"mine{self.next_number()}é"
+        self.own.setdefault(number, set()).add(word)
+        return f"{word} {self.text_of(number)}"
+
+    def rename(self, number=None, name=None):
+        number = number or self.any_picture()
+        name = name or f"n{self.next_number()}"
+        self.folder.rename(self.names[number], name)
+        self.names[number] = name
+
+    def take_anothers_name(self):
+        one, other = self.random.sample(sorted(self.names), 2)
+        name = self.names[other]
+        self.rename(other)
+        self.rename(one, name)
+
+    def copy_the_folder(self):
+        there = self.folder.path.with_name(f"copy{self.next_number()}")
         self.folder.path = shutil.copytree(self.folder.path, there, copy_function=shutil.copyfile)
+
+    # Steps
+
+    def step(self, method, *arguments, **keywords):
+        """One in four is killed."""
+        if self.random.random() < 0.25:
+            lines = self.random.randrange(160 if method == "caption" else 70)
+            self.kills += mortal.is_killed_in(self.folder, lines, method, *arguments, **keywords)
+            return
+        with contextlib.suppress(StoppedError):
+            getattr(self.folder, method)(*arguments, **keywords)
+        self.check_metadata()
 
     def settings(self):
         pick = self.random.choice
@@ -90,68 +103,100 @@ class Life:
             "trigger_word": pick(["", "ohwx"]),
             "max_image_side": pick([512, 512, 256]),
             "seed": self.random.randrange(1000),
-            "max_new_tokens": pick([64, 512]),
+            "write_metadata": pick([False, True]),
         }
 
-    def run(self, steps=10**9, **settings):
-        settings, before = settings or self.settings(), self.files()
-        with killed_after(steps):
-            self.folder.caption(**settings)
-        with self.folder.store() as opened:
-            step = undo.last_step(opened)
-        changed = {name: before.get(name) for name, data in self.files().items() if data != before.get(name)}
-        if changed:
-            self.before_runs.append({"step": step, **changed})
-        for name in changed.keys() - self.is_corrected if settings["existing"] == "overwrite" else ():
-            self.own.pop(name, None)  # asked for; `rewind` sees that they come back
-        assert settings["existing"] != "skip" or not any(changed.values())
+    def run(self, **more):
+        settings = self.settings() | more
+        corrected = {number: self.bytes_of(number) for number in self.names if self.is_corrected(number)}
+        self.step("caption", **settings)
+        is_redo = "only" in more
+        if not is_redo and settings["existing"] != "append":
+            assert corrected == {number: self.bytes_of(number) for number in corrected}
+        if settings["existing"] == "overwrite" or (is_redo and settings["existing"] == "skip"):
+            self.forget_what_is_gone()  # as asked; `rewind` sees that it comes back
+
+    def is_corrected(self, number):
+        return b"<" in (self.first[number] or b"") and self.bytes_of(number) == self.first[number]
+
+    def forget_what_is_gone(self):
+        self.own = {number: set(re.findall(r"mine\d+é", self.text_of(number))) for number in self.names}
 
     def stop(self):
-        self.run(**self.settings(), stop_after=self.random.randrange(1, 4))
+        self.run(stop_after=self.random.randrange(1, 4))
 
-    def kill(self):
-        self.run(self.random.randrange(1, 12))
+    def redo(self):
+        self.run(only=f"{self.names[self.any_picture()]}.png")
 
     def run_twice(self):
-        self.run(**(settings := self.settings()))
-        assert self.folder.caption(**{**settings, "seed": 1000}).written == 0
-        assert len(self.files()) == len(list(self.folder.path.glob("*.png")))
+        settings = self.settings() | {"existing": "append"}
+        self.folder.caption(**settings)
+        assert self.folder.caption(**settings | {"seed": 1000}).written == 0
+        assert all(map(self.text_of, self.names))
 
-    def undo(self):
-        with killed_after(self.random.choice([99, 99, 1, 2, 3, 4])), contextlib.suppress(InputError):
-            step = self.folder.undo().step
-            for before in (before for before in self.before_runs if before["step"] == step):
-                assert all(self.files().get(name) == data for name, data in before.items() if name != "step")
-            self.before_runs = [before for before in self.before_runs if before["step"].id < step.id]
+    def save(self):
+        number = self.any_picture()
+        text = self.with_own_word(number)
+        self.step("save", f"{self.names[number]}.png", text)
+        if self.text_of(number) != text.strip():  # killed before it was saved
+            self.own[number].remove(text.split()[0])
+
+    def replace(self):
+        self.step("replace", *self.random.sample(["#", "§"], 2))
+
+    def undo_any(self):
+        if steps := self.folder.steps():
+            self.step("undo", self.random.choice(steps).id)
+            self.forget_what_is_gone()
+
+    def undo_and_take_that_back(self):
+        self.folder.replace("never there", "")  # so that the metadata has caught up with renames and kills
+        before = self.folder.files()
+        with contextlib.suppress(InputError):
+            self.folder.undo()
+            self.folder.undo(self.folder.steps()[0].id)
+        after = self.folder.files()
+        for files in (before, after):
+            files["metadata.jsonl"] = sorted(files.get("metadata.jsonl", b"").splitlines())
+        assert after == before
+
+    # What must hold
+
+    def check_captions(self):
+        assert self.folder.files().keys() <= {"metadata.jsonl", *(f"{name}.txt" for name in self.names.values())}
+        for number in self.names:
+            text = self.text_of(number)
+            assert all(text.count(word) == 1 for word in self.own.get(number, ())), text
+            assert text.count("ohwx") <= 1
+            answers = re.findall("<.*?>", text)
+            assert len(answers) == len(set(answers)), text
+
+    def check_metadata(self):
+        rows = self.folder.rows() if (self.folder / "metadata.jsonl").exists() else {}
+        captions = {f"{name}.png": self.text_of(number) for number, name in self.names.items()}
+        for name, text in rows.items():
+            assert text.startswith("row ") or text == captions[name]
 
     def rewind(self):
-        earliest = {name: data for before in reversed(self.before_runs) for name, data in before.items()}
         with pytest.raises(InputError, match="nothing to undo"):
-            for _ in range(99):
+            for _ in range(200):
                 self.folder.undo()
-        assert all(self.files().get(name) == data for name, data in earliest.items() if name != "step")
-
-    def check(self):
-        files = self.files()
-        for name, words in self.own.items():
-            assert all(_text(files[name]).count(word) == 1 for word in words), name
-        for text in map(_text, files.values()):
-            assert text.count("ohwx") <= 1
-            # A question can stand once as the caption itself, and once as appended to it.
-            assert all(len(re.findall(f"<{label} ", text)) <= 2 for label in "ab"), text
-            assert len(answers := re.findall("<.*?>", text)) == len(set(answers)), text
+        assert {number: self.bytes_of(number) for number in self.names} == self.first
+        lines = self.folder.files().get("metadata.jsonl", b"").splitlines()
+        kept = [(row["text"], row["stars"]) for row in map(json.loads, lines)]
+        assert kept == [(row["text"], row["stars"]) for row in self.first_rows]
+        assert not list(self.folder.path.glob("*.tmp"))
 
 
-def _text(data):
-    return data.decode("utf-16" if data.startswith(b"\xff\xfe") else "utf-8-sig").strip()
-
-
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(4, 24))])
 def test_a_datasets_life(folder, seed):
     life = Life(folder, seed)
-    events = [life.add_image, life.change_image, life.edit, life.copy, life.undo, life.run_twice]
-    events += 2 * [life.run, life.stop, life.kill]
-    for _ in range(30):
+    outside = [life.add_picture, life.edit_outside, life.rename, life.take_anothers_name, life.copy_the_folder]
+    steps = [life.run, life.run, life.stop, life.redo, life.save, life.replace, life.undo_any, life.undo_any]
+    events = [*outside, *steps, *steps, life.run_twice, life.undo_and_take_that_back]
+    happened = 0
+    while happened < 40 or life.kills < 3:
         life.random.choice(events)()
-        life.check()
+        life.check_captions()
+        happened += 1
     life.rewind()

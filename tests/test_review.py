@@ -32,11 +32,12 @@ def listed(comfy, dataset):
 
 
 def test_each_kind_of_fault_is_flagged(folder):
-    folder.paint(**{f"{name}_png": "red" for name in ("cut", "loop", "same", "too", "fine", "latin", "none")})
+    folder.paint(**{f"{name}_png": "red" for name in ("cut", "loop", "same", "too", "fine", "latin", "none", "no")})
     (folder / "bad.png").write_bytes(b"corrupt")
     folder.caption(["A fox.", " It"], max_new_tokens=2, only="cut, bad")
     for name, text in {"loop": "It is red. " * 9, "same": "A dog", "too": "a dog\n", "fine": "A cat"}.items():
         (folder / f"{name}.txt").write_text(text)
+    (folder / "no.txt").write_text("I'm sorry, but I can't help with that.")
     (folder / "latin.txt").write_bytes("déjà vu, café".encode("cp1252"))
     with folder.store() as store:
         entries = {entry.name[:-4]: entry for entry in review.entries(store)}
@@ -45,6 +46,7 @@ def test_each_kind_of_fault_is_flagged(folder):
         "cut": ["cut off"],
         "latin": ["failed"],
         "loop": ["looping"],
+        "no": ["refusal"],
         "none": ["no caption"],
         "same": ["duplicate"],
         "too": ["duplicate"],
@@ -78,7 +80,8 @@ def test_a_replacement_is_plain_text_and_can_be_undone(comfy, dataset):
     (dataset / "a.txt").write_bytes(before := b"a (man), a (man)\r\n")
     (dataset / "b.txt").write_bytes(legacy := "a (man), żółta".encode("cp1250"))
     reply = call(comfy, "captions_replace", dataset, names=["a.png", "b.png"], old="(man)", new=r"\1 woman")
-    assert reply.json() == {"changed": 1} and (dataset / "a.txt").read_text() == r"a \1 woman, a \1 woman"
+    assert reply.json()["changed"] == 1 and "b.txt is not UTF-8" in reply.json()["notes"][0]
+    assert (dataset / "a.txt").read_text() == r"a \1 woman, a \1 woman"
     assert "restored 1" in call(comfy, "captions_undo", dataset).json()["report"]
     assert [(dataset / name).read_bytes() for name in ("a.txt", "b.txt")] == [before, legacy]
 
@@ -99,7 +102,10 @@ def test_the_routes_keep_to_the_allowed_folders(comfy, dataset, tmp_path):
     refused = [
         *map(thumbnail, ("link.png", "../cat.png", str(tmp_path / "cat.png"), "b.txt", "gone.png")),
         thumbnail("cat.png", str(tmp_path)),
-        *(call(comfy, route, dataset, folder=str(tmp_path)) for route in ("captions", "captions_undo")),
+        *(
+            call(comfy, route, dataset, folder=str(tmp_path))
+            for route in ("captions", "captions_undo", "captions_history")
+        ),
         call(comfy, "captions", dataset, output_folder=str(tmp_path)),
         call(comfy, "captions", dataset, extension="py"),
         *(call(comfy, "captions_save", dataset, name=name, text="x", version="") for name in ("b.png", "../cat.png")),

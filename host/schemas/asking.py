@@ -133,5 +133,9 @@ class CaptionFolder(RerunsWhenStale):
         from .. import captioning
 
         report, captions = captioning.caption_folder(inputs, cls.hidden.unique_id, cls.hidden.prompt or {})
-        shown = {"response": report, "place": {name: inputs[name] for name in captioning.PLACE if name in inputs}}
-        return io.NodeOutput(report, list(captions.values()), list(captions), ui={"resident_llm": [shown]})
+        shown = {
+            "response": str(report),
+            "has_failures": bool(report.problems),
+            "place": {name: inputs[name] for name in captioning.PLACE if name in inputs},
+        }
+        return io.NodeOutput(str(report), list(captions.values()), list(captions), ui={"resident_llm": [shown]})

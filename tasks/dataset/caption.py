@@ -1,9 +1,11 @@
 """What a caption is made of: a person's text, and a piece for each job that wrote to it."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ..prompt_syntax import bare, is_tag_list, split_tags, tag_key, without_tags
+from .text import digest
 
 CUT_OFF, LOOPING = "cut off", "looping"
 
@@ -28,11 +30,33 @@ class Piece:
     seed: int = 0
     only: str = ""  # a digest of the list that had it redone
     redone: int = 0  # how often
+    dressed_as: str = ""  # the `dress` that its job gave it, where Replace has changed that since
 
     @property
     def text(self) -> str:
         suffix = self.suffix if self.suffix.startswith((",", ".")) else f" {self.suffix}"
-        return f"{self.prefix} {self.answer}{suffix}".strip()
+        if _ends_with(self.answer, self.suffix):
+            suffix = ""
+        return f"{self.prefix} {_after(self.prefix, self.answer)}{suffix}".strip()
+
+    @property
+    def dress(self) -> str:
+        """A digest of the words that its job put around the answer."""
+        return self.dressed_as or digest(self.trigger, self.prefix, self.suffix)
+
+    def dressed_like(self, other: "Piece") -> "Piece":
+        return replace(self, trigger=other.trigger, prefix=other.prefix, suffix=other.suffix, dressed_as="")
+
+    def reworded(self, reword: Callable[[str], str]) -> "Piece":
+        """Each part is taken with what joins it to the next, which may be a part of what is replaced."""
+        return replace(
+            self,
+            trigger=reword(f"{self.trigger}, ").strip(", "),
+            prefix=reword(f"{self.prefix} ").strip(),
+            answer=reword(self.answer).strip(),
+            suffix=reword(f" {self.suffix}").strip(),
+            dressed_as=self.dress,
+        )
 
 
 @dataclass(frozen=True)
@@ -44,15 +68,18 @@ class Caption:
 
     @property
     def text(self) -> str:
-        text = self.base
+        """Trainers read only the first line, or any one of them, so each line gets all the pieces."""
+        if not self.pieces:
+            return self.base
+        return "\n".join(self._completed(line) for line in _lines(self.base))
+
+    def _completed(self, line: str) -> str:
+        text = line
         for piece in self.pieces:
             text = _joined(text, piece)
         triggers = (piece.trigger.strip(", ") for piece in self.pieces)
-        return with_trigger(text, ", ".join(trigger for trigger in triggers if not self._has_placed(trigger)))
-
-    def _has_placed(self, trigger: str) -> bool:
-        """Where a person has put the trigger, as in "photo of ohwx", there it stays."""
-        return _has_words(self.base, trigger)
+        # Where a person has put the trigger, as in "photo of ohwx", there it stays.
+        return with_trigger(text, ", ".join(trigger for trigger in triggers if not _has_words(line, trigger)))
 
     @property
     def flaws(self) -> list[str]:
@@ -63,17 +90,55 @@ class Caption:
         ours = (*self.merged, *self.pieces)
         return Caption(text, (), ours, is_corrected=bool(ours))
 
+    def reworded(self, reword: Callable[[str], str]) -> "Caption":
+        """Each word stays whose it was, so this is no correction."""
+        return replace(
+            self,
+            base=reword(self.base).strip(),
+            pieces=tuple(piece.reworded(reword) for piece in self.pieces),
+            merged=tuple(piece.reworded(reword) for piece in self.merged),
+        )
+
     def with_piece(self, new: Piece, instead_of: Piece | None) -> "Caption":
         if instead_of in self.pieces:
             new = replace(new, is_appended=instead_of.is_appended)
             return replace(self, pieces=tuple(new if piece == instead_of else piece for piece in self.pieces))
-        # Our earlier words go only if they still end the text, so that nothing of a person's goes with them.
         base = self.base
         if instead_of:
-            ours = instead_of.text if base.endswith(instead_of.text) else f" {instead_of.answer}".rstrip()
-            base = base.removesuffix(ours).rstrip(", ")
+            base = "\n".join(_without_ending(line, instead_of) for line in base.splitlines())
         merged = tuple(piece for piece in self.merged if piece != instead_of)
         return replace(self, base=base, pieces=(*self.pieces, new), merged=merged)
+
+
+def _lines(base: str) -> list[str]:
+    """The captions that a person's text holds. With a tag on each line, it holds one."""
+    lines = [line.strip() for line in base.splitlines() if line.strip()]
+    tags = [line.rstrip(",") for line in lines]
+    if is_tag_list(", ".join(tags)) and len(lines) > 1 and all(len(split_tags(tag)) == 1 for tag in tags):
+        return [", ".join(tags)]
+    return lines or [""]
+
+
+def _without_ending(line: str, piece: Piece) -> str:
+    """Our earlier words go only if they still end the line, so that nothing of a person's goes with them."""
+    ours = piece.text if line.endswith(piece.text) else f" {piece.answer}".rstrip()
+    return line.removesuffix(ours).rstrip(", ")
+
+
+def _after(prefix: str, answer: str) -> str:
+    """The answer as it follows the prefix, which the model may have begun with too."""
+    words = prefix.strip(",.: ")
+    if not words:
+        return answer
+    answer = re.sub(rf"^{re.escape(words)}(?![\w'’-])[,.:\s]*(?=\S)", "", answer, flags=re.IGNORECASE)
+    if prefix[-1].isalpha():  # the sentence has begun
+        return re.sub(r"^(?:A|An|The)(?= )", lambda article: article[0].lower(), answer)
+    return answer
+
+
+def _ends_with(answer: str, suffix: str) -> bool:
+    words = suffix.strip(",. ")
+    return bool(words and re.search(rf"(?<![\w-]){re.escape(words)}\.?$", answer, re.IGNORECASE))
 
 
 def _joined(earlier: str, piece: Piece) -> str:
@@ -92,7 +157,7 @@ def _joined(earlier: str, piece: Piece) -> str:
 
 
 def _has_words(text: str, words: str) -> bool:
-    return bool(re.search(rf"(?<![\w-]){re.escape(words)}(?![\w'’-])", text))
+    return bool(re.search(rf"(?<![\w-]){re.escape(words)}(?![\w'’-])", text, re.IGNORECASE))
 
 
 def _phrases(text: str) -> set[str]:

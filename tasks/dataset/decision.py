@@ -1,4 +1,8 @@
-"""What a run does about one caption: asks the model, rewrites it from the record, or skips it for a reason."""
+"""What a run does about one caption: asks the model, rewrites it from the record, or skips it for a reason.
+
+A file with no caption gets one. `skip` leaves all others. `overwrite` and `append` leave what this job has done for
+this picture, and what a person has corrected. A file that `only` names is redone whatever it holds, once.
+"""
 
 import contextlib
 import enum
@@ -7,9 +11,9 @@ from dataclasses import dataclass, replace
 
 from ...core.errors import InputError
 from .caption import CUT_OFF, Caption, Piece
+from .picture import Picture
 from .recipe import Recipe
-from .source import Picture
-from .store import Stored
+from .stored import Stored
 from .text import required_text
 
 
@@ -20,7 +24,22 @@ class Skip(enum.Enum):
     OTHER_PICTURE = "have changed since they were captioned; to redo them, set existing to overwrite"
     CORRECTED = "were corrected by hand, and are kept; to redo them, name them in only, or use Review"
     REDONE = "were redone for this list in only already; for another try, change the seed, or use Review"
-    CHANGED = "had their caption changed while the run was under way, and that is kept"
+    CHANGED = "were changed while the run was under way, and are kept; run again to caption them"
+
+
+@dataclass(frozen=True)
+class AskTheModel:
+    pass
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """The answer stands, and only the words around it change."""
+
+    caption: Caption
+
+
+Decision = Skip | AskTheModel | Rewrite
 
 
 @dataclass(frozen=True)
@@ -31,14 +50,14 @@ class Case:
     wanted: Piece  # what this job would write, but for the answer
     is_marked: bool  # for a redo, in Review
 
-    def decide(self) -> Skip | Caption | None:
-        """None asks the model."""
-        outcome = None if not self.stored.has_text or self._is_redo_due() else self._unforced()
-        if isinstance(outcome, Skip):
-            return Skip.REDONE if self.wanted.only else outcome
+    def decide(self) -> Decision:
+        is_due = not self.stored.has_text or self._is_redo_due()
+        decision = AskTheModel() if is_due else self._unforced()
+        if isinstance(decision, Skip):
+            return Skip.REDONE if self.wanted.only else decision
         if self.recipe.appends:
             self._require_appendable()
-        return outcome
+        return decision
 
     def piece_to_ask_for(self) -> Piece:
         earlier = self._earlier
@@ -77,33 +96,31 @@ class Case:
         is_the_same_try = earlier.seed == self.wanted.seed and self._is_current(earlier)
         return earlier in self.stored.caption.pieces and not is_the_same_try
 
-    def _unforced(self) -> Skip | Caption | None:
-        caption, earlier, wanted = self.stored.caption, self._earlier, self.wanted
-        is_current = self._is_current(earlier)
+    def _unforced(self) -> Decision:
+        caption = self.stored.caption
+        earlier = self._earlier
         if self.recipe.appends and earlier in caption.merged:
             return Skip.CORRECTED if caption.is_corrected else Skip.DONE
         if not self.recipe.appends and caption.is_corrected:
             return Skip.CORRECTED
-        if earlier and is_current and earlier.flaw == CUT_OFF and earlier.token_limit < wanted.token_limit:
-            return None
+        if not earlier or not self._is_current(earlier):
+            return self._reason_to_leave() if self.recipe.options.existing == "skip" else AskTheModel()
+        if earlier.flaw == CUT_OFF and earlier.token_limit < self.wanted.token_limit:
+            return AskTheModel()
         if self.recipe.options.existing == "skip":
-            return self._reason_to_leave()
-        if not earlier or not is_current:
-            return None
+            return Skip.DONE if earlier.dress == self.wanted.dress else Skip.OTHER_SETTINGS
         if earlier in caption.merged:
             return Skip.DONE
-        dressed = {name: getattr(wanted, name) for name in ("trigger", "prefix", "suffix", "is_appended")}
-        rewritten = self.with_piece(replace(earlier, **dressed))
-        return Skip.DONE if rewritten.text == caption.text else rewritten
+        dressed = earlier if earlier.dress == self.wanted.dress else earlier.dressed_like(self.wanted)
+        rewritten = self.with_piece(replace(dressed, is_appended=self.wanted.is_appended))
+        return Skip.DONE if rewritten.text == caption.text else Rewrite(rewritten)
 
     def _reason_to_leave(self) -> Skip:
-        caption, earlier, wanted = self.stored.caption, self._earlier, self.wanted
-        if not (ours := (*caption.pieces, *caption.merged)):
+        """For a caption that is not this job's work on this picture."""
+        ours = (*self.stored.caption.pieces, *self.stored.caption.merged)
+        if not ours:
             return Skip.OWN
-        if not any(map(self.picture.gave, ours)):
-            return Skip.OTHER_PICTURE
-        around = [(piece.trigger, piece.prefix, piece.suffix) for piece in (wanted, earlier or wanted)]
-        return Skip.DONE if self._is_current(earlier) and around[0] == around[1] else Skip.OTHER_SETTINGS
+        return Skip.OTHER_SETTINGS if any(map(self.picture.gave, ours)) else Skip.OTHER_PICTURE
 
     def _require_appendable(self) -> None:
         text, name = required_text(self.stored.data, self.stored.path.name), self.stored.path.name

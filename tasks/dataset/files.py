@@ -1,10 +1,13 @@
 """A dataset's images and videos, and where each one's caption belongs."""
 
+import contextlib
+import enum
 import fnmatch
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +18,18 @@ from ...media.video import VIDEO_SUFFIXES
 from .options import CaptionOptions
 
 _SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
+_UNREADABLE = frozenset(
+    {".jxl", ".jp2", ".psd", ".exr", ".hdr", ".tga", ".svg", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf"}
+    | {".rw2", ".r3d", ".braw", ".rm", ".rmvb"}
+)
+_AID_ENDINGS = ("-masklabel", "-condlabel")  # OneTrainer's
+_AID_FOLDER = "_controls"  # ai-toolkit's
+
+
+class LeftOut(enum.Enum):
+    AID = "are a trainer's masks or control images, which take no caption"
+    UNREADABLE = "are of a kind that cannot be read; save them as PNG, JPEG or MP4"
+    LINKED = "are links to folders, which are not followed; caption the folder that each leads to"
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,11 +82,29 @@ class Dataset:
         return cls(source, output, options.extension, options.recursive, allowed)
 
     def items(self) -> list[Item]:
-        items, owners = [], dict[str, str]()
-        for name in media_names(self.folder, self.recursive):
+        return self._items(media_names(self.folder, self.recursive))
+
+    def items_for(self, folder: Path) -> list[Item]:
+        """Those whose captions belong in this very folder."""
+        inside = folder.relative_to(self.output if folder.is_relative_to(self.output) else self.folder)
+        return self._items((inside / name).as_posix() for name in media_names(self.folder / inside, recursive=False))
+
+    def left_out(self) -> dict[LeftOut, list[str]]:
+        found = defaultdict(list)
+        for folder, _ in folders_in(self.folder, self.recursive):
+            with contextlib.suppress(OSError), os.scandir(folder) as entries:
+                for entry in entries:
+                    if reason := _reason_to_leave_out(entry, self.recursive):
+                        found[reason].append((folder.relative_to(self.folder) / entry.name).as_posix())
+        return {reason: sorted(found[reason]) for reason in LeftOut if reason in found}
+
+    def _items(self, names: Iterable[str]) -> list[Item]:
+        items = []
+        owners: dict[str, str] = {}
+        for name in names:
             # The dataset may move to a disk that ignores case.
             owner = owners.setdefault(_folded(name.rpartition(".")[0]), name)
-            items.append(Item(self, name, "" if owner == name else owner.rpartition("/")[2]))
+            items.append(Item(self, name, shares_with="" if owner == name else owner.rpartition("/")[2]))
         return items
 
     def item(self, name: str) -> Item:
@@ -93,22 +126,49 @@ class Dataset:
 def folders_in(root: Path, recursive: bool) -> Iterator[tuple[Path, list[str]]]:
     """Each with the names of its files. Links to folders are not followed."""
     for parent, folders, names in os.walk(root):
-        folders[:] = sorted(name for name in folders if recursive and not name.startswith(".") and name != "__MACOSX")
+        folders[:] = sorted(name for name in folders if recursive and not _is_hidden(name) and name != _AID_FOLDER)
         yield Path(parent), names
 
 
 def media_names(root: Path, recursive: bool) -> Iterator[str]:
     for folder, names in folders_in(root, recursive):
         for name in sorted(names):
-            if not name.startswith(".") and os.path.splitext(name)[1].lower() in _SUFFIXES:
+            if not _is_hidden(name) and os.path.splitext(name)[1].lower() in _SUFFIXES and not _is_an_aid(name):
                 yield (folder.relative_to(root) / name).as_posix()
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def _is_an_aid(name: str) -> bool:
+    stem, suffix = os.path.splitext(name.lower())
+    return suffix in _SUFFIXES and stem.endswith(_AID_ENDINGS)
+
+
+def _reason_to_leave_out(entry: os.DirEntry[str], recursive: bool) -> LeftOut | None:
+    if _is_hidden(entry.name):
+        return None
+    if os.path.isdir(entry):
+        if recursive and entry.name == _AID_FOLDER:
+            return LeftOut.AID
+        return LeftOut.LINKED if recursive and entry.is_symlink() else None
+    if _is_an_aid(entry.name):
+        return LeftOut.AID
+    return LeftOut.UNREADABLE if os.path.splitext(entry.name)[1].lower() in _UNREADABLE else None
 
 
 def select(names: Sequence[str], only: str) -> tuple[set[str], list[str]]:
     """The names that `only` means, and those of its entries that mean none."""
     exact = set(names)
-    lines = [line.strip() for line in only.splitlines()]
-    entries = [entry.strip().strip('"') for line in lines for entry in ([line] if line in exact else line.split(","))]
+    entries = []
+    for line in only.splitlines():
+        if line in exact:  # it may hold a comma, or start with a space
+            entries.append(line)
+        elif line.strip() in exact:
+            entries.append(line.strip())
+        else:
+            entries += [entry.strip().strip('"') for entry in line.split(",")]
     found = {entry: [entry] if entry in exact else _matching(names, entry) for entry in entries if entry}
     return {name for matched in found.values() for name in matched}, [entry for entry in found if not found[entry]]
 
@@ -119,7 +179,7 @@ def _matching(names: Sequence[str], entry: str) -> list[str]:
 
     def spellings(name: str) -> Iterator[str]:
         for path in (name, name.rpartition("/")[2]):
-            yield from (path, path.rpartition(".")[0])
+            yield from (path.strip(), path.rpartition(".")[0].strip())
 
     return [name for name in names if any(map(pattern.match, spellings(_folded(name))))]
 

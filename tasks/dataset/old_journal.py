@@ -12,7 +12,7 @@ from pathlib import Path
 from ...core.settings import PACK_FOLDER, read_toml
 from ..presets import preset_files
 from .recipe import Recipe
-from .store import Stored
+from .stored import Stored
 from .text import read_bytes
 
 _NAME = ".resident-llm-unfinished"

@@ -11,7 +11,7 @@ from ...core.options import MAX_SEED, MediaOptions
 from ...core.values import Job, Part
 from ...core.watcher import Watcher
 from ...media.audio import audio_from_file
-from ...media.images import image_from_file
+from ...media.images import image_from_file, is_animated
 from ...media.video import video_from_file
 from ..answer_check import was_cut_off
 from ..generate import Question
@@ -79,7 +79,7 @@ class Recipe:
             suffix=_one_line(options.suffix),
             token_limit=sampling.max_new_tokens,
             seed=sampling.seed,
-            only=digest(options.only.strip()) if options.only.strip() else "",
+            only=list_digest(options.only),
         )
         return {False: piece, True: replace(piece, job=digest(settings, self.media.video_frames))}
 
@@ -96,7 +96,7 @@ class Recipe:
         path, side = item.path, self.media.max_image_side
         if item.is_video and self.question.preset.listens:
             return list(audio_from_file(path, watcher))
-        if item.is_video:
+        if item.is_video or is_animated(path):
             return [video_from_file(path, path.name, self.media.video_frames, side, watcher)]
         return [image_from_file(path, side)]
 
@@ -111,6 +111,10 @@ class Recipe:
         if not answer:
             raise AnswerError("the model gave an empty answer.")
         return replace(piece, answer=answer, flaw=flaw)
+
+
+def list_digest(only: str) -> str:
+    return digest(only.strip()) if only.strip() else ""
 
 
 def _one_line(text: str) -> str:

@@ -6,50 +6,23 @@ A version is noted before its file is written, and marked as landed after. A kil
 
 import contextlib
 import dataclasses
-import json
 import os
 import sqlite3
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from ...core.errors import StorageError
-from .caption import Caption, Piece
+from . import record_format
+from .record_format import NewerFormatError, as_blob, as_text, caption_from_json, caption_to_json
+from .versions import Content, Step, Version
 
 RECORD = ".resident-llm-captions"
-_FORMAT = 1
-_TABLES = f"""
-BEGIN;
-CREATE TABLE IF NOT EXISTS versions (id INTEGER PRIMARY KEY, name BLOB, before BLOB, after TEXT, original BLOB,
-    caption TEXT, step INTEGER, kind TEXT, depth INTEGER, is_landed INTEGER);
-CREATE INDEX IF NOT EXISTS by_name ON versions (name);
-CREATE INDEX IF NOT EXISTS by_text ON versions (after);
-CREATE TABLE IF NOT EXISTS marks (name BLOB, kind TEXT, detail BLOB, PRIMARY KEY (name, kind));
-PRAGMA user_version = {_FORMAT};
-COMMIT;
-"""
-
-
-@dataclass(frozen=True)
-class Step:
-    """What one undo takes back."""
-
-    id: int  # when it began, in nanoseconds
-    kind: str  # run, or replace
-
-
-@dataclass(frozen=True)
-class Version:
-    name: str
-    before: bytes | None  # None where there was no file
-    after: str  # the fingerprint of what we wrote
-    original: bytes | None  # as it was before we first wrote to it
-    caption: Caption
-    step: Step | None  # None once it cannot be undone
-    depth: int = 0  # of its folder, below the one that the step was for
-    is_landed: bool = False
-    id: int = 0
+_VERSION_COLUMNS = (
+    "id, name, written_as, CAST(before AS BLOB) AS before, after, step, kind, extension, detail, picture, stamp, "
+    "depth, reverts, is_landed"
+)
 
 
 class RecordError(StorageError):
@@ -58,7 +31,8 @@ class RecordError(StorageError):
 
 class Record:
     def __init__(self, folder: Path) -> None:
-        self.folder, self._path = folder, folder / RECORD
+        self.folder = folder
+        self._path = folder / RECORD
         self._connection: sqlite3.Connection | None = None
 
     def close(self) -> None:
@@ -66,55 +40,98 @@ class Record:
             self._connection.close()
         self._connection = None
 
+    @property
+    def is_read_only(self) -> bool:
+        return any(os.path.exists(path) and not os.access(path, os.W_OK) for path in (self.folder, self._path))
+
+    def lineages(self) -> dict[str, list[Version]]:
+        """Each file's versions, by its name. The newest comes first, here and below."""
+        by_name = defaultdict(list)
+        for version in self._versions("true"):
+            by_name[version.name].append(version)
+        return dict(by_name)
+
     def versions_of(self, name: str) -> list[Version]:
-        """The newest first, here and below."""
-        return self._versions("name = ?", _blob(name))
+        return self._versions("name = ?", as_blob(name))
 
     def versions_reading(self, fingerprint: str) -> list[Version]:
         return self._versions("after = ? AND is_landed", fingerprint, most=50)
 
-    def versions_in(self, step: Step) -> list[Version]:
-        return self._versions("step = ?", step.id)
-
     def unlanded(self) -> list[Version]:
         return self._versions("NOT is_landed")
 
-    def last_step(self, least_depth: int = 0) -> Step | None:
-        found = self._versions("step = (SELECT max(step) FROM versions WHERE depth >= ?)", least_depth, most=1)
-        return found[0].step if found else None
+    def content(self, version: Version) -> Content:
+        with self._explained():
+            query = "SELECT caption, earlier, CAST(original AS BLOB) FROM versions WHERE id = ?"
+            [(caption, earlier, original)] = self._read(query, version.id)
+            return Content(caption_from_json(caption), caption_from_json(earlier), original)
 
-    def note(self, version: Version) -> Version:
-        step = (version.step.id, version.step.kind) if version.step else (None, None)
-        caption = json.dumps(dataclasses.asdict(version.caption))
-        values = (_blob(version.name), version.before, version.after, version.original, caption, *step, version.depth)
-        row = self._change("INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *values, version.is_landed)
-        return dataclasses.replace(version, id=row)
+    def last_step_id(self) -> int:
+        with self._explained():
+            rows = self._read("SELECT max(step) FROM versions")
+            return int(rows[0][0] or 0) if rows else 0
 
-    def set_landed(self, version: Version, is_landed: bool) -> None:
-        self._change("UPDATE versions SET is_landed = ? WHERE id = ?", is_landed, version.id)
+    def note(self, version: Version, content: Content) -> Version:
+        step = version.step
+        row = {
+            "name": as_blob(version.name),
+            "written_as": as_blob(version.written_as),
+            "before": version.before,
+            "after": version.after,
+            "step": step.id if step else None,
+            "kind": step.kind if step else None,
+            "extension": step.extension if step else "",
+            "detail": as_blob(step.detail if step else ""),
+            "picture": version.picture,
+            "stamp": version.stamp,
+            "depth": version.depth,
+            "reverts": version.reverts,
+            "is_landed": version.is_landed,
+            "caption": caption_to_json(content.caption),
+            "earlier": caption_to_json(content.earlier),
+            "original": content.original,
+        }
+        statement = f"INSERT INTO versions ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+        return dataclasses.replace(version, id=self._change(statement, *row.values()))
 
-    def keep_for_good(self, version: Version) -> None:
-        self._change("UPDATE versions SET step = NULL WHERE id = ?", version.id)
+    def land(self, version: Version) -> None:
+        self._change("UPDATE versions SET is_landed = true WHERE id = ?", version.id)
 
     def forget(self, version: Version) -> None:
+        """Only for a version whose file was never written."""
         self._change("DELETE FROM versions WHERE id = ?", version.id)
+
+    def rename(self, lineage: Sequence[Version], name: str) -> None:
+        self.unmark(lineage[0].name)
+        self.unmark(name)
+        for version in lineage:
+            self._change("UPDATE versions SET name = ? WHERE id = ?", as_blob(name), version.id)
 
     def marks(self, name: str) -> dict[str, str]:
         with self._explained():
-            rows = self._read("SELECT kind, detail FROM marks WHERE name = ?", _blob(name))
-            return {kind: _text(detail) for kind, detail in rows}
+            rows = self._read("SELECT kind, detail FROM marks WHERE name = ?", as_blob(name))
+            return {kind: as_text(detail) for kind, detail in rows}
 
     def mark(self, name: str, kind: str, detail: str) -> None:
-        self._change("INSERT OR REPLACE INTO marks VALUES (?, ?, ?)", _blob(name), kind, _blob(detail))
+        self._change("INSERT OR REPLACE INTO marks VALUES (?, ?, ?)", as_blob(name), kind, as_blob(detail))
 
     def unmark(self, name: str) -> None:
         if self.marks(name):
-            self._change("DELETE FROM marks WHERE name = ?", _blob(name))
+            self._change("DELETE FROM marks WHERE name = ?", as_blob(name))
+
+    @contextlib.contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        self._change("BEGIN IMMEDIATE")
+        with contextlib.ExitStack() as on_error:
+            on_error.callback(self.close)  # which rolls back
+            yield
+            on_error.pop_all()
+        self._change("COMMIT")
 
     def _versions(self, condition: str, *values: object, most: int = -1) -> list[Version]:
         with self._explained():
-            rows = self._read(f"SELECT * FROM versions WHERE {condition} ORDER BY id DESC LIMIT ?", *values, most)
-            return [_version(*row) for row in rows]
+            query = f"SELECT {_VERSION_COLUMNS} FROM versions WHERE {condition} ORDER BY id DESC LIMIT ?"
+            return [_version(row) for row in self._read(query, *values, most)]
 
     def _read(self, query: str, *values: object) -> list[Any]:
         if not self._connection and not os.path.lexists(self._path):
@@ -123,21 +140,17 @@ class Record:
 
     def _change(self, statement: str, *values: object) -> int:
         with self._explained():
-            self.folder.mkdir(parents=True, exist_ok=True)
+            if self.is_read_only:
+                raise PermissionError("it is read-only")
+            if not self._connection and not os.path.lexists(self._path):
+                record_format.create(self._path)
             return self._connected().execute(statement, values).lastrowid or 0
 
     def _connected(self) -> sqlite3.Connection:
-        if self._connection:
-            return self._connection
-        if self._path.is_symlink():
-            raise RecordError(f"{self._path} is a link, which is never followed. Put the file itself there.")
-        self._connection = sqlite3.connect(self._path, timeout=30, isolation_level=None)
-        self._connection.execute("PRAGMA trusted_schema = OFF")  # it may have come with someone else's dataset
-        [(found,)] = self._connection.execute("PRAGMA user_version")
-        if found > _FORMAT:
-            raise RecordError(f"{self._path} was written by a newer Resident LLM. Update the pack.")
-        if not found:
-            self._connection.executescript(_TABLES)
+        if not self._connection:
+            if self._path.is_symlink():
+                raise RecordError(f"{self._path} is a link, which is never followed. Put the file itself there.")
+            self._connection = record_format.opened(self._path, as_a_copy=self.is_read_only)
         return self._connection
 
     @contextlib.contextmanager
@@ -147,6 +160,8 @@ class Record:
                 on_error.callback(self.close)
                 yield
                 on_error.pop_all()
+        except NewerFormatError as error:
+            raise RecordError(f"{self._path} was written by a newer Resident LLM. Update the pack.") from error
         except (sqlite3.OperationalError, OSError) as error:
             raise RecordError(
                 f"Cannot use {self._path} ({error}). Check that the disk has room and is not read-only, or set "
@@ -154,26 +169,26 @@ class Record:
             ) from error
         except (sqlite3.DatabaseError, ValueError, TypeError, KeyError, AttributeError) as error:
             raise RecordError(
-                f"{self._path} is damaged ({error}). Delete it to go on: the captions stay, and then count as your own."
+                f"{self._path} is damaged ({error}). It holds the captions that runs replaced, so put back a copy of "
+                "it if you have one. Otherwise move it out of the folder, and keep it: today's captions then count "
+                "as your own, and append adds to them."
             ) from error
 
 
-def _blob(text: str) -> bytes:
-    """A file's name need not be valid Unicode."""
-    return text.encode("utf-8", "surrogatepass")
-
-
-def _text(blob: bytes) -> str:
-    return blob.decode("utf-8", "surrogatepass")
-
-
-def _version(*columns: Any) -> Version:
-    row, name, before, after, original, caption, step, kind, depth, is_landed = columns
-    undone_with = Step(step, kind) if step else None
-    return Version(_text(name), before, after, original, _caption(caption), undone_with, depth, bool(is_landed), row)
-
-
-def _caption(stored: str) -> Caption:
-    fields = json.loads(stored)
-    pieces = {key: tuple(Piece(**piece) for piece in fields[key]) for key in ("pieces", "merged")}
-    return Caption(**{**fields, **pieces})
+def _version(row: sqlite3.Row) -> Version:
+    step = None
+    if row["step"]:
+        step = Step(id=int(row["step"]), kind=row["kind"], extension=row["extension"], detail=as_text(row["detail"]))
+    return Version(
+        name=as_text(row["name"]),
+        written_as=as_text(row["written_as"]),
+        before=row["before"],
+        after=row["after"],
+        step=step,
+        picture=row["picture"],
+        stamp=row["stamp"],
+        depth=int(row["depth"]),
+        reverts=int(row["reverts"]),
+        is_landed=bool(row["is_landed"]),
+        id=row["id"],
+    )

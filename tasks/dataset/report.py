@@ -1,12 +1,13 @@
 """Where a captioning run stands, in words."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from .caption import CUT_OFF
 from .decision import Skip
+from .files import LeftOut
 
 _MOST_PROBLEMS, _MOST_NAMES = 200, 12
 _FLAWS = {
@@ -21,6 +22,7 @@ class Report:
     last: str = ""
     waiting: dict[str, None] = field(default_factory=dict)  # names, in order
     skips: dict[Skip, list[str]] = field(default_factory=dict)
+    left_out: dict[LeftOut, list[str]] = field(default_factory=dict)
     flaws: dict[str, list[str]] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -52,7 +54,12 @@ class Report:
             yield f"… and {len(self.problems) - _MOST_PROBLEMS} more."
         yield from (f"{_FLAWS[flaw].format(len(names))}: {named(names)}." for flaw, names in self.flaws.items())
         yield from (f"Skipped ({len(names)}): {named(names)}. These {why.value}." for why, names in self.skips.items())
+        yield from left_out_lines(self.left_out)
         yield from (f"Warning ({count}×): {warning}" for warning, count in self.warnings.most_common(10))
+
+
+def left_out_lines(left_out: Mapping[LeftOut, Sequence[str]]) -> list[str]:
+    return [f"Left out ({len(names)}): {named(names)}. These {why.value}." for why, names in left_out.items()]
 
 
 def named(names: Sequence[str]) -> str:

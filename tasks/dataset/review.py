@@ -2,8 +2,9 @@
 
 import contextlib
 import io
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from PIL import Image as Pillow
@@ -12,18 +13,23 @@ from ...core import limits
 from ...core.encodings import decode_text
 from ...core.errors import InputError
 from ...core.repetition import before_loop
-from ...core.storage import write_atomically
 from ...core.watcher import Watcher
 from ...media.images import image_from_file
 from ...media.video import video_from_file
+from ..refusals import is_refusal, misses_its_image
+from . import metadata_file
 from .caption import LOOPING
 from .files import Item
-from .source import Picture
-from .store import FAILED, REDO, ChangedError, Store, Stored
-from .text import certain_text, digest, encoded, fingerprint, required_text
+from .picture import Picture
+from .recipe import list_digest
+from .store import FAILED, TO_REDO, ChangedError, Store, redo_mark
+from .stored import Stored
+from .text import certain_text, digest, encoded, required_text
+from .versions import REPLACE, SAVE, Step
 
 _THUMBNAIL_SIDE = 320
-DUPLICATE, MISSING = "duplicate", "no caption"
+_MOST_QUOTED = 40  # characters of a search, in the name of its step
+DUPLICATE, MISSING, REFUSAL = "duplicate", "no caption", "refusal"
 
 
 @dataclass
@@ -37,6 +43,12 @@ class Entry:
     is_editable: bool = False
     is_corrected: bool = False
     earlier: str = ""  # what our last write replaced
+
+
+@dataclass
+class Replaced:
+    changed: int = 0
+    notes: list[str] = field(default_factory=list)
 
 
 def entries(store: Store) -> list[Entry]:
@@ -53,17 +65,33 @@ def entry_of(store: Store, item: Item) -> Entry:
     try:
         item.require_usable()
         picture = Picture(item)
-        entry.stamp, stored = picture.stamp, store.read(item.caption, picture.gave)
-        entry.text, entry.version = _shown(stored.data), _version(stored)
-        entry.earlier = _shown(stored.version.before) if stored.version else ""
+        entry.stamp = picture.stamp
+        stored = store.read(item.caption, picture)
+        entry.text = _shown(stored.data)
+        entry.version = _version(stored)
+        writes = (
+            version for version in store.record(item.caption.parent).versions_of(item.caption.name) if version.step
+        )
+        entry.earlier = _shown(next((version.before for version in writes), None))
         required_text(stored.data, item.caption.name)
-        entry.is_editable, entry.is_corrected = True, stored.caption.is_corrected
-        entry.flags = list(dict.fromkeys(stored.caption.flaws + [LOOPING] * bool(before_loop(entry.text))))
+        entry.is_editable = True
+        entry.is_corrected = stored.caption.is_corrected
+        entry.flags = list(dict.fromkeys([*stored.caption.flaws, *_flaws_in(entry.text)]))
         entry.problem = store.marks(item).get(FAILED, "")
     except InputError as error:
         entry.problem = str(error)
     entry.flags += [FAILED] if entry.problem else [] if entry.text else [MISSING]
     return entry
+
+
+def _flaws_in(text: str) -> list[str]:
+    """Those that show in any caption, whichever program wrote it."""
+    flaws = []
+    if before_loop(text):
+        flaws.append(LOOPING)
+    if is_refusal(text) or misses_its_image(text):
+        flaws.append(REFUSAL)
+    return flaws
 
 
 def _shown(data: bytes | None) -> str:
@@ -79,42 +107,69 @@ def _version(stored: Stored) -> str:
     return digest(stored.data)
 
 
-def save(store: Store, item: Item, text: str, version: str) -> None:
-    item.require_usable()
-    if _version(stored := store.read(item.caption)) != version:
-        raise ChangedError
-    required_text(stored.data, item.caption.name)
-    if len(data := encoded(text.strip())) > limits.CAPTION_BYTES:
-        raise InputError(f"That text is over the limit of {limits.CAPTION_BYTES // 2**20} MiB for a caption.")
-    with store.unchanged(stored):
-        write_atomically(item.caption, data)
-        store.record(item.caption.parent).unmark(item.caption.name)
+def save(store: Store, item: Item, text: str, version: str) -> list[str]:
+    """Gives notes on what could not follow the change."""
+    stored = _as_shown(store, item, version)
+    text = text.strip()
+    _require_size(len(encoded(text)))
+    store.make_folder_for(item)
+    store.write(stored, stored.caption.corrected_to(text), store.new_step(SAVE, f"of {item.caption.name}"))
+    return metadata_file.follow(store)
 
 
-def replace_all(store: Store, items: Sequence[Item], old: str, new: str) -> int:
-    """How many captions changed. It is one step, which can be undone."""
+def replace_all(store: Store, items: Sequence[Item], old: str, new: str, versions: Mapping[str, str]) -> Replaced:
+    """As the search does, it takes capitals and small letters alike. `versions` holds those that were shown."""
     if not old:
         raise InputError("Type the text that is to be replaced.")
-    changed = 0
+    replaced = Replaced()
     with store.idle():
-        step = store.new_step("replace")
-        for item in items:
-            with contextlib.suppress(InputError):  # the review shows what is wrong with it
-                item.require_usable()
-                stored = store.read(item.caption, Picture(item).gave)
-                text = required_text(stored.data, item.caption.name)
-                if old in text and old != new and len(text) + text.count(old) * len(new) < limits.CAPTION_BYTES:
-                    store.write(stored, stored.caption.corrected_to(text.replace(old, new).strip()), step)
-                    changed += 1
-    return changed
+        step = store.new_step(REPLACE, f"of “{old[:_MOST_QUOTED]}” with “{new[:_MOST_QUOTED]}”")
+        try:
+            for item in items:
+                try:
+                    stored = _as_shown(store, item, versions.get(item.name))
+                    replaced.changed += _replace_in(store, stored, old, new, step)
+                except InputError as error:
+                    replaced.notes.append(str(error))
+        finally:
+            replaced.notes += metadata_file.follow(store)
+    return replaced
 
 
-def mark_for_redo(store: Store, items: Sequence[Item]) -> None:
-    """The next run that names them in `only` redoes them, unless they are edited first."""
+def _replace_in(store: Store, stored: Stored, old: str, new: str, step: Step) -> bool:
+    pattern = re.compile(re.escape(old), re.IGNORECASE)
+
+    def reword(text: str) -> str:
+        return pattern.sub(lambda found: new, text)
+
+    text = required_text(stored.data, stored.path.name)
+    _require_size(len(text) + len(pattern.findall(text)) * len(new))
+    if reword(text).strip() == text:
+        return False
+    store.write(stored, stored.caption.reworded(reword), step, text=reword(text).strip())
+    return True
+
+
+def _as_shown(store: Store, item: Item, version: str | None) -> Stored:
+    item.require_usable()
+    stored = store.read(item.caption, Picture(item))
+    if version is not None and version != _version(stored):
+        raise ChangedError(f"{item.caption.name} was changed meanwhile, and was left as it is.")
+    required_text(stored.data, item.caption.name)
+    return stored
+
+
+def _require_size(size: int) -> None:
+    if size > limits.CAPTION_BYTES:
+        raise InputError(f"That text is over the limit of {limits.CAPTION_BYTES // 2**20} MiB for a caption.")
+
+
+def mark_for_redo(store: Store, items: Sequence[Item], only: str = "") -> None:
+    """The next run that names them redoes them, unless they are edited first. `only` is that run's list, if known."""
     for item in items:
         with contextlib.suppress(InputError):  # that run reports it
             item.require_usable()
-            store.mark(item, REDO, fingerprint(store.bytes_of(item.caption)))
+            store.mark(item, TO_REDO, redo_mark(store.bytes_of(item.caption), list_digest(only)))
 
 
 def thumbnail(item: Item) -> bytes:

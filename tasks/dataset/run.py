@@ -10,19 +10,21 @@ from ...core.errors import AnswerError, InputError, StorageError
 from ...core.events import Outcome, Progress, Result, Warned
 from ...core.watcher import Watcher
 from ...pipeline import Pipeline
+from ..presets import NO_PRESET
 from ..retries import Asked, answers
+from . import metadata_file
 from .caption import Caption, Piece
-from .decision import Case, Skip
+from .decision import Case, Rewrite, Skip
 from .files import Dataset, Item, media_names, select
-from .metadata_file import write_metadata
 from .old_journal import OldJournal
+from .picture import Picture
 from .recipe import Recipe
 from .record import RecordError
-from .report import Report, duration, named
-from .source import Picture, hints_for, placeholders
-from .store import FAILED, METADATA, REDO, ChangedError, Store
+from .report import Report, duration, left_out_lines, named
+from .source import hints_for, placeholders
+from .store import FAILED, TO_REDO, ChangedError, MovedError, Store, redo_mark
 from .text import certain_text, digest, fingerprint
-from .undo import last_step
+from .versions import METADATA, REDO, RUN
 
 _MOST_FAILED_SAVES = 3  # in a row
 
@@ -46,30 +48,38 @@ class Captioner:
         started = time.monotonic()
         try:
             with self._store, self._store.running():
-                self._step, items = self._store.new_step("run"), self._items()
-                self._caption(self._survey(items), pipeline)
+                items = self._items()
+                self._step = self._store.new_step(REDO if self._recipe.options.only.strip() else RUN, self._title())
+                try:
+                    self._caption(self._survey(items), pipeline)
+                finally:
+                    self.report.notes += metadata_file.follow(self._store)
                 if self._recipe.options.write_metadata:
                     self._write_metadata(items)
-                elif self.report.written and os.path.exists(self._dataset.output / METADATA):
-                    self.report.notes.append(
-                        f"{METADATA} still has the earlier captions. To update it, switch write_metadata on."
-                    )
             self.report.is_finished = True
         finally:
             self.report.seconds = time.monotonic() - started
         return self.report
 
+    def _title(self) -> str:
+        """The record keeps it, so it holds nothing of the prompt."""
+        preset = self._recipe.question.preset.name
+        return f"with {preset}" if preset not in ("", NO_PRESET) else ""
+
     def _items(self) -> list[Item]:
         dataset, items = self._dataset, self._dataset.items()
+        self.report.left_out = dataset.left_out()
         if not items:
             advice = "" if dataset.recursive else " For its subfolders, switch recursive on."
-            raise InputError(f"{dataset.folder} has no images or videos.{advice}")
+            lines = [f"{dataset.folder} has no images or videos.{advice}", *left_out_lines(self.report.left_out)]
+            raise InputError("\n".join(lines))
         if not dataset.recursive and (more := sum(1 for _ in media_names(dataset.folder, True)) - len(items)):
             self.report.notes.append(f"Subfolders hold {more} more. For those, switch recursive on.")
         return items
 
     def _chosen(self, items: list[Item]) -> list[Item]:
-        if not (only := self._recipe.options.only.strip()):
+        only = self._recipe.options.only
+        if not only.strip():
             return items
         chosen, unmatched = select([item.name for item in items], only)
         if not chosen:
@@ -88,7 +98,7 @@ class Captioner:
         for count, item in enumerate(chosen := self._chosen(items)):
             self._watcher.check()
             self._watcher.emit(Progress("survey", f"{count} of {len(chosen)} files"))
-            with self._reported(item.name):
+            with self._reported(item.name), self._in_place(item):
                 item.require_usable()
                 if journal.has((case := self._case(item)[0]).stored):
                     case = self._adopted(item, case)
@@ -104,10 +114,11 @@ class Captioner:
 
     def _case(self, item: Item) -> tuple[Case, dict[str, str], str | None]:
         picture = Picture(item)
-        stored = self._store.read(item.caption, picture.gave)
+        stored = self._store.read(item.caption, picture)
         hints, warning = hints_for(picture, self._placeholders, self._store)
         wanted = replace(self._recipe.blank_piece(item), hints=digest(hints))
-        is_marked = bool(wanted.only) and self._store.marks(item).get(REDO) == fingerprint(stored.data)
+        marks_for_this_run = (redo_mark(stored.data), redo_mark(stored.data, wanted.only))
+        is_marked = bool(wanted.only) and self._store.marks(item).get(TO_REDO) in marks_for_this_run
         return Case(self._recipe, stored, picture, wanted, is_marked), hints, warning
 
     def _adopted(self, item: Item, case: Case) -> Case:
@@ -118,8 +129,9 @@ class Captioner:
 
     def _caption(self, due: dict[Item, str], pipeline: Pipeline) -> None:
         self._total = min(len(due), self._recipe.options.limit or len(due))
-        for folder in dict.fromkeys(item.caption.parent for item in list(due)[: self._total]):
-            self._store.require_writable(folder)
+        one_of_each_folder = {item.caption.parent: item for item in list(due)[: self._total]}
+        for item in one_of_each_folder.values():
+            self._store.require_writable(item)
         asked: dict[int, _Asked] = {}
         if self._total:  # a whole batch is read before the first caption comes
             self._watcher.emit(Progress("caption", "starting", 0, self._total))
@@ -159,8 +171,8 @@ class Captioner:
             raise ChangedError
         if isinstance(decision := case.decide(), Skip):
             self._skip(item, decision)
-        elif isinstance(decision, Caption):
-            self._save(item, case, decision)
+        elif isinstance(decision, Rewrite):
+            self._save(item, case, decision.caption)
         else:
             self.report.warnings.update([warning] if warning else [])
             piece = case.piece_to_ask_for()
@@ -177,6 +189,9 @@ class Captioner:
             self.report.flaws.setdefault(piece.flaw, []).append(asked.item.name)
 
     def _save(self, item: Item, case: Case, caption: Caption) -> None:
+        self._store.make_folder_for(item)
+        if Picture(item).stamp != case.picture.stamp:
+            raise ChangedError
         self._store.write(case.stored, caption, self._step)
         self._failed_saves, self.report.last = 0, item.name
         self.report.written += 1
@@ -188,20 +203,30 @@ class Captioner:
     def _working_on(self, item: Item) -> Iterator[None]:
         """A fault of this file is reported, and the run goes on. One of the disk ends it."""
         try:
-            yield
+            with self._in_place(item):
+                yield
         except ChangedError:
             self._skip(item, Skip.CHANGED)
             self.report.worth_retrying = True
-        except RecordError:
+        except (RecordError, MovedError):
             raise
         except StorageError as error:
             self._failed_saves += 1
-            self._store.require_writable(item.caption.parent)
+            self._store.require_writable(item)
             if self._failed_saves == _MOST_FAILED_SAVES:
                 raise
             self._fail(item, error)
         except (InputError, AnswerError) as error:
             self._fail(item, error)
+
+    @contextlib.contextmanager
+    def _in_place(self, item: Item) -> Iterator[None]:
+        """When a folder is renamed, every file of it fails. The rename is the cause to report."""
+        try:
+            yield
+        except (InputError, StorageError):
+            self._store.require_in_place(item)
+            raise
 
     def _done(self, item: Item) -> None:
         del self.report.waiting[item.name]
@@ -221,9 +246,7 @@ class Captioner:
             captions, unreadable = saved_captions(self._store, items)
             if unreadable:
                 self.report.notes.append(f"Not UTF-8, and so left out of {METADATA}: {named(unreadable)}.")
-            # By itself it is no run that a user would want to undo.
-            step = self._step if self.report.written else last_step(self._store) or self._step
-            write_metadata(self._store, captions, step)
+            metadata_file.export(self._store, captions, self._step)
 
     @contextlib.contextmanager
     def _reported(self, name: str) -> Iterator[None]:

@@ -1,103 +1,200 @@
-"""Takes back the last step that changed a folder's captions: a run, or a replacement in Review."""
+"""Takes back a step of a dataset's history. That is a step too, so it can be taken back in turn."""
 
 import contextlib
-import os
-import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import functools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from ...core.errors import InputError
-from ...core.storage import disk_errors, write_atomically
-from ...media.files import resolved
-from .files import folders_in
-from .options import CAPTION_EXTENSION
-from .record import RECORD, Record, Step, Version
+from .metadata_file import Mirror, follow
+from .picture import Picture
+from .renames import is_set_aside
 from .report import named
-from .store import METADATA, Store
-from .text import fingerprint
+from .store import ChangedError, Store, is_ours
+from .text import encoded, fingerprint
+from .versions import GONE, METADATA, UNDO, Step, Version, in_force
+
+
+@dataclass(frozen=True)
+class _Change:
+    """What a step did to one file."""
+
+    path: Path
+    name: str  # inside the dataset
+    version: Version
+    lineage: Sequence[Version]
 
 
 @dataclass
-class Undone:
+class Undoing:
+    """What taking a step back would do, or did. Files go by today's names."""
+
     step: Step
     restored: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    changes: list[_Change] = field(default_factory=list)
+
+    def add(self, change: _Change) -> None:
+        self.changes.append(change)
+        names = self.removed if change.version.before is None else self.restored
+        names.append(change.name)
 
     def __str__(self) -> str:
-        restored, removed = (sum(name != METADATA for name in names) for names in (self.restored, self.removed))
-        lines = [f"Undid {described(self.step)}: restored {restored}, removed {removed}."]
+        restored = sum(name != METADATA for name in self.restored)
+        removed = sum(name != METADATA for name in self.removed)
+        lines = [f"Undid {self.step}: restored {restored}, removed {removed}."]
         if METADATA in self.restored:
-            lines.append(f"{METADATA} is as it was too. A run with write_metadata on gives it your corrections.")
+            lines.append(f"{METADATA} has its earlier rows again.")
+        if METADATA in self.removed:
+            lines.append(f"{METADATA} is removed too.")
         if self.kept:
-            lines.append(f"Changed since, and so kept ({len(self.kept)}): {named(self.kept)}.")
-        return "\n".join(lines).encode("utf-8", "replace").decode()
+            lines.append(f"Changed or moved since, and so kept ({len(self.kept)}): {named(self.kept)}.")
+        return encoded("\n".join([*lines, *self.notes])).decode()
 
 
-def described(step: Step) -> str:
-    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(step.id // 10**9))
-    return f"the {'run' if step.kind == 'run' else 'replacement'} of {when}"
+class History:
+    """The steps that can be taken back. With `only_shown`, it keeps to the dataset's extension and its subfolders."""
+
+    def __init__(self, store: Store, only_shown: bool) -> None:
+        self._store = store
+        self._only_shown = only_shown
+        self._pictures_for = functools.cache(store.pictures_for)
+        self._mirrors: dict[Path, Mirror] = {}
+        self._changes: defaultdict[int, list[_Change]] = defaultdict(list)
+        self._steps: dict[int, Step] = {}
+        for folder in store.recorded_folders(store.dataset.output):
+            self._read(folder)
+
+    def undoings(self) -> Iterator[Undoing]:
+        """The newest first. A step with nothing left to take back is passed over."""
+        for step_id in sorted(self._steps, reverse=True):
+            undoing = self._undoing(self._steps[step_id])
+            if undoing.changes:
+                yield undoing
+
+    def last(self) -> Undoing | None:
+        """Undos are passed over, so that undoing again goes further back."""
+        return next((undoing for undoing in self.undoings() if undoing.step.kind != UNDO), None)
+
+    def named(self, step_id: str) -> Undoing:
+        step = next((step for step in self._steps.values() if str(step.id) == step_id.strip()), None)
+        if not step:
+            raise InputError("That step has been undone already, or is not one of this folder's. Nothing was changed.")
+        undoing = self._undoing(step)
+        if not undoing.changes:
+            raise InputError(f"Every file of {step} has changed since, so nothing was undone.")
+        return undoing
+
+    def _read(self, folder: Path) -> None:
+        inside = folder.relative_to(self._store.dataset.output)
+        for name, lineage in self._store.record(folder).lineages().items():
+            for version in in_force(lineage):
+                # A step that was for one of the subfolders alone is not this folder's.
+                if version.step and version.depth >= len(inside.parts):
+                    shown_name = (inside / (version.written_as if is_set_aside(name) else name)).as_posix()
+                    self._steps[version.step.id] = version.step
+                    self._changes[version.step.id].append(_Change(folder / name, shown_name, version, lineage))
+
+    def _undoing(self, step: Step) -> Undoing:
+        undoing = Undoing(step)
+        dataset = self._store.dataset
+        if self._only_shown and step.extension != dataset.extension:
+            return undoing
+        changes = sorted(self._changes[step.id], key=lambda change: (change.name == METADATA, change.name))
+        if self._only_shown and not dataset.recursive and any("/" in change.name for change in changes):
+            # The metadata that such a step wrote is about the subfolders too.
+            changes = [change for change in changes if "/" not in change.name and change.name != METADATA]
+        for change in changes:
+            if self._can_take_back(change):
+                undoing.add(change)
+            elif not self._is_back_already(change):
+                undoing.kept.append(change.name)
+        return undoing
+
+    def _can_take_back(self, change: _Change) -> bool:
+        version = change.version
+        with contextlib.suppress(InputError):
+            if not is_ours(version.name):
+                return False
+            data = self._store.bytes_of(change.path)
+            if data is None:
+                return version.after == GONE or self._was_deleted_by_hand(change)
+            if version.name == METADATA:
+                return self._holds_its_rows(change, data)
+            return fingerprint(data) == version.after
+        return False
+
+    def _is_back_already(self, change: _Change) -> bool:
+        with contextlib.suppress(InputError):
+            return is_ours(change.version.name) and self._store.bytes_of(change.path) == change.version.before
+        return False
+
+    def _was_deleted_by_hand(self, change: _Change) -> bool:
+        """Such a caption has nothing to lose, and its earlier text comes back if the picture is still the same."""
+        version = change.version
+        if version.before is None or version.reverts:
+            return False
+        later = [each for each in change.lineage if each.id > version.id]
+        if any(each.after == GONE and each.reverts < version.id for each in later):
+            return False  # an undo went back past it
+        picture = self._picture_of(change)
+        return picture is not None and picture.gave(version)
+
+    def _holds_its_rows(self, change: _Change, data: bytes) -> bool:
+        if fingerprint(data) == change.version.after:
+            return True
+        if change.version.after == GONE:
+            return False
+        written = self._store.record(change.path.parent).content(change.version).caption.base
+        return self._mirror(change.path.parent).is_the_same(encoded(written), data)
+
+    def _mirror(self, folder: Path) -> Mirror:
+        if folder not in self._mirrors:
+            self._mirrors[folder] = Mirror(self._store, folder)
+        return self._mirrors[folder]
+
+    def _picture_of(self, change: _Change) -> Picture | None:
+        return self._pictures_for(change.path.parent).get(change.path.stem)
+
+    def take_back(self, plan: Undoing) -> Undoing:
+        step = replace(self._store.new_step(UNDO, _detail_for(plan.step)), extension=plan.step.extension)
+        done = Undoing(plan.step, kept=list(plan.kept))
+        for change in plan.changes:
+            try:
+                self._take_back_file(change, step)
+            except ChangedError:
+                done.kept.append(change.name)
+            else:
+                done.add(change)
+        return done
+
+    def _take_back_file(self, change: _Change, step: Step) -> None:
+        with self._store.writing_metadata_in(change.path.parent):
+            stored = self._store.read(change.path)
+            if not self._can_take_back(change):  # a person's editor does not wait for our locks
+                raise ChangedError
+            self._store.take_back(stored, change.version, step)
 
 
-def last_step(store: Store) -> Step | None:
-    """A step that was for one of the subfolders alone is not this folder's."""
-    steps = (record.last_step(least_depth=depth) for record, depth in _records(store))
-    return max(filter(None, steps), key=lambda step: step.id, default=None)
-
-
-def files_in(store: Store, step: Step) -> int:
-    return sum(len({version.name for version in record.versions_in(step)}) for record, _ in _records(store))
-
-
-def undo(store: Store) -> Undone:
+def undo(store: Store, step_id: str = "", *, only_shown: bool = False) -> Undoing:
+    """The step that is named, or else the last."""
     with store.idle():
-        for record, _ in _records(store):
-            with store.writing_in(record.folder), contextlib.suppress(InputError):
-                store.settle(record, [version for version in record.unlanded() if _is_ours(version.name)])
-        if (step := last_step(store)) is None:
+        history = History(store, only_shown)
+        plan = history.named(step_id) if step_id else history.last()
+        if not plan:
             raise InputError(
                 f"There is nothing to undo in {store.dataset.output}. If the run had an output_folder, name that too."
             )
-        undone = Undone(step)
-        for record, _ in _records(store):
-            for version in record.versions_in(step):
-                with store.writing_in(record.folder):
-                    _take_back(store, record, version, undone)
-        return undone
+        try:
+            done = history.take_back(plan)
+        finally:
+            notes = follow(store, in_all_subfolders=not only_shown)
+        return replace(done, notes=notes)
 
 
-def _take_back(store: Store, record: Record, version: Version, undone: Undone) -> None:
-    path = record.folder / version.name
-    name = (record.folder.relative_to(store.dataset.output) / version.name).as_posix()
-    if not _is_ours(version.name) or not _is_untouched(store, record, version):
-        record.keep_for_good(version)
-        undone.kept.append(name)
-        return
-    record.set_landed(version, False)  # so that a kill before it is forgotten is settled like any other
-    if version.before is None:
-        with disk_errors(path):
-            resolved(path).unlink(missing_ok=True)
-    else:
-        write_atomically(path, version.before)
-    record.forget(version)
-    (undone.removed if version.before is None else undone.restored).append(name)
-
-
-def _is_untouched(store: Store, record: Record, version: Version) -> bool:
-    """A caption that was deleted since has nothing to lose."""
-    with contextlib.suppress(InputError):
-        data = store.bytes_of(record.folder / version.name)
-        return fingerprint(data) == version.after or data is None
-    return False
-
-
-def _is_ours(name: str) -> bool:
-    """The record may have come with someone else's dataset."""
-    is_plain = os.path.basename(name) == name and "\0" not in name and (os.name != "nt" or ":" not in name)
-    return is_plain and (name == METADATA or bool(CAPTION_EXTENSION.fullmatch(os.path.splitext(name)[1][1:])))
-
-
-def _records(store: Store) -> Iterator[tuple[Record, int]]:
-    for folder, names in folders_in(store.dataset.output, recursive=True):
-        if RECORD in names:
-            yield store.record(folder), len(folder.relative_to(store.dataset.output).parts)
+def _detail_for(undone: Step) -> str:
+    return "of an undo" if undone.kind == UNDO else f"of {undone.title}"

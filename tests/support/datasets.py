@@ -1,17 +1,19 @@
 """A folder of plain colours, and runs of the scripted engine over it. That engine answers with an image's colour."""
 
+import json
 from dataclasses import replace
 
 from PIL import Image as Pillow
 
 from resident_llm.core.options import MediaOptions, ModelOptions, Sampling
 from resident_llm.core.watcher import Watcher
+from resident_llm.tasks.dataset import review
 from resident_llm.tasks.dataset.files import Dataset
 from resident_llm.tasks.dataset.options import CaptionOptions
 from resident_llm.tasks.dataset.recipe import Recipe
 from resident_llm.tasks.dataset.run import Captioner
 from resident_llm.tasks.dataset.store import Store
-from resident_llm.tasks.dataset.undo import undo
+from resident_llm.tasks.dataset.undo import History, undo
 from resident_llm.tasks.generate import Question
 from resident_llm.tasks.presets import Preset
 
@@ -21,7 +23,7 @@ from .scripted import script
 class Folder:
     def __init__(self, path, pipeline, job):
         self.path, self.pipeline, self.job, self.allowed = path, pipeline, job, [path.parent]
-        path.mkdir(parents=True)
+        path.mkdir(parents=True, exist_ok=True)
 
     def __truediv__(self, name):
         return self.path / name
@@ -37,9 +39,36 @@ class Folder:
     def store(self, **options):
         return Store(Dataset.named(str(self.path), CaptionOptions().with_typed(options), self.allowed), Watcher())
 
-    def undo(self, **options):
+    def rename(self, old, new):
+        """A picture together with its captions."""
+        for path in self.path.glob(f"{old}.*"):
+            path.rename(self.path / f"{new}{path.suffix}")
+
+    def rows(self):
+        lines = (self.path / "metadata.jsonl").read_text("utf-8-sig").splitlines()
+        return {row["file_name"]: row.get("text") for row in map(json.loads, lines)}
+
+    def files(self):
+        """The bytes of all that a step may change."""
+        paths = (path for path in self.path.rglob("*") if path.suffix in (".txt", ".caption", ".jsonl"))
+        return {path.relative_to(self.path).as_posix(): path.read_bytes() for path in paths}
+
+    def steps(self, **options):
         with self.store(**options) as store:
-            return undo(store)
+            return [undoing.step for undoing in History(store, only_shown=False).undoings()]
+
+    def undo(self, step="", only_shown=False, **options):
+        with self.store(**options) as store:
+            return undo(store, str(step), only_shown=only_shown)
+
+    def save(self, name, text, **options):
+        with self.store(**options) as store:
+            item = store.dataset.item(name)
+            return review.save(store, item, text, review.entry_of(store, item).version)
+
+    def replace(self, old, new, **options):
+        with self.store(**options) as store:
+            return review.replace_all(store, store.dataset.items(), old, new, versions={})
 
     def caption(self, say=None, *, prompt="Describe.", output="text", schema=None, stop_after=None, emit=None, **typed):
         """`typed` takes any input of the node, and `keeps_appended`."""

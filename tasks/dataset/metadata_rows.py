@@ -1,0 +1,74 @@
+"""The lines of a `metadata.jsonl`, in the form of Hugging Face's image folders. What is not changed keeps its bytes."""
+
+import codecs
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from .text import encoded, required_text
+from .versions import METADATA
+
+
+@dataclass(frozen=True)
+class Row:
+    line: str
+    fields: dict[str, Any] | None  # None for a line that is no row of a picture
+
+    @classmethod
+    def read(cls, line: str) -> "Row":
+        try:
+            fields = json.loads(line)
+        except (ValueError, RecursionError):
+            return cls(line, None)
+        is_a_row = isinstance(fields, dict) and isinstance(fields.get("file_name"), str)
+        return cls(line, fields if is_a_row else None)
+
+    @classmethod
+    def of(cls, fields: dict[str, Any]) -> "Row":
+        return cls(json.dumps(fields, ensure_ascii=False), fields)
+
+    @property
+    def name(self) -> str:
+        return str((self.fields or {}).get("file_name", "")).replace("\\", "/").removeprefix("./")
+
+    @property
+    def text(self) -> str | None:
+        text = (self.fields or {}).get("text")
+        return text.strip() if isinstance(text, str) else None
+
+    @property
+    def has_other_columns(self) -> bool:
+        return bool((self.fields or {}).keys() - {"file_name", "text"})
+
+    @property
+    def meaning(self) -> str:
+        """Equal for two spellings of one row."""
+        if self.fields is None:
+            return self.line.strip()
+        text = {} if self.text is None else {"text": self.text}
+        return json.dumps(self.fields | {"file_name": self.name} | text, sort_keys=True)
+
+    def changed(self, name: str, text: str | None) -> "Row":
+        changes = {}
+        if name != self.name:
+            changes["file_name"] = name
+        if text != self.text:
+            changes["text"] = text or ""
+        return Row.of((self.fields or {}) | changes) if changes else self
+
+
+def rows_of(data: bytes | None) -> list[Row]:
+    text = required_text(data, METADATA)
+    return [Row.read(line) for line in re.split(r"\r?\n", text)] if text else []
+
+
+def joined(rows: list[Row], like: bytes | None) -> bytes:
+    """As UTF-8, with the line breaks and the byte order mark of the file that it replaces."""
+    if not rows:
+        return b""
+    old = like or b"\n"
+    start = codecs.BOM_UTF8 if old.startswith(codecs.BOM_UTF8) else b""
+    line_break = b"\r\n" if b"\r\n" in old else b"\n"
+    end = old[len(old.rstrip(b"\r\n")) :]
+    return start + line_break.join(encoded(row.line) for row in rows) + end

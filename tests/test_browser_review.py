@@ -44,6 +44,24 @@ def press(page, name):
     page.get_by_role("button", name=name).last.click()
 
 
+def confirm_undo(page):
+    page.locator(".rllm-history").get_by_role("button", name="Undo", exact=True).click()
+
+
+def edit(page, name, text):
+    page.get_by_label(f"Caption of {name}").fill(text)
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Saved", exact=True)).to_be_visible()
+
+
+def captioned(folder, **captions):
+    folder.mkdir(exist_ok=True)
+    for colour, (name, text) in zip(COLOURS, captions.items(), strict=False):
+        Pillow.new("RGB", (200, 150), colour).save(folder / f"{name}.png")
+        (folder / f"{name}.txt").write_text(text)
+    return folder
+
+
 def test_try_three_caption_the_rest_correct_redo_and_undo(page, server, request):
     folder, answer = server.input / "dataset", page.locator(".rllm-answer")
     shutil.copy(assets.CAT, folder)
@@ -77,10 +95,83 @@ def test_try_three_caption_the_rest_correct_redo_and_undo(page, server, request)
     page.wait_for_function("[...document.querySelectorAll('.rllm-file img')].every((image) => image.naturalWidth)")
     browser.picture(page, request.node.name)
 
-    press(page, "Undo last run…")
-    page.get_by_role("button", name="Undo", exact=True).last.click()
+    press(page, "Undo…")
+    expect(page.get_by_text("Back to the text from before (1): cat.caption")).to_be_visible()
+    confirm_undo(page)
     expect(page.get_by_label("Caption of cat.png")).to_have_value(first["cat"])
     assert captions() == {**first, "blue": MARKUP} and (folder / "cat.txt").read_text() == "cat, whiskers"
+
+
+def test_the_dialog_undoes_the_step_that_it_names_and_an_undo_comes_back(page, server, request):
+    folder = captioned(server.input / "dataset", a="first a", b="first b")
+    press(page, "Review…")
+    edit(page, "a.png", "edited")
+    press(page, "Undo…")
+    expect(page.get_by_label("Step")).to_contain_text("the edit of a.txt")
+    [_, other] = server.post("/resident_llm/captions", {"folder": "dataset"}).json()["entries"]
+    server.post("/resident_llm/captions_save", {**other, "folder": "dataset", "text": "from another window"})
+    confirm_undo(page)
+    expect(page.get_by_label("Caption of b.png")).to_have_value("from another window")
+    assert (folder / "a.txt").read_text() == "first a"
+
+    press(page, "Undo…")
+    page.get_by_label("Step").select_option(index=0)
+    expect(page.get_by_text("Back to the text from before (1): a.txt")).to_be_visible()
+    browser.picture(page, request.node.name)
+    confirm_undo(page)
+    expect(page.get_by_label("Caption of a.png")).to_have_value("edited")
+
+
+def test_redo_acts_on_the_folder_that_is_shown(page, server):
+    shown = captioned(server.input / "dataset", **{" 001": "shown"})
+    other = captioned(server.input / "other", **{" 001": "by hand"})
+    page.evaluate(
+        """(type) => {
+          const node = app.graph.findNodesByType(type)[0];
+          const source = app.graph.add(LiteGraph.createNode("PrimitiveString"));
+          source.connect(0, node, node.findInputSlot("folder"));
+        }""",
+        NODE,
+    )
+    browser.set_widgets(page, "PrimitiveString", value="dataset")
+    page.get_by_test_id("queue-button").click()
+    expect(page.locator(".rllm-answer")).to_contain_text("skipped 1")
+    browser.set_widgets(page, "PrimitiveString", value="other")
+    press(page, "Review…")
+    page.get_by_label("Select 001.png").check()
+    press(page, "Redo selected (1)")
+    expect(page.locator(".rllm-message")).to_contain_text("Captioned 1")
+    assert (shown / " 001.txt").read_text() != "shown"
+    assert (other / " 001.txt").read_text() == "by hand"
+
+
+def test_review_shows_the_truth(page, server, request):
+    folder = captioned(server.input / "dataset", a="A Cat", b="a cat", c="a dog")
+    (folder / "c.png").write_bytes(b"corrupt")
+    (folder / "a-masklabel.png").write_bytes(b"")
+    page.get_by_role("button", name="Review…").dblclick()
+    message = page.locator(".rllm-message")
+    expect(message).to_contain_text("Left out (1): a-masklabel.png")
+    expect(page.locator(".rllm-flag")).to_have_text(["duplicate"] * 2)
+    edit(page, "b.png", "another cat")
+    expect(page.locator(".rllm-flag")).to_have_count(0)
+    assert page.locator(".rllm-review").count() == 1
+
+    page.get_by_placeholder("Search captions").fill("cat")
+    page.get_by_placeholder("Replace with").fill("fox")
+    press(page, "Replace…")
+    page.get_by_role("button", name="Replace", exact=True).click()
+    expect(page.get_by_label("Caption of a.png")).to_have_value("A fox")
+
+    press(page, "Select all")
+    page.get_by_placeholder("Search captions").fill("dog")
+    press(page, "Redo selected (1)")
+    expect(message).to_contain_text("c.png is damaged")
+    expect(page.locator(".rllm-flag")).to_have_text(["failed"])
+    expect(page.locator(".rllm-message.rllm-alert")).to_contain_text("failed 1")
+    browser.picture(page, request.node.name)
+    assert message.evaluate("(line) => line.scrollWidth <= line.clientWidth && line.scrollHeight <= line.clientHeight")
+    assert (folder / "a.txt").read_text() == "A fox"
 
 
 def test_a_large_folder_is_searched_replaced_and_saved_with_care(page, server, request):

@@ -3,21 +3,30 @@ import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { button, confirm, element, executionId, isLinked, openDialog, route, widgetOf } from "./common.js";
 import { ReviewCard } from "./review_card.js";
+import { chooseStep } from "./review_history.js";
 
 const PAGE = 48;
 const PLACE = ["folder", "output_folder", "extension", "recursive"];
-const FAULTS = ["cut off", "looping", "failed", "duplicate"];
+const FAULTS = ["cut off", "looping", "refusal", "failed", "duplicate"];
 const FILTERS = {
   All: () => true,
   Flagged: ({ flags }) => flags.some((flag) => FAULTS.includes(flag)),
   ...Object.fromEntries([...FAULTS, "no caption"].map((flag) => [flag[0].toUpperCase() + flag.slice(1), ({ flags }) => flags.includes(flag)])),
 };
 
+let isOpening = false;
+
 export async function openReview(node, lastPlace) {
+  if (isOpening || document.querySelector(".rllm-review")) return; // the second half of a double click
   const linked = PLACE.filter((name) => isLinked(node, name));
   if (linked.length && !lastPlace) throw new Error(`${linked[0]} comes from another node. Run the workflow once, then review.`);
   const place = Object.fromEntries(PLACE.map((name) => [name, linked.includes(name) ? lastPlace[name] : widgetOf(node, name).value]));
-  new Review(node, place, await route("captions", place));
+  isOpening = true;
+  try {
+    new Review(node, place, await route("captions", place));
+  } finally {
+    isOpening = false;
+  }
 }
 
 class Review {
@@ -35,8 +44,9 @@ class Review {
     this.replace = button("Replace…", this.act(() => this.replaceAll()), "In every caption that the search finds");
     this.selectAll = button("Select all", () => this.toggleAll(), "All that the filter and the search find");
     this.redo = button("Redo", this.act(() => this.redoSelected()), "Captions these again, with the node's settings");
-    this.undo = button("Undo last run…", this.act(() => this.undoLast()));
-    this.message = element("span", { className: "rllm-status", role: "status" });
+    this.undo = button("Undo…", this.act(() => this.undoStep()), "Takes back a run, an edit, a replacement or an undo");
+    this.message = element("div", { className: "rllm-message", role: "status" });
+    this.progress = element("span", { className: "rllm-status" });
     this.position = element("span", { className: "rllm-position" });
     this.grid = element("div", { className: "rllm-grid" });
     const row = (...parts) => element("div", { className: "rllm-row" }, ...parts);
@@ -45,21 +55,38 @@ class Review {
       listing.folder,
       row(this.filter, this.search, this.replacement, this.replace),
       this.grid,
-      row(this.selectAll, this.redo, this.undo, this.message, ...pager, button("Close", () => this.close())),
+      this.message,
+      row(this.selectAll, this.redo, this.undo, this.progress, ...pager, button("Close", () => this.close())),
     );
     this.dialog.classList.add("rllm-review");
     this.dialog.addEventListener("cancel", (event) => (event.preventDefault(), this.close()));
     this.listen();
     this.show(listing);
+    this.say(listing.left_out.join("\n"));
   }
 
   listen() {
+    const isOurs = (id) => id === executionId(this.node);
+    const ended = () => {
+      this.progress.textContent = "";
+      return this.reload();
+    };
     const listeners = {
-      resident_llm: ({ detail }) => detail.node === executionId(this.node) && detail.status && this.say(detail.status),
-      executed: ({ detail }) => detail.node === executionId(this.node) && this.say(detail.output.resident_llm[0].response),
-      execution_success: this.act(() => this.reload()),
-      execution_interrupted: this.act(() => this.reload("Stopped.")),
-      execution_error: ({ detail }) => this.act(() => this.reload(detail.exception_message))(),
+      resident_llm: ({ detail }) => {
+        if (isOurs(detail.node) && detail.status) this.progress.textContent = detail.status;
+      },
+      executed: ({ detail }) => {
+        if (isOurs(detail.node)) this.say(detail.output.resident_llm[0].response, detail.output.resident_llm[0].has_failures);
+      },
+      execution_success: this.act(ended),
+      execution_interrupted: ({ detail }) => {
+        if (isOurs(detail.node_id)) this.say("Stopped.");
+        this.act(ended)();
+      },
+      execution_error: ({ detail }) => {
+        this.say(detail.exception_message, true);
+        this.act(ended)();
+      },
     };
     for (const [name, listener] of Object.entries(listeners)) {
       api.addEventListener(name, listener);
@@ -73,18 +100,16 @@ class Review {
   }
 
   say(text, isError = false) {
-    this.message.textContent = this.message.title = text;
+    this.message.textContent = text;
     this.message.classList.toggle("rllm-alert", isError);
   }
 
-  async reload(message) {
+  async reload() {
     this.show(await route("captions", this.place));
-    if (message) this.say(message);
   }
 
-  show({ entries, undo }) {
+  show({ entries }) {
     this.entries = entries;
-    this.lastStep = undo;
     const names = new Set(entries.map(({ name }) => name));
     this.selected = new Set([...this.selected].filter((name) => names.has(name)));
     this.draw();
@@ -93,6 +118,11 @@ class Review {
   found() {
     const wanted = this.search.value.toLowerCase();
     return this.entries.filter(FILTERS[this.filter.value]).filter(({ name, text }) => `${name}\n${text}`.toLowerCase().includes(wanted));
+  }
+
+  // A tick that the search or the filter hides does not count.
+  ticked() {
+    return this.found().map(({ name }) => name).filter((name) => this.selected.has(name));
   }
 
   draw() {
@@ -114,12 +144,11 @@ class Review {
 
   drawControls() {
     for (const option of this.filter.options) option.textContent = `${option.value} (${this.entries.filter(FILTERS[option.value]).length})`;
-    this.selectAll.textContent = this.selected.size ? "Select none" : "Select all";
-    this.redo.textContent = `Redo selected (${this.selected.size})`;
-    this.redo.disabled = !this.selected.size;
+    const ticked = this.ticked().length;
+    this.selectAll.textContent = ticked ? "Select none" : "Select all";
+    this.redo.textContent = `Redo selected (${ticked})`;
+    this.redo.disabled = !ticked;
     this.replace.disabled = !this.search.value;
-    this.undo.textContent = `Undo last ${this.lastStep?.kind === "replace" ? "replacement" : "run"}…`;
-    this.undo.disabled = !this.lastStep;
   }
 
   turn(step) {
@@ -134,42 +163,66 @@ class Review {
   }
 
   toggleAll() {
-    this.selected = new Set(this.selected.size ? [] : this.found().map(({ name }) => name));
+    this.selected = new Set(this.ticked().length ? [] : this.found().map(({ name }) => name));
     this.draw();
   }
 
-  saved(entry) {
+  saved(entry, notes) {
     this.entries[this.entries.findIndex(({ name }) => name === entry.name)] = entry;
+    this.flagDuplicates();
+    if (notes.length) this.say(notes.join("\n"), true);
     this.drawControls();
   }
 
+  // An edit can make or end a duplicate in another card, which stays in view until the next draw.
+  flagDuplicates() {
+    const counts = new Map();
+    for (const { text } of this.entries) counts.set(text.toLowerCase(), (counts.get(text.toLowerCase()) ?? 0) + 1);
+    for (const entry of this.entries) {
+      const isDuplicate = Boolean(entry.text) && counts.get(entry.text.toLowerCase()) > 1;
+      if (isDuplicate === entry.flags.includes("duplicate")) continue;
+      entry.flags = isDuplicate ? [...entry.flags, "duplicate"] : entry.flags.filter((flag) => flag !== "duplicate");
+      this.cards.get(entry.name)?.drawNotes();
+    }
+  }
+
   async replaceAll() {
-    const [old, replacement] = [this.search.value, this.replacement.value];
-    const names = this.found().filter(({ text, is_editable }) => is_editable && text.includes(old)).map(({ name }) => name);
-    if (!names.length) return this.say(`No caption holds “${old}” with exactly these capitals.`);
+    const old = this.search.value;
+    const replacement = this.replacement.value;
+    const holding = this.found().filter(({ text, is_editable }) => is_editable && text.toLowerCase().includes(old.toLowerCase()));
+    if (!holding.length) return this.say(`No caption that can be edited holds “${old}”.`, true);
     const change = replacement ? `“${old}” becomes “${replacement}”` : `“${old}” is removed`;
-    if (!(await confirm(`Change ${captions(names.length)}?`, [`${change}, also inside longer words. You can undo this.`], "Replace"))) return;
-    const { changed } = await route("captions_replace", { ...this.place, names, old, new: replacement });
+    const effect = `${change}, also in capitals and inside longer words. You can undo this.`;
+    if (!(await confirm(`Change ${captions(holding.length)}?`, [effect], "Replace"))) return;
+    const versions = Object.fromEntries(holding.map(({ name, version }) => [name, version]));
+    const { changed, notes } = await route("captions_replace", { ...this.place, names: Object.keys(versions), versions, old, new: replacement });
     this.search.value = "";
-    await this.reload(`Changed ${captions(changed)}.`);
+    await this.reload();
+    this.say([`Changed ${captions(changed)}.`, ...notes].join("\n"), notes.length > 0);
   }
 
   async redoSelected() {
-    const [names, id, prompt] = [[...this.selected], executionId(this.node), await app.graphToPrompt()];
+    const names = this.ticked();
+    const only = names.join("\n");
+    const id = executionId(this.node);
+    const prompt = await app.graphToPrompt();
     if (!prompt.output[id]) throw new Error("The node is muted or bypassed. Switch it on to redo captions.");
-    await route("captions_redo", { ...this.place, names });
-    Object.assign(prompt.output[id].inputs, { only: names.join("\n"), limit: 0 });
-    await api.queuePrompt(0, prompt, { partialExecutionTargets: [id] });
-    this.selected.clear();
-    this.draw();
+    await route("captions_redo", { ...this.place, names, only });
+    // A linked input may lead to another folder by now, so the run is given the one that is shown.
+    Object.assign(prompt.output[id].inputs, this.place, { only, limit: 0 });
     this.say(`Queued ${captions(names.length)}.`);
+    await api.queuePrompt(0, prompt, { partialExecutionTargets: [id] });
+    for (const name of names) this.selected.delete(name);
+    this.draw();
   }
 
-  async undoLast() {
-    const { what, files } = this.lastStep;
-    const effect = `It wrote ${files} ${files === 1 ? "file" : "files"}. Each goes back to what it was before, unless it has been edited since.`;
-    if (!(await confirm(`Undo ${what}?`, [effect], "Undo"))) return;
-    await this.reload((await route("captions_undo", this.place)).report);
+  async undoStep() {
+    const { steps } = await route("captions_history", this.place);
+    if (!steps.length) return this.say("There is nothing to undo.");
+    const chosen = await chooseStep(steps);
+    if (!chosen) return;
+    const { report, is_whole } = await route("captions_undo", { ...this.place, step: chosen.step }).finally(() => this.reload());
+    this.say(report, !is_whole);
   }
 
   async close() {

@@ -48,10 +48,10 @@ export class ReviewCard {
   async send() {
     if (!this.isUnsaved || this.onDisk) return;
     const { name, version } = this.entry;
-    const { saved, entry } = await route("captions_save", { ...this.review.place, name, version, text: this.box.value });
+    const { saved, entry, notes } = await route("captions_save", { ...this.review.place, name, version, text: this.box.value });
     if (saved) this.entry = entry;
     else this.onDisk = entry;
-    this.review.saved(entry);
+    this.review.saved(entry, notes);
     this.drawNotes(saved ? "Saved" : "");
   }
 

@@ -12,9 +12,12 @@ from support.scripted import use_scripted_engine
 
 from resident_llm import cli
 from resident_llm.core.settings import load_settings, save_setting
+from resident_llm.runtime import store as runtime_store
+from resident_llm.tasks.dataset.record import RECORD
 from resident_llm.tasks.presets import load_preset
 
 RELEASE = ROOT / "tests" / "releases" / "47d46af"
+SECOND_RELEASE = RELEASE.with_name("d2e4b69")
 
 
 def stored(name):
@@ -50,6 +53,49 @@ def test_settings_and_presets_read_the_same_also_after_saving(tmp_path, monkeypa
     preset = load_preset("my style é")
     assert (preset.system, preset.output) == ("You write for a storyboard.", "tags")
     assert preset.instruction == "Name the colours of this, in {braces} if you like."
+
+
+def test_the_second_releases_settings_read_the_same_also_after_saving(tmp_path, monkeypatch):
+    path = shutil.copytree(SECOND_RELEASE / "config", tmp_path / "config") / "settings.toml"
+    for name in [name for name in os.environ if name.startswith("RESIDENT_LLM_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("RESIDENT_LLM_SETTINGS", str(path))
+    save_setting("modal_consent", True)
+    now = json.loads(json.dumps(dataclasses.asdict(load_settings())))
+    assert json.loads((SECOND_RELEASE / "settings-as-read.json").read_text("utf-8")).items() <= now.items()
+
+
+def test_the_fast_engines_record_is_read_whole():
+    written = json.loads((SECOND_RELEASE / "home" / "runtime" / "runtime.json").read_text())
+    record = dataclasses.asdict(runtime_store.Store(SECOND_RELEASE / "home").read())
+    assert written.pop("installed").items() <= record["installed"].items()
+    assert written.pop("format") == 1
+    assert written.items() <= record.items()
+
+
+def test_a_caption_record_knows_its_captions_and_undoes_to_the_first_bytes(old_home, tmp_path, monkeypatch, capsys):
+    use_scripted_engine(monkeypatch)
+    folder = shutil.copytree(SECOND_RELEASE / "captioned", tmp_path / "dataset")
+    before = captions(folder)
+    flags = ["--model", "tests/plain", "--existing", "append", "--trigger", "ohwx"]
+    assert cli.main(["caption", str(folder), *flags]) == 0
+    assert "Captioned 0, skipped 3" in capsys.readouterr().out
+    rows = map(json.loads, (folder / "metadata.jsonl").read_text("utf-8").splitlines())
+    assert {row["file_name"].removesuffix(".png"): row["text"] for row in rows} == captions(folder) == before
+
+    assert [cli.main(["caption", str(folder), "--undo"]) for _ in range(3)] == [0, 0, 1]
+    assert (folder / "red.txt").read_bytes() == "my red note é\r\n".encode("utf-16")
+    assert (folder / "leaf.txt").read_bytes() == b"my green note\n"
+    assert (folder / "blue.txt").read_text() == before["blue"]  # a person corrected it
+    assert not (folder / "metadata.jsonl").exists()
+
+
+def test_a_read_only_caption_record_is_read_and_left_as_it_is(home, tmp_path, monkeypatch, capsys):
+    folder = shutil.copytree(SECOND_RELEASE / "captioned", tmp_path / "dataset")
+    monkeypatch.setattr(os, "access", lambda path, mode: path != folder)  # root may write anything
+    assert cli.main(["caption", str(folder), "--history"]) == 0
+    assert "the replacement" in capsys.readouterr().out
+    assert (folder / RECORD).read_bytes() == (SECOND_RELEASE / "captioned" / RECORD).read_bytes()
 
 
 def test_pins_and_staged_models_need_no_network(old_home, capsys):

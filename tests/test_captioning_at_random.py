@@ -28,11 +28,16 @@ class Life:
             self.add_picture()
         for number in list(self.names)[:2]:
             self.edit_outside(number)
-        rows = [{"file_name": f"{name}.png", "text": f"row {name}", "stars": 3} for name in self.names.values()]
-        self.first_rows = rows[1:] if seed % 2 else []
-        if self.first_rows:
-            lines = (json.dumps(row, separators=(",", ":")) + "\r\n" for row in self.first_rows)
+        self.with_own_rows = list(self.names)[1:] if seed % 2 else []
+        if self.with_own_rows:
+            lines = (json.dumps(self.own_row(number), separators=(",", ":")) + "\r\n" for number in self.with_own_rows)
             (folder / "metadata.jsonl").write_bytes("".join(lines).encode())
+            self.folder.caption(
+                existing="append"
+            )  # until a first step has seen a picture, no rename of it can be known
+
+    def own_row(self, number):
+        return {"file_name": f"{self.names[number]}.png", "text": f"row {number}", "stars": 3}
 
     def next_number(self):
         self.count += 1
@@ -183,8 +188,7 @@ class Life:
                 self.folder.undo()
         assert {number: self.bytes_of(number) for number in self.names} == self.first
         lines = self.folder.files().get("metadata.jsonl", b"").splitlines()
-        kept = [(row["text"], row["stars"]) for row in map(json.loads, lines)]
-        assert kept == [(row["text"], row["stars"]) for row in self.first_rows]
+        assert list(map(json.loads, lines)) == [self.own_row(number) for number in self.with_own_rows]
         assert not list(self.folder.path.glob("*.tmp"))
 
 

@@ -112,7 +112,7 @@ class Store(contextlib.AbstractContextManager["Store"]):
 
     def adopt(self, stored: Stored, caption: Caption) -> None:
         """Tells the record what a file holds, without touching it."""
-        version = replace(self._version(stored, fingerprint(stored.data), step=None), before=None, is_landed=True)
+        version = replace(self._version(stored, fingerprint(stored.data), step=None), is_landed=True)
         content = Content(caption=caption, earlier=Caption(), original=stored.original)
         with self.writing_in(stored.path.parent):
             self.record(stored.path.parent).note(version, content)

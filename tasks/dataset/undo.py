@@ -25,6 +25,16 @@ class _Change:
     name: str  # inside the dataset
     version: Version
     lineage: Sequence[Version]
+    later: Sequence[Version]  # those in force that touched the file after it
+
+    @property
+    def is_buried(self) -> bool:
+        """The file may read the same by the work of a later step, which must be taken back first."""
+        write_id = self.version.reverts
+        if write_id and not any(each.id == write_id for each in self.later):
+            return False  # bringing a write back puts it on top of all others
+        writes = [each for each in self.later if not each.reverts and each.id != write_id]
+        return any(self.version.name == METADATA or each.after == self.version.after for each in writes)
 
 
 @dataclass
@@ -92,12 +102,16 @@ class History:
     def _read(self, folder: Path) -> None:
         inside = folder.relative_to(self._store.dataset.output)
         for name, lineage in self._store.record(folder).lineages().items():
-            for version in in_force(lineage):
+            versions = in_force(lineage)
+            for at, version in enumerate(versions):
                 # A step that was for one of the subfolders alone is not this folder's.
                 if version.step and version.depth >= len(inside.parts):
                     shown_name = (inside / (version.written_as if is_set_aside(name) else name)).as_posix()
                     self._steps[version.step.id] = version.step
-                    self._changes[version.step.id].append(_Change(folder / name, shown_name, version, lineage))
+                    change = _Change(
+                        path=folder / name, name=shown_name, version=version, lineage=lineage, later=versions[at + 1 :]
+                    )
+                    self._changes[version.step.id].append(change)
 
     def _undoing(self, step: Step) -> Undoing:
         undoing = Undoing(step)
@@ -118,7 +132,7 @@ class History:
     def _can_take_back(self, change: _Change) -> bool:
         version = change.version
         with contextlib.suppress(InputError):
-            if not is_ours(version.name):
+            if not is_ours(version.name) or change.is_buried:
                 return False
             data = self._store.bytes_of(change.path)
             if data is None:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .caption import Caption
 
@@ -57,11 +57,22 @@ class Content:
 
 
 def in_force(lineage: Sequence[Version]) -> list[Version]:
-    """Of one file's versions, those that an undo can name: the writes that stand, and the last undo of each other."""
+    """Of one file's versions, those that an undo can name: the writes that stand, and the last undo of each write.
+
+    They are in the order in which they last touched the file.
+    """
     writes = {version.id: version for version in lineage if version.step and not version.reverts}
-    standing = set(writes)
+    standing: dict[int, Version] = {}
     last_undos: dict[int, Version] = {}
-    for undo in sorted((version for version in lineage if version.reverts), key=lambda version: version.id):
-        standing ^= {undo.reverts}
-        last_undos[undo.reverts] = undo
-    return [*(write for write in writes.values() if write.id in standing), *last_undos.values()]
+    times: dict[int, int] = {}
+    for version in reversed(lineage):
+        times[version.id] = version.id
+        if version.id in writes:
+            standing[version.id] = version
+        elif version.reverts in writes:
+            last_undos[version.reverts] = version
+            if not standing.pop(version.reverts, None):
+                # A write that is brought back replaces the bytes that are there now.
+                standing[version.reverts] = replace(writes[version.reverts], before=version.before)
+                times[version.reverts] = version.id
+    return sorted([*last_undos.values(), *standing.values()], key=lambda version: times[version.id])

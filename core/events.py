@@ -45,6 +45,9 @@ class Reasoning:
     text: str
 
 
+LEAST_TRUSTED = 0.1  # the part of all replies that a question's answers must have for their shares to mean much
+
+
 @dataclass(frozen=True)
 class Scores:
     probabilities: tuple[tuple[float, ...], ...]  # by question, then by answer; the rest goes to other replies

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..core.errors import InputError
-from ..core.events import Result
+from ..core.errors import AnswerError, InputError
+from ..core.events import LEAST_TRUSTED, Result, Scores
 from ..core.values import Job
 from ..core.watcher import Watcher
 from ..llm_inputs import as_score
@@ -85,6 +85,7 @@ def judge(
     scores = (as_score(Question(questions[0], media=[read]).request(), questions, _ANSWERS) for _, read in images)
     verdicts = []
     for (name, _), result in zip(images, pipeline.answer(job, scores, watcher), strict=True):
+        _require_trust(name, questions, result.scores)
         shares = dict(zip(questions, result.scores.shares(), strict=True))
         lines = {
             criterion: min(shares[check.question][_ANSWERS.index(check.wanted)] for check in line)
@@ -92,3 +93,12 @@ def judge(
         }
         verdicts.append(Verdict(name, lines, result))
     return Judgement(verdicts, threshold)
+
+
+def _require_trust(name: str, questions: Sequence[str], scores: Scores) -> None:
+    for question, row in zip(questions, scores.probabilities, strict=True):
+        if sum(row) < LEAST_TRUSTED:
+            raise AnswerError(
+                f"{name}: the model would answer neither yes nor no to “{question}” Reword that line as something "
+                "that an image shows, or choose a larger model."
+            )

@@ -92,6 +92,11 @@ def test_a_batch_stays_a_batch(comfy):
         judged(comfy, images, criteria=" \n- \n")
 
 
+def test_a_line_that_gets_neither_yes_nor_no_is_an_error(comfy):
+    with pytest.raises(NodeError, match="would answer neither yes nor no"):
+        judged(comfy, photos(comfy, ["chelsea"]), criteria="What animal is this? Name it.", model=assets.JUDGE)
+
+
 def test_criteria_are_read_as_people_write_lists():
     assert parse_criteria("\ufeff1. a fox\n• 2 cubs\r\n\n2) a fox\n3.5 mm jack") == ["a fox", "2 cubs", "3.5 mm jack"]
     assert checks_for("Is it night? (outside)") == [Check("Is it night? (outside) Answer yes or no.", "Yes")]

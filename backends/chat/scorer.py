@@ -6,14 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ...core.errors import AnswerError, ContextError
-from ...core.events import Event, Json, Progress, Result, Scores
+from ...core.events import LEAST_TRUSTED, Event, Json, Progress, Result, Scores
 from ...core.options import Sampling
 from ...core.values import Room, Score
 from ..engine import Abort, Completion, Engine, Scoring
 from .answers import weigh
 
 _ONE_TOKEN = Sampling(max_new_tokens=1, temperature=0)
-_LEAST_TRUSTED = 0.1  # of all that the model might reply
 _MOST_UNDECIDED = 0.1  # of what was found
 
 
@@ -42,7 +41,7 @@ class Scorer:
                 raise AnswerError(f"The model's first words do not tell these answers apart: {', '.join(answers)}.")
         usage = completion.usage
         for question, weights in zip(self.score.questions, weighed, strict=True):
-            if sum(weights.found) < _LEAST_TRUSTED:
+            if sum(weights.found) < LEAST_TRUSTED:
                 usage.warnings.append(
                     f"The model would hardly give any of these answers, so its score means little: {question}"
                 )

@@ -1,6 +1,7 @@
 """ComfyUI's page in Chromium, with nothing allowed past loopback."""
 
 import contextlib
+import json
 import os
 import shutil
 import sys
@@ -8,10 +9,12 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import expect, sync_playwright
 
-from . import assets
+from . import ROOT, assets
 
 expect.set_options(timeout=240_000)  # for the whole process; some wait for a model that shares two cores
 NEWEST_FRONTEND = "1.62.3"
+LAPTOP = (1366, 650)  # what a browser leaves of the commonest small screen
+WHOLE = 0.999  # of an element, in view; a zoom rounds it
 _QUIET = (
     "--disable-background-networking",
     "--disable-component-update",
@@ -88,6 +91,24 @@ def open_sidebar(page):
 
 def load(page, workflow):
     page.evaluate("async (workflow) => { await app.loadGraphData(workflow) }", workflow)
+
+
+def example(name):
+    return json.loads((ROOT / "example_workflows" / f"{name}.json").read_text("utf-8"))
+
+
+def open_example(page, name):
+    """As the list of templates does, which fits it to the screen."""
+    script = "async (workflow) => { await app.loadGraphData(workflow, true, true, null, { openSource: 'template' }) }"
+    page.evaluate(script, example(name))
+
+
+def run(page):
+    page.get_by_test_id("queue-button").click()
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
 
 
 def set_widgets(page, kind, **values):

@@ -3,7 +3,7 @@
 import functools
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -16,6 +16,7 @@ from ..tasks import choosing, judging, locating
 from ..tasks.generate import for_item, item_count
 from . import sockets, work
 from .blockers import blocked
+from .boxes import BatchBoxes
 from .generating import shown
 from .running import PIPELINE, watching
 from .work import Lists
@@ -109,7 +110,7 @@ def locate(lists: Lists, node_id: str) -> io.NodeOutput:
     for group in groups:
         per_image = [next(remaining).boxes for _ in group]
         drawn = [preview_of(search.picture(), own) for search, own in zip(group, per_image, strict=True)]
-        boxes.append([[asdict(box) for box in own] for own in per_image])
+        boxes.append(BatchBoxes(per_image, drawn[0].size))
         masks.append(sockets.as_batch([mask_of(drawn[0].size, own) for own in per_image]))
         previews.append(sockets.as_batch(drawn))
         for preview in drawn:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from PIL import Image as Pillow
 
-from ..core.errors import InputError
+from ..core.errors import ContextError, InputError
 from ..core.events import Result
 from ..core.options import ModelOptions, Sampling
 from ..core.settings import load_settings
@@ -21,6 +21,10 @@ from .box_forms import CONVENTIONS, MOST_BOXES, TOKENS_FOR_A_BOX, Convention, Fa
 
 _SAMPLING = Sampling(max_new_tokens=MOST_BOXES * TOKENS_FOR_A_BOX, temperature=0)
 _SAFE_TOKENS = (16, 1280)  # between these, no engine's default resizes an image again
+_TOO_LARGE = (
+    "The image and its boxes do not fit the model's context. Lower max_image_side, raise context_length on LLM Model "
+    "Options, or choose another model."
+)
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,10 @@ def locate(
             chat = build_chat(form.instruction(target), _SAMPLING, media=[image], schema=schema, warnings=warnings)
             yield replace(chat, may_shrink=False)
 
-    results = pipeline.answer(job, chats(), watcher)
+    try:
+        results = pipeline.answer(job, chats(), watcher)
+    except ContextError as error:
+        raise ContextError(_TOO_LARGE, error.needed) from error
     return [_found(result, form, framings[result.item], targets[result.item]) for result in results]
 
 

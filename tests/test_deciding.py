@@ -184,6 +184,8 @@ def test_locates_boxes_feed_cores_nodes(comfy):
         **probes("locate", "boxes", "mask", "preview", "json"),
         "crop": comfy.node("CropByBBoxes", **sources, output_width=64, output_height=64),
         "draw": comfy.node("DrawBBoxes", **sources),
+        "cut": comfy.node("ImageCropV2", image=["images", 0], crop_region=["locate", 0]),
+        **probes("cut", "cut out"),
         **probes("crop", "cropped"),
         **probes("draw", "drawn"),
         "area": comfy.node("ProbeMaskBounds", mask=["locate", 1]),
@@ -194,5 +196,6 @@ def test_locates_boxes_feed_cores_nodes(comfy):
     batches = run.values("boxes")
     assert list(map(json.loads, run.values("json"))) == batches
     assert run.values("cropped") == [[2, 64, 64, 3], [1, 64, 64, 3]]
+    assert run.values("cut out") == [[2, 78, 100, 3], [1, 63, 32, 3]]
     assert batches[0] == [[{"x": 20, "y": 30, "width": 100, "height": 78, "label": "cup"}]] * 2
     assert run.values("area") == [[[20, 30, 120, 108]] * 2, [[6, 24, 38, 87]]]

@@ -112,8 +112,9 @@ def test_each_family_is_asked_in_its_own_form(scripted, pipeline, architecture, 
 
 def test_an_image_is_never_reduced_behind_the_boxes_back(scripted, pipeline):
     job = replace(scripted(model_type="qwen2_5_vl"), options=ModelOptions(context_length=3000))
-    with pytest.raises(ContextError, match="max_image_side"):
+    with pytest.raises(ContextError, match="max_image_side") as refusal:
         find(pipeline, job, with_red_box((1000, 1000), (0, 0, 9, 9)))
+    assert "max_new_tokens" not in str(refusal.value)  # LLM Locate has no such input
 
 
 def test_a_blank_target_is_refused(scripted, pipeline):

@@ -1,16 +1,28 @@
 """The routes for endpoints."""
 
-from ..core.addresses import other_host
+from ..core.addresses import other_host, without_login
 from ..core.checks import require_choice
+from ..core.errors import RemoteError
 from ..core.settings import load_settings
+from ..remote.endpoints import require_endpoint
 from ..tasks import endpoints as tasks
-from .bodies import Body, text
+from ..tasks.endpoint_addresses import server_of
+from .bodies import Body, flag, text
 
 
 def endpoints(body: Body) -> Body:
-    """Only the host is told, since the rest of an address may be a secret."""
-    known = load_settings().endpoints.items()
-    return {"endpoints": [{"name": name, "sends_to": other_host(e.url), "has_key": bool(e.key)} for name, e in known]}
+    """Only the server is told, since the rest of an address may be a secret."""
+    return {
+        "endpoints": [
+            {"name": name, "server": server_of(one.url), "sends_to": other_host(one.url), "has_key": bool(one.key)}
+            for name, one in load_settings().endpoints.items()
+        ]
+    }
+
+
+def endpoint_address(body: Body) -> Body:
+    """For the machine's owner to edit."""
+    return {"url": without_login(require_endpoint(text(body, "name"), load_settings()).url)}
 
 
 def destination(body: Body) -> Body:
@@ -39,14 +51,31 @@ def endpoint_add_program(body: Body) -> Body:
 
 
 def endpoint_key(body: Body) -> Body:
-    tasks.set_key(text(body, "name"), text(body, "key"))
+    tasks.change(text(body, "name"), url=text(body, "url", ""), key=_key(body))
     return endpoints(body)
 
 
 def endpoint_test(body: Body) -> Body:
-    return {"finding": tasks.try_out(text(body, "name"))}
+    """With a url, it tries what endpoint_add or endpoint_key would save, and says if it fails."""
+    name = text(body, "name").strip()
+    if "url" not in body:
+        return {"finding": tasks.try_out(name)}
+    url = text(body, "url")
+    if flag(body, "is_new", False):
+        draft = tasks.drafted(name, url=url, key=text(body, "key", ""))
+    else:
+        draft = tasks.redrafted(name, url=url, key=_key(body))
+    try:
+        return {"finding": tasks.try_out(name, draft), "works": True}
+    except RemoteError as error:
+        return {"finding": str(error), "works": False}
 
 
 def endpoint_remove(body: Body) -> Body:
     tasks.remove(text(body, "name"))
     return endpoints(body)
+
+
+def _key(body: Body) -> str | None:
+    """An empty key forgets the saved one, and none at all keeps it."""
+    return text(body, "key") if "key" in body else None

@@ -45,6 +45,7 @@ _ROUTES = {
         ("endpoints destination", _Route("GET", ".endpoints", _QUICK)),
         ("endpoint_models", _Route("POST", ".endpoints", _ASKING)),
         ("endpoint_add endpoint_key endpoint_remove", _Route("POST", ".endpoints", _QUICK, is_owners=True)),
+        ("endpoint_address", _Route("POST", ".endpoints", _QUICK, is_owners=True)),
         ("endpoint_add_program endpoint_test", _Route("POST", ".endpoints", _ASKING, is_owners=True)),
         ("presets", _Route("GET", ".text_boxes", _QUICK)),
         ("write", _Route("POST", ".text_boxes", _WRITING)),

@@ -4,20 +4,20 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator, MutableMapping
-from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
 import tomlkit
 
-from ..backends.endpoint.faults import explain
 from ..backends.endpoint.survey import Model, Server, survey
+from ..backends.http.client import ServerError
 from ..core.addresses import without_login
 from ..core.errors import InputError, LLMError, RemoteError, SettingsError
 from ..core.settings import Endpoint, checked_endpoint, editing_settings, load_settings, settings_path
 from ..core.watcher import Watcher
 from ..remote.endpoints import asking, require_endpoint
 from ..sources.references import OnEndpoint, parse_reference
+from .endpoint_addresses import address_fault, completed, may_share_a_key, server_of
 
 PROGRAMS = {"ollama": "Ollama", "lmstudio": "LM Studio"}  # by the name that each one's endpoint gets
 _OLLAMA_PORT, _LM_STUDIO_PORT = 11434, 1234
@@ -37,31 +37,48 @@ def needs_no_loading(reference: OnEndpoint) -> bool:
 
 
 def models_of(name: str) -> list[Model]:
-    return asking(name, _surveyed(name).models, Watcher())
+    server = _listing(name, require_endpoint(name, load_settings()))
+    return asking(name, server.models, Watcher())
 
 
-def try_out(name: str) -> str:
-    """It costs nothing, since no model is asked."""
-    if (server := _surveyed(name)).problem:
-        raise explain(name, server.problem)
+def try_out(name: str, draft: Endpoint | None = None) -> str:
+    """The saved endpoint, or a draft of it. It costs nothing, since no model is asked."""
+    endpoint = draft or require_endpoint(name, load_settings())
+    server = _listing(name, endpoint)
     count = len(asking(name, server.models, Watcher()))
-    is_here = not require_endpoint(name, load_settings()).sends_to()
-    holds = " It cannot be asked to unload them." if is_here and not server.unloads else ""
+    holds = " It cannot be asked to unload them." if not endpoint.sends_to() and not server.unloads else ""
     return f"It is {server.kind.name}, with {count} model{'s' * (count != 1)}.{holds}"
 
 
-def add(name: str, url: str, key: str) -> None:
+def drafted(name: str, url: str, key: str) -> Endpoint:
     """A name that is taken is refused: its key must not follow it to another address."""
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", name):
         raise InputError("An endpoint's name has only letters, digits, - and _, such as: openai.")
-    if not url.startswith(("http://", "https://")):
-        raise InputError("The address must start with http:// or https://, such as https://api.openai.com/v1.")
-    endpoint = checked_endpoint({"url": url.rstrip("/").removesuffix("/chat/completions"), "key": key}, "The endpoint")
-    if not urlsplit(endpoint.url).path:
-        endpoint = replace(endpoint, url=f"{endpoint.url}/v1")
+    if name in load_settings().endpoints:
+        raise InputError(f"There is an endpoint {name} already. Edit that one, or choose another name.")
+    return checked_endpoint({"url": completed(url), "key": key}, "The endpoint")
+
+
+def redrafted(name: str, url: str, key: str | None) -> Endpoint:
+    """A blank address stays as it is, and so does a key of None."""
+    old = require_endpoint(name, load_settings())
+    is_moved = url.strip() not in ("", without_login(old.url))
+    new = checked_endpoint({"url": completed(url) if is_moved else old.url, "key": key or ""}, "The endpoint")
+    if key is not None:
+        return new
+    if not is_moved:
+        return old
+    login, at, _ = urlsplit(old.url).netloc.rpartition("@")
+    if not (old.key or login) or "@" in new.url:
+        return new
+    if not may_share_a_key(old.url, new.url):
+        raise InputError(f"The saved key is not sent to a new address. Type the key for {server_of(new.url)}.")
+    return Endpoint(url=new.url.replace("//", f"//{login}{at}", 1), key=old.key)
+
+
+def add(name: str, url: str, key: str) -> None:
     with _editing() as entries:
-        if name in entries:
-            raise InputError(f"There is an endpoint {name} already. Remove it first, or choose another name.")
+        endpoint = drafted(name, url, key)
         entries[name] = {"url": endpoint.url} | ({"key": endpoint.key} if endpoint.key else {})
 
 
@@ -78,10 +95,14 @@ def add_program(name: str) -> None:
     add(name, url, "")
 
 
-def set_key(name: str, key: str) -> None:
+def change(name: str, url: str, key: str | None) -> None:
     with _editing() as entries:
-        url = require_endpoint(name, load_settings()).url
-        entries[name]["key"] = checked_endpoint({"url": url, "key": key}, "The endpoint").key
+        endpoint = redrafted(name, url=url, key=key)
+        entries[name]["url"] = endpoint.url
+        if endpoint.key:
+            entries[name]["key"] = endpoint.key
+        else:
+            entries[name].pop("key", None)
 
 
 def remove(name: str) -> None:
@@ -93,6 +114,23 @@ def remove(name: str) -> None:
 def _surveyed(name: str) -> Server:
     endpoint = require_endpoint(name, load_settings())
     return asking(name, lambda: survey(endpoint), Watcher())
+
+
+def _listing(name: str, endpoint: Endpoint) -> Server:
+    """A server that lists its models, or else the reason why not."""
+
+    def look() -> Server:
+        try:
+            server = survey(endpoint)
+            if server.problem:
+                raise server.problem
+        except ServerError as error:
+            if fault := address_fault(endpoint.url, error):
+                raise RemoteError(f"The endpoint {name} failed: {fault}") from None
+            raise
+        return server
+
+    return asking(name, look, Watcher())
 
 
 def _ollama_address() -> str:

@@ -64,7 +64,7 @@ def test_400_401_a_cut_stream_and_a_filter(service, ask):
         service.next = [reply]
         with pytest.raises(error, match=said):
             ask()
-    endpoints.set_key("it", "sk-another-key")
+    endpoints.change("it", url="", key="sk-another-key")
     for attempt in (ask, lambda: endpoints.try_out("it")):
         with pytest.raises(RemoteError, match="Check its key"):
             attempt()

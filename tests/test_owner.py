@@ -15,7 +15,7 @@ from resident_llm.media.files import allowed_document
 
 OWNERS_ROUTES = (
     "allow_folder modal_consent page remove runtime_consent runtime_install runtime_remove runtime_stop "
-    "endpoint_add endpoint_add_program endpoint_key endpoint_test endpoint_remove"
+    "endpoint_add endpoint_add_program endpoint_address endpoint_key endpoint_test endpoint_remove"
 )
 
 

@@ -1,0 +1,72 @@
+// The dialog that adds or changes an endpoint. What is typed is tried before it is saved.
+import { button, element, openDialog, route } from "./common.js";
+
+function field(label, properties) {
+  return element("label", {}, label, element("input", { type: "text", autocomplete: "off", ...properties }));
+}
+
+async function fieldsFor(endpoint) {
+  const address = { name: "url", placeholder: "https://api.openai.com/v1", required: true };
+  const key = { name: "key", type: "password" };
+  const firstKey = field("Key, if it needs one. It is never shown again.", key);
+  if (!endpoint) return [field("Name", { name: "name", placeholder: "openai" }), field("Address", address), firstKey];
+  const { url } = await route("endpoint_address", { name: endpoint.name });
+  const knownAddress = field("Address", { ...address, value: url });
+  if (!endpoint.has_key) return [knownAddress, firstKey];
+  const forget = field("Forget the saved one", { name: "forget_key", type: "checkbox" });
+  return [knownAddress, field("Key. Leave it empty to keep the saved one.", key), forget];
+}
+
+// With no `endpoint`, it adds one. Gives the name and the finding of what was saved, or nothing.
+export async function editEndpoint(endpoint) {
+  const fields = await fieldsFor(endpoint);
+  const note = element("p");
+  const submit = element("button", { className: "rllm-button" }, "Save");
+  const anyway = button("Save anyway", () => reportingHere(save), "For a server that is switched off now");
+  anyway.hidden = true;
+  const cancel = button("Cancel", () => dialog.close());
+  const actions = element("div", { className: "rllm-row rllm-end" }, cancel, anyway, submit);
+  const form = element("form", { className: "rllm-form" }, ...fields, note, actions);
+  const dialog = openDialog(endpoint ? `The endpoint ${endpoint.name}` : "Add an endpoint", form);
+  let tried; // the draft, with its finding
+  let saved;
+
+  function say(text, isProblem = false) {
+    note.textContent = text;
+    note.className = isProblem ? "rllm-alert" : "";
+  }
+
+  // The dialog stays open while something fails, so that nothing has to be typed again.
+  async function reportingHere(action) {
+    submit.disabled = true;
+    await action().catch((error) => say(error.message, true));
+    submit.disabled = false;
+  }
+
+  async function save() {
+    const { draft, finding, works } = tried;
+    await route(endpoint ? "endpoint_key" : "endpoint_add", draft);
+    saved = { name: draft.name, finding, works };
+    dialog.close();
+  }
+
+  async function tryAndSave() {
+    const typed = Object.fromEntries(new FormData(form));
+    const name = endpoint?.name ?? typed.name.trim();
+    const key = typed.key.trim() || (typed.forget_key ? "" : undefined); // with none, the saved one stays
+    const draft = { name, url: typed.url, key, is_new: !endpoint };
+    say("Trying it…");
+    tried = { draft, ...(await route("endpoint_test", draft)) };
+    if (tried.works) return dialog.open && save();
+    say(tried.finding, true);
+    anyway.hidden = false;
+  }
+
+  form.oninput = () => (anyway.hidden = true);
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    reportingHere(tryAndSave);
+  };
+  await new Promise((resolve) => dialog.addEventListener("close", resolve));
+  return saved;
+}

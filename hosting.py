@@ -10,7 +10,7 @@ from .core.settings import Folders, Settings
 from .core.values import Device
 from .core.watcher import Watcher
 from .resident_manager import ResidentManager
-from .runtime.managed import Offer
+from .runtime.managed import Offer, invitation
 
 
 class Host:
@@ -41,6 +41,10 @@ class Host:
 
     def agrees_to(self, offer: Offer, watcher: Watcher) -> bool:
         return False
+
+    def invite(self, offer: Offer) -> list[str]:
+        """Tells of the runtime that a run goes without. Gives what is left to say in that run's warnings."""
+        return [invitation(offer)]
 
     def make_room(self, device: Device, size: int) -> None:
         """Unloads the host's own models until `size` is free."""

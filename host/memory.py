@@ -145,6 +145,12 @@ class ComfyHost(Host):
         is_a_node = threading.current_thread() is self.node_thread
         return is_a_node and self.question.ask(offer, PromptServer.instance.client_id, watcher)
 
+    def invite(self, offer: Offer) -> list[str]:
+        if threading.current_thread() in self._guests:
+            return []
+        is_a_node = threading.current_thread() is self.node_thread
+        return [] if is_a_node and self.question.invite(offer) else super().invite(offer)
+
     def make_room(self, device: Device, size: int) -> None:
         if (own := _torch_device(device)) is None or not self._may_change_list():
             return

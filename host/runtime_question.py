@@ -7,6 +7,7 @@ from server import PromptServer
 
 from ..core.events import Progress
 from ..core.settings import load_settings
+from ..core.values import gib
 from ..core.watcher import Watcher
 from ..runtime.managed import Offer
 
@@ -20,10 +21,16 @@ def describe_offer(offer: Offer) -> dict[str, object]:
     return {"builds": builds, "source": offer.source}
 
 
+def _is_a_browser(client: str | None) -> bool:
+    """ComfyUI's page tells its features when it connects. A script that only listens does not."""
+    return bool(PromptServer.instance.sockets_metadata.get(client, {}).get("feature_flags"))
+
+
 class RuntimeQuestion:
     def __init__(self) -> None:
         self.pages: set[str] = set()  # the clients that are our page, on this machine
         self._is_postponed = False
+        self._has_invited = False
 
     def postpone(self) -> None:
         """Until ComfyUI is started again."""
@@ -31,6 +38,22 @@ class RuntimeQuestion:
 
     def has_a_page(self) -> bool:
         return not self._is_postponed and not self.pages.isdisjoint(list(PromptServer.instance.sockets))
+
+    def invite(self, offer: Offer) -> bool:
+        """One line in the running node, once until ComfyUI is started again. False if no page shows that node."""
+        server = PromptServer.instance
+        if not _is_a_browser(server.client_id):
+            return False
+        if not self._has_invited:
+            self._has_invited = True
+            event = {
+                "prompt_id": server.last_prompt_id,
+                "node": server.last_node_id,
+                "kind": "invite",
+                "text": f"The fast engine ({gib(offer.builds[0].size)}) would speed this up.",
+            }
+            server.send_sync("resident_llm", event, server.client_id)
+        return True
 
     def ask(self, offer: Offer, client: str, watcher: Watcher) -> bool:
         """The answer comes back through a route, which saves it in the settings."""

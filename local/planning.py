@@ -18,7 +18,7 @@ from ..planning.machine import Machine
 from ..planning.planner import Planner, faster_name
 from ..planning.sizing import Plan
 from ..resident_manager import ResidentManager
-from ..runtime.managed import LastFailure, ManagedRuntime, invitation
+from ..runtime.managed import LastFailure, ManagedRuntime
 
 
 @dataclass(frozen=True)
@@ -109,6 +109,6 @@ class LocalPlanning:
         consent = planner.engines.settings.runtime_consent
         if not (self.host.agrees_to(offer, planner.engines.watcher) if consent is None else consent):
             has_declined = load_settings().runtime_consent is False  # perhaps just now
-            return [] if has_declined or runtime.installed() else [invitation(offer)]
+            return [] if has_declined or runtime.installed() else self.host.invite(offer)
         self.host.make_room(hoped.device, GIB)  # for its trial
         return list(runtime.install_for_a_run(offer))

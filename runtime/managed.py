@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..backends.engine import Gpu, Support
 from ..backends.installations import Engines, Installation
@@ -14,6 +14,7 @@ from ..core.settings import command, save_setting
 from ..core.storage import locked
 from ..core.values import gib
 from ..planning.machine import Machine
+from .activity import ACTIVITY
 from .installer import Installer, Outcome
 from .releases import BACKENDS, Build, Platform, pinned_builds, pinned_tag, suitable_builds
 from .source import shown_address
@@ -89,7 +90,7 @@ class ManagedRuntime:
             raise InstallError(f"llama.cpp {pinned_tag()} has no {kind} that can run on this machine.{others}")
         save_setting("runtime_consent", True)
         self.last_failure.until = 0
-        outcome = Installer(self.store, self.engines, self.measure()).install(offer.builds, backend)
+        outcome = self._install(offer, backend)
         if not outcome.installed:
             raise InstallError("\n".join(["The fast engine was not installed.", *outcome.problems]))
         return outcome
@@ -99,10 +100,7 @@ class ManagedRuntime:
         if time.monotonic() < self.last_failure.until:
             return self.last_failure.warnings
         asked_for = installed.asked_for if (installed := self.installed()) else ""
-        try:
-            outcome = Installer(self.store, self.engines, self.measure()).install(offer.builds, asked_for)
-        except StorageError as problem:
-            outcome = Outcome(problems=[str(problem)])
+        outcome = self._install(offer, asked_for)
         if not outcome.problems:
             return []
         now = installed.title if (installed := self.installed()) else "the engines that came with the pack"
@@ -123,6 +121,16 @@ class ManagedRuntime:
                 f"The fast engine is switched off, but {in_use[0]} is in use. Unload every model, and remove it again."
             )
         return was_installed
+
+    def _install(self, offer: Offer, asked_for: str) -> Outcome:
+        with ACTIVITY.installing(self.engines.watcher) as watcher:
+            installer = Installer(self.store, replace(self.engines, watcher=watcher), self.measure())
+            try:
+                outcome = installer.install(offer.builds, asked_for)
+            except StorageError as problem:
+                outcome = Outcome(problems=[str(problem)])
+            ACTIVITY.note(outcome.problems, self.installed())
+        return outcome
 
     def _record(self) -> Record:
         try:

@@ -1,8 +1,10 @@
 """The fast engine in the page: a new user's first run, and the sidebar."""
 
 import json
+import re
 import shutil
 import sys
+import threading
 
 import pytest
 from playwright.sync_api import expect
@@ -87,6 +89,46 @@ def test_a_new_user_presses_run_agrees_once_and_gets_a_description(new_user):
         assert page.problems == []
 
 
+def test_not_now_leaves_one_line_once_and_the_card_follows_every_install(new_user):
+    with browser.opened(new_user, size=browser.LAPTOP) as page:
+        dialog = page.locator(".rllm-dialog")
+        invitation = page.locator(".rllm-invitation")
+        warnings = page.locator(".rllm-warnings p")
+
+        def run_in_a_new_tab(seed):
+            browser.open_example(page, "First run")
+            browser.set_widgets(page, GENERATE, seed=seed, max_new_tokens=4)
+            browser.run(page)
+
+        run_in_a_new_tab(seed=1)
+        browser.press(page, "Not now")
+        expect(warnings).to_contain_text(["cut off"])
+        expect(warnings).to_be_in_viewport(ratio=browser.WHOLE)
+        expect(invitation).to_have_text(re.compile(r"^The fast engine \(.*\) would speed this up\.Install…$"))
+        browser.picture(page, "invitation")
+        run_in_a_new_tab(seed=2)
+        expect(page.locator(".rllm-status")).to_contain_text("llama.cpp on cpu")
+        expect(warnings).to_have_count(1)
+        expect(invitation).to_be_hidden()
+
+        page.locator(".workflow-tabs .workflow-tab").nth(-2).click()
+        new_user.mirror.tamper = lambda name, data: b"!" + data[1:]
+        invitation.get_by_role("button").click()
+        dialog.get_by_role("button", name="Download").click()
+        sidebar = page.locator(".rllm-sidebar")
+        expect(sidebar).to_contain_text("wrong hash")
+
+        # The next run downloads it by itself, since the user has agreed.
+        may_arrive = threading.Event()
+        new_user.mirror.tamper = lambda name, data: may_arrive.wait(120) and data
+        browser.set_widgets(page, GENERATE, seed=3)
+        browser.run(page)
+        expect(sidebar).to_contain_text("Installing")
+        may_arrive.set()
+        expect(sidebar.get_by_text("Installed", exact=True)).to_be_visible()
+        assert "wrong hash" not in sidebar.text_content() and page.problems == []
+
+
 @pytest.mark.full
 def test_the_question_outlives_a_reload_and_not_now_lets_the_run_go_on(new_user):
     with browser.opened(new_user) as page:
@@ -99,5 +141,5 @@ def test_the_question_outlives_a_reload_and_not_now_lets_the_run_go_on(new_user)
         dialog.get_by_role("button", name="Not now").click()
         wait_for(lambda: len(new_user.get("/history")) == 2)
         metadata = run_again(new_user, page, 1)
-    assert metadata["engine_version"].startswith("xllamacpp") and "runtime install" in metadata["warnings"][0]
+    assert metadata["engine_version"].startswith("xllamacpp")
     assert new_user.mirror.requests == [] and new_user.get("/resident_llm/runtime")["consent"] is None

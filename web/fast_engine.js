@@ -1,5 +1,6 @@
 // The managed llama.cpp: the question that a run asks once, and its rows in the sidebar.
 import { api } from "../../scripts/api.js";
+import { app } from "../../scripts/app.js";
 import { button, confirm, element, openQuestion, route, row, size } from "./common.js";
 
 const TITLE = "Download the fast engine?";
@@ -36,6 +37,17 @@ export function answerRuntimeQuestions(report) {
     const label = await asked.answer;
     if (label !== "withdrawn") route("runtime_consent", { agreed: ANSWERS[label] ?? null }).catch(report);
   });
+}
+
+// For the line in a node. The sidebar is opened, since it shows how the install goes.
+export async function offerRuntime() {
+  const { offer, installed, progress } = await route("runtime");
+  if (offer && !installed && !progress) {
+    if (!(await confirm(TITLE, terms(offer), "Download"))) return false;
+    await route("runtime_install", { backend: "auto" });
+  }
+  app.extensionManager.sidebarTab.activeSidebarTabId = "resident-llm";
+  return true;
 }
 
 export function runtimeRows({ installed, own, offer, problems, progress }, act) {

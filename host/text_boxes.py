@@ -18,7 +18,7 @@ from ..core.values import Job
 from ..core.watcher import Watcher
 from ..media.images import image_from_bytes
 from ..planning.demand import Demand
-from ..sources.references import OnEndpoint, parse_reference
+from ..sources.references import Local, OnEndpoint, parse_reference
 from ..tasks.endpoints import destination, needs_no_loading
 from ..tasks.generate import Question, ask
 from ..tasks.presets import load_preset, preset_files
@@ -70,6 +70,8 @@ def write(body: Body) -> Body:
         while _is_a_workflow_running() and not (host or _is_resident(job, question)):
             watcher.emit(Progress("wait", "the workflow to end"))
             watcher.sleep(0.5)
+        if flag(body, "announce_download", False) and (size := _bytes_to_download(job, question, watcher)):
+            return {"download": size}
         [(result, _)] = ask(PIPELINE, job, [question], watcher)
         return {"text": result.response, "warnings": result.warnings}
     return {"text": "", "warnings": []}  # it was stopped
@@ -112,6 +114,16 @@ def _watching(writing: _Writing) -> Iterator[Watcher]:
 
 def _is_a_workflow_running() -> bool:
     return bool(PromptServer.instance.prompt_queue.get_tasks_remaining())
+
+
+def _bytes_to_download(job: Job, question: Question, watcher: Watcher) -> int:
+    """The question about the fast engine comes first, since its answer decides which build is needed."""
+    if isinstance(parse_reference(job.model), OnEndpoint | Local):
+        return 0
+    planner = PIPELINE.planning.planner(load_settings(), watcher)
+    builds = planner.inspect(job)
+    plan = PIPELINE.planning.prepare(planner, builds, Demand.of(job.options, [question.request()])).plan
+    return builds.bytes_to_download(plan.choice.snapshots)
 
 
 def _is_resident(job: Job, question: Question) -> bool:

@@ -3,14 +3,16 @@ import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { button, element, reporting, route, shortName, widgetOf } from "./common.js";
 import { chooseModel } from "./model_picker.js";
-import { canUndo, isBusy, undo, write } from "./text_box_writer.js";
+import { textBoxOf } from "./text_box.js";
+import { write } from "./text_box_writer.js";
 
 const [SHOWN, MODEL, PRESET] = ["Button", "Model", "Preset"].map((name) => `ResidentLLM.TextBoxes.${name}`);
 const BOXES = "textarea.comfy-multiline-input, [data-node-id] textarea";
 const IMAGE_SIDE = 1024;
 const setting = (id) => app.extensionManager.setting.get(id);
 const category = (name) => ["Resident LLM", "Text boxes", name];
-let box = null; // that had the cursor last
+let textarea = null; // that had the cursor last
+let box = null; // which that was showing then
 let imageNode = null; // that was selected last
 
 export const settings = [
@@ -20,17 +22,17 @@ export const settings = [
 ];
 
 const ACTIONS = {
-  Expand: (target) => ask(target, { preset: setting(PRESET), text: target.value }),
-  Translate: (target) => ask(target, { preset: "translate", text: target.value }),
+  Expand: (target) => ask(target, { preset: setting(PRESET), text: target.text }),
+  Translate: (target) => ask(target, { preset: "translate", text: target.text }),
   "Describe the selected image": async (target) => ask(target, { preset: "caption-detailed", text: "", image: await selectedImage() }),
-  Undo: async (target) => undo(target),
+  Undo: async (target) => target.undo(),
 };
 
 export const commands = Object.entries(ACTIONS).map(([label, action]) => ({
   id: `ResidentLLM.TextBox.${label.split(" ")[0]}`,
   label: `LLM text box: ${label}`,
   function: reporting(async () => {
-    if (!box?.isConnected) throw new Error("Click in a node's text box first.");
+    if (!box?.source) throw new Error("Click in a node's text box first.");
     await action(box);
   }),
 }));
@@ -66,8 +68,25 @@ async function openMenu(menu) {
   choice.value = setting(PRESET);
   const item = (label, action = ACTIONS[label]) => button(label, reporting(async () => (menu.replaceChildren(), action(box))));
   const chooseAnother = () => chooseModel(setting(MODEL), (name) => app.extensionManager.setting.set(MODEL, name));
-  const items = [item("Translate"), item("Describe the selected image"), canUndo(box) && item("Undo"), item(`Model: ${shortName(setting(MODEL))}…`, chooseAnother)];
+  const items = [item("Translate"), item("Describe the selected image"), box.canUndo && item("Undo"), item(`Model: ${shortName(setting(MODEL))}…`, chooseAnother)];
   menu.replaceChildren(element("div", { className: "rllm-row" }, item("Expand"), choice), ...items.filter(Boolean));
+}
+
+function isWritable(target) {
+  return target.matches?.(BOXES) && !target.readOnly && !target.closest(".rllm") && Boolean(textBoxOf(target));
+}
+
+// The browser's own history of a box holds only what was typed.
+function undoOrRedo(event) {
+  const key = event.key?.toLowerCase();
+  if (!(event.ctrlKey || event.metaKey) || event.altKey || !["z", "y"].includes(key)) return;
+  if (!isWritable(event.target)) return;
+  const target = textBoxOf(event.target);
+  const isRedo = key === "y" || event.shiftKey;
+  if (!(isRedo ? target.canRedo : target.canUndo)) return;
+  event.preventDefault();
+  if (isRedo) target.redo();
+  else target.undo();
 }
 
 export function offerInTextBoxes() {
@@ -78,25 +97,27 @@ export function offerInTextBoxes() {
     event.stopPropagation(); // ComfyUI takes the cursor out of a box at any press outside it
     if (!event.target.matches("select, option")) event.preventDefault();
   };
-  control.onkeydown = (event) => (event.stopPropagation(), event.key === "Escape" && box.focus());
+  control.onkeydown = (event) => (event.stopPropagation(), event.key === "Escape" && textarea.focus());
   document.body.append(control);
 
   const follow = () => {
-    const hasCursor = document.activeElement === box || control.contains(document.activeElement);
-    const { right, bottom, width } = box.getBoundingClientRect();
-    control.hidden = !hasCursor || !width || isBusy(box) || !setting(SHOWN);
+    const hasCursor = document.activeElement === textarea || control.contains(document.activeElement);
+    const { right, bottom, width } = textarea.getBoundingClientRect();
+    control.hidden = !hasCursor || !width || box.isBusy || !setting(SHOWN);
     control.classList.toggle("rllm-upwards", bottom > innerHeight - 200);
     Object.assign(control.style, { left: `${right}px`, top: `${bottom}px` });
     if (control.hidden) menu.replaceChildren();
-    following = (hasCursor || isBusy(box)) && requestAnimationFrame(follow);
+    following = hasCursor && requestAnimationFrame(follow);
   };
   let following = false;
   document.addEventListener("focusin", ({ target }) => {
-    if (!target.matches?.(BOXES) || target.readOnly || target.closest(".rllm")) return;
-    box = target;
+    if (!isWritable(target)) return;
+    textarea = target;
+    box = textBoxOf(target);
     menu.replaceChildren();
     if (!following) follow();
   });
+  document.addEventListener("keydown", undoOrRedo, true);
   const noteSelection = () => (imageNode = Object.values(app.canvas.selected_nodes).find(imageUrl) ?? imageNode);
   document.addEventListener("pointerdown", noteSelection, true); // before the click changes it
   document.addEventListener("pointerup", () => setTimeout(noteSelection), true);

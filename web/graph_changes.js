@@ -1,0 +1,28 @@
+// Changes to the open workflow, as ComfyUI's Undo should see them.
+import { app } from "../../scripts/app.js";
+
+export const activeWorkflow = () => app.extensionManager.workflow.activeWorkflow;
+
+// Makes a step of what the user has typed so far, which ComfyUI would otherwise merge with the next change.
+function closeStep() {
+  app.canvas.emitBeforeChange();
+  app.canvas.emitAfterChange();
+}
+
+export function setValue({ node, widget }, value) {
+  closeStep();
+  widget.value = value;
+  widget.callback?.(value);
+  closeStep();
+  node.graph?.change();
+}
+
+// For the pack's own notes in a node. They are saved with the workflow, but Ctrl+Z must not seem to do nothing.
+export function changeWithoutAStep(change) {
+  closeStep();
+  change();
+  const tracker = activeWorkflow()?.changeTracker;
+  if (!tracker || tracker.changeCount > 0) return; // the change that is under way takes it in
+  tracker.activeState = JSON.parse(JSON.stringify(app.rootGraph.serialize()));
+  tracker.updateModified();
+}

@@ -4,6 +4,7 @@ from comfy_api.latest import ComfyExtension, io
 
 from .host.folders import register_model_folder
 from .host.leftovers import free_leftovers_meanwhile
+from .host.queueing import register_queue_handler
 from .host.routes import register_routes
 from .host.schemas.asking import CaptionFolder, Generate
 from .host.schemas.data import JSONField, LoadFiles, SchemaNode
@@ -16,6 +17,7 @@ class ResidentLLMExtension(ComfyExtension):
         register_model_folder()
         register_routes()
         free_leftovers_meanwhile()
+        register_queue_handler()
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [

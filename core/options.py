@@ -33,7 +33,12 @@ class Sampling(Declared):
     temperature: float = option(
         0.6, "0 always takes the likeliest word; higher is more varied.", between=(0, 2), step=0.05
     )
-    seed: int = option(0, "The same seed gives the same answer. Change it for another.", between=(0, MAX_SEED))
+    seed: int = option(
+        0,
+        "Change it for another answer. The same seed usually repeats an answer, but words can differ in a batch, "
+        "among variations, or on another machine.",
+        between=(0, MAX_SEED),
+    )
     top_p: float = option(
         0.95, "Keeps the likeliest tokens that add up to this. 1 is off.", between=(0.01, 1), step=0.01
     )

@@ -8,14 +8,15 @@ from comfy_api.latest import io
 from ...core.options import WritingOptions
 from ...tasks.dataset.options import CaptionOptions
 from .. import widgets
+from ..stored_variations import Run
 from ..widgets import History
-from .common import CATEGORY, RerunsWhenStale
+from .common import CATEGORY, RerunsWhenStale, folded
 
 
 class Generate(RerunsWhenStale):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        return io.Schema(
+        schema = io.Schema(
             node_id="ResidentLLMGenerate",
             display_name="LLM Generate",
             category=CATEGORY,
@@ -62,23 +63,26 @@ class Generate(RerunsWhenStale):
                     "history", is_output_list=True, tooltip="The conversation so far, for another LLM Generate."
                 ),
             ],
-            hidden=[io.Hidden.unique_id],
+            hidden=[io.Hidden.unique_id, io.Hidden.prompt, io.Hidden.extra_pnginfo],
             is_input_list=True,
             is_output_node=True,
         )
+        face = ("prompt", "model", "run_on_modal", "preset", "max_new_tokens", "seed", "variations", "kept_answer")
+        return folded(schema, face=face)
 
     @classmethod
     def execute(cls, **lists: Sequence[object]) -> io.NodeOutput:
         from .. import generating
 
-        answers = generating.generate(lists, cls.hidden.unique_id)
-        results = [result for result, _ in answers]
+        run = Run(cls.hidden.prompt or {}, cls.hidden.extra_pnginfo)
+        generated = generating.generate(lists, cls.hidden.unique_id, run)
+        results = [result for result, _ in generated.answers]
         return io.NodeOutput(
             [result.response for result in results],
             [result.reasoning for result in results],
             [json.dumps(result.metadata, ensure_ascii=False) for result in results],
-            [history for _, history in answers],
-            ui=generating.shown(results),
+            [history for _, history in generated.answers],
+            ui=generated.shown(),
         )
 
 
@@ -86,7 +90,7 @@ class CaptionFolder(RerunsWhenStale):
     @classmethod
     def define_schema(cls) -> io.Schema:
         captioning = widgets.declared(CaptionOptions)
-        return io.Schema(
+        schema = io.Schema(
             node_id="ResidentLLMCaptionFolder",
             display_name="LLM Caption Folder",
             category=CATEGORY,
@@ -127,6 +131,8 @@ class CaptionFolder(RerunsWhenStale):
             hidden=[io.Hidden.unique_id, io.Hidden.prompt],
             is_output_node=True,
         )
+        face = ("folder", "prompt", "model", "run_on_modal", "preset", "trigger_word", "existing", "limit")
+        return folded(schema, face=face)
 
     @classmethod
     def execute(cls, **inputs: object) -> io.NodeOutput:

@@ -14,3 +14,11 @@ class RerunsWhenStale(io.ComfyNode):
         if take_if_used(cls.hidden.unique_id):
             CHANGES.expire(cls.hidden.unique_id)
         return CHANGES.version(cls.hidden.unique_id)
+
+
+def folded(schema: io.Schema, *, face: tuple[str, ...]) -> io.Schema:
+    """Widgets that are not on its face become advanced, so that the node can be read on a laptop's screen."""
+    for entry in schema.inputs:
+        if isinstance(entry, io.WidgetInput) and entry.id not in face:
+            entry.advanced = True
+    return schema

@@ -6,13 +6,13 @@ from comfy_api.latest import io
 
 from ...core.options import JudgeOptions, LocateOptions
 from .. import widgets
-from .common import CATEGORY, RerunsWhenStale
+from .common import CATEGORY, RerunsWhenStale, folded
 
 
 class Choose(RerunsWhenStale):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        return io.Schema(
+        schema = io.Schema(
             node_id="ResidentLLMChoose",
             display_name="LLM Choose",
             category=CATEGORY,
@@ -57,6 +57,7 @@ class Choose(RerunsWhenStale):
             is_input_list=True,
             is_output_node=True,
         )
+        return folded(schema, face=("question", "labels", "model", "run_on_modal"))
 
     @classmethod
     def execute(cls, **lists: Sequence[object]) -> io.NodeOutput:
@@ -72,7 +73,7 @@ _IMAGES = "A batch, or a list of different sizes."
 class Judge(RerunsWhenStale):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        return io.Schema(
+        schema = io.Schema(
             node_id="ResidentLLMJudge",
             display_name="LLM Judge",
             category=CATEGORY,
@@ -102,6 +103,7 @@ class Judge(RerunsWhenStale):
             is_input_list=True,
             is_output_node=True,
         )
+        return folded(schema, face=("criteria", "threshold", "model", "run_on_modal"))
 
     @classmethod
     def execute(cls, **lists: Sequence[object]) -> io.NodeOutput:
@@ -113,7 +115,7 @@ class Judge(RerunsWhenStale):
 class Locate(RerunsWhenStale):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        return io.Schema(
+        schema = io.Schema(
             node_id="ResidentLLMLocate",
             display_name="LLM Locate",
             category=CATEGORY,
@@ -134,7 +136,7 @@ class Locate(RerunsWhenStale):
             ],
             outputs=[
                 io.BoundingBox.Output(
-                    "boxes", is_output_list=True, tooltip="For Crop By Bounding Boxes, SAM and others."
+                    "boxes", is_output_list=True, tooltip="For Crop Image, Crop By Bounding Boxes, SAM and others."
                 ),
                 io.Mask.Output("mask", is_output_list=True, tooltip="White inside the boxes. Empty if none was found."),
                 io.Image.Output("preview", is_output_list=True, tooltip="The images with labelled boxes."),
@@ -144,6 +146,7 @@ class Locate(RerunsWhenStale):
             is_input_list=True,
             is_output_node=True,
         )
+        return folded(schema, face=("target", "model", "run_on_modal"))
 
     @classmethod
     def execute(cls, **lists: Sequence[object]) -> io.NodeOutput:

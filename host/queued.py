@@ -1,0 +1,15 @@
+"""A graph as ComfyUI queues it: nodes by id, each with a class_type, and inputs that are values or links."""
+
+from typing import Any, TypeGuard
+
+Graph = dict[str, Any]
+GENERATE = "ResidentLLMGenerate"
+
+
+def is_link(value: object) -> TypeGuard[list[Any]]:
+    """A link is a node's id and the number of its output."""
+    return isinstance(value, list) and len(value) == 2
+
+
+def generating_nodes(graph: Graph) -> list[str]:
+    return [node_id for node_id, node in graph.items() if node.get("class_type") == GENERATE]

@@ -1,0 +1,17 @@
+// ‹ 2 / 5 ›, for a list of answers.
+import { button, element } from "./common.js";
+
+export class Pager {
+  constructor(turn) {
+    this.position = element("span", { className: "rllm-position" });
+    const previous = button("‹", () => turn(-1), "Previous item");
+    const next = button("›", () => turn(1), "Next item");
+    this.root = element("span", { className: "rllm-row", hidden: true }, previous, this.position, next);
+  }
+
+  show(index, count) {
+    const text = count > 1 ? `${index + 1} / ${count}` : "";
+    if (this.position.textContent !== text) this.position.textContent = text;
+    this.root.hidden = !text;
+  }
+}

@@ -68,8 +68,10 @@ def watching(node_id: str) -> Iterator[tuple[Watcher, Status]]:
     try:
         with stoppable() as watcher:
             yield Watcher(page.show, watcher.stopped), status
-    except ConsentError:
-        send(node_id, "consent")
-        raise
-    finally:
+    except (
+        BaseException
+    ) as error:  # Stop is one. A node that succeeds is ended by its output, which has the whole text.
+        if isinstance(error, ConsentError):
+            send(node_id, "consent")
         send(node_id, "end")
+        raise

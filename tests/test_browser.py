@@ -6,6 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 from support import ROOT, assets, browser, tiny
+from support.browser import example, open_example, press, run
 from support.comfy import Comfy, wait_for
 from support.modal_rig import Rig
 from support.samples import write_pdf
@@ -15,10 +16,6 @@ GENERATE, TEXT_MODEL = "ResidentLLMGenerate", "local:smollm2-Q8_0.gguf"
 JUDGE, LOCATE = "ResidentLLMJudge", "ResidentLLMLocate"
 MARKUP = "<img src=x onerror=window.attacked=1>"
 EXAMPLES = sorted((ROOT / "example_workflows").glob("*.json"))
-
-
-def example(name):
-    return json.loads((ROOT / "example_workflows" / f"{name}.json").read_text("utf-8"))
 
 
 def started(base, *arguments, **options):
@@ -39,23 +36,20 @@ def server(request, tmp_path_factory):
 @pytest.fixture(params=["classic", pytest.param("vue", marks=pytest.mark.full)])
 def page(server, request):
     server.unload()
-    with browser.opened(server, vue=request.param == "vue") as opened:
+    with browser.opened(server, vue=request.param == "vue", size=browser.LAPTOP) as opened:
         yield opened
         browser.picture(opened, request.node.name)
         assert opened.problems == []
 
 
-def run(page):
-    page.get_by_test_id("queue-button").click()
-
-
 def test_a_first_session(page, server, tmp_path):
     answer, status = page.locator(".rllm-answer"), page.locator(".rllm-status")
-    browser.load(page, example("Ask a PDF"))
+    open_example(page, "Ask a PDF")
 
     page.get_by_role("button", name="Choose model…").click()
     page.get_by_placeholder("Search, or type").fill("any/typed-name")
     page.keyboard.press("Enter")
+    expect(page.locator(".rllm-dialog")).to_have_count(0)
     assert "any/typed-name" in str(browser.api_graph(page))
     page.get_by_role("button", name="Choose model…").click()
     page.get_by_placeholder("Search, or type").fill("qwen3.5")
@@ -140,13 +134,13 @@ def test_a_first_session(page, server, tmp_path):
 
 
 def test_batches_markup_pinning_and_the_modal_dialog(page, server):
-    browser.load(page, example("Run on Modal"))
+    open_example(page, "Run on Modal")
     items = [
         {"response": f"{MARKUP} {number}", "reasoning": MARKUP, "metadata": {"engine": MARKUP, "warnings": [MARKUP]}}
         for number in (1, 2)
     ]
     page.evaluate("(items) => { app.nodeOutputs = { 2: { resident_llm: items } } }", items)  # as from the history
-    page.get_by_title("Next item").click()
+    press(page, "›")
     expect(page.locator(".rllm-answer")).to_have_text(f"{MARKUP} 2")
     expect(page.locator(".rllm-warnings")).to_have_text(MARKUP)
     expect(page.locator(".rllm-reasoning div")).to_be_hidden()
@@ -185,7 +179,7 @@ def without_diffusion(comfy, graph):
 
 
 def test_judge_shows_each_image_with_its_lines(page, server):
-    browser.load(page, example("Inpaint what you name"))
+    open_example(page, "Inpaint what you name")
     page.evaluate("""() => {
         const [photo] = app.graph.findNodesByType("LoadImage");
         for (const node of [...app.graph.nodes]) if (node !== photo) app.graph.remove(node);

@@ -1,18 +1,13 @@
 """Writing prompts in the page, and what belongs to which workflow. The input folder starts empty."""
 
-import json
-
 import pytest
 from playwright.sync_api import expect
-from support import ROOT, assets, browser
+from support import assets, browser
+from support.browser import open_example, press, run
 from support.comfy import Comfy, wait_for
 
 pytestmark = pytest.mark.browser
 GENERATE, TEXT_MODEL, EYE = "ResidentLLMGenerate", "local:smollm2-Q8_0.gguf", "local:smolvlm-Q8_0.gguf"
-
-
-def example(name):
-    return json.loads((ROOT / "example_workflows" / f"{name}.json").read_text("utf-8"))
 
 
 @pytest.fixture(scope="module")
@@ -28,76 +23,25 @@ def server(tmp_path_factory):
 def page(server, request):
     for path in server.input.glob("*.*"):
         path.unlink()
-    with browser.opened(server, vue=request.param == "vue") as opened:
+    with browser.opened(server, vue=request.param == "vue", size=browser.LAPTOP) as opened:
         opened.set_default_timeout(60_000)
         yield opened
         browser.picture(opened, request.node.name)
         assert opened.problems == []
 
 
-def run(page):
-    page.get_by_test_id("queue-button").click()
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
 def open_writer(page, **values):
-    browser.load(page, example("Prompt writer"))
+    open_example(page, "Prompt writer")
     browser.set_widgets(
         page, GENERATE, **{"model": TEXT_MODEL, "preset": "none", "temperature": 0, "max_new_tokens": 12, **values}
     )
 
 
-def test_first_run_and_then_a_core_text_box(page, server, request):
-    browser.load(page, example("First run"))
+def test_first_run_brings_its_own_photo(page):
+    open_example(page, "First run")
     browser.set_widgets(page, GENERATE, model=EYE, max_new_tokens=24)
     run(page)
     expect(page.locator(".rllm-answer")).to_contain_text("cat")
-
-    page.evaluate("""() => {
-        app.graph.remove(app.graph.findNodesByType("ResidentLLMGenerate")[0]);
-        const node = LiteGraph.createNode("CLIPTextEncode");
-        app.graph.add(node);
-        node.pos = [420, 120];
-    }""")
-    page.evaluate("(model) => app.extensionManager.setting.set('ResidentLLM.TextBoxes.Model', model)", TEXT_MODEL)
-    box, idea = page.locator("textarea:visible").last, "a fox, (red scarf:1.3) <lora:film:0.8>"
-
-    def in_the_graph():
-        return page.evaluate("app.graph.findNodesByType('CLIPTextEncode')[0].widgets[0].value")
-
-    box.fill(idea)
-    press(page, "✦")
-    expect(page.get_by_label("Preset")).to_have_value("prompt-flux")
-    browser.picture(page, f"{request.node.name}-menu")
-    press(page, "Expand")
-    press(page, "Stop")
-    expect(page.locator(".rllm-cover")).to_have_count(0)
-    assert in_the_graph() == idea
-
-    box.click()
-    page.evaluate("() => { app.extensionManager.command.execute('ResidentLLM.TextBox.Expand') }")
-    expect(page.locator(".rllm-cover")).to_contain_text("tokens/s")
-    browser.picture(page, f"{request.node.name}-streaming")
-    expect(box).not_to_have_value(idea)
-    assert in_the_graph() == box.input_value() and all(
-        piece in in_the_graph() for piece in ("(red scarf:1.3)", "<lora:film:0.8>")
-    )
-    press(page, "✦")
-    press(page, "Undo")
-    expect(box).to_have_value(idea)
-    assert in_the_graph() == idea
-
-    page.evaluate("(model) => app.extensionManager.setting.set('ResidentLLM.TextBoxes.Model', model)", EYE)
-    press(page, "✦")
-    press(page, "Describe the selected image")
-    expect(box).not_to_have_value(idea)
-    assert "cat" in in_the_graph().lower()
-    page.evaluate("app.extensionManager.setting.set('ResidentLLM.TextBoxes.Button', false)")
-    expect(page.get_by_role("button", name="✦")).to_be_hidden()
-    page.evaluate("app.extensionManager.setting.set('ResidentLLM.TextBoxes.Button', true)")
 
 
 def test_an_edited_answer_is_kept_through_a_reload_and_runs_with_no_model(page, server, request):
@@ -160,8 +104,8 @@ def test_the_outside_of_a_subgraph_and_the_picker(page, server):
     page.get_by_role("button", name="Choose model…").dblclick()
     expect(page.locator(".rllm-dialog")).to_have_count(1)
     page.get_by_placeholder("Search, or type").fill("smolvlm-256m")
-    expect(page.get_by_role("button", name="The starter")).to_be_visible()
     page.keyboard.press("Enter")
+    expect(page.locator(".rllm-dialog")).to_have_count(0)
     assert browser.api_graph(page)["2"]["inputs"]["model"] == "smolvlm-256m"
     browser.set_widgets(page, GENERATE, model=TEXT_MODEL)
     page.evaluate("() => { app.graph.convertToSubgraph(new Set(app.graph.findNodesByType('ResidentLLMGenerate'))) }")

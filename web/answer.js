@@ -1,18 +1,28 @@
 // What one node of one workflow has said so far. It outlives the node, which a switch of tab or an undo builds anew.
 export class Answer {
   items = [];
+  variations = 1; // of each input, which follow one another in `items`
   names = []; // of a dataset's files, by item
   notices = []; // warnings of the run so far; a finished item has its own
   shown = 0;
   status = ""; // once nothing is running
   running = null;
+  finished = false;
+  hasFailed = false;
+  hasTurned = false;
+  invitation = ""; // to install the fast engine
+  unstored = null; // variations that are not in the workflow yet
 
   start() {
-    Object.assign(this, new Answer(), { running: "Starting", hasTurned: false, finished: false });
+    Object.assign(this, new Answer(), { running: "Starting" });
   }
 
   warn({ warning }) {
     if (this.notices.length < 20) this.notices.push(warning);
+  }
+
+  invite({ text }) {
+    this.invitation = text;
   }
 
   name({ item, name }) {
@@ -39,15 +49,25 @@ export class Answer {
     Object.assign(this, { running: null, status });
   }
 
+  // The page has missed a part of the text, so what it has must not pass for the answer, nor be added to.
+  lose({ status }) {
+    if (this.finished) return;
+    Object.assign(this, { items: [], shown: 0 });
+    this.end({ status });
+  }
+
   fail({ message }) {
-    if (this.finished) this.items = []; // an earlier run's answer would mislead
-    Object.assign(this, { shown: 0, notices: [message, ...(this.finished ? [] : this.notices)], finished: true });
+    if (this.finished) Object.assign(this, new Answer()); // an earlier run's answer would mislead
+    const earlier = this.hasFailed ? [] : this.notices;
+    Object.assign(this, { shown: 0, notices: [...earlier, message], hasFailed: true });
     this.end();
   }
 
-  finish({ items }) {
+  finish({ resident_llm: items, resident_llm_count: [variations] = [1], resident_llm_variations: unstored = null }) {
     const shown = Math.max(0, Math.min(this.shown, items.length - 1));
-    Object.assign(this, new Answer(), { items, shown, finished: true, place: items[0]?.place });
+    const invitation = this.finished ? "" : this.invitation;
+    const place = items[0]?.place;
+    Object.assign(this, new Answer(), { items, variations, shown, finished: true, place, invitation, unstored });
   }
 
   turn(step) {

@@ -1,32 +1,43 @@
 // Draws an answer: it streams in, stays afterwards, and pages through a batch.
 import { Answer } from "./answer.js";
 import { card } from "./cards.js";
-import { button, element } from "./common.js";
+import { button, element, reporting } from "./common.js";
+import { offerRuntime } from "./fast_engine.js";
+import { Pager } from "./pager.js";
 
 export class AnswerView {
   answer = new Answer();
 
   constructor(...tools) {
     this.status = element("span", { className: "rllm-status" });
-    this.position = element("span", { className: "rllm-position" });
-    const steps = [button("‹", () => this.turn(-1), "Previous item"), button("›", () => this.turn(1), "Next item")];
-    this.pager = element("span", { className: "rllm-row" }, steps[0], this.position, steps[1]);
+    this.pager = new Pager((step) => this.turn(step));
     this.copy = button("Copy", () => this.copyAnswer(), "Copy the answer");
     this.warnings = element("div", { className: "rllm-warnings", tabIndex: 0 });
+    this.invitationText = element("span", { className: "rllm-invitation-text" });
+    const install = button("Install…", reporting(() => this.acceptInvitation()));
+    this.invitation = element("div", { className: "rllm-row rllm-invitation" }, this.invitationText, install);
     this.thought = element("div");
-    this.reasoning = element("details", { className: "rllm-reasoning" }, element("summary", {}, "Reasoning"), this.thought);
+    const heading = element("summary", {}, "Reasoning");
+    this.reasoning = element("details", { className: "rllm-reasoning" }, heading, this.thought);
     this.title = element("div", { className: "rllm-name" });
     this.text = element("div", { className: "rllm-answer" });
     this.cards = element("div", { className: "rllm-cards" });
-    this.scroller = element("div", { className: "rllm-scroller", tabIndex: 0 }, this.title, this.reasoning, this.text, this.cards);
+    const content = [this.title, this.reasoning, this.text, this.cards];
+    this.scroller = element("div", { className: "rllm-scroller", tabIndex: 0 }, ...content);
     this.scroller.dataset.captureWheel = this.warnings.dataset.captureWheel = "true";
-    this.root = element("div", { className: "rllm-view" }, this.warnings, this.scroller, element("div", { className: "rllm-row" }, this.status, this.pager, ...tools, this.copy));
+    const footer = element("div", { className: "rllm-row" }, this.status, this.pager.root, ...tools, this.copy);
+    this.root = element("div", { className: "rllm-view" }, this.warnings, this.scroller, this.invitation, footer);
     this.show();
   }
 
   turn(step) {
     this.answer.turn(step);
     this.show(this.answer);
+  }
+
+  async acceptInvitation() {
+    const { answer } = this;
+    if (await offerRuntime()) answer.invitation = "";
   }
 
   async copyAnswer() {
@@ -43,24 +54,47 @@ export class AnswerView {
   // Only what has changed is drawn again, so that a selection or a click survives.
   show(answer = new Answer()) {
     this.answer = answer;
-    const { items, names, shown, notices, running, status } = answer;
+    const { items, names, shown, notices, running, status, invitation } = answer;
     const { response = "", reasoning = "", cards, metadata } = items[shown] ?? {};
-    const warnings = metadata?.warnings ?? notices;
+    // The last are about this very answer, and only the first few lines are in view.
+    const warnings = [...(metadata?.warnings ?? notices)].reverse();
     if (this.text.textContent !== response || this.thought.textContent !== reasoning) {
       const { scrollHeight, scrollTop, clientHeight } = this.scroller;
       this.text.textContent = response;
       this.thought.textContent = reasoning;
       if (running && scrollHeight - scrollTop - clientHeight < 24) this.scroller.scrollTop = this.scroller.scrollHeight;
     }
-    if (this.shownCards !== cards) this.cards.replaceChildren(...((this.shownCards = cards) ?? []).map(card));
-    if (this.warnings.textContent !== warnings.join("")) this.warnings.replaceChildren(...warnings.map((warning) => element("p", {}, warning)));
+    if (this.shownCards !== cards) {
+      this.shownCards = cards;
+      this.cards.replaceChildren(...(cards ?? []).map(card));
+    }
+    if (this.warnings.textContent !== warnings.join("")) {
+      this.warnings.replaceChildren(...warnings.map((warning) => element("p", {}, warning)));
+    }
+    this.status.title = running ?? (metadata ? summary(metadata) : status);
+    setText(this.status, this.status.title);
     setText(this.title, names[shown] ?? "");
-    setText(this.status, (this.status.title = running ?? (metadata ? summary(metadata) : status)));
-    setText(this.position, `${shown + 1} / ${items.length}`);
+    setText(this.invitationText, invitation);
+    this.status.classList.toggle("rllm-alert", !running && !metadata && Boolean(status));
+    this.pager.show(shown, items.length);
+    this.invitation.hidden = !invitation;
     this.reasoning.hidden = !reasoning;
-    this.pager.hidden = items.length < 2;
     this.copy.hidden = !response;
   }
+}
+
+// ComfyUI takes a key for a shortcut anywhere but in a text box, so Backspace on an answer would delete its node.
+export function keepKeysFromTheCanvas(root) {
+  root.addEventListener("keydown", (event) => {
+    const isCommand = event.ctrlKey || event.metaKey; // Run, Save and Undo still work
+    if (!isCommand && event.key !== "Escape") event.stopPropagation();
+    const answer = event.target.querySelector(":scope > .rllm-answer");
+    if (isCommand && event.key === "a" && answer) {
+      event.preventDefault();
+      event.stopPropagation();
+      getSelection().selectAllChildren(answer);
+    }
+  });
 }
 
 function setText(part, text) {
@@ -68,7 +102,10 @@ function setText(part, text) {
 }
 
 function summary({ engine, device, modal_gpu, output_tokens, tokens_per_second, kept }) {
-  if (kept) return "The kept answer";
+  if (kept) return "From the workflow";
+  if (!engine) return "No model was needed";
   const where = modal_gpu ? ` on Modal ${modal_gpu}` : device ? ` on ${device}` : "";
-  return `${engine}${where}` + (output_tokens ? `, ${output_tokens} tokens` : "") + (tokens_per_second ? `, ${tokens_per_second.toFixed(1)}/s` : "");
+  const length = output_tokens ? `, ${output_tokens} tokens` : "";
+  const speed = tokens_per_second ? `, ${tokens_per_second.toFixed(1)}/s` : "";
+  return `${engine}${where}${length}${speed}`;
 }

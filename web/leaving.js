@@ -1,20 +1,26 @@
-// The sign on a node whose data leaves this machine.
-import { element, isLinked, widgetOf } from "./common.js";
+// The sign on a node whose data leaves this machine. It goes by the values that a run would get.
+import { element } from "./common.js";
 import { destinationOf } from "./endpoints.js";
+import { keptAnswers } from "./kept_answer.js";
+import { isSkipped, sourceOf } from "./places.js";
 
 export const leavingSign = () => element("span", { className: "rllm-modal-sign", hidden: true });
 
-export function showWhereTo(sign, nodes) {
-  const text = [...new Set(nodes.map(whereTo).filter(Boolean))].join(". ");
+export function showWhereTo(sign, places) {
+  const text = [...new Set(places.map(whereTo).filter(Boolean))].join(". ");
   if (sign.textContent !== text) sign.textContent = sign.title = text;
   sign.hidden = !text;
 }
 
-function whereTo(node) {
-  if (String(widgetOf(node, "kept_answer")?.value ?? "").trim()) return "";
-  // A toggle that another node drives may be on, whatever it shows.
-  if (widgetOf(node, "run_on_modal").value || isLinked(node, "run_on_modal")) return "Runs on Modal, billed";
-  const source = isLinked(node, "model") && node.getInputNode(node.findInputSlot("model"));
-  const host = destinationOf(String((source?.widgets?.[0] ?? widgetOf(node, "model")).value));
-  return host && `Sends to ${host}`;
+function whereTo(place) {
+  if (isSkipped(place) || keptAnswers(place).length) return "";
+  const toggle = sourceOf(place, "run_on_modal").widget;
+  if (!toggle) return "May run on Modal, billed"; // another node decides
+  if (toggle.value) return "Runs on Modal, billed";
+  // A node of another pack that gives a model's name most likely has it in a widget.
+  const { node, widget } = sourceOf(place, "model");
+  const names = widget ? [widget] : (node.widgets ?? []);
+  const host = names.map(({ value }) => destinationOf(String(value))).find(Boolean);
+  if (!host) return "";
+  return widget ? `Sends to ${host}` : `May send to ${host}`;
 }

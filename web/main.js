@@ -2,8 +2,10 @@
 import { app } from "../../scripts/app.js";
 import { element, route, toast } from "./common.js";
 import { answerRuntimeQuestions } from "./fast_engine.js";
+import { keyedPlaces } from "./identity.js";
 import { drawOutsides } from "./outside.js";
-import { addAnswer, addUpload, ANSWERING, drawPanels } from "./panels.js";
+import { addAnswer, addUpload, drawPanels } from "./panels.js";
+import { ANSWERING } from "./places.js";
 import { adoptOutputs, followRuns } from "./runs.js";
 import { renderSidebar } from "./sidebar.js";
 import { commands, offerInTextBoxes, settings } from "./text_box_control.js";
@@ -18,8 +20,9 @@ const REDRAW_MS = 250;
 
 function draw() {
   if (app.configuringGraph) return;
-  drawPanels();
-  drawOutsides();
+  const places = keyedPlaces();
+  drawPanels(places);
+  drawOutsides(places);
 }
 
 app.registerExtension({

@@ -1,26 +1,37 @@
 // Choosing a model from a searchable list, and pinning it to a commit.
-import { button, confirm, element, isLinked, openDialog, route, setWidget, shortName, size, widgetOf } from "./common.js";
+import { button, confirm, element, openDialog, route, shortName, size } from "./common.js";
+import { setValue } from "./graph_changes.js";
+import { placeOf, sourceOf } from "./places.js";
 
-function requireOwnModel(node) {
-  if (isLinked(node, "model")) throw new Error("This node's model comes from another node, or from the outside of its subgraph. Change it there.");
+function modelSource(node) {
+  const source = sourceOf(placeOf(node), "model");
+  if (!source.widget) throw new Error("This node's model comes from another node. Change it there.");
+  return source;
 }
 
 const asListed = ({ name, bytes, sends_to }) => ({ name, bytes, kind: "endpoint", about: "", fits: true, runs: sends_to ? `sends to ${sends_to}` : "on this machine" });
 
 export async function pickModel(node) {
-  requireOwnModel(node);
-  await chooseModel(widgetOf(node, "model").value, (name) => setWidget(node, "model", name));
+  const source = modelSource(node);
+  await chooseModel(source.widget.value, (name) => setValue(source, name));
 }
 
 export async function chooseModel(current, use) {
   if (document.querySelector(".rllm-list")) return; // a double click
   let models = null; // the first time, each engine is started to see what it can do
+  let areAllListed = false;
+  let isEntered = false; // Enter waits for the lists, or it would take half a name for a whole one
   const list = element("div", { className: "rllm-list" });
-  const search = element("input", { placeholder: "Search, or type any owner/repo or link", oninput: draw });
+  const search = element("input", { placeholder: "Search, or type any owner/repo or link" });
+  search.oninput = () => {
+    isEntered = false;
+    draw();
+  };
   search.addEventListener("keydown", (event) => {
     if (event.key !== "Enter") return;
     event.preventDefault();
-    list.querySelector("button")?.click();
+    isEntered = true;
+    draw();
   });
   const close = element("div", { className: "rllm-row rllm-end" }, button("Cancel", () => dialog.close()));
   const dialog = openDialog("Choose a model", search, list, close);
@@ -37,11 +48,14 @@ export async function chooseModel(current, use) {
     route("endpoint_models", { name })
       .then((reply) => served.push(...reply.models.map(asListed)), (error) => silent.push(error.message))
       .then(draw);
-  route("endpoints").then(({ endpoints }) => endpoints.forEach(addServed), () => {});
+  const serving = route("endpoints").then(({ endpoints }) => Promise.all(endpoints.map(addServed)), () => {});
   draw();
   ({ models } = await route("models").catch((error) => (dialog.close(), Promise.reject(error))));
   models = models.filter(({ same_as }) => !same_as);
   models.sort((a, b) => (b.kind === "local") - (a.kind === "local")); // the user's own files first
+  draw();
+  await serving;
+  areAllListed = true;
   draw();
 
   function entry(name, detail, note, className = "") {
@@ -65,20 +79,24 @@ export async function chooseModel(current, use) {
     );
     if (typed && !found.some(isExact)) entries.push(entry(typed, "Use this name as typed", ""));
     const notes = [...(models ? [] : ["Checking what this machine can run…"]), ...silent];
+    if (models && !areAllListed) notes.push("Asking your endpoints…");
     list.replaceChildren(...entries, ...notes.map((note) => element("small", {}, note)));
+    const isSettled = areAllListed || (models && found.length > 0);
+    if (isEntered && isSettled && dialog.open) entries[0]?.click();
   }
 }
 
 export async function pinModel(node) {
-  requireOwnModel(node);
+  const source = modelSource(node);
   if (document.querySelector(".rllm-dialog")) return;
-  const options = node.getInputNode(node.findInputSlot("model_options"));
-  const typed = widgetOf(node, "model").value;
-  const onModal = Boolean(widgetOf(node, "run_on_modal").value);
-  const chosen = options?.comfyClass === "ResidentLLMModelOptions" ? options.widgets.map(({ name, value }) => [name, value]) : [];
+  const typed = source.widget.value;
+  const onModal = Boolean(sourceOf(placeOf(node), "run_on_modal").widget?.value);
+  const options = sourceOf(placeOf(node), "model_options");
+  const optionWidgets = options.node.comfyClass === "ResidentLLMModelOptions" ? options.node.widgets : [];
+  const chosen = optionWidgets.map(({ name, value }) => [name, sourceOf(options, name).widget?.value ?? value]);
   const { model } = await route("pin", { ...Object.fromEntries(chosen), model: typed, run_on_modal: onModal });
   if (model.startsWith("local:")) throw new Error("A local model has no commit to pin.");
   const notes = [`The workflow will name exactly ${model}`];
   if (!typed.includes("/")) notes.push(`This ties ${typed} to one build, the one for ${onModal ? "Modal" : "this machine"}. It may not run anywhere else.`);
-  if (await confirm("Pin this model?", notes, "Pin")) setWidget(node, "model", model);
+  if (await confirm("Pin this model?", notes, "Pin")) setValue(source, model);
 }

@@ -1,44 +1,47 @@
 // What our nodes say, on the outside of the subgraph that holds them.
 // It floats under the node: a widget there would shift the saved values of the promoted ones.
 import { app } from "../../scripts/app.js";
-import { AnswerView } from "./answer_view.js";
-import { element, executionId } from "./common.js";
+import { AnswerView, keepKeysFromTheCanvas } from "./answer_view.js";
+import { boardOf } from "./boards.js";
+import { element } from "./common.js";
+import { keptAnswers } from "./kept_answer.js";
 import { leavingSign, showWhereTo } from "./leaving.js";
-import { ANSWERING } from "./panels.js";
-import { boardOf } from "./runs.js";
 
 const cards = new Map(); // by the subgraph's node
 const layer = element("div", { className: "rllm rllm-layer" });
+keepKeysFromTheCanvas(layer);
 
-function oursIn(node, depth = 0) {
-  if (!node.subgraph || depth > 20) return ANSWERING.includes(node.comfyClass) ? [node] : [];
-  return node.subgraph.nodes.flatMap((inner) => oursIn(inner, depth + 1));
-}
-
-export function drawOutsides() {
-  const holders = (app.canvas?.graph?.nodes ?? []).filter((node) => node.subgraph && oursIn(node).length);
+export function drawOutsides(places) {
+  const inside = (node) => places.filter(({ holders }) => holders.includes(node));
+  const holders = (app.canvas?.graph?.nodes ?? []).filter((node) => node.subgraph && inside(node).length);
   for (const [node, { root }] of cards) if (!holders.includes(node) && cards.delete(node)) root.remove();
   for (const node of holders) {
     if (!cards.has(node)) addCard(node);
-    const { view, sign } = cards.get(node);
-    const [, answer] = [...boardOf()].findLast(([id]) => id.startsWith(`${executionId(node)}:`)) ?? [];
+    const { view, sign, keptSign } = cards.get(node);
+    const asking = inside(node).filter((place) => !keptAnswers(place).length);
+    const [, answer] = [...boardOf()].findLast(([key]) => asking.some((place) => place.key === key)) ?? [];
     view.show(answer);
     view.root.hidden = !answer || Boolean(node.flags.collapsed);
-    showWhereTo(sign, oursIn(node));
+    keptSign.hidden = asking.length > 0;
+    showWhereTo(sign, asking);
   }
 }
 
 function addCard(node) {
-  const [view, sign] = [new AnswerView(), leavingSign()];
-  const root = element("div", { className: "rllm-outside" }, sign, view.root);
+  const view = new AnswerView();
+  const sign = leavingSign();
+  const keptSign = element("span", { className: "rllm-kept-sign", hidden: true }, "Kept: no model runs");
+  const root = element("div", { className: "rllm-outside" }, sign, keptSign, view.root);
   if (!layer.isConnected) app.canvas.canvas.after(layer);
   layer.append(root);
-  cards.set(node, { view, sign, root });
+  cards.set(node, { view, sign, keptSign, root });
   const follow = () => {
     if (!root.isConnected) return;
     const { scale, offset } = app.canvas.ds;
-    const [x, y] = [node.pos[0] + offset[0], node.pos[1] + offset[1] + (node.flags.collapsed ? 0 : node.size[1]) + 12];
-    Object.assign(root.style, { width: `${Math.max(node.size[0], 300)}px`, transform: `scale(${scale}) translate(${x}px, ${y}px)` });
+    const x = node.pos[0] + offset[0];
+    const y = node.pos[1] + offset[1] + (node.flags.collapsed ? 0 : node.size[1]) + 12;
+    root.style.width = `${Math.max(node.size[0], 300)}px`;
+    root.style.transform = `scale(${scale}) translate(${x}px, ${y}px)`;
     requestAnimationFrame(follow);
   };
   follow();

@@ -1,26 +1,42 @@
 // One panel in each of our nodes, after its own widgets, so that saved values keep their places.
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
-import { AnswerView } from "./answer_view.js";
-import { button, element, executionId, reporting, setWidget, widgetOf } from "./common.js";
+import { AnswerView, keepKeysFromTheCanvas } from "./answer_view.js";
+import { boardOf, tell } from "./boards.js";
+import { button, element, reporting, setWidget, widgetOf } from "./common.js";
+import { Folding } from "./folding.js";
+import { giveIdentity, keyedPlaces } from "./identity.js";
 import { KeptAnswer } from "./kept_answer.js";
 import { leavingSign, showWhereTo } from "./leaving.js";
 import { pickModel, pinModel } from "./model_picker.js";
+import { WITH_PICTURES } from "./places.js";
 import { openReview } from "./review.js";
-import { boardOf } from "./runs.js";
+import { storedOutput, storeVariations } from "./stored_variations.js";
 
-const WITH_PICTURES = ["ResidentLLMJudge", "ResidentLLMLocate"];
-export const ANSWERING = ["ResidentLLMGenerate", "ResidentLLMCaptionFolder", "ResidentLLMChoose", ...WITH_PICTURES];
 const drawers = new WeakMap();
 
-export function drawPanels() {
-  for (const node of new Set([...(app.graph?.nodes ?? []), ...(app.canvas?.graph?.nodes ?? [])])) drawers.get(node)?.();
+export function drawPanels(places = keyedPlaces()) {
+  const board = boardOf();
+  for (const place of places) {
+    storeVariations(place, board.get(place.key), places);
+    const stored = !board.has(place.key) && storedOutput(place);
+    if (stored) tell(board, place.key, "finish", stored);
+  }
+  for (const node of new Set(places.map((place) => place.node))) {
+    const uses = places.filter((place) => place.node === node);
+    drawers.get(node)?.(uses);
+  }
 }
 
 function addPanel(node, heights, ...content) {
   const panel = element("div", { className: "rllm rllm-panel" }, ...content);
   panel.style.minHeight = `${heights.getMinHeight() - 20}px`;
-  node.addDOMWidget("resident_llm", "resident_llm", panel, { serialize: false, ...heights }).serialize = false;
+  keepKeysFromTheCanvas(panel);
+  const options = { serialize: false, hideInPanel: true, ...heights };
+  const widget = node.addDOMWidget("resident_llm", "resident_llm", panel, options);
+  widget.serialize = false;
+  // A side panel that lists the widget gives it its own width, which would then hold on the canvas too.
+  Object.defineProperty(widget, "width", { get: () => undefined, set: () => {}, configurable: true });
   // Undo or another tab rebuilds the node, but in Vue mode the page goes on showing the old one's panel.
   const takeOver = () => {
     if (panel.isConnected || node.graph !== app.canvas.graph) return;
@@ -34,20 +50,30 @@ function addPanel(node, heights, ...content) {
 }
 
 export function addAnswer(node) {
-  const kept = widgetOf(node, "kept_answer") && new KeptAnswer(node, () => view.text.textContent, drawPanels);
-  const [view, sign] = [new AnswerView(kept?.keep), leavingSign()];
-  const tools = [button("Choose model…", reporting(() => pickModel(node))), button("Pin", reporting(() => pinModel(node)), "Write the exact commit into the workflow")];
-  if (node.comfyClass === "ResidentLLMCaptionFolder") tools.push(button("Review…", reporting(() => openReview(node, view.answer.place)), "See, correct, redo and undo the captions"));
-  addPanel(node, { getMinHeight: () => (WITH_PICTURES.includes(node.comfyClass) ? 320 : 200) }, element("div", { className: "rllm-row" }, ...tools, sign), view.root, kept?.root);
-  const draw = () => {
-    view.show(boardOf().get(executionId(node)));
-    kept?.show(view.answer);
-    view.root.hidden = Boolean(kept?.isKept);
-    showWhereTo(sign, [node]);
-  };
-  drawers.set(node, draw);
-  if (kept) kept.root.hidden = kept.keep.hidden = true;
-  node.setSize([Math.max(node.size[0], 400), node.computeSize()[1] + 20]);
+  giveIdentity(node);
+  const kept = widgetOf(node, "kept_answer") && new KeptAnswer(node, () => drawPanels());
+  const view = new AnswerView(kept?.keep);
+  const sign = leavingSign();
+  const folding = new Folding(node);
+  const tools = [
+    button("Choose model…", reporting(() => pickModel(node))),
+    button("Pin", reporting(() => pinModel(node)), "Write the exact commit into the workflow"),
+  ];
+  if (node.comfyClass === "ResidentLLMCaptionFolder") {
+    const review = reporting(() => openReview(node, view.answer.place));
+    tools.push(button("Review…", review, "See, correct, redo and undo the captions"));
+  }
+  const toolbar = element("div", { className: "rllm-row rllm-toolbar" }, ...tools, folding.button, sign);
+  const height = WITH_PICTURES.includes(node.comfyClass) ? 320 : 190;
+  addPanel(node, { getMinHeight: () => height }, toolbar, view.root, kept?.root);
+  drawers.set(node, (uses) => {
+    view.show(boardOf().get(uses[0].key));
+    kept?.show(uses[0], view.answer);
+    view.root.hidden = Boolean(kept) && !kept.root.hidden;
+    showWhereTo(sign, uses);
+    folding.show();
+  });
+  node.setSize([Math.max(node.size[0], 420), node.computeSize()[1] + 20]);
 }
 
 export function addUpload(node) {

@@ -1,115 +1,166 @@
-// Ties every event to the workflow that queued its run. ComfyUI sends it to whichever tab is open.
+// Ties every event to the workflow and the node that queued its run. ComfyUI sends it to whichever tab is open.
 import { api } from "../../scripts/api.js";
-import { app } from "../../scripts/app.js";
-import { Answer } from "./answer.js";
+import { boardOf, boardsByName, restoreBoard, tell } from "./boards.js";
 import { toast } from "./common.js";
+import { keyedPlaces } from "./identity.js";
 import { askConsent } from "./modal_consent.js";
 
-const STORAGE = "resident-llm-answers";
+const STORAGE = "resident-llm-runs";
 const MOST_RUNS = 500;
-const stored = JSON.parse(sessionStorage.getItem(STORAGE) ?? "{}");
-const boards = new WeakMap(); // by workflow
-const restored = new Map(); // boards from before a reload, by key, until their workflows are opened again
-const runs = new Map(); // by prompt id
-const strays = new WeakMap(); // by workflow: outputs of another's run, which ComfyUI has filed under this one
+const WITHOUT_A_PANEL = /^ResidentLLM(Files|Schema|JSONField|Sampling|ModelOptions|Unload)$/;
+const runs = new Map(); // that have not ended, by prompt id: its `board`, and its nodes' `keys` by their ids
+const placed = new WeakMap(); // by board: outputs whose node is known, wherever ComfyUI has filed them
 let queueing = Promise.resolve();
 let changed = () => {};
 
-const active = () => app.extensionManager.workflow.activeWorkflow;
-// A path is used again once its tab is closed, and one file can be open twice with one id.
-const keyOf = (workflow) => `${workflow.path} ${workflow.activeState?.id}`;
-
-for (const [key, answers] of Object.entries(stored.boards ?? {})) {
-  restored.set(key, new Map(answers.map(([id, answer]) => [id, Object.assign(new Answer(), answer, { running: null })])));
-}
-for (const [promptId, key] of stored.runs ?? []) if (restored.has(key)) runs.set(promptId, { board: restored.get(key) });
-
-// A workflow's answers, by their nodes' execution ids. The one that changed last comes last.
-export function boardOf(workflow = active()) {
-  if (!workflow) return new Map();
-  if (!boards.has(workflow)) {
-    if (!workflow.activeState) return restored.get([...restored.keys()].find((key) => key.startsWith(`${workflow.path} `))) ?? new Map();
-    boards.set(workflow, restored.get(keyOf(workflow)) ?? new Map());
-    restored.delete(keyOf(workflow));
+function restore() {
+  const stored = JSON.parse(sessionStorage.getItem(STORAGE) ?? "{}");
+  for (const { name, answers, pending } of stored.boards ?? []) {
+    const board = restoreBoard(name, answers);
+    for (const [promptId, run] of pending) runs.set(promptId, { ...run, board });
   }
-  return boards.get(workflow);
-}
-
-function allBoards() {
-  const open = app.extensionManager.workflow.openWorkflows.filter((workflow) => boards.has(workflow));
-  return [...restored, ...open.map((workflow) => [keyOf(workflow), boards.get(workflow)])];
+  loseContact("Waiting for the answer");
 }
 
 function store() {
-  const keys = new Map(allBoards().map(([key, board]) => [board, key]));
-  const kept = {
-    boards: Object.fromEntries([...keys].map(([board, key]) => [key, [...board]])),
-    runs: [...runs].map(([promptId, { board }]) => [promptId, keys.get(board)]),
-  };
+  const boards = [...boardsByName()].map(([name, board]) => ({
+    name,
+    answers: [...board],
+    pending: [...runs]
+      .filter(([, run]) => run.board === board)
+      .map(([promptId, { keys, queuedAt }]) => [promptId, { keys, queuedAt }]),
+  }));
   try {
-    sessionStorage.setItem(STORAGE, JSON.stringify(kept));
+    sessionStorage.setItem(STORAGE, JSON.stringify({ boards }));
   } catch {
     sessionStorage.removeItem(STORAGE); // too large; the answers are still in the queue's history
   }
 }
 
-function tell(board, node, kind, fields) {
-  const answer = board.get(node) ?? new Answer();
-  answer[kind](fields);
-  board.delete(node);
-  board.set(node, answer);
+function tellNode({ board, keys, queuedAt }, nodeId, kind, fields) {
+  if (!keys[nodeId]) return;
+  tell(board, keys[nodeId], kind, fields);
+  board.get(keys[nodeId]).queuedAt = queuedAt;
   changed();
+}
+
+// True the first time.
+function notePlaced(board, output) {
+  if (!placed.has(board)) placed.set(board, new Set());
+  const text = JSON.stringify(output.resident_llm);
+  const isNew = !placed.get(board).has(text);
+  placed.get(board).add(text);
+  return isNew;
+}
+
+function showOutput({ node, output }, run) {
+  if (!output?.resident_llm) return;
+  notePlaced(run.board, output);
+  notePlaced(boardOf(), output);
+  tellNode(run, node, "finish", output);
+}
+
+// ComfyUI shows an error's words only behind a button, above a traceback.
+function showError({ node_id, node_type, exception_message }, run) {
+  tellNode(run, node_id, "fail", { message: exception_message.trim() });
+  if (WITHOUT_A_PANEL.test(node_type)) toast(exception_message.trim());
+}
+
+// Events are not sent again, so these runs are looked up in the queue's history once they have ended.
+function loseContact(status) {
+  for (const run of runs.values()) {
+    run.hasGaps = true;
+    for (const key of Object.values(run.keys)) {
+      if (run.board.get(key)?.running) run.board.get(key).lose({ status });
+    }
+  }
+}
+
+async function catchUp() {
+  const withGaps = [...runs].filter(([, run]) => run.hasGaps);
+  if (!withGaps.length) return;
+  const { queue_running, queue_pending } = await (await api.fetchApi("/queue")).json();
+  const queued = [...queue_running, ...queue_pending].map(([, promptId]) => promptId);
+  for (const [promptId, run] of withGaps.filter(([id]) => !queued.includes(id))) {
+    const entry = (await (await api.fetchApi(`/history/${promptId}`)).json())[promptId];
+    if (runs.delete(promptId)) showEnded(entry, run);
+  }
+}
+
+// There is no entry if ComfyUI has been started again.
+function showEnded(entry, run) {
+  const error = Object.fromEntries(entry?.status?.messages ?? []).execution_error;
+  for (const [node, key] of Object.entries(run.keys)) {
+    const answer = run.board.get(key);
+    if (answer?.queuedAt > run.queuedAt) continue; // a later run has spoken since
+    if (entry?.outputs[node]) showOutput({ node, output: entry.outputs[node] }, run);
+    else if (String(error?.node_id) === node) showError(error, run);
+    else if (answer && !answer.finished) tellNode(run, node, "end");
+  }
 }
 
 // A run's first events can come before the reply that gives its id.
 function onRunEvent(name, listener) {
-  api.addEventListener(name, ({ detail }) => queueing.then(() => runs.has(detail.prompt_id) && listener(detail, runs.get(detail.prompt_id))));
+  api.addEventListener(name, async ({ detail }) => {
+    await queueing;
+    if (runs.has(detail.prompt_id)) listener(detail, runs.get(detail.prompt_id));
+  });
 }
 
 function noteQueuedRuns() {
   const queuePrompt = api.queuePrompt.bind(api);
-  const queueFor = (board, parameters) => {
+  const queueFor = (board, keys, parameters) => {
     const reply = queuePrompt(...parameters).then((queued) => {
-      runs.set(queued.prompt_id, { board, again: () => queueFor(board, parameters) });
+      const again = () => queueFor(board, keys, parameters);
+      runs.set(queued.prompt_id, { board, keys, again, queuedAt: Date.now() });
       if (runs.size > MOST_RUNS) runs.delete(runs.keys().next().value);
       return queued;
     });
     queueing = Promise.allSettled([queueing, reply]);
     return reply;
   };
-  api.queuePrompt = (...parameters) => queueFor(boardOf(), parameters);
+  api.queuePrompt = (...parameters) => {
+    const keys = Object.fromEntries(keyedPlaces().map(({ id, key }) => [id, key]));
+    return queueFor(boardOf(), keys, parameters);
+  };
+}
+
+function showEvent(detail, run) {
+  if (detail.kind !== "consent") return tellNode(run, detail.node, detail.kind, detail);
+  askConsent(run.again ? "Agree and run" : "Agree")
+    .then((agreed) => agreed && run.again?.())
+    .catch((error) => toast(error.message));
 }
 
 export function followRuns(onChange) {
   changed = onChange;
   noteQueuedRuns();
-  onRunEvent("resident_llm", (detail, { board, again }) => {
-    if (detail.kind !== "consent") return tell(board, detail.node, detail.kind, detail);
-    askConsent(again ? "Agree and run" : "Agree")
-      .then((agreed) => agreed && again?.())
-      .catch((error) => toast(error.message));
-  });
-  onRunEvent("executed", ({ node, output }, { board }) => {
-    if (!output?.resident_llm) return;
-    if (board !== boardOf()) strays.set(active(), (strays.get(active()) ?? new Set()).add(JSON.stringify(output.resident_llm)));
-    tell(board, String(node), "finish", { items: output.resident_llm });
-  });
-  // ComfyUI shows an error's words only behind a button, above a traceback.
-  onRunEvent("execution_error", ({ node_id, node_type, exception_message }, { board }) => {
-    if (node_type?.startsWith("ResidentLLM")) tell(board, String(node_id), "fail", { message: exception_message.trim() });
-    if (/^ResidentLLM(Files|Schema|JSONField|Sampling|ModelOptions|Unload)$/.test(node_type)) toast(exception_message.trim());
-  });
+  onRunEvent("resident_llm", showEvent);
+  onRunEvent("executed", showOutput);
+  onRunEvent("execution_error", showError);
+  for (const ending of ["execution_success", "execution_error", "execution_interrupted"]) {
+    onRunEvent(ending, ({ prompt_id }, { hasGaps }) => hasGaps || runs.delete(prompt_id));
+  }
   api.addEventListener("reconnecting", () => {
-    for (const [, board] of allBoards()) for (const answer of board.values()) if (answer.running) answer.end({ status: "Lost contact with ComfyUI" });
+    loseContact("Lost contact with ComfyUI");
     changed();
   });
+  // ComfyUI sends its status when a page connects and when a run has ended.
+  const tryToCatchUp = () => catchUp().catch(() => {});
+  api.addEventListener("status", tryToCatchUp);
+  tryToCatchUp();
   addEventListener("pagehide", store);
 }
 
 // For a workflow that was opened from the queue's history.
 export function adoptOutputs(outputs) {
-  for (const [node, output] of Object.entries(outputs)) {
-    const items = output?.resident_llm;
-    if (items && !boardOf().has(node) && !strays.get(active())?.has(JSON.stringify(items))) tell(boardOf(), node, "finish", { items });
+  const board = boardOf();
+  for (const { id, key } of keyedPlaces()) {
+    const output = outputs[id];
+    if (!output?.resident_llm || !notePlaced(board, output) || board.get(key)?.queuedAt) continue;
+    tell(board, key, "finish", { ...output, resident_llm_variations: null });
   }
+  changed();
 }
+
+restore();

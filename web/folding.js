@@ -1,0 +1,52 @@
+// Folds a node's advanced widgets away, so that it fits a laptop's screen. ComfyUI does that only for Vue nodes.
+import { app } from "../../scripts/app.js";
+import { button, isLinked } from "./common.js";
+
+export class Folding {
+  constructor(node) {
+    this.node = node;
+    this.widgets = node.widgets.filter(({ options }) => options?.advanced);
+    const defaults = this.widgets.map(({ value }) => value);
+    this.changedCount = () => this.widgets.filter(({ value }, index) => value !== defaults[index]).length;
+    this.button = button("More", () => this.toggle(), "Show or hide the advanced settings");
+    node.getLayoutWidgets = () => this.layoutWidgets();
+    node.showAdvanced = false;
+    const onConfigure = node.onConfigure;
+    node.onConfigure = function (saved, ...more) {
+      node.showAdvanced = saved.showAdvanced ?? true; // a node that was saved with nothing folded opens as it was left
+      return onConfigure?.call(this, saved, ...more);
+    };
+    this.show();
+  }
+
+  // ComfyUI would leave a gap for each folded widget.
+  layoutWidgets() {
+    const isFolded = (widget) => widget.advanced && !this.node.showAdvanced && !LiteGraph.vueNodesMode;
+    const all = LGraphNode.prototype.getLayoutWidgets.call(this.node);
+    for (const widget of all.filter(isFolded)) widget.y = 0; // or its socket would lie over another's
+    return all.filter((widget) => !isFolded(widget));
+  }
+
+  toggle() {
+    const { node } = this;
+    const spare = node.size[1] - node.computeSize()[1];
+    node.showAdvanced = !node.showAdvanced;
+    node.setSize([node.size[0], node.computeSize()[1] + Math.max(spare, 0)]);
+    app.canvas.setDirty(true, true);
+    this.show();
+  }
+
+  show() {
+    for (const widget of this.widgets) {
+      const isAdvanced = !isLinked(this.node, widget.name); // a link needs its socket
+      if (Boolean(widget.advanced) === isAdvanced) continue;
+      for (const one of [widget, ...(widget.linkedWidgets ?? [])]) one.advanced = isAdvanced;
+      if (!isAdvanced) this.node.expandToFitContent();
+      app.canvas.setDirty(true, true);
+    }
+    const count = this.changedCount();
+    const label = this.node.showAdvanced ? "Less" : count ? `More (${count} set)` : "More";
+    if (this.button.textContent !== label) this.button.textContent = label;
+    this.button.hidden = !this.widgets.length || Boolean(LiteGraph.vueNodesMode);
+  }
+}

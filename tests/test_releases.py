@@ -41,28 +41,32 @@ def old_comfy(comfy):
     shutil.rmtree(comfy.base / "presets")
 
 
-def test_settings_and_presets_read_the_same_also_after_saving(tmp_path, monkeypatch):
-    path = shutil.copytree(RELEASE / "config", tmp_path / "config") / "settings.toml"
-    for name in [name for name in os.environ if name.startswith("RESIDENT_LLM_")]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("RESIDENT_LLM_SETTINGS", str(path))
+@pytest.fixture
+def old_settings(tmp_path, monkeypatch):
+    def use(release):
+        path = shutil.copytree(release / "config", tmp_path / "config") / "settings.toml"
+        for name in [name for name in os.environ if name.startswith("RESIDENT_LLM_")]:
+            monkeypatch.delenv(name)
+        monkeypatch.setenv("RESIDENT_LLM_SETTINGS", str(path))
+        return path
+
+    return use
+
+
+@pytest.mark.parametrize("release", [RELEASE, SECOND_RELEASE], ids=lambda release: release.name)
+def test_settings_read_the_same_also_after_saving(old_settings, release):
+    path = old_settings(release)
     save_setting("modal_consent", True)
     now = json.loads(json.dumps(dataclasses.asdict(load_settings())))
-    assert stored("settings-as-read.json").items() <= now.items()
+    assert json.loads((release / "settings-as-read.json").read_text("utf-8")).items() <= now.items()
     assert path.read_text("utf-8").startswith("# My own comment")
+
+
+def test_a_users_preset_reads_the_same(old_settings):
+    old_settings(RELEASE)
     preset = load_preset("my style é")
     assert (preset.system, preset.output) == ("You write for a storyboard.", "tags")
     assert preset.instruction == "Name the colours of this, in {braces} if you like."
-
-
-def test_the_second_releases_settings_read_the_same_also_after_saving(tmp_path, monkeypatch):
-    path = shutil.copytree(SECOND_RELEASE / "config", tmp_path / "config") / "settings.toml"
-    for name in [name for name in os.environ if name.startswith("RESIDENT_LLM_")]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("RESIDENT_LLM_SETTINGS", str(path))
-    save_setting("modal_consent", True)
-    now = json.loads(json.dumps(dataclasses.asdict(load_settings())))
-    assert json.loads((SECOND_RELEASE / "settings-as-read.json").read_text("utf-8")).items() <= now.items()
 
 
 def test_the_fast_engines_record_is_read_whole():

@@ -66,7 +66,9 @@ class Family:
     names: str = "(?!)"  # a pattern, for a model on an endpoint
 
 
+_QWEN_2 = Family("xyxy_1000", 28, ("qwen2_vl",), r"qwen-?2-?vl")
 _FAMILIES = (
+    _QWEN_2,
     Family(
         "xyxy_1000",
         32,
@@ -79,7 +81,9 @@ _FAMILIES = (
 UNKNOWN = Family("xyxy_1000", 1)
 
 
-def family_of_architecture(architecture: str) -> Family:
+def family_of_architecture(architecture: str, name: str) -> Family:
+    if architecture == "qwen2vl" and family_of_name(name) is _QWEN_2:  # its GGUFs have Qwen2.5-VL's architecture
+        return _QWEN_2
     return next((family for family in _FAMILIES if architecture in family.architectures), UNKNOWN)
 
 

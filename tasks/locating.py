@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from PIL import Image as Pillow
 
-from ..core.errors import ContextError, InputError
+from ..core.errors import ContextError, InputError, UnsupportedError
 from ..core.events import Result
 from ..core.options import ModelOptions, Sampling
 from ..core.settings import load_settings
@@ -46,8 +46,12 @@ def locate(
     if not all(targets):
         raise InputError("target is blank. Write what to find, such as: the red cup.")
     family = _family(pipeline, job, watcher)
+    if family is box_forms.UNKNOWN and convention == "auto":
+        raise UnsupportedError(
+            f"{job.model} is not known to locate things, and would make its boxes up. Choose Qwen3.5 or Gemma 4. "
+            "If you know that it can, set convention."
+        )
     form = CONVENTIONS[family.convention if convention == "auto" else convention]
-    warnings = [_not_known(job.model)] if family is box_forms.UNKNOWN else []
     tokens = _token_bounds(job.options) if form.in_pixels and family is not box_forms.UNKNOWN else None
     framings: list[Framing] = []
 
@@ -56,7 +60,7 @@ def locate(
             picture = search.picture()
             framings.append(framing := Framing.of(picture.size, max_side, family.patch, tokens))
             image, schema = framing.image(picture, max_side), form.schema(framing.sent)
-            chat = build_chat(form.instruction(target), _SAMPLING, media=[image], schema=schema, warnings=warnings)
+            chat = build_chat(form.instruction(target), _SAMPLING, media=[image], schema=schema)
             yield replace(chat, may_shrink=False)
 
     try:
@@ -72,17 +76,14 @@ def _family(pipeline: Pipeline, job: Job, watcher: Watcher) -> Family:
     if isinstance(reference, OnEndpoint):
         return box_forms.family_of_name(reference.model)
     builds = Estimated(reference.name) if isinstance(reference, Named) else planner.inspect(job)
-    return box_forms.family_of_architecture(builds.profiles(next(iter(builds.formats)))[0].architecture)
+    profile = builds.profiles(next(iter(builds.formats)))[0]
+    return box_forms.family_of_architecture(profile.architecture, job.model)
 
 
 def _token_bounds(options: ModelOptions) -> tuple[int, int]:
     """A model that answers in pixels means those of the image as it got it, so nobody but we may resize that."""
     least, most = options.min_image_tokens, options.max_image_tokens
     return least or min(_SAFE_TOKENS[0], most or _SAFE_TOKENS[0]), most or max(_SAFE_TOKENS[1], 2 * least)
-
-
-def _not_known(model: str) -> str:
-    return f"{model} is not known to locate things, so its boxes may be made up. Qwen3.5 and Gemma 4 are."
 
 
 def _found(result: Result, form: Convention, framing: Framing, target: str) -> Found:

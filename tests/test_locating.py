@@ -13,7 +13,7 @@ from support import tiny
 from support.samples import with_red_box, write_files
 
 from resident_llm import cli
-from resident_llm.core.errors import AnswerError, ContextError, InputError
+from resident_llm.core.errors import AnswerError, ContextError, InputError, UnsupportedError
 from resident_llm.core.options import ModelOptions
 from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
@@ -98,7 +98,7 @@ def test_an_endpoints_family_is_told_from_its_name():
         ("qwen2_5_vl", "auto", "in pixels"),
         ("gemma4", "auto", "ymin, xmin"),
         ("qwen3_5", "yxyx_1000", "ymin, xmin"),
-        ("llama", "auto", "x1, y1, x2, y2"),
+        ("llama", "xyxy_1000", "x1, y1, x2, y2"),
     ],
 )
 def test_each_family_is_asked_in_its_own_form(scripted, pipeline, architecture, convention, asked_for):
@@ -107,7 +107,17 @@ def test_each_family_is_asked_in_its_own_form(scripted, pipeline, architecture, 
     [box] = found.boxes
     assert np.allclose(astuple(box)[:4], (600, 300, 900, 1200), atol=6) and asked_for in box.label
     assert nothing.boxes == [] and 'Nothing was found for "the red box"' in nothing.result.response
-    assert ("not known to locate" in str(found.result.warnings)) == (architecture == "llama")
+
+
+def test_a_model_that_would_make_its_boxes_up_is_refused(scripted, pipeline):
+    with pytest.raises(UnsupportedError, match="not known to locate"):
+        find(pipeline, scripted(model_type="llama"), with_red_box((9, 9), (0, 0, 9, 9)))
+
+
+def test_a_qwen2_vl_gguf_is_told_from_its_successor():
+    names = ("local:Qwen2-VL-2B.gguf", "local:Qwen2.5-VL-3B.gguf")
+    conventions = [box_forms.family_of_architecture("qwen2vl", name).convention for name in names]
+    assert conventions == ["xyxy_1000", "xyxy_pixels"]
 
 
 def test_an_image_is_never_reduced_behind_the_boxes_back(scripted, pipeline):
@@ -127,7 +137,15 @@ def test_the_command_reads_a_turned_photo_as_a_viewer_does_and_saves_its_mask(sc
     exif[0x0112] = 6  # stored on its side
     with_red_box((400, 640), (40, 80, 120, 240)).rotate(90, expand=True).save(data := io.BytesIO(), "PNG", exif=exif)
     photo = write_files(tmp_path, {"写真 é.png": data.getvalue()}) / "写真 é.png"
-    words = ["locate", "the box", str(photo), "--model", scripted().model, "--save", str(tmp_path / "out")]
+    words = [
+        "locate",
+        "the box",
+        str(photo),
+        "--model",
+        scripted(model_type="qwen3_5").model,
+        "--save",
+        str(tmp_path / "out"),
+    ]
     assert cli.main([*words, "--json"]) == 0
     [[box]] = (entry["boxes"] for entry in json.loads(capsys.readouterr().out))
     assert np.allclose([box[key] for key in ("x", "y", "width", "height")], (40, 80, 120, 240), atol=1)

@@ -68,9 +68,8 @@ def watching(node_id: str) -> Iterator[tuple[Watcher, Status]]:
     try:
         with stoppable() as watcher:
             yield Watcher(page.show, watcher.stopped), status
-    except (
-        BaseException
-    ) as error:  # Stop is one. A node that succeeds is ended by its output, which has the whole text.
+    except BaseException as error:  # Stop is one
+        # A node that succeeds is ended by its output, which has the whole text.
         if isinstance(error, ConsentError):
             send(node_id, "consent")
         send(node_id, "end")

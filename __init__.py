@@ -4,11 +4,11 @@
 def __getattr__(name: str) -> object:
     """ComfyUI looks for these names. One that is too old finds no nodes, and so prints no traceback."""
     if name == "WEB_DIRECTORY":
-        from .host.folders import web_directory
+        from .comfyui.folders import web_directory
 
         return web_directory()
     if name in ("NODE_CLASS_MAPPINGS", "comfy_entrypoint"):
-        from .host.version import comfyui_is_recent
+        from .comfyui.version import comfyui_is_recent
 
         if not comfyui_is_recent():
             return globals().setdefault("NODE_CLASS_MAPPINGS", {})

@@ -25,7 +25,7 @@ if __name__ == "__main__":
         "--child": "backends.process.child",
         "--helper": "core.process.helper",
         "--deploy": "modal_app",
-        "--pin-llama-cpp": "runtime.refresh",
+        "--pin-llama-cpp": "backends.llama_cpp.install.refresh",
     }
     entry = entries.get("".join(sys.argv[1:2]), "cli")
     sys.exit(importlib.import_module(f"resident_llm.{entry}").main())

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from .backends.installations import vulkan_gpus
+from .backends.llama_cpp.install.managed import Offer, invitation
 from .backends.process.worker import Worker
 from .core import hardware
 from .core.events import Json
@@ -10,7 +11,6 @@ from .core.settings import Folders, Settings
 from .core.values import Device
 from .core.watcher import Watcher
 from .resident_manager import ResidentManager
-from .runtime.managed import Offer, invitation
 
 
 class Host:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .core.events import Json
-from .core.gguf import Header
-from .core.recommended import Figures
 from .core.settings import PACK_FOLDER, read_toml
-from .core.shapes import Shape, shape_of_config
 from .core.values import GIB
-from .sources.server import File
+from .models.gguf import Header
+from .models.recommended import Figures
+from .models.shapes import Shape, shape_of_config
+from .models.sources.file_server import File
 
 FORMATS = ("gguf", "safetensors", "mlx")
 

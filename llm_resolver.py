@@ -7,22 +7,22 @@ from dataclasses import dataclass, replace
 
 from .core.errors import InputError, ModelError, UnsupportedError
 from .core.events import Json
-from .core.gguf import Header
 from .core.options import ModelOptions
-from .core.recommended import from_generation_config, from_gguf
 from .core.settings import Folders
-from .core.shapes import shape_of_config, shape_of_header
 from .core.watcher import Watcher
 from .llm_profiles import Profile, Snapshot, catalogue
-from .sources import layout
-from .sources.gguf_builds import choose_builds, find_head, gguf_builds, require_model
-from .sources.local import open_local_model
-from .sources.ollama import OllamaSource
-from .sources.pins import HubSource, require_safe_name
-from .sources.projectors import choose_projector
-from .sources.references import Local, Named, OnHub, Reference, parse_reference
-from .sources.server import File
-from .sources.source import Source
+from .models.gguf import Header
+from .models.recommended import from_generation_config, from_gguf
+from .models.references import Local, Named, OnHub, Reference, parse_reference
+from .models.shapes import shape_of_config, shape_of_header
+from .models.sources import layout
+from .models.sources.file_server import File
+from .models.sources.gguf_builds import choose_builds, find_head, gguf_builds, require_model
+from .models.sources.ollama_store import OllamaSource
+from .models.sources.on_disk import open_local_model
+from .models.sources.pins import HubSource, require_safe_name
+from .models.sources.projectors import choose_projector
+from .models.sources.source import Source
 
 GGUF_FOR_BITS = {8: "Q8_0", 4: "Q4_K_M"}
 _ADAPTER_WEIGHTS = {"PEFT": "adapter_model.safetensors", "MLX": "adapters.safetensors"}

@@ -12,12 +12,12 @@ from .core.storage import disk_errors, locked, read_record, write_record
 from .core.values import GIB, gib
 from .core.watcher import Watcher
 from .llm_profiles import Snapshot
-from .sources.gguf_names import is_projector
-from .sources.hub import Hub
-from .sources.hub_cache import cached_file
-from .sources.pins import repository_folder
-from .sources.receiving import Advance, blocks, matches, partial_of, receive, require_disk, size_of
-from .sources.server import File
+from .models.sources.file_server import File
+from .models.sources.gguf_names import is_projector
+from .models.sources.hub import Hub
+from .models.sources.hub_cache import cached_file
+from .models.sources.pins import repository_folder
+from .models.sources.receiving import Advance, blocks, matches, partial_of, receive, require_disk, size_of
 
 MANIFEST = ".manifest.json"
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from .backends.process.worker import Worker
 from .core.events import Json, Result
-from .core.recommended import RECOMMENDABLE
 from .core.values import GIB, Chat, Operation
 from .llm_inputs import media_summary
+from .models.recommended import RECOMMENDABLE
 from .planning.sizing import Choice, Plan
 from .resident_manager import Lease, Resident
 

@@ -11,7 +11,7 @@ import modal
 
 from . import modal_worker
 from .core.settings import PACK_FOLDER
-from .remote import contract, llama_cpp_image
+from .targets.modal import contract, llama_cpp_image
 
 apps = {
     part: modal.App(name, include_source=False, tags={"code": contract.code_version()})

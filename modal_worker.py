@@ -26,9 +26,9 @@ from .core.watcher import Watcher
 from .hosting import Host
 from .llm_profiles import Snapshot
 from .llm_staging import stage
+from .models.sources.file_server import File
 from .pipeline import Pipeline
-from .remote.contract import VLLM
-from .sources.server import File
+from .targets.modal.contract import VLLM
 
 MOUNTS = "/volumes"
 _VOLUMES = Path(os.environ.get("RESIDENT_LLM_VOLUMES", MOUNTS))

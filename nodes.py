@@ -2,14 +2,14 @@
 
 from comfy_api.latest import ComfyExtension, io
 
-from .host.folders import register_model_folder
-from .host.leftovers import free_leftovers_meanwhile
-from .host.queueing import register_queue_handler
-from .host.routes import register_routes
-from .host.schemas.asking import CaptionFolder, Generate
-from .host.schemas.data import JSONField, LoadFiles, SchemaNode
-from .host.schemas.deciding import Choose, Judge, Locate
-from .host.schemas.models import ModelOptionsNode, SamplingNode, Unload
+from .comfyui.folders import register_model_folder
+from .comfyui.nodes.generate import CaptionFolder, Generate
+from .comfyui.nodes.judge import Choose, Judge, Locate
+from .comfyui.nodes.load_files import JSONField, LoadFiles, SchemaNode
+from .comfyui.nodes.model_options import ModelOptionsNode, SamplingNode, Unload
+from .comfyui.routes.registry import register_routes
+from .comfyui.saved.queueing import register_queue_handler
+from .comfyui.start import free_leftovers_meanwhile
 
 
 class ResidentLLMExtension(ComfyExtension):

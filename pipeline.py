@@ -11,12 +11,12 @@ from .core.watcher import Watcher
 from .dispatch import Feed, Item
 from .hosting import Host
 from .llm_resolver import Resolver
-from .local.target import LocalTarget
 from .metadata import finished
-from .remote.endpoints import EndpointTarget
-from .remote.modal_target import ModalTarget
-from .sources.references import OnEndpoint
-from .target import Target
+from .models.references import OnEndpoint
+from .targets.endpoint.target import EndpointTarget
+from .targets.local.target import LocalTarget
+from .targets.modal.target import ModalTarget
+from .targets.protocol import Target
 
 
 class Pipeline:

@@ -129,7 +129,10 @@ class Engines:
 def vulkan_gpus() -> tuple[Gpu, ...]:
     """Best first. This is how an AMD or Intel card is found before any engine can use it."""
     worker = Worker(
-        "Vulkan", pack_command("", "--child", "probe", "..llama_cpp.vulkan"), child_environment({}), _PROBE_SECONDS
+        "Vulkan",
+        pack_command("", "--child", "probe", ".backends.llama_cpp.vulkan"),
+        child_environment({}),
+        _PROBE_SECONDS,
     )
     return tuple(support.gpus) if (support := _support_in(_reply(worker, Watcher()))) else ()
 

@@ -12,7 +12,7 @@ ALL_PENALTIES = frozenset({"repetition_penalty", "presence_penalty", "frequency_
 @dataclass(frozen=True, eq=False)
 class EngineInfo:
     name: str
-    module: str  # as the child imports it
+    module: str  # from the pack's root
     formats: tuple[str, ...]
     abilities: frozenset[str]  # of: image, audio, schema, score, lora, penalties, batch, and the ways to speculate
     packages: str  # what pip is to install
@@ -48,7 +48,7 @@ ENGINES = {
     for engine in (
         EngineInfo(
             "mlx-vlm",
-            "..mlx.vlm",
+            ".backends.mlx.vlm",
             ("mlx", "safetensors"),
             frozenset({"image", "audio", "schema", "score", "lora", "penalties", "batch", "mtp"}),
             '"mlx-vlm>=0.8.6,<0.10"',
@@ -62,7 +62,7 @@ ENGINES = {
         ),
         EngineInfo(
             "mlx-dspark",
-            "..mlx.dspark",
+            ".backends.mlx.dspark",
             ("mlx", "safetensors"),
             frozenset({"lookup", "dspark", "dflash"}),
             '"mlx-dspark>=0.20.3,<0.22"',
@@ -73,7 +73,7 @@ ENGINES = {
         ),
         EngineInfo(
             "llama.cpp",
-            "..llama_cpp.server",
+            ".backends.llama_cpp.server",
             ("gguf",),
             frozenset({"image", "audio", "schema", "score", "lora", "penalties", "batch", "lookup", "mtp"}),
             "xllamacpp",
@@ -84,7 +84,7 @@ ENGINES = {
         ),
         EngineInfo(
             "llama-cpp-python",
-            "..llama_cpp.bindings",
+            ".backends.llama_cpp.bindings",
             ("gguf",),
             frozenset({"image", "schema", "lora", "penalties"}),
             '"llama-cpp-python>=0.3.38"',
@@ -95,7 +95,7 @@ ENGINES = {
         ),
         EngineInfo(
             "vllm",
-            "..vllm.server",
+            ".backends.vllm.server",
             ("safetensors",),
             frozenset({"image", "audio", "schema", "score", "lora", "penalties", "batch"}),
             '"vllm[audio]>=0.32" num2words',
@@ -111,7 +111,7 @@ ENGINES = {
         ),
         EngineInfo(
             "transformers",
-            "..transformers.engine",
+            ".backends.transformers.engine",
             ("safetensors",),
             frozenset({"image", "audio", "schema", "score", "lora", "penalties", "batch", "lookup"}),
             'torch torchvision "transformers>=5.27" "accelerate>=1.10"',
@@ -126,5 +126,10 @@ ENGINES = {
 SERVER_ENGINE = next(engine for engine in ENGINES.values() if engine.has_server_program)
 # Never ranked: it is taken by the model's name alone.
 ENDPOINT = EngineInfo(
-    "endpoint", "..endpoint.server", (), frozenset({"image", "audio", "schema", "score", "penalties"}), "", 0
+    "endpoint",
+    ".targets.endpoint.openai_engine",
+    (),
+    frozenset({"image", "audio", "schema", "score", "penalties"}),
+    "",
+    0,
 )

@@ -9,12 +9,12 @@ from support import assets
 
 from resident_llm.core.errors import LLMError
 from resident_llm.core.options import Sampling
-from resident_llm.core.recommended import RECOMMENDABLE
 from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
+from resident_llm.models.recommended import RECOMMENDABLE
 from resident_llm.pipeline import Pipeline
+from resident_llm.prompts.presets import load_preset
 from resident_llm.tasks.generate import Question, ask
-from resident_llm.tasks.presets import load_preset
 
 # An idea; a pattern for its subject in English; and what must survive exactly, where ohwx is in keep_words.
 TUNING = [

@@ -10,7 +10,7 @@ from ..core.errors import DoesNotFitError, EngineUnavailableError, HubError, LLM
 from ..core.options import ModelOptions
 from ..core.settings import pip_command
 from ..core.values import Device
-from ..sources.gguf_names import bits_of
+from ..models.sources.gguf_names import bits_of
 from .machine import Machine
 from .sizing import Choice
 

@@ -11,7 +11,7 @@ from ..core.values import Job
 from ..llm_profiles import Profile, Snapshot, catalogue, estimated_profiles
 from ..llm_resolver import Resolver, catalogue_builds
 from ..llm_staging import files_to_download, has_weights
-from ..sources.references import Local, Named, OnHub
+from ..models.references import Local, Named, OnHub
 
 T = TypeVar("T")
 

@@ -6,9 +6,9 @@ A penalty that we choose must never count the prompt: it would push the model aw
 from dataclasses import replace
 
 from ..core.options import Sampling
-from ..core.recommended import PENALTIES, Figures
 from ..core.values import Chat, Operation
 from ..llm_profiles import catalogue, catalogue_name_of
+from ..models.recommended import PENALTIES, Figures
 from .sizing import Choice
 
 _MOST_FREQUENCY_PENALTY = 2

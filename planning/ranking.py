@@ -16,7 +16,7 @@ from ..core.settings import pip_command
 from ..core.values import GIB, Device
 from ..llm_profiles import Profile
 from ..local_apple import require_portable_format, with_drafters, working_set
-from ..sources.gguf_names import bits_of
+from ..models.sources.gguf_names import bits_of
 from . import advice
 from .builds import Builds
 from .demand import Demand, require_abilities, require_senses

@@ -5,16 +5,16 @@ import shutil
 import sys
 from collections.abc import Iterator
 
+from ..backends.llama_cpp.install.managed import ManagedRuntime
 from ..backends.registry import ENGINES, EngineInfo
 from ..core.errors import EngineUnavailableError
 from ..core.settings import command, load_settings, settings_path
 from ..core.values import gib
 from ..core.watcher import Watcher
+from ..models.library.listing import Listed, list_catalogue
 from ..pipeline import Pipeline
 from ..planning.advice import how_to_use_gpu
 from ..planning.planner import Planner
-from ..runtime.managed import ManagedRuntime
-from .listing import Listed, list_catalogue
 
 
 def engine_state(planner: Planner, engine: EngineInfo) -> tuple[bool, str]:

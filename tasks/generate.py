@@ -21,18 +21,18 @@ from ..media.documents import Document
 from ..media.images import image_from_file
 from ..metadata import KEYS
 from ..pipeline import Pipeline
-from . import answer_check
-from .cut_texts import with_texts_ended
-from .encoder_syntax import with_brackets_escaped
-from .layouts import laid_out
-from .markers import unwrapped
-from .presets import NO_PRESET, Preset
-from .prompt_syntax import ended
-from .protecting import Protected, protect
+from ..prompts import answer_check
+from ..prompts.encoder_syntax import with_brackets_escaped
+from ..prompts.markers import unwrapped
+from ..prompts.presets import NO_PRESET, Preset
+from ..prompts.prompt_syntax import ended
+from ..prompts.protecting import Protected, protect
+from ..structured.cut_texts import with_texts_ended
+from ..structured.layouts import laid_out
+from ..structured.schema_keywords import for_engines
+from ..structured.schema_words import instruction_for
+from ..structured.schemas import parse_schema, require_valid
 from .retries import Asked, answers
-from .schema_keywords import for_engines
-from .schema_words import instruction_for
-from .schemas import parse_schema, require_valid
 
 T = TypeVar("T")
 History = tuple[Message, ...]

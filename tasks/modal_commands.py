@@ -10,8 +10,8 @@ from ..core.values import Job
 from ..core.watcher import Watcher
 from ..llm_inputs import build_chat
 from ..pipeline import Pipeline
-from ..remote.contract import APPS, STAGER, WORKERS, code_version
-from ..remote.session import require_sdk
+from ..targets.modal.contract import APPS, STAGER, WORKERS, code_version
+from ..targets.modal.sdk import require_sdk
 
 CHECK_MODEL = "qwen3.5-0.8b"
 
@@ -25,7 +25,7 @@ def agree() -> None:
 def deploy(engine: str, watcher: Watcher) -> Iterator[str]:
     """Every engine for `auto`. One that fails does not hold up the others."""
     require_sdk()
-    from ..remote import deployment
+    from ..targets.modal import deployment
 
     deployment.deployed_version(STAGER, watcher)  # fails in seconds if Modal is out of reach
     deployment.deploy(STAGER, watcher)
@@ -49,7 +49,7 @@ def status(watcher: Watcher) -> Iterator[str]:
         f"{settings.modal_run_seconds} s a call."
     )
     require_sdk()
-    from ..remote import deployment
+    from ..targets.modal import deployment
 
     states = {None: "is not deployed", code_version(): "is deployed and up to date"}
     for part, name in APPS.items():
@@ -59,7 +59,7 @@ def status(watcher: Watcher) -> Iterator[str]:
 
 def stop(watcher: Watcher) -> Iterator[str]:
     require_sdk()
-    from ..remote import deployment
+    from ..targets.modal import deployment
 
     stopped = ", ".join(name for part, name in APPS.items() if deployment.stop(part, watcher))
     yield f"Stopped {stopped}, with every container. The volumes stay." if stopped else "Nothing is deployed."

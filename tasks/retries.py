@@ -14,11 +14,11 @@ from ..core.errors import (
 )
 from ..core.events import Failure, Outcome, Result
 from ..core.options import MAX_SEED
-from ..core.recommended import PENALTIES
 from ..core.values import Chat, Job
 from ..core.watcher import Watcher
+from ..models.recommended import PENALTIES
 from ..pipeline import Pipeline
-from .answer_check import has_default_limit
+from ..prompts.answer_check import has_default_limit
 
 _LEAST_TEMPERATURES = (0.7, 0.9)  # one for each further try
 _SEED_STEP = 1_000_003  # clear of the seeds that variations and redos take

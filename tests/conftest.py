@@ -17,8 +17,8 @@ from resident_llm.core.settings import Folders
 from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
 from resident_llm.llm_resolver import Resolver
+from resident_llm.models.sources import file_server
 from resident_llm.pipeline import Pipeline
-from resident_llm.sources import server as file_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.register_profile("fuzz", deadline=5000, database=None, derandomize=False, max_examples=100_000)

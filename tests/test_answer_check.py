@@ -8,9 +8,9 @@ from resident_llm.core.errors import AnswerError
 from resident_llm.core.events import Answer, Result
 from resident_llm.core.options import Sampling
 from resident_llm.core.watcher import Watcher
+from resident_llm.prompts.presets import load_preset
+from resident_llm.structured.schemas import parse_schema
 from resident_llm.tasks.generate import Question, ask
-from resident_llm.tasks.presets import load_preset
-from resident_llm.tasks.schemas import parse_schema
 
 REFUSAL = "I'm sorry, but I can't help with describing this image."
 

@@ -10,8 +10,8 @@ from support.comfy import Comfy, NodeError
 from test_cli import cli
 
 from resident_llm.core.errors import InputError
-from resident_llm.tasks.criteria import Check, checks_for
-from resident_llm.tasks.judging import parse_criteria
+from resident_llm.prompts.criteria import Check, checks_for
+from resident_llm.tasks.judge import parse_criteria
 
 PHOTOS = {"a cat": "chelsea", "a cup of coffee": "coffee", "a rocket": "rocket", "an astronaut": "astronaut"}
 CAT = {"cat": {"class_type": "LoadImage", "inputs": {"image": "cat.png"}}}

@@ -4,7 +4,7 @@ import pytest
 
 from resident_llm.core.errors import InputError
 from resident_llm.core.settings import Endpoint, load_settings
-from resident_llm.tasks import endpoints
+from resident_llm.targets.endpoint import setup
 
 SAVED = "https://one.invalid/v1"
 
@@ -20,15 +20,15 @@ SAVED = "https://one.invalid/v1"
     ],
 )
 def test_what_is_not_given_stays(home, url, key, expected):
-    endpoints.add("paid", SAVED, "old")
-    endpoints.change("paid", url=url, key=key)
+    setup.add("paid", SAVED, "old")
+    setup.change("paid", url=url, key=key)
     assert load_settings().endpoints["paid"] == expected
 
 
 @pytest.mark.parametrize("moved", ["https://two.invalid/v1", "http://one.invalid/v1"])
 @pytest.mark.parametrize(("url", "key"), [(SAVED, "old"), ("https://me:secret@one.invalid/v1", "")])
 def test_a_key_or_a_login_follows_to_no_other_machine_nor_to_an_open_line(home, url, key, moved):
-    endpoints.add("paid", url, key)
+    setup.add("paid", url, key)
     with pytest.raises(InputError, match="not sent to a new address"):
-        endpoints.change("paid", url=moved, key=None)
+        setup.change("paid", url=moved, key=None)
     assert load_settings().endpoints["paid"] == Endpoint(url, key)

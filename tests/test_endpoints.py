@@ -16,7 +16,7 @@ from resident_llm.core.events import Delta
 from resident_llm.core.options import ModelOptions
 from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
-from resident_llm.tasks.choosing import Ballot, choose
+from resident_llm.tasks.choose import Ballot, choose
 from resident_llm.tasks.generate import Question
 
 SERVER = """

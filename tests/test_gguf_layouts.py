@@ -6,8 +6,8 @@ from support.samples import gguf_file, projector_file, write_files
 from resident_llm.core.errors import ModelError, UnsupportedError
 from resident_llm.core.settings import Folders
 from resident_llm.core.values import GIB
+from resident_llm.models.sources.on_disk import local_models
 from resident_llm.planning.demand import require_senses
-from resident_llm.sources.local import local_models
 
 
 def model(name="Model", architecture="llama", size=2 * GIB, **values):

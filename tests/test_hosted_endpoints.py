@@ -8,13 +8,14 @@ import pytest
 from support.samples import request
 from support.services import KEY, Gemini, LMStudio, OpenAI, OpenAIReasoning, OpenRouter, Service, chunk
 
-from resident_llm.backends.endpoint.faults import seconds_to_wait
 from resident_llm.backends.http.client import ServerError
 from resident_llm.core.errors import AnswerError, InputError, RemoteError, StoppedError
 from resident_llm.core.settings import load_settings, settings_path
 from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
-from resident_llm.tasks import endpoints, generate
+from resident_llm.targets.endpoint import setup
+from resident_llm.targets.endpoint.faults import seconds_to_wait
+from resident_llm.tasks import generate
 
 NAMED = {OpenAI: "OpenAI", Gemini: "Gemini", OpenRouter: "OpenRouter", LMStudio: "LM Studio"}
 every_kind = pytest.mark.parametrize("service", [*NAMED, Service], indirect=True)
@@ -27,7 +28,7 @@ def only(*kinds):
 @pytest.fixture
 def service(request, home):
     made = request.param()
-    endpoints.add("it", made.url, KEY)
+    setup.add("it", made.url, KEY)
     yield made
     made.close()
 
@@ -45,8 +46,8 @@ def test_a_default_request_succeeds_with_no_warning(service, ask):
     result = ask(request("Hello.", temperature=0.6))
     assert (result.response, result.warnings, result.metadata["output_tokens"]) == ("Hello there.", (), 2)
     assert len(service.bodies) == (3 if type(service) is OpenAI else 1)  # only it cannot say which models reason
-    assert endpoints.try_out("it").startswith(f"It is {NAMED.get(type(service), 'an OpenAI-compatible')}")
-    assert [model.name for model in endpoints.models_of("it")] == [service.model]
+    assert setup.try_out("it").startswith(f"It is {NAMED.get(type(service), 'an OpenAI-compatible')}")
+    assert [model.name for model in setup.models_of("it")] == [service.model]
 
 
 @every_kind
@@ -64,8 +65,8 @@ def test_400_401_a_cut_stream_and_a_filter(service, ask):
         service.next = [reply]
         with pytest.raises(error, match=said):
             ask()
-    endpoints.change("it", url="", key="sk-another-key")
-    for attempt in (ask, lambda: endpoints.try_out("it")):
+    setup.change("it", url="", key="sk-another-key")
+    for attempt in (ask, lambda: setup.try_out("it")):
         with pytest.raises(RemoteError, match="Check its key"):
             attempt()
 
@@ -169,7 +170,7 @@ def test_lm_studio_unloads_what_we_had_it_load(service, ask, pipeline):
 @only(Service)
 def test_a_server_that_cannot_unload_says_so(ask):
     assert "nothing was unloaded" in ask(keep_loaded=False).warnings[0]
-    assert "cannot be asked to unload" in endpoints.try_out("it")
+    assert "cannot be asked to unload" in setup.try_out("it")
 
 
 @pytest.mark.parametrize(
@@ -185,8 +186,8 @@ def test_endpoints_are_edited_in_any_settings_file(home, before):
     settings_path().parent.mkdir()
     settings_path().write_text(before, "utf-8")
     was = load_settings()
-    endpoints.add("new", "https://far.invalid/v1/chat/completions", ' a"b\\c\n')
-    endpoints.add("bare", "http://localhost:9", "")
+    setup.add("new", "https://far.invalid/v1/chat/completions", ' a"b\\c\n')
+    setup.add("bare", "http://localhost:9", "")
     now = load_settings().endpoints
     assert (now["new"].url, now["new"].key, now["bare"].url) == (
         "https://far.invalid/v1",
@@ -194,9 +195,9 @@ def test_endpoints_are_edited_in_any_settings_file(home, before):
         "http://localhost:9/v1",
     )
     models = ("endpoint:new/m", "endpoint:bare/m", "endpoint:bare/m:20b-cloud", "endpoint:none/m", "qwen3.5-4b")
-    assert list(map(endpoints.destination, models)) == ["far.invalid", "", "ollama.com", "", ""]
+    assert list(map(setup.destination, models)) == ["far.invalid", "", "ollama.com", "", ""]
     with pytest.raises(InputError, match="already"):
-        endpoints.add("new", "https://elsewhere.invalid", "")
-    endpoints.remove("new")
-    endpoints.remove("bare")
+        setup.add("new", "https://elsewhere.invalid", "")
+    setup.remove("new")
+    setup.remove("bare")
     assert load_settings() == was and ("Zoë" in settings_path().read_text("utf-8")) == ("Zoë" in before)

@@ -18,9 +18,10 @@ from resident_llm.core.options import ModelOptions
 from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
 from resident_llm.media.framing import Box, Framing
-from resident_llm.tasks import box_forms, locating
-from resident_llm.tasks.box_forms import CONVENTIONS
-from resident_llm.tasks.locating import Search, locate
+from resident_llm.prompts import box_forms
+from resident_llm.prompts.box_forms import CONVENTIONS
+from resident_llm.tasks import locate as locating
+from resident_llm.tasks.locate import Search, locate
 
 
 def find(pipeline, job, *pictures, target="the red box", convention="auto", side=1024):

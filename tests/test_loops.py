@@ -10,12 +10,12 @@ from support.scripted import script
 from resident_llm.backends.registry import ENGINES
 from resident_llm.core.errors import AnswerError
 from resident_llm.core.events import Delta
-from resident_llm.core.recommended import RECOMMENDABLE
 from resident_llm.core.repetition import before_loop, has_loop
 from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
+from resident_llm.models.recommended import RECOMMENDABLE
+from resident_llm.prompts.presets import load_preset
 from resident_llm.tasks.generate import Question, ask
-from resident_llm.tasks.presets import load_preset
 
 
 @pytest.mark.parametrize(

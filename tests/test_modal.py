@@ -21,6 +21,7 @@ from support.proxy import Proxy
 from support.samples import colour, gguf_file, model_files, request, safetensors, score
 from test_cli import cli
 
+from resident_llm.backends.llama_cpp.install.releases import builds_of
 from resident_llm.core.errors import (
     ConsentError,
     ContextError,
@@ -40,9 +41,8 @@ from resident_llm.core.watcher import Watcher
 from resident_llm.dispatch import Feed
 from resident_llm.llm_resolver import Resolver
 from resident_llm.planning.demand import Demand
-from resident_llm.remote import client, contract, llama_cpp_image, session
-from resident_llm.remote.gpus import choose_gpu
-from resident_llm.runtime.releases import builds_of
+from resident_llm.targets.modal import contract, llama_cpp_image, modal_run, sdk
+from resident_llm.targets.modal.gpus import choose_gpu
 from resident_llm.tasks import generate
 from resident_llm.tasks.generate import Question
 
@@ -235,7 +235,7 @@ def test_a_chunk_is_capped_by_its_bytes():
     heavy = request("?", replace(colour("red"), png=bytes(12 * 2**20)))
     huge = request("?", replace(colour("red"), png=bytes(40 * 2**20)))
     feed = Feed([heavy] * 3 + [huge] + [FRANCE] * 40, window=32)
-    assert [len(client._next_chunk(feed)) for _ in range(6)] == [2, 1, 1, 32, 8, 0]
+    assert [len(modal_run._next_chunk(feed)) for _ in range(6)] == [2, 1, 1, 32, 8, 0]
 
 
 def test_vllm_is_compiled_only_for_a_run_that_repays_it(rig, pipeline):
@@ -340,7 +340,7 @@ def test_scores_are_the_same_there(rig, ask, pipeline, monkeypatch):
 
 
 def test_an_old_python_is_told_so(rig, ask, monkeypatch):
-    monkeypatch.setattr(session, "sys", SimpleNamespace(version_info=(3, 10, 14)))
+    monkeypatch.setattr(sdk, "sys", SimpleNamespace(version_info=(3, 10, 14)))
     with pytest.raises(EngineUnavailableError, match=r"needs Python 3\.11"):
         ask()
 

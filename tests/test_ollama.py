@@ -19,7 +19,7 @@ from resident_llm.core.values import Job, Video
 from resident_llm.core.watcher import Watcher
 from resident_llm.hosting import Host
 from resident_llm.pipeline import Pipeline
-from resident_llm.tasks import endpoints
+from resident_llm.targets.endpoint import setup
 
 pytestmark = pytest.mark.extra_engine
 TEXT, EYE = Job("endpoint:ollama/text"), Job("endpoint:ollama/eye")
@@ -52,7 +52,7 @@ def server(tmp_path_factory):
 @pytest.fixture
 def ollama(server, home, monkeypatch):
     monkeypatch.setenv("OLLAMA_HOST", server.host)
-    endpoints.add_program("ollama")
+    setup.add_program("ollama")
     yield server
     server.empty()
 
@@ -63,8 +63,8 @@ def ask(ollama, pipeline):
 
 
 def test_it_is_found_tested_and_listed(ollama, ask):
-    assert endpoints.try_out("ollama") == "It is Ollama, with 3 models."
-    assert {model.name for model in endpoints.models_of("ollama")} == {"text:latest", "eye:latest", "thinker:latest"}
+    assert setup.try_out("ollama") == "It is Ollama, with 3 models."
+    assert {model.name for model in setup.models_of("ollama")} == {"text:latest", "eye:latest", "thinker:latest"}
     with pytest.raises(InputError, match=r"no model txet\. It has .*text:latest"):
         ask(FRANCE, Job("endpoint:ollama/txet"))
 
@@ -147,7 +147,7 @@ def test_only_what_we_had_it_load_is_unloaded(ollama, ask, pipeline):
 def test_a_model_that_ollama_dropped_and_somebody_loaded_again_is_theirs(home, pipeline, tmp_path):
     with Ollama(tmp_path, OLLAMA_KEEP_ALIVE="2s") as brief:
         brief.create("text", assets.gguf_folder() / "smollm2-Q8_0.gguf")
-        endpoints.add("ollama", brief.url, "")
+        setup.add("ollama", brief.url, "")
         pipeline.answer(TEXT, [FRANCE], Watcher())
         wait_for(lambda: not brief.loaded())
         brief.load("text", keep_alive=600)

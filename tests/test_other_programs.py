@@ -9,16 +9,16 @@ from resident_llm.core.errors import EngineError, InputError, ModelError
 from resident_llm.core.settings import load_settings
 from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
-from resident_llm.tasks.downloads import remove
-from resident_llm.tasks.listing import list_models
-from resident_llm.tasks.models import pull
+from resident_llm.models.library.downloads import remove
+from resident_llm.models.library.listing import list_models
+from resident_llm.models.library.upkeep import pull
 
 
 @pytest.fixture
 def user(hub, tmp_path, monkeypatch):
     """A home folder with nothing in it yet."""
     monkeypatch.delenv("OLLAMA_MODELS")
-    monkeypatch.setattr("resident_llm.sources.ollama.SERVICE_FOLDER", tmp_path / "no-service")
+    monkeypatch.setattr("resident_llm.models.sources.ollama_store.SERVICE_FOLDER", tmp_path / "no-service")
     for variable in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(variable, str(tmp_path / "Zoë"))
     (tmp_path / "Zoë").mkdir()

@@ -113,9 +113,7 @@ def test_the_registrys_rules():
         and (ROOT / PROJECT["tool"]["comfy"]["Icon"]).is_file()
     )
     sources = [path for path in published() if path.suffix == ".py"]
-    assert {".".join(("resident_llm", *path.parent.parts)) for path in sources} == set(
-        PROJECT["tool"]["setuptools"]["packages"]
-    )
+    assert all((ROOT / path.parent / "__init__.py").is_file() for path in sources), "or setup.py misses it"
     assert not [path for path in sources if re.search(r"(?<![.\w])(eval|exec)\(", (ROOT / path).read_text("utf-8"))]
 
 

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from support import samples
 
 from resident_llm.core.errors import InputError, ModelError
-from resident_llm.core.gguf import read_header
-from resident_llm.core.shapes import shape_of_header
 from resident_llm.media.pdf import page_numbers
-from resident_llm.sources.references import OnHub, parse_reference
-from resident_llm.tasks.json_fields import as_boolean, as_number, as_text, pick
-from resident_llm.tasks.schemas import parse_schema
+from resident_llm.models.gguf import read_header
+from resident_llm.models.references import OnHub, parse_reference
+from resident_llm.models.shapes import shape_of_header
+from resident_llm.structured.json_fields import as_boolean, as_number, as_text, pick
+from resident_llm.structured.schemas import parse_schema
 
 GGUF = samples.gguf_file()[:900]
 _ODD = ["0", "1", "7", "-", "٣", "²", "9" * 400, "9" * 5000, " ", " " * 2000, "\n", "\0", "\ud800", "é"]

@@ -8,9 +8,9 @@ from resident_llm.core.errors import InputError
 from resident_llm.core.events import Answer, Result
 from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
+from resident_llm.prompts.presets import load_preset
+from resident_llm.prompts.protecting import protect
 from resident_llm.tasks.generate import Question, ask
-from resident_llm.tasks.presets import load_preset
-from resident_llm.tasks.protecting import protect
 
 PIECES = {
     "__colors__": "__colors__",

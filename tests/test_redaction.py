@@ -13,7 +13,7 @@ from support.samples import request
 from resident_llm.core.errors import LLMError
 from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
-from resident_llm.tasks import endpoints
+from resident_llm.targets.endpoint import setup
 
 KEY, TELLTALE = "sk-Zq81/telltale+Wv3&x==", "telltale"
 
@@ -55,7 +55,7 @@ def echo():
 @pytest.mark.parametrize("reply", REPLIES.values(), ids=REPLIES)
 def test_no_error_or_its_traceback_shows_the_key(home, echo, pipeline, reply):
     echo.reply = reply
-    endpoints.add("it", echo.url, KEY)
+    setup.add("it", echo.url, KEY)
     with pytest.raises(LLMError, match=r"\[key\]") as raised:
         pipeline.answer(Job("endpoint:it/model"), [request("Hello.")], Watcher())
     assert TELLTALE not in "".join(traceback.format_exception(raised.value))

@@ -13,8 +13,8 @@ from resident_llm.core.watcher import Watcher
 from resident_llm.llm_profiles import catalogue, estimate
 from resident_llm.llm_resolver import catalogue_builds
 from resident_llm.llm_staging import require_room
-from resident_llm.sources.local import local_models
-from resident_llm.sources.references import Local, Named, OnEndpoint, OnHub, parse_reference
+from resident_llm.models.references import Local, Named, OnEndpoint, OnHub, parse_reference
+from resident_llm.models.sources.on_disk import local_models
 
 COMMIT = "a" * 40
 

@@ -9,7 +9,7 @@ from support import assets
 from support.samples import red_then_blue
 from support.scripted import script
 
-from resident_llm.tasks.dataset import review
+from resident_llm.tasks.caption import review
 
 MODEL = {"model": "local:smolvlm-Q8_0.gguf", "preset": "none", "temperature": 0, "max_new_tokens": 6}
 

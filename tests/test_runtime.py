@@ -11,6 +11,7 @@ from support.mirror import TAG, Mirror, copy_of_the_pack, cpu_archive, tarball
 from support.samples import request, score, write_files
 
 from resident_llm import cli
+from resident_llm.backends.llama_cpp.install import releases
 from resident_llm.core import hardware
 from resident_llm.core.errors import EngineError, EngineUnavailableError, StoppedError
 from resident_llm.core.options import ModelOptions
@@ -18,9 +19,8 @@ from resident_llm.core.settings import load_settings, save_setting
 from resident_llm.core.values import GIB, Device, Job
 from resident_llm.core.watcher import Watcher
 from resident_llm.hosting import Host
+from resident_llm.models.sources import file_server
 from resident_llm.pipeline import Pipeline
-from resident_llm.runtime import releases
-from resident_llm.sources import server
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the builds are packed as Linux's are")
 CPU, VULKAN, CUDA = "ubuntu-x64.tar.gz", "ubuntu-vulkan-x64.tar.gz", "ubuntu-cuda-12.8-x64.tar.gz"
@@ -33,7 +33,7 @@ def mirror(home, tmp_path, monkeypatch):
     made = Mirror(tmp_path / "pins.toml")
     made.publish({CPU: cpu_archive()})
     monkeypatch.setattr(releases, "PINNED", made.pins)
-    monkeypatch.setattr(server, "BACKOFF_SECONDS", (0.01,) * 4)
+    monkeypatch.setattr(file_server, "BACKOFF_SECONDS", (0.01,) * 4)
     monkeypatch.setenv("RESIDENT_LLM_RUNTIME_MIRROR", made.address)
     monkeypatch.setenv("HF_TOKEN", "hf_secret_for_tests")
     yield made

@@ -12,17 +12,17 @@ import pytest
 from support import assets
 from support.mirror import TAG, flat_zip
 
+from resident_llm.backends.llama_cpp.install import releases
+from resident_llm.backends.llama_cpp.install.archives import unpack
+from resident_llm.backends.llama_cpp.install.refresh import refresh
+from resident_llm.backends.llama_cpp.install.release_server import Releases
+from resident_llm.backends.llama_cpp.install.releases import Platform, pinned_builds, suitable_builds
 from resident_llm.core import cuda_driver
 from resident_llm.core.errors import InstallError, SettingsError
 from resident_llm.core.settings import load_settings
 from resident_llm.core.values import Device
 from resident_llm.core.watcher import Watcher
-from resident_llm.runtime import releases
-from resident_llm.runtime.archives import unpack
-from resident_llm.runtime.refresh import refresh
-from resident_llm.runtime.releases import Platform, pinned_builds, suitable_builds
-from resident_llm.runtime.source import Releases
-from resident_llm.sources.server import File
+from resident_llm.models.sources.file_server import File
 
 
 def nvidia(system, capability, driver, glibc=(2, 39)):

@@ -8,8 +8,8 @@ from resident_llm.core.errors import AnswerError, InputError
 from resident_llm.core.events import Answer, Result
 from resident_llm.core.options import Sampling
 from resident_llm.core.watcher import Watcher
+from resident_llm.structured.schemas import parse_schema
 from resident_llm.tasks.generate import Question
-from resident_llm.tasks.schemas import parse_schema
 
 
 def finished(answer, schema, **question):

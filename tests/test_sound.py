@@ -14,9 +14,9 @@ from resident_llm import cli
 from resident_llm.core.errors import InputError
 from resident_llm.core.watcher import Watcher
 from resident_llm.media.audio import audio_from_array, audio_from_file
-from resident_llm.tasks import endpoints
+from resident_llm.prompts.presets import load_preset
+from resident_llm.targets.endpoint import setup
 from resident_llm.tasks.generate import Question
-from resident_llm.tasks.presets import load_preset
 
 TONE = samples.sine(4)
 TONE_AFTER_TWO_SECONDS = np.stack([np.concatenate([np.zeros(32_000, np.float32), TONE[:32_000]])] * 2)
@@ -57,7 +57,7 @@ def test_a_preset_refuses_what_would_make_a_model_invent():
 
 
 def test_the_commands_send_a_videos_sound(home, service, tmp_path):
-    endpoints.add("it", service.url, KEY)
+    setup.add("it", service.url, KEY)
     video = samples.video_with_sound(tmp_path / "a.mkv", TONE_AFTER_TWO_SECONDS)
     for command in (["run", "", "--video", str(video)], ["caption", str(tmp_path)]):
         service.bodies.clear()

@@ -21,8 +21,8 @@ from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
 from resident_llm.llm_resolver import Resolver
 from resident_llm.llm_staging import missing_files, stage, verify
-from resident_llm.sources import segments
-from resident_llm.sources.references import OnHub
+from resident_llm.models.references import OnHub
+from resident_llm.models.sources import segments
 
 FILES = model_files(2_000_000)
 WEIGHTS, MB = "model.safetensors", 2**20

@@ -7,10 +7,10 @@ from support import samples
 
 from resident_llm.core.errors import InputError, SettingsError
 from resident_llm.core.sampling_text import parse_logit_bias, parse_stop_strings
-from resident_llm.tasks.choosing import parse_labels
+from resident_llm.prompts.presets import load_preset, preset_files, user_presets_folder
+from resident_llm.structured.json_fields import pick
+from resident_llm.tasks.choose import parse_labels
 from resident_llm.tasks.generate import Question, group_images, item_count
-from resident_llm.tasks.json_fields import pick
-from resident_llm.tasks.presets import load_preset, preset_files, user_presets_folder
 
 
 def test_a_prompt_is_added_to_the_preset():

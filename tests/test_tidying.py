@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from resident_llm.core.events import Answer, Result
 from resident_llm.core.watcher import Watcher
+from resident_llm.prompts.presets import Preset, load_preset
+from resident_llm.prompts.prompt_syntax import ended, split_tags, tag_key, within
+from resident_llm.structured.schemas import parse_schema
 from resident_llm.tasks.generate import Question
-from resident_llm.tasks.presets import Preset, load_preset
-from resident_llm.tasks.prompt_syntax import ended, split_tags, tag_key, within
-from resident_llm.tasks.schemas import parse_schema
 
 PARAGRAPH, TAGS = Preset(output="paragraph"), Preset(output="tags")
 

@@ -10,7 +10,7 @@ from support import assets
 
 from resident_llm.backends.vllm.arguments import ENTRY, server_arguments
 from resident_llm.core.values import GIB, Device, LoadSpec
-from resident_llm.remote.contract import VLLM
+from resident_llm.targets.modal.contract import VLLM
 
 GPU = Device("cuda", "L4", 24 * GIB)
 PARSE = f"""

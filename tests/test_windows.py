@@ -103,7 +103,8 @@ def test_the_cuda_archives_unpack_side_by_side(windows):
     program = (
         "import pathlib, runpy, sys; pack, out, *archives = map(pathlib.Path, sys.argv[1:]);"
         "runpy.run_path(str(pack / '__main__.py'))['_register_pack']();"
-        "from resident_llm.runtime.archives import Watcher, unpack; [unpack(a, out, Watcher()) for a in archives]"
+        "from resident_llm.backends.llama_cpp.install.archives import Watcher, unpack;"
+        "[unpack(a, out, Watcher()) for a in archives]"
     )
     paths = map(wine.path, (windows.pack, out, folder / "a.zip", folder / "b.zip"))
     assets.run(*wine.command(), "-c", program, *paths, env={**os.environ, **windows.environment})

@@ -15,10 +15,10 @@ from resident_llm.core.events import Answer, Result
 from resident_llm.core.options import Sampling
 from resident_llm.core.sampling_text import parse_logit_bias
 from resident_llm.core.watcher import Watcher
+from resident_llm.prompts.presets import load_preset, preset_files, user_presets_folder
+from resident_llm.structured.json_fields import pick
+from resident_llm.structured.schemas import parse_schema
 from resident_llm.tasks.generate import Question, ask
-from resident_llm.tasks.json_fields import pick
-from resident_llm.tasks.presets import load_preset, preset_files, user_presets_folder
-from resident_llm.tasks.schemas import parse_schema
 
 WRITERS = [name for name in preset_files() if name.startswith("prompt-") or name == "translate"]
 

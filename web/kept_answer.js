@@ -4,7 +4,7 @@ import { setValue } from "./graph_changes.js";
 import { Pager } from "./pager.js";
 import { placeOf, sourceOf } from "./places.js";
 
-const SEVERAL = "resident_llm_kept_answers"; // host/kept.py reads it
+const SEVERAL = "resident_llm_kept_answers"; // comfyui/saved/kept.py reads it
 
 function decoded(value) {
   const text = String(value ?? "");

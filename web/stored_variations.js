@@ -1,4 +1,4 @@
-// A node's variations, in its properties. host/stored_variations.py reads them there.
+// A node's variations, in its properties. comfyui/saved/variations.py reads them there.
 import { changeWithoutAStep } from "./graph_changes.js";
 
 const PROPERTY = "resident_llm_variations";

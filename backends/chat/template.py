@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...core.errors import ModelError, UnsupportedError
-from ...core.gguf import Header
 from ...core.values import Audio, Image, Media, Message, Part, Text, Video
 from ...llm_reasoning import THINK
+from ...models.gguf import Header
 from .image_slot import IMAGE_HERE, ImageSlot, own_slot
 from .rendering import FAULTS, PROBE, Content, Renderer, Turn
 from .thought_form import reasoning_format, switches

@@ -14,8 +14,8 @@ from llama_cpp import mtmd_cpp
 from PIL import Image as Pillow
 
 from ...core.errors import EngineError, UnsupportedError
-from ...core.gguf import read_header
 from ...core.values import Image, LoadSpec
+from ...models.gguf import read_header
 from ..chat.constraint import Constraint
 from ..chat.scheduler import Row, Scheduler
 from ..chat.template import ChatTemplate, Prompt

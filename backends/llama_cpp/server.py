@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from ...core.errors import UnsupportedError
-from ...core.gguf import Header, read_header
-from ...core.shapes import shape_of_header
 from ...core.values import Audio, Image, LoadSpec, Media
+from ...models.gguf import Header, read_header
+from ...models.shapes import shape_of_header
 from ..chat.answers import Chances, Weights
 from ..chat.constraint import JSON_LAYOUT
 from ..chat.template import ChatTemplate, Prompt

@@ -49,7 +49,7 @@ class Child:
         load = next(commands)
         if not isinstance(load, wire.Load):
             raise EngineError("The engine was not told what to load.")
-        engine: Engine = importlib.import_module(load.module, __package__).load(load.spec)
+        engine: Engine = importlib.import_module(load.module, "resident_llm").load(load.spec)
         self.send(wire.Loaded((*engine.template.warnings, *engine.warnings)))
         threading.Thread(target=self._obey, args=(engine, commands), daemon=True).start()
         engine.serve(lambda: len(self._running))
@@ -97,7 +97,7 @@ def _probe(module: str, *least_versions: str) -> dict[str, object]:
     folders = [entry for entry in sys.path if entry.endswith("-packages")]
     try:
         _require_versions(least_versions)
-        support = dataclasses.asdict(importlib.import_module(module, __package__).probe())
+        support = dataclasses.asdict(importlib.import_module(module, "resident_llm").probe())
     except Exception as error:  # a broken native library raises anything on import
         lasting = {"folders": folders} if isinstance(error, ModuleNotFoundError) else {}
         is_plain = isinstance(error, ModuleNotFoundError | LLMError)

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from tokenizers.decoders import DecodeStream
 
-from ...core.shapes import shape_of_config
 from ...core.values import Image, LoadSpec, Media, Video
+from ...models.shapes import shape_of_config
 from ..chat.answers import Chances, Weights
 from ..chat.processors import MediaInputs, paired, side_limit, timing
 from ..chat.template import ChatTemplate, Prompt

@@ -16,7 +16,7 @@ from resident_llm.core.settings import Folders
 from resident_llm.core.watcher import Watcher
 from resident_llm.llm_resolver import Resolver, catalogue_builds
 from resident_llm.llm_staging import stage
-from resident_llm.sources.references import Named, parse_reference
+from resident_llm.models.references import Named, parse_reference
 
 from . import CACHE, ROOT
 

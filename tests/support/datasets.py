@@ -7,15 +7,15 @@ from PIL import Image as Pillow
 
 from resident_llm.core.options import MediaOptions, ModelOptions, Sampling
 from resident_llm.core.watcher import Watcher
-from resident_llm.tasks.dataset import review
-from resident_llm.tasks.dataset.files import Dataset
-from resident_llm.tasks.dataset.options import CaptionOptions
-from resident_llm.tasks.dataset.recipe import Recipe
-from resident_llm.tasks.dataset.run import Captioner
-from resident_llm.tasks.dataset.store import Store
-from resident_llm.tasks.dataset.undo import History, undo
+from resident_llm.prompts.presets import Preset
+from resident_llm.tasks.caption import review
+from resident_llm.tasks.caption.captioner import Captioner
+from resident_llm.tasks.caption.dataset import Dataset
+from resident_llm.tasks.caption.options import CaptionOptions
+from resident_llm.tasks.caption.recipe import Recipe
+from resident_llm.tasks.caption.store import Store
+from resident_llm.tasks.caption.undo import History, undo
 from resident_llm.tasks.generate import Question
-from resident_llm.tasks.presets import Preset
 
 from .scripted import script
 

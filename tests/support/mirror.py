@@ -7,12 +7,13 @@ import shutil
 import tarfile
 import zipfile
 
-from resident_llm.runtime.releases import pinned_tag
+from resident_llm.backends.llama_cpp.install.releases import PINNED, pinned_tag
 
 from . import ROOT, llama_builds
 from .hub import Hub
 
 TAG = pinned_tag()
+PINS = PINNED.relative_to(ROOT)
 
 
 def tarball(folder=None, *members, top=f"llama-{TAG}"):
@@ -70,4 +71,4 @@ class Mirror(Hub):
 def copy_of_the_pack(folder):
     """For a test that pins its own builds in another process. Nothing but that file can change the pins."""
     shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".*", "tests", "docs", "__pycache__"))
-    return folder, folder / "runtime" / "llama_cpp.toml"
+    return folder, folder / PINS

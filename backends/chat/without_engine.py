@@ -1,0 +1,28 @@
+"""A chat template, run with no engine behind it. `origin` is a model's folder, or the fields of a GGUF header."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ...core import wire
+from ...core.values import Chat
+from ...models.gguf import Header
+from .template import ChatTemplate
+
+Origin = str | dict[str, Any]
+
+
+def _template(origin: Origin) -> ChatTemplate:
+    if isinstance(origin, str):
+        return ChatTemplate.from_folder(Path(origin))
+    return ChatTemplate.from_gguf(Header(**origin), "<__media__>")
+
+
+def media_kinds(origin: Origin) -> Iterator[str]:
+    """To find them, it renders several chats."""
+    yield from _template(origin).kinds
+
+
+def prompt_text(origin: Origin, request: bytes) -> Iterator[str]:
+    if isinstance(chat := wire.decode(request), Chat):
+        yield _template(origin).render(chat.messages, chat.reasoning).text

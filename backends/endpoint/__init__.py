@@ -1,1 +1,0 @@
-"""Other people's servers: Ollama, LM Studio, and anything that speaks OpenAI's protocol."""

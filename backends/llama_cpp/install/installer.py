@@ -1,0 +1,113 @@
+"""Installs the first of some builds that works here, and removes it again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ....core import hardware
+from ....core.errors import BuildRejectedError, InstallError, OutOfMemoryError, ReleasesUnreachableError, StorageError
+from ....core.events import Progress
+from ....core.storage import disk_errors, locked
+from ....models.sources.file_server import File
+from ....models.sources.receiving import matches, partial_of, receive, require_disk, size_of
+from ....planning.machine import Machine
+from ...installations import Engines
+from .archives import unpack
+from .build_folder import PROGRAM, Installed, Record, Store, file_sizes
+from .release_server import Releases
+from .releases import Build
+from .trial import try_out
+
+_UNPACKED_SIZE = 2  # times an archive's
+
+
+@dataclass
+class Outcome:
+    installed: Installed | None = None
+    problems: list[str] = field(default_factory=list)  # why each build before it was not
+
+
+@dataclass(frozen=True)
+class Installer:
+    store: Store
+    engines: Engines
+    machine: Machine
+
+    def install(self, builds: Sequence[Build], asked_for: str = "") -> Outcome:
+        """Whatever is installed stays until another build has passed its trial, or it has failed its own."""
+        outcome, is_stopgap = Outcome(), False
+        with locked(self.store.lock, self.engines.watcher, "another install of llama.cpp"):
+            for build in builds:
+                try:
+                    outcome.installed = replace(self._proven(build), asked_for=asked_for, is_stopgap=is_stopgap)
+                    self._record(build, installed=outcome.installed)
+                    break
+                except BuildRejectedError as problem:
+                    outcome.problems.append(str(problem))
+                    self._record(build, rejection=str(problem))
+                except (InstallError, StorageError) as problem:
+                    outcome.installed, is_stopgap = None, True
+                    outcome.problems.append(str(problem))
+                    if isinstance(problem, ReleasesUnreachableError):
+                        break
+                finally:
+                    self.store.sweep()
+        if outcome.installed and not is_stopgap:
+            self.store.sweep(downloads=True)
+        return outcome
+
+    def _proven(self, build: Build) -> Installed:
+        present = self.store.read().installed
+        is_here = present is not None and present.title == build.title
+        folder = self.store.root / present.folder if present and is_here else self._unpacked(build)
+        files = file_sizes(folder)
+        self.engines.watcher.emit(Progress("install", f"{build.title}: trying it out"))
+        try:
+            try_out(folder / PROGRAM, build, self.engines, self.machine)
+            proven_on = hardware.fingerprint()
+        except OutOfMemoryError:  # a full card says nothing against the build; the next run makes room and tries it
+            proven_on = []
+        return Installed(build.tag, build.name, build.title, folder.name, files, proven_on)
+
+    def _unpacked(self, build: Build) -> Path:
+        watcher = self.engines.watcher
+        server = Releases(build.tag, self.engines.settings.runtime_mirror, watcher)
+        archives = [server.with_digest(archive) for archive in build.archives]
+        paths, total = [self.store.downloads / file.name for file in archives], sum(file.size for file in archives)
+        arrived = sum(size_of(path) + size_of(partial_of(path)) for path in paths)
+        require_disk(build.title, (1 + _UNPACKED_SIZE) * total - arrived, self.store.root)
+        for count, file in enumerate(archives):
+            self._download(server, file, build.title, sum(earlier.size for earlier in archives[:count]), total)
+        watcher.emit(Progress("install", build.title))
+        folder = self.store.new_folder(f"{build.tag}-{build.backend}")
+        for path in paths:
+            try:
+                unpack(path, folder, watcher)
+            except InstallError:
+                path.unlink()
+                raise
+        for path in paths:
+            with disk_errors(path):
+                path.unlink()
+        return folder
+
+    def _download(self, server: Releases, file: File, title: str, before: int, total: int) -> None:
+        watcher, path = self.engines.watcher, self.store.downloads / file.name
+
+        def advance(stage: str, position: int) -> None:
+            watcher.check()
+            watcher.emit(Progress(stage, title, before + position, total))
+
+        with disk_errors(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if not matches(path, file, advance):
+                receive(path, file, server, lambda start: server.stream(file, start), advance)
+
+    def _record(self, build: Build, installed: Installed | None = None, rejection: str = "") -> None:
+        record, here = self.store.read(), hardware.fingerprint()
+        rejected = dict(record.rejected) if record.rejected_on == here else {}
+        rejected.pop(build.title, None)
+        if rejection:
+            rejected[build.title] = rejection
+            installed = record.installed if record.installed and record.installed.title != build.title else None
+        self.store.write(Record(installed, rejected, here))

@@ -1,0 +1,160 @@
+"""The managed llama.cpp as the rest of the pack sees it: what is installed, what is on offer, and when to fetch it."""
+
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from ....core import hardware
+from ....core.errors import InstallError, StorageError
+from ....core.settings import command, save_setting
+from ....core.storage import locked
+from ....core.values import gib
+from ....planning.machine import Machine
+from ...engine import Gpu, Support
+from ...installations import Engines, Installation
+from ...registry import SERVER_ENGINE
+from .activity import ACTIVITY
+from .build_folder import Installed, Record, Store
+from .installer import Installer, Outcome
+from .release_server import shown_address
+from .releases import BACKENDS, Build, Platform, pinned_builds, pinned_tag, suitable_builds
+
+_RETRY_SECONDS = 1800
+
+
+@dataclass(frozen=True)
+class Offer:
+    builds: Sequence[Build]  # the later ones are tried if the first fails
+    source: str
+    expected: Installation  # for planning as if the first were installed
+
+    def __str__(self) -> str:
+        return f"{self.builds[0].title}, {gib(self.builds[0].size)} from {self.source}"
+
+
+@dataclass
+class LastFailure:
+    """Outlives a run, so that a network which blocks the download does not hold up every one."""
+
+    warnings: list[str] = field(default_factory=list)
+    until: float = 0
+
+
+@dataclass(frozen=True)
+class ManagedRuntime:
+    engines: Engines
+    measure: Callable[[], Machine]
+    last_failure: LastFailure = field(default_factory=LastFailure)
+
+    @property
+    def store(self) -> Store:
+        return Store(self.engines.home)
+
+    def installed(self) -> Installed | None:
+        return self._record().installed
+
+    def installation(self) -> Installation | None:
+        if not (installed := self.installed()):
+            return None
+        return Installation(SERVER_ENGINE, str(self.store.program(installed)), is_managed=True)
+
+    def users_own(self) -> str:
+        """A llama-server of the user's that runs instead. One that is merely on the PATH gives way to ours."""
+        return self.engines.settings.llama_server or ("" if self.installed() else shutil.which("llama-server") or "")
+
+    def rejections(self) -> dict[str, str]:
+        record = self._record()
+        return record.rejected if record.rejected_on == hardware.fingerprint() else {}
+
+    def offer(self) -> Offer | None:
+        """What is due: a first install, a newer release, or a new trial after the card or its driver has changed."""
+        installed = self.installed()
+        # A card that is hidden or without its driver for a while is no reason to give its build up.
+        is_proven = installed and (installed.hardware == hardware.fingerprint() or not self.measure().any_gpu())
+        is_current = installed and installed.tag == pinned_tag() and is_proven
+        if self.users_own() or (installed and is_current and not installed.is_stopgap):
+            return None
+        rejected, asked_for = self.rejections(), installed.asked_for if installed else ""
+        return self._offer([build for build in self._suitable(asked_for) if build.title not in rejected])
+
+    def fresh_offer(self, backend: str = "") -> Offer | None:
+        """For a user who asks. Builds that failed before get another try."""
+        return self._offer(self._suitable(backend))
+
+    def install(self, backend: str = "") -> Outcome:
+        """Asking for it is the user's consent."""
+        if not (offer := self.fresh_offer(backend)):
+            kind = f"{BACKENDS[backend]} build" if backend else "build"
+            others = " Without --backend, the best one that can is chosen." if backend else ""
+            raise InstallError(f"llama.cpp {pinned_tag()} has no {kind} that can run on this machine.{others}")
+        save_setting("runtime_consent", True)
+        self.last_failure.until = 0
+        outcome = self._install(offer, backend)
+        if not outcome.installed:
+            raise InstallError("\n".join(["The fast engine was not installed.", *outcome.problems]))
+        return outcome
+
+    def install_for_a_run(self, offer: Offer) -> list[str]:
+        """Gives warnings and never fails, since the run can go on without it."""
+        if time.monotonic() < self.last_failure.until:
+            return self.last_failure.warnings
+        asked_for = installed.asked_for if (installed := self.installed()) else ""
+        outcome = self._install(offer, asked_for)
+        if not outcome.problems:
+            return []
+        now = installed.title if (installed := self.installed()) else "the engines that came with the pack"
+        warnings = [" ".join([*outcome.problems, f"This run goes on with {now}."])]
+        if self.offer():
+            self.last_failure.warnings, self.last_failure.until = warnings, time.monotonic() + _RETRY_SECONDS
+        return warnings
+
+    def remove(self) -> bool:
+        """Also withdraws the consent, or the next run would fetch it again."""
+        save_setting("runtime_consent", False)
+        with locked(self.store.lock, self.engines.watcher, "an install of llama.cpp"):
+            was_installed = self.installed() is not None
+            self.store.write(Record())
+            in_use = self.store.sweep(downloads=True)
+        if in_use:
+            raise InstallError(
+                f"The fast engine is switched off, but {in_use[0]} is in use. Unload every model, and remove it again."
+            )
+        return was_installed
+
+    def _install(self, offer: Offer, asked_for: str) -> Outcome:
+        with ACTIVITY.installing(self.engines.watcher) as watcher:
+            installer = Installer(self.store, replace(self.engines, watcher=watcher), self.measure())
+            try:
+                outcome = installer.install(offer.builds, asked_for)
+            except StorageError as problem:
+                outcome = Outcome(problems=[str(problem)])
+            ACTIVITY.note(outcome.problems, self.installed())
+        return outcome
+
+    def _record(self) -> Record:
+        try:
+            return self.store.read()
+        except StorageError:  # unreadable, or a newer pack's; neither should stop a run
+            return Record()
+
+    def _suitable(self, backend: str) -> list[Build]:
+        return suitable_builds(pinned_builds(), Platform.here(self.measure().any_gpu()), backend)
+
+    def _offer(self, builds: Sequence[Build]) -> Offer | None:
+        if not builds:
+            return None
+        gpu = self.measure().any_gpu() if builds[0].backend != "cpu" else None
+        # On a Mac, only the engine can say how much of the memory Metal recommends.
+        gpus = [Gpu(gpu.kind, gpu.name, 0 if gpu.kind == "mps" else gpu.total)] if gpu else []
+        expected = Installation(
+            SERVER_ENGINE, is_managed=True, expected=Support(builds[0].title, gpus, features=["fits"])
+        )
+        return Offer(builds, shown_address(self.engines.settings.runtime_mirror), expected)
+
+
+def invitation(offer: Offer) -> str:
+    return (
+        f"The fast engine would speed this up ({offer}). Install it in the LLM sidebar, or with: "
+        f"{command('runtime install')}"
+    )

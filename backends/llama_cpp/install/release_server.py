@@ -1,0 +1,62 @@
+"""Where llama.cpp's archives come from: its releases on GitHub, or the user's mirror of them."""
+
+import re
+from collections.abc import Generator
+from typing import Any
+from urllib.parse import urljoin, urlsplit
+
+import requests
+
+from ....core.addresses import without_login
+from ....core.errors import BuildRejectedError, InstallError, LLMError, ReleasesUnreachableError
+from ....core.watcher import Watcher
+from ....models.sources.file_server import File, Server
+
+DOWNLOADS = "https://github.com/ggml-org/llama.cpp/releases/download"
+API = "https://api.github.com/repos/ggml-org/llama.cpp/releases/tags"
+
+
+def shown_address(mirror: str) -> str:
+    return without_login(mirror.rstrip("/")) or DOWNLOADS
+
+
+class Releases(Server):
+    name, error, unreachable_error = "the download server", InstallError, ReleasesUnreachableError
+    wrong_hash_error = BuildRejectedError  # or every run would fetch it again
+
+    def __init__(self, tag: str, mirror: str, watcher: Watcher, api: str = API) -> None:
+        super().__init__(shown_address(mirror), f"llama.cpp {tag}", watcher)
+        self._tag, self._mirror, self._api = tag, mirror.rstrip("/"), api
+
+    def stream(self, file: File, start: int) -> Generator[bytes, None, None]:
+        return self._download(f"{self._mirror or DOWNLOADS}/{self._tag}/{file.name}", file, start, {})
+
+    def listing(self) -> dict[str, File]:
+        """The release's files for which GitHub gives a SHA-256."""
+        assets = self._retried(lambda: self._get(f"{self._api}/{self._tag}").json()["assets"])
+        digests = ((asset, re.fullmatch("sha256:([0-9a-f]{64})", asset.get("digest") or "")) for asset in assets)
+        return {asset["name"]: File(asset["name"], asset["size"], digest[1]) for asset, digest in digests if digest}
+
+    def with_digest(self, file: File) -> File:
+        if file.digest:
+            return file
+        if self._mirror:
+            raise InstallError(f"No hash of {file.name} is pinned, and with runtime_mirror set, GitHub is not asked.")
+        if not (listed := self.listing().get(file.name)):
+            raise InstallError(f"GitHub gives no hash of {file.name}, so it could not be checked.")
+        return listed
+
+    def _get(self, url: str, **options: Any) -> requests.Response:
+        hooks = {"response": self._require_same_host} if self._mirror else None
+        return super()._get(url, hooks=hooks, **options)
+
+    def _require_same_host(self, response: requests.Response, **options: object) -> None:
+        host = urlsplit(urljoin(response.url, response.headers["Location"])).hostname if response.is_redirect else None
+        if host and host != urlsplit(self._mirror).hostname:
+            raise InstallError(f"{self.address} sent the download on to {host}, but only runtime_mirror may be asked.")
+
+    def _refusal(self, response: requests.Response) -> LLMError:
+        return InstallError(
+            f"{self.address} refused {self.subject} (HTTP {response.status_code}). "
+            + ("Check runtime_mirror." if self._mirror else "If your network blocks GitHub, set runtime_mirror.")
+        )

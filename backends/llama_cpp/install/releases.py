@@ -1,0 +1,120 @@
+"""The pinned release of llama.cpp, and which of its builds suit a machine."""
+
+import platform
+import re
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ....core import cuda_driver
+from ....core.settings import read_toml
+from ....core.values import Device
+from ....models.sources.file_server import File
+
+PINNED = Path(__file__).with_name("llama_cpp.toml")
+BACKENDS = {"cuda": "CUDA", "vulkan": "Vulkan", "rocm": "ROCm", "metal": "Metal", "cpu": "CPU"}
+ARCHIVE = re.compile(
+    r"(?P<libraries>cudart-)?llama-(?:b\d+-)?bin-(?P<build>(?P<system>win|ubuntu|macos)-"
+    r"(?:(?P<backend>cuda|vulkan|rocm|cpu)-(?:(?P<version>\d+\.\d+)-)?)?(?P<processor>x64|arm64))\.(?:zip|tar\.gz)"
+)
+# Compute capabilities that llama.cpp compiles for, each with the first CUDA that can. Other cards get PTX, which only
+# a driver as new as the build's CUDA can finish compiling.
+_COMPILED_SINCE = {8.6: (11, 1), 8.9: (11, 8), 12.0: (12, 8), 12.1: (12, 9)}
+_OLDEST_CARD = {12: 5.0, 13: 7.5}  # by CUDA's major version
+_GLIBC_FOR_CUDA = (2, 38)  # those archives are built on Ubuntu 24.04
+
+
+@dataclass(frozen=True)
+class Build:
+    tag: str
+    name: str  # as in its archive's name, such as win-cuda-13.5-x64
+    system: str
+    processor: str
+    backend: str
+    version: tuple[int, ...]  # of CUDA or ROCm
+    archives: tuple[File, ...]  # one with no digest has to be looked up
+
+    @property
+    def title(self) -> str:
+        return f"llama.cpp {self.tag} for {BACKENDS[self.backend]} {'.'.join(map(str, self.version))}".strip()
+
+    @property
+    def size(self) -> int:
+        return sum(archive.size for archive in self.archives)
+
+
+@dataclass(frozen=True)
+class Platform:
+    system: str  # system and processor are spelt as in the archives' names
+    processor: str
+    gpu: Device | None = None
+    cuda: tuple[int, int] = (0, 0)  # the newest that the driver knows
+    glibc: tuple[int, ...] = ()
+
+    @classmethod
+    def here(cls, gpu: Device | None) -> "Platform":
+        system = {"win32": "win", "linux": "ubuntu", "darwin": "macos"}.get(sys.platform, sys.platform)
+        machine = platform.machine().lower()
+        processor = {"amd64": "x64", "x86_64": "x64", "aarch64": "arm64"}.get(machine, machine)
+        glibc = _numbers(platform.libc_ver()[1]) if system == "ubuntu" else ()
+        return cls(system, processor, gpu, cuda_driver.version(), glibc)
+
+
+def pinned_tag() -> str:
+    return str(read_toml(PINNED)["tag"])
+
+
+def pinned_builds() -> list[Build]:
+    pinned = read_toml(PINNED).unwrap()
+    return builds_of(pinned["tag"], pinned["archives"])
+
+
+def builds_of(tag: str, archives: Mapping[str, Mapping[str, object]]) -> list[Build]:
+    files = {
+        name: File(name, int(str(entry.get("size", 0))), str(entry.get("sha256", "")))
+        for name, entry in archives.items()
+    }
+    parts = [match for name in files if (match := ARCHIVE.fullmatch(name))]
+    return [
+        Build(
+            tag,
+            main["build"],
+            main["system"],
+            main["processor"],
+            main["backend"] or ("metal" if main["build"] == "macos-arm64" else "cpu"),
+            _numbers(main["version"] or ""),
+            tuple(files[part.string] for part in parts if part["build"] == main["build"]),
+        )
+        for main in parts
+        if not main["libraries"]
+    ]
+
+
+def suitable_builds(builds: list[Build], machine: Platform, backend: str = "") -> list[Build]:
+    """In the order in which to try them. ROCm needs AMD's own SDK beside it, so it is taken only by name."""
+    if backend:
+        backends = [backend]
+    else:
+        for_gpu = {"cuda": ["cuda", "vulkan"], "gpu": ["vulkan"], "mps": ["metal"]}
+        backends = [*(for_gpu[machine.gpu.kind] if machine.gpu else []), "cpu"]
+    able = [build for build in builds if _runs_on(build, machine)]
+    newest_first = sorted(able, key=lambda build: build.version, reverse=True)
+    return [found for name in backends if (found := next((b for b in newest_first if b.backend == name), None))]
+
+
+def _runs_on(build: Build, machine: Platform) -> bool:
+    if (build.system, build.processor) != (machine.system, machine.processor):
+        return False
+    if build.backend != "cuda":
+        return True
+    if not machine.gpu or (build.system == "ubuntu" and machine.glibc < _GLIBC_FOR_CUDA):
+        return False
+    major, capability = build.version[0], machine.gpu.capability
+    is_compiled = capability in _COMPILED_SINCE and build.version >= _COMPILED_SINCE[capability]
+    least_driver = (major, 0) if is_compiled else build.version
+    return capability >= _OLDEST_CARD.get(major, max(_OLDEST_CARD.values())) and machine.cuda >= least_driver
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)))

@@ -1,0 +1,62 @@
+"""What a command works with: a pipeline, and the terminal."""
+
+import sys
+import time
+from pathlib import Path
+
+from ..backends.llama_cpp.install.managed import ManagedRuntime
+from ..core.events import Event, Warned
+from ..core.settings import load_settings
+from ..core.watcher import Watcher
+from ..pipeline import Pipeline
+from ..tasks.status import Status
+
+
+class _Terminal:
+    """One line that rewrites itself; in a log, a line every few seconds."""
+
+    def __init__(self) -> None:
+        self.status, self._shown, self._shown_at = Status(), "", 0.0
+        self._live, self._warned = sys.stderr.isatty(), set[str]()
+
+    def warn(self, warning: str) -> None:
+        if warning not in self._warned:
+            self._warned.add(warning)
+            self.clear()
+            print(f"Warning: {warning}", file=sys.stderr, flush=True)
+
+    def show(self, event: Event) -> None:
+        if isinstance(event, Warned):
+            return self.warn(event.text)
+        self.status.update(event)
+        line = self.status.line
+        if line[:7] != self._shown[:7] or time.monotonic() - self._shown_at > (0.1 if self._live else 5):
+            print(
+                f"\r{line[:78]:<78}" if self._live else line,
+                end="" if self._live else "\n",
+                file=sys.stderr,
+                flush=True,
+            )
+            self._shown, self._shown_at = line, time.monotonic()
+
+    def clear(self) -> None:
+        if self._live and self._shown:
+            print(f"\r{'':<78}\r", end="", file=sys.stderr, flush=True)
+
+
+class Session:
+    def __init__(self) -> None:
+        self.pipeline, self.terminal = Pipeline(), _Terminal()
+        self.watcher = Watcher(self.terminal.show)
+
+    def say(self, text: str, *, aside: bool = False) -> None:
+        self.terminal.clear()
+        print(text, file=sys.stderr if aside else sys.stdout, flush=True)
+
+    @property
+    def runtime(self) -> ManagedRuntime:
+        return self.pipeline.planning.runtime(self.pipeline.planning.planner(load_settings(), self.watcher))
+
+    @property
+    def home(self) -> Path:
+        return self.pipeline.host.folders(load_settings()).home

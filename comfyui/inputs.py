@@ -1,0 +1,162 @@
+"""What the nodes do. It is imported at the first run, so that the pack adds nothing to ComfyUI's start."""
+
+import contextlib
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..core import limits
+from ..core.errors import InputError, LLMError
+from ..core.options import MediaOptions, ModelOptions, Sampling, WritingOptions
+from ..core.settings import load_settings
+from ..core.values import Job
+from ..core.watcher import Watcher
+from ..media.documents import Document, DocumentFile, read_document
+from ..media.files import allowed_document, read_file
+from ..models.recommended import RECOMMENDABLE, chosen_by_the_user
+from ..models.references import Local, parse_reference
+from ..models.sources.on_disk import find_local
+from ..prompts.presets import NO_PRESET, load_preset, preset_files
+from ..structured.schemas import parse_schema
+from ..tasks.generate import Lazy, Question, for_item, group_images, item_count
+from . import sockets
+from .folders import allowed_folders, model_folders
+from .reruns import CHANGES
+from .running import stoppable
+
+Lists = Mapping[str, Sequence[Any]]  # ComfyUI's inputs, each as a list; the node's schema gives their types
+_FOR_EACH_ITEM = (
+    "prompt",
+    "system_prompt",
+    "preset",
+    "max_new_tokens",
+    "temperature",
+    "seed",
+    "enable_reasoning",
+    "history",
+    "schema",
+    "sampling",
+    "labels",
+    "keep_words",
+)
+_FOR_THE_RUN = (
+    "model",
+    "run_on_modal",
+    "keep_model_loaded",
+    "model_options",
+    "images_as",
+    "max_image_side",
+    "video_frames",
+)
+_UNTIMED = (
+    "Images have no timing, so they were given as one second apart. For true times, use Create Video and the "
+    "video input."
+)
+
+
+def job(inputs: Mapping[str, Any], node_id: str) -> Job:
+    made = Job(
+        inputs["model"],
+        inputs.get("model_options") or ModelOptions(),
+        inputs["keep_model_loaded"],
+        inputs["run_on_modal"],
+    )
+    for typed in (made.model, made.options.lora):
+        with contextlib.suppress(LLMError):  # the pipeline reports it
+            if isinstance(reference := parse_reference(typed), Local):
+                path = find_local(reference, model_folders(load_settings()))
+                CHANGES.watch(node_id, path, functools.partial(_model_files, path))
+    return made
+
+
+def _model_files(path: Path) -> list[Path]:
+    return sorted(path.glob("*")) if path.is_dir() else [path, *sorted(path.parent.glob("*mmproj*"))]
+
+
+def question(inputs: Mapping[str, Any], node_id: str) -> Question:
+    preset = inputs.get("preset", NO_PRESET)
+    if preset != NO_PRESET:
+        CHANGES.watch(node_id, preset, lambda: [path for name, path in preset_files().items() if name == preset])
+    chosen = chosen_by_the_user(inputs)
+    may_be_open = ("temperature",) if inputs.get("sampling") else RECOMMENDABLE  # LLM Sampling sets all the others
+    return Question(
+        text(inputs, "prompt"),
+        (inputs.get("sampling") or Sampling()).with_typed(chosen),
+        text(inputs, "system_prompt"),
+        load_preset(preset),
+        history=inputs.get("history") or (),
+        reasoning=inputs.get("enable_reasoning", False),
+        schema=inputs.get("schema"),
+        left_to_the_model=tuple(name for name in may_be_open if name not in chosen),
+        keep_words=WritingOptions().with_typed({"keep_words": text(inputs, "keep_words")}).keep_words,
+    )
+
+
+def text(inputs: Mapping[str, Any], name: str) -> str:
+    if not isinstance(value := inputs.get(name, ""), str):
+        raise InputError(f"{name} must be text, but a {type(value).__name__} was connected.")
+    return value
+
+
+def given(lists: Lists) -> Lists:
+    """Without the inputs on which nothing arrived. Empty if one is an empty list, which has no items."""
+    if not all(len(values) for values in lists.values()):
+        return {}
+    return {name: values for name, values in lists.items() if any(value is not None for value in values)}
+
+
+def for_the_run(lists: Lists, *more: str) -> dict[str, Any]:
+    names = (*_FOR_THE_RUN, *more)
+    for name in names:
+        if any(value != lists[name][0] for value in lists.get(name, ())):
+            raise InputError(f"{name} got a list of different values, but one run has only one.")
+    return {name: lists[name][0] for name in names if name in lists}
+
+
+def questions(lists: Lists, shared: Mapping[str, Any], node_id: str, watcher: Watcher) -> list[Question]:
+    options = MediaOptions().with_typed(shared)
+    images, images_as = sockets.single_images(lists.get("images", ())), shared.get("images_as", "separate")
+    as_video = functools.partial(sockets.frames_as_video, images, 1.0, options)
+    media: dict[str, Sequence[Sequence[Lazy]]] = {
+        "images": group_images(sockets.lazy_images(images, options), images_as, as_video),
+        "video": [[sockets.lazy_video(video, options, watcher)] for video in lists.get("video", ())] or [[]],
+        "audio": [[sound] for audio in lists.get("audio", ()) for sound in sockets.lazy_sounds(audio, watcher)] or [[]],
+    }
+    documents: list[list[Document]] = [
+        [read_document(sockets.document_file(entry), options.max_image_side, watcher) for entry in files]
+        for files in lists.get("files", [()])
+    ]
+    values = {name: lists[name] for name in _FOR_EACH_ITEM if name in lists}
+    soundtracks = [[sockets.lazy_soundtrack(video, watcher)] for video in lists.get("video", ())]
+
+    def item(index: int) -> Question:
+        asked = question({name: for_item(entries, index) for name, entries in values.items()}, node_id)
+        hears_the_video = asked.preset.listens and soundtracks and "audio" not in lists
+        sent = {**media, "video": soundtracks} if hears_the_video else media
+        return replace(
+            asked,
+            media=[read for groups in sent.values() for read in for_item(groups, index)],
+            documents=for_item(documents, index),
+            warnings=(_UNTIMED,) if images and images_as == "video" else (),
+        )
+
+    return [item(index) for index in range(item_count({**values, **media, "files": documents}))]
+
+
+def load_files(paths: str, pages: str, encoding: str, sends_figures: bool, node_id: str) -> list[sockets.SocketFile]:
+    allowed, files = allowed_folders(load_settings()), []
+    for line in filter(str.strip, paths.splitlines()):
+        path = allowed_document(line, allowed)
+        CHANGES.watch(node_id, path, functools.partial(list, [path]))
+        data = read_file(path, limits.DOCUMENT_BYTES)
+        files.append(sockets.SocketFile(DocumentFile(path.name, data, pages, encoding, sends_figures)))
+    if not files:
+        raise InputError("No file is named. Upload one, or type its name in ComfyUI's input folder.")
+    return files
+
+
+def schema(fields: str) -> str:
+    with stoppable() as watcher:
+        return parse_schema(fields, watcher)

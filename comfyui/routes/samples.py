@@ -1,0 +1,35 @@
+"""The photo and the clip that the examples load. They go into the input folder when such an example is opened."""
+
+import io
+from pathlib import Path
+
+import av
+import folder_paths
+from PIL import Image as Pillow
+
+from ...core.settings import PACK_FOLDER
+from ...core.storage import write_atomically
+from .bodies import Body
+
+_PHOTO = PACK_FOLDER / "demo" / "cat.png"
+_FRAMES, _RATE, _SIZE = 48, 12, (384, 256)
+
+
+def samples(body: Body) -> Body:
+    makers = {"resident-llm-cat.png": _PHOTO.read_bytes, "resident-llm-cat.mp4": _slow_zoom}
+    for name, make in makers.items():
+        if not (path := Path(folder_paths.get_input_directory()) / name).exists():
+            write_atomically(path, make())
+    return {"files": list(makers)}
+
+
+def _slow_zoom() -> bytes:
+    photo = Pillow.open(_PHOTO).convert("RGB")
+    with av.open(clip := io.BytesIO(), "w", format="mp4") as container:
+        stream = container.add_stream("h264", rate=_RATE, width=_SIZE[0], height=_SIZE[1], pix_fmt="yuv420p")
+        for number in range(_FRAMES):
+            x, y = (side * number / _FRAMES / 4 for side in photo.size)
+            view = photo.resize(_SIZE, box=(x, y, photo.width - x, photo.height - y))
+            container.mux(stream.encode(av.VideoFrame.from_image(view)))  # type: ignore[no-untyped-call]
+        container.mux(stream.encode())
+    return clip.getvalue()

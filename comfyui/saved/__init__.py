@@ -1,0 +1,1 @@
+"""Answers that a workflow holds: kept ones, and variations."""

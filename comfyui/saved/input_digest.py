@@ -1,0 +1,83 @@
+"""Tells whether a model would be given the same as in an earlier run, perhaps on another machine."""
+
+import contextlib
+import hashlib
+import io
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from PIL import Image as Pillow
+
+from ...core.declaring import Declared
+from ...core.errors import LLMError
+from ...core.settings import load_settings
+from ...core.values import Audio, Job, Part, Text, Video
+from ...models.references import Local, parse_reference
+from ...models.sources.on_disk import find_local
+from ...prompts.presets import preset_files, user_presets_folder
+from ...tasks.generate import Question
+from ..folders import model_folders
+
+_TAIL_BYTES = 2**16
+
+
+def input_digest(job: Job, questions: Sequence[Question], presets: Sequence[str]) -> str:
+    digest = hashlib.sha256()
+    for fact in _facts(job, questions, presets):
+        data = fact if isinstance(fact, bytes) else ascii(fact).encode()
+        digest.update(hashlib.sha256(data).digest())
+    return digest.hexdigest()
+
+
+def _facts(job: Job, questions: Sequence[Question], presets: Sequence[str]) -> Iterator[object]:
+    """Only what the user chose, so that an update of the pack's defaults or presets loses no variations."""
+    yield job.model, job.run_on_modal, _chosen(job.options), list(presets)
+    for typed in (job.model, job.options.lora):
+        yield from map(_tail, _local_files(typed))
+    for name, path in preset_files().items():
+        if name in presets and path.parent == user_presets_folder():
+            yield path.read_bytes()
+    for question in questions:
+        yield question.prompt, question.system, question.reasoning, question.schema, question.keep_words
+        yield _chosen(question.sampling), "temperature" in question.left_to_the_model
+        earlier = [part for message in question.history for part in message.parts]
+        media = [part for read in question.media for part in read()]
+        documents = [part for document in question.documents for part in document.parts]
+        for part in (*earlier, *media, *documents):
+            yield from _contents(part)
+
+
+def _chosen(options: Declared) -> list[tuple[str, object]]:
+    return [(name, getattr(options, name)) for name in options.changed()]
+
+
+def _contents(part: Part) -> Iterator[object]:
+    if isinstance(part, Text):
+        yield part.text
+    elif isinstance(part, Audio):
+        yield part.wav
+    elif isinstance(part, Video):
+        yield part.timestamps
+        for frame in part.frames:
+            yield from _contents(frame)
+    else:
+        yield part.width, part.height
+        yield Pillow.open(io.BytesIO(part.png)).tobytes()  # another zlib packs the same pixels differently
+
+
+def _local_files(typed: str) -> list[Path]:
+    with contextlib.suppress(LLMError):  # the pipeline reports it
+        if isinstance(reference := parse_reference(typed), Local):
+            path = find_local(reference, model_folders(load_settings()))
+            return sorted(path.glob("*.safetensors")) if path.is_dir() else [path]
+    return []
+
+
+def _tail(path: Path) -> bytes:
+    """Tells a replaced model from its copy on another machine, without reading gigabytes."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(size - _TAIL_BYTES, 0))
+        return b"%d " % size + file.read()
+    return b""

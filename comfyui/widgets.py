@@ -1,0 +1,99 @@
+"""The socket types, and the inputs that several nodes have."""
+
+from comfy_api.latest import io
+
+from ..core.declaring import Declared, Option
+from ..core.options import MediaOptions, Sampling
+from ..core.values import DEFAULT_MODEL
+from ..models.recommended import AS_RECOMMENDED
+from ..prompts.presets import NO_PRESET, preset_files
+
+Files = io.Custom("OPENAI_INPUT_FILES")  # core's type, so that its file loader connects too
+History = io.Custom("LLM_HISTORY")
+Schema = io.Custom("LLM_SCHEMA")
+Options = io.Custom("LLM_MODEL_OPTIONS")
+SamplingOptions = io.Custom("LLM_SAMPLING")
+ON_ASKING_NODES = ("max_new_tokens", "temperature", "seed")  # the rest of Sampling is on LLM Sampling
+
+
+def declared(options: type[Declared]) -> list[io.Input]:
+    return [widget(name, option) for name, option in options.options().items()]
+
+
+def widget(name: str, option: Option) -> io.Input:
+    common = {"default": option.typed_default, "tooltip": option.tooltip, "optional": option.is_later}
+    if choices := option.choices or option.offered:
+        return io.Combo.Input(name, list(choices), **common)
+    if option.from_lines:
+        return io.String.Input(name, multiline=True, dynamic_prompts=False, placeholder=option.placeholder, **common)
+    if option.between:
+        common |= {"min": option.between[0], "max": option.between[1], "step": option.step}
+    if name == "temperature":
+        tooltip = f"{option.tooltip} {AS_RECOMMENDED:g} takes what the model's makers recommend."
+        common |= {"default": AS_RECOMMENDED, "min": AS_RECOMMENDED, "tooltip": tooltip}
+    if name == "seed":  # otherwise each Run would get a new one, and be computed and billed again
+        common["control_after_generate"] = io.ControlAfterGenerate.fixed
+    return {bool: io.Boolean, int: io.Int, float: io.Float, str: io.String}[type(option.default)].Input(name, **common)
+
+
+def preset(default: str) -> io.Input:
+    return io.Combo.Input(
+        "preset",
+        [NO_PRESET, *preset_files()],
+        default=default,
+        tooltip="Ready-made instructions. Your prompt is added to them.",
+    )
+
+
+def shared(*names: str) -> list[io.Input]:
+    inputs = (
+        io.String.Input(
+            "system_prompt",
+            multiline=True,
+            dynamic_prompts=False,
+            default="",
+            tooltip="Standing instructions, such as a role or a style.",
+        ),
+        io.String.Input(
+            "model",
+            default=DEFAULT_MODEL,
+            tooltip="A catalogue name, owner/repo, a huggingface.co link, local:name.gguf or endpoint:NAME/model.",
+        ),
+        io.Boolean.Input(
+            "run_on_modal",
+            display_name="Run on Modal",
+            default=False,
+            tooltip="Runs on a rented GPU, billed to your Modal account. You are asked once.",
+        ),
+        preset(NO_PRESET),
+        *declared(Sampling),
+        *declared(MediaOptions),
+        io.Boolean.Input(
+            "enable_reasoning",
+            default=False,
+            tooltip="Lets a reasoning model think first: slower, and better at hard questions.",
+        ),
+        io.Combo.Input(
+            "images_as",
+            ["separate", "together", "video"],
+            tooltip="An answer for each image, one answer about all of them, or the images as a video's frames.",
+        ),
+        io.Boolean.Input(
+            "keep_model_loaded",
+            default=True,
+            tooltip=(
+                "On: the next run starts at once, and ComfyUI still takes the memory when it needs it. Off: "
+                "unload after this node."
+            ),
+        ),
+        io.Image.Input("images", optional=True, tooltip="One image, a batch or a list."),
+        io.Video.Input("video", optional=True, tooltip="A video, whose frames the model sees with their times."),
+        io.Audio.Input("audio", optional=True, tooltip="Sound, for a model that hears."),
+        Files.Input("files", optional=True, tooltip="Documents from LLM Load Files."),
+        History.Input("history", optional=True, tooltip="An earlier LLM Generate's conversation, to carry on."),
+        Schema.Input("schema", optional=True, tooltip="From LLM Schema: makes the answer JSON."),
+        Options.Input("model_options", optional=True, tooltip="From LLM Model Options."),
+        SamplingOptions.Input("sampling", optional=True, tooltip="From LLM Sampling."),
+    )
+    by_name = {entry.id: entry for entry in inputs}
+    return [by_name[name] for name in names]

@@ -1,0 +1,132 @@
+"""Reads a GGUF header from a stream. The `gguf` package needs the whole file on disk, and seconds for a vocabulary."""
+
+import math
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..core.errors import ModelError
+from ..core.events import Json
+
+MAGIC = b"GGUF"
+_NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
+_STRING, _ARRAY = 8, 9
+_CONTROL, _USER_DEFINED = 3, 4
+_MAX_HEADER_BYTES = 256 * 2**20
+_MAX_ENTRIES = 4_000_000  # in all; the largest vocabularies take about one million
+_MAX_DIMENSIONS = 8
+_MAX_KEPT_ARRAY = 1024  # per-layer values, but no vocabulary
+
+
+@dataclass(frozen=True)
+class Header:
+    values: dict[str, Json]
+    control_tokens: list[str]
+    added_tokens: list[str]
+    bos_token: str
+    eos_token: str
+    vocabulary: int
+    file_bytes: int  # the least that a complete file holds
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The start of a header, which tells what kind of file it is without its megabytes of vocabulary."""
+
+    values: dict[str, Json]
+    tensors: int
+
+
+class _Reader:
+    def __init__(self, read: Callable[[int], bytes], name: str) -> None:
+        self._read, self._name = read, name
+        self.position = self._entries = 0
+
+    def take(self, count: int) -> bytes:
+        self.position += count
+        data = self._read(count) if self.position <= _MAX_HEADER_BYTES else b""
+        if len(data) < count:
+            raise ModelError(f"{self._name} is cut short or damaged. Download it again.")
+        return data
+
+    def start(self) -> tuple[int, int]:
+        """The numbers of tensors and of keys."""
+        if self.take(4) != MAGIC or self.count(4) < 2:
+            raise ModelError(f"{self._name} is not a GGUF model file. Download it again.")
+        return self.entries(), self.entries()
+
+    def count(self, size: int = 8) -> int:
+        return int.from_bytes(self.take(size), "little")
+
+    def entries(self, size: int = 8, most: int = _MAX_ENTRIES) -> int:
+        """A count of things that follow. A damaged one would have us read weights as entries, for minutes."""
+        self._entries += (count := self.count(size))
+        if count > most or self._entries > _MAX_ENTRIES:
+            raise ModelError(f"{self._name} is damaged: its header counts {count:,} entries. Download it again.")
+        return count
+
+    def string(self) -> str:
+        return self.take(self.count()).decode("utf-8", "replace")
+
+    def values(self, kind: int, count: int) -> list[Json]:
+        if kind == _STRING:
+            return [self.string() for _ in range(count)]
+        if kind not in _NUMBERS:
+            raise ModelError(f"{self._name} is damaged: its header has a value of unknown type {kind}.")
+        data = self.take(struct.calcsize(_NUMBERS[kind]) * count)
+        return list(struct.unpack(f"<{count}{_NUMBERS[kind]}", data))
+
+    def value(self) -> Json:
+        kind = self.count(4)
+        return self.values(self.count(4), self.entries()) if kind == _ARRAY else self.values(kind, 1)[0]
+
+
+def read_summary(read: Callable[[int], bytes], name: str) -> Summary:
+    reader, values = _Reader(read, name), {}
+    tensors, keys = reader.start()
+    for _ in range(keys):
+        if (key := reader.string()).startswith("tokenizer."):
+            break
+        if not isinstance(value := reader.value(), list):
+            values[key] = value
+    return Summary(dict(values), tensors)
+
+
+def read_header(read: Callable[[int], bytes], name: str) -> Header:
+    reader = _Reader(read, name)
+    tensors, keys = reader.start()
+    values = {reader.string(): reader.value() for _ in range(keys)}
+    data_bytes = _data_bytes(reader, tensors)
+    tokens, kinds = _list(values, "tokenizer.ggml.tokens"), _list(values, "tokenizer.ggml.token_type")
+
+    def token(key: str) -> str:
+        index = values.get(f"tokenizer.ggml.{key}_token_id")
+        return str(tokens[index]) if isinstance(index, int) and 0 <= index < len(tokens) else ""
+
+    return Header(
+        {key: value for key, value in values.items() if not isinstance(value, list) or len(value) <= _MAX_KEPT_ARRAY},
+        [str(text) for text, kind in zip(tokens, kinds, strict=False) if kind == _CONTROL],
+        [str(text) for text, kind in zip(tokens, kinds, strict=False) if kind == _USER_DEFINED],
+        token("bos"),
+        token("eos"),
+        len(tokens),
+        reader.position + data_bytes,
+    )
+
+
+def _list(values: dict[str, Json], key: str) -> list[Json]:
+    found = values.get(key)
+    return found if isinstance(found, list) else []
+
+
+def _data_bytes(reader: _Reader, tensors: int) -> int:
+    from gguf.constants import GGML_QUANT_SIZES
+
+    sizes = {int(kind): size for kind, size in GGML_QUANT_SIZES.items()}
+    end = 0
+    for _ in range(tensors):
+        reader.string()
+        elements = math.prod([reader.count() for _ in range(reader.entries(4, _MAX_DIMENSIONS))])
+        block, block_bytes = sizes.get(reader.count(4), (1, 0))  # a newer type still has to start in the file
+        end = max(end, reader.count() + elements // block * block_bytes)
+    return end

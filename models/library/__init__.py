@@ -1,0 +1,1 @@
+"""The user's models: listing, pulling, warming up and deleting them."""

@@ -1,0 +1,106 @@
+"""The models that the pack has downloaded, and deleting them."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...core.errors import InputError, StorageError
+from ...core.storage import disk_errors, locked
+from ...core.watcher import Watcher
+from ...llm_resolver import catalogue_builds
+from ...llm_staging import read_manifest
+from ..references import Named, OnHub, parse_reference
+from ..sources.gguf_names import is_projector, quantization_of, spelt
+from ..sources.layout import first_shard
+from ..sources.pins import read_pins, repository_folder, repository_folders
+
+
+@dataclass(frozen=True)
+class Downloaded:
+    repository: str
+    commit: str
+    folder: Path
+    size: int
+    weights: tuple[str, ...]
+    current: bool  # what the name without a commit means
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    repository: str
+    problem: str
+
+
+def downloaded(home: Path) -> tuple[list[Downloaded], list[Unreadable]]:
+    sound, unreadable = list[Downloaded](), []
+    for root in repository_folders(home):
+        try:
+            sound += _commits(root)
+        except StorageError as error:
+            unreadable.append(Unreadable(root.name.replace("--", "/", 1), str(error)))
+    return sound, unreadable
+
+
+def _commits(root: Path) -> Iterator[Downloaded]:
+    if pins := read_pins(root):
+        for commit in pins.files:
+            folder = root / commit
+            files = {name: entry for name, entry in read_manifest(folder).items() if (folder / name).exists()}
+            if files or unfinished_in(folder):
+                weights = tuple(
+                    name for name in files if name.endswith((".gguf", ".safetensors")) and not is_projector(name)
+                )
+                size = sum(int(entry["size"]) for entry in files.values())
+                yield Downloaded(pins.repository, commit, folder, size, weights, pins.refs.get("main") == commit)
+
+
+def unfinished_in(folder: Path) -> dict[str, int]:
+    """The bytes that have arrived, by each file's name to be."""
+    return {
+        path.relative_to(folder).as_posix().removesuffix(".part"): path.stat().st_size
+        for path in folder.rglob("*.part")
+    }
+
+
+def hub_references(typed: str) -> list[OnHub]:
+    reference = parse_reference(typed)
+    if not isinstance(reference, Named | OnHub):
+        raise InputError(f"{typed} is not a download of this pack's, so it is left alone.")
+    return list(catalogue_builds(reference).values()) if isinstance(reference, Named) else [reference]
+
+
+def remove(home: Path, typed: str, watcher: Watcher) -> list[Path]:
+    """With @commit or :QUANT, only those files, and the pin stays."""
+    removed = []
+    explicit = isinstance(parse_reference(typed), OnHub)
+    for reference in hub_references(typed):
+        root = repository_folder(home, reference.repository)
+        if not root.is_dir():
+            continue
+        with locked(root / "files.lock", watcher, "a download"), disk_errors(root):
+            paths = [path for path in root.iterdir() if path.suffix != ".lock"]
+            if explicit and reference.revision != "main":
+                pins = read_pins(root)
+                commit = pins.refs.get(reference.revision, reference.revision) if pins else reference.revision
+                paths = [path for path in paths if path.name == commit]
+            if reference.quantization:
+                paths = [path for folder in paths for path in _files_of_build(folder, reference.quantization)]
+            for path in paths:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+            removed += paths
+    if not removed:
+        raise InputError(f"{typed} is not downloaded.")
+    return removed
+
+
+def _files_of_build(folder: Path, wanted: str) -> list[Path]:
+    """The projector goes with the last build that needs it."""
+    names = {path: path.relative_to(folder).as_posix().removesuffix(".part") for path in folder.rglob("*.gguf*")}
+    builds = {path: name for path, name in names.items() if not is_projector(name)}
+    chosen = [
+        path
+        for path, name in builds.items()
+        if spelt(wanted) == quantization_of(name) or f"/{first_shard(name)}".endswith(f"/{first_shard(wanted)}")
+    ]
+    return list(names) if chosen and len(chosen) == len(builds) else chosen

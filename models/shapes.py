@@ -1,0 +1,91 @@
+"""A model's dimensions, from its config or its GGUF header."""
+
+import math
+from dataclasses import dataclass
+
+from ..core.events import Json
+from .gguf import Header
+
+MOST_SLOTS = 16
+
+
+@dataclass(frozen=True)
+class Shape:
+    context: int
+    layers: int
+    width: int
+    cached_values: int  # for each token, in the layers that attend to all of them
+    windowed_values: int = 0  # the same in sliding-window layers
+    window: int = 0
+    state_bytes: int = 0  # for each request that runs, in the recurrent layers
+    expert_parameters: int = 0  # in a mixture of experts
+
+    def slots(self, tokens: int) -> int:
+        """How many requests a context of this size is laid out for."""
+        return min(max(tokens // 1024, 1), MOST_SLOTS) if self.state_bytes else MOST_SLOTS
+
+    def tokens_for_slots(self, slots: int) -> int:
+        return 1024 * min(slots, MOST_SLOTS) if self.state_bytes else 0
+
+    def cache_bytes(self, tokens: int, value_bytes: int = 2) -> int:
+        values = self.cached_values * tokens + self.windowed_values * min(tokens, 4 * self.window)
+        return value_bytes * values + self.state_bytes * min(tokens // 1024, MOST_SLOTS)
+
+
+def _number(values: dict[str, Json], *keys: str, default: int = 0) -> int:
+    return next((value for key in keys if isinstance(value := values.get(key), int) and value > 0), default)
+
+
+def shape_of_config(config: dict[str, Json]) -> Shape:
+    nested = next((inner for key in ("text_config", "llm_config") if isinstance(inner := config.get(key), dict)), {})
+    text = {**config, **nested}
+    # A config may leave out whatever equals its class's defaults; these are Llama's.
+    layers = _number(text, "num_hidden_layers", "n_layer", "num_layers", default=32)
+    width = _number(text, "hidden_size", "n_embd", "d_model", default=4096)
+    heads = _number(text, "num_attention_heads", "n_head", default=32)
+    per_layer = (
+        2 * _number(text, "num_key_value_heads", default=heads) * _number(text, "head_dim", default=width // heads)
+    )
+    kinds = text.get("layer_types")
+    if not isinstance(kinds, list):
+        kinds = ["full_attention"] * (layers // _number(text, "full_attention_interval", default=1))
+    experts = _number(text, "num_experts", "num_local_experts", "n_routed_experts")
+    expert = 3 * width * _number(text, "moe_intermediate_size", "intermediate_size")  # gate, up and down
+    return Shape(
+        _number(text, "max_position_embeddings", "n_positions", "max_sequence_length", default=32_768),
+        layers,
+        width,
+        per_layer * (kinds.count("full_attention") + kinds.count("attention")),
+        per_layer * (kinds.count("sliding_attention") + kinds.count("chunked_attention")),
+        _number(text, "sliding_window", "attention_chunk_size"),
+        4
+        * (layers - sum(kind != "linear_attention" for kind in kinds))
+        * math.prod(_number(text, f"linear_{key}") for key in ("num_value_heads", "key_head_dim", "value_head_dim")),
+        experts * expert * (layers - _number(text, "first_k_dense_replace")),
+    )
+
+
+def shape_of_header(header: Header) -> Shape:
+    prefix = f"{header.values.get('general.architecture')}."
+    values = {key.removeprefix(prefix): value for key, value in header.values.items() if key.startswith(prefix)}
+    layers, width = min(_number(values, "block_count", default=1), 1024), _number(values, "embedding_length")
+    heads = _number(values, "attention.head_count", default=32)
+    head = _number(values, "attention.key_length", default=width // heads)
+    head += _number(values, "attention.value_length", default=head)
+    by_layer, pattern = values.get("attention.head_count_kv"), values.get("attention.sliding_window_pattern")
+    if not isinstance(by_layer, list):
+        attending = layers // _number(values, "full_attention_interval", default=1)
+        by_layer = [_number(values, "attention.head_count_kv", default=heads)] * attending
+    sizes = [max(count, 0) * head if isinstance(count, int) else 0 for count in by_layer]
+    slides = pattern if isinstance(pattern, list) else []
+    windowed = sum(size for size, sliding in zip(sizes, slides, strict=False) if sliding)
+    context, window = _number(values, "context_length", default=4096), _number(values, "attention.sliding_window")
+    state = (
+        4
+        * max(layers - sum(map(bool, sizes)), 0)
+        * _number(values, "ssm.inner_size")
+        * _number(values, "ssm.state_size")
+    )
+    expert = 3 * width * _number(values, "expert_feed_forward_length", "feed_forward_length")
+    experts = _number(values, "expert_count") * expert * (layers - _number(values, "leading_dense_block_count"))
+    return Shape(context, layers, width, sum(sizes) - windowed, windowed, window, state, experts)

@@ -1,0 +1,176 @@
+"""Requests to a file server: stoppable, retried, and carried on where a connection dropped."""
+
+import contextlib
+import copy
+import functools
+import re
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import requests
+
+from ...core.errors import LLMError
+from ...core.events import Progress
+from ...core.watcher import Watcher
+from . import segments
+from .connections import new_session
+
+T = TypeVar("T")
+BACKOFF_SECONDS = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
+TIMEOUT_SECONDS = 60
+_CONNECT_SECONDS = 15
+_UNREACHABLE_RETRIES = 2
+_LONGEST_WAIT_SECONDS = 600
+_CHUNK = 256 * 1024
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    size: int
+    digest: str = ""  # SHA-256, or git's SHA-1 for a small file
+    finding: str = ""  # the level of the Hub's security finding
+
+
+class _RetryableError(Exception):
+    def __init__(self, reason: str, *, answered: bool, wait: float = 0) -> None:
+        super().__init__(reason)
+        self.answered, self.wait = answered, wait
+
+
+def _seconds_to_wait(response: requests.Response) -> int:
+    """The Hub says when a limit resets as in `RateLimit: "api";r=0;t=55`."""
+    asked = re.findall(r"^\d{1,9}$", response.headers.get("Retry-After", ""))
+    if response.status_code == 429:
+        asked += re.findall(r";\s*t=(\d{1,9})", response.headers.get("RateLimit", ""))
+    return min(max(map(int, asked), default=0), _LONGEST_WAIT_SECONDS)
+
+
+class Server(ABC):
+    """A subclass knows the addresses, and puts refusals into words."""
+
+    name: str  # as it stands inside a sentence
+    error: type[LLMError]
+    unreachable_error: type[LLMError]
+    wrong_hash_error: type[LLMError]
+
+    def __init__(self, address: str, subject: str, watcher: Watcher) -> None:
+        self.address, self.subject, self._watcher = address, subject, watcher
+
+    @abstractmethod
+    def _refusal(self, response: requests.Response) -> LLMError: ...
+
+    def _retried(self, blocking: Callable[[], T]) -> T:
+        failures = 0
+        while True:
+            try:
+                return self._request(blocking)
+            except _RetryableError as problem:
+                failures = self._back_off(problem, failures)
+
+    def _download(self, url: str, file: File, start: int, headers: dict[str, str]) -> Generator[bytes, None, None]:
+        """Over several connections, if the file is large and the server gives a range when it is asked for one."""
+        if len(stretches := segments.segments(start, file.size)) < 2 or not self._takes_ranges(url, start, headers):
+            yield from self._stream(url, file, range(start, file.size), headers)
+            return
+        sessions: dict[int, requests.Session] = {}
+
+        def fetch(connection: int, stretch: range, watcher: Watcher) -> Generator[bytes, None, None]:
+            twin = copy.copy(self)
+            twin._watcher = watcher
+            twin._session = sessions[connection] = sessions.get(connection) or new_session()
+            return twin._stream(url, file, stretch, headers)
+
+        yield from segments.in_order(stretches, fetch, self._watcher)
+
+    def _takes_ranges(self, url: str, start: int, headers: dict[str, str]) -> bool:
+        asking = {**headers, "Accept-Encoding": "identity", "Range": f"bytes={start}-{start}"}
+        with self._retried(lambda: self._get(url, headers=asking, stream=True)) as response:
+            return response.status_code == 206 and response.headers.get("Content-Length", "1") == "1"
+
+    def _stream(self, url: str, file: File, stretch: range, headers: dict[str, str]) -> Generator[bytes, None, None]:
+        """The last stretch is asked for with no end, so that a file which is longer than listed shows it."""
+        position, failures, last = stretch.start, 0, stretch[-1] if 0 < stretch.stop < file.size else ""
+        while position < stretch.stop:
+            try:
+                asking = {**headers, "Accept-Encoding": "identity", "Range": f"bytes={position}-{last}"}
+                with contextlib.closing(self._chunks(url, position, asking)) as chunks:
+                    for chunk in chunks:
+                        position, failures = position + len(chunk), 0
+                        if position > stretch.stop:
+                            raise self.error(f"More of {file.name} came from {self.name} than was asked for.")
+                        yield chunk
+                if position < stretch.stop:
+                    raise _RetryableError(f"{file.name} ended at {position} of {file.size} bytes", answered=True)
+            except _RetryableError as problem:
+                failures = self._back_off(problem, failures)
+
+    @functools.cached_property
+    def _session(self) -> requests.Session:
+        return new_session()
+
+    def _get(self, url: str, **options: Any) -> requests.Response:
+        response = self._session.get(url, timeout=(_CONNECT_SECONDS, TIMEOUT_SECONDS), **options)
+        if not response.ok:
+            response.close()
+            response.raise_for_status()
+        return response
+
+    def _chunks(self, url: str, start: int, headers: dict[str, str]) -> Generator[bytes, None, None]:
+        response = self._request(lambda: self._get(url, headers=headers, stream=True))
+        try:
+            if response.status_code != 206 and response.headers.get("Content-Type", "").startswith("text/html"):
+                raise self.unreachable_error(
+                    f"{self.address} sent a web page instead of {self.subject}. The network may want you to sign in."
+                )
+            body = response.iter_content(_CHUNK)
+            skip = 0 if response.status_code == 206 else start  # a mirror may ignore the range
+            while chunk := self._request(lambda: next(body, b"")):
+                if len(chunk) > skip:
+                    yield chunk[skip:]
+                skip = max(0, skip - len(chunk))
+        finally:
+            # On a thread, because it waits for a read that Stop left behind.
+            threading.Thread(target=response.close, name="resident-llm-close", daemon=True).start()
+
+    def _request(self, blocking: Callable[[], T]) -> T:
+        self._watcher.check()
+        try:
+            return self._watcher.call(blocking, TIMEOUT_SECONDS)
+        except LLMError:
+            raise
+        except Exception as error:
+            # Not chained: the libraries' messages can hold signed URLs and malformed tokens.
+            raise self._explain(error) from None
+
+    def _explain(self, error: Exception) -> Exception:
+        response = getattr(error, "response", None)
+        if isinstance(error, requests.exceptions.SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error):
+            return self.unreachable_error(
+                f"The certificate of {self.address} is not trusted. If your network has an authority of its own, add "
+                "it to the system's certificates, or name its file in SSL_CERT_FILE."
+            )
+        if response is None:
+            return _RetryableError(type(error).__name__, answered=False)
+        if (status := response.status_code) in (408, 429) or status >= 500:
+            wait = _seconds_to_wait(response)
+            reason = f"its rate limit, for {wait} s" if status == 429 and wait else f"HTTP {status}"
+            return _RetryableError(reason, answered=True, wait=wait)
+        return self._refusal(response)
+
+    def _back_off(self, problem: _RetryableError, failures: int) -> int:
+        if not problem.answered and failures >= _UNREACHABLE_RETRIES:
+            raise self.unreachable_error(
+                f"Cannot reach {self.address} for {self.subject} ({problem}). "
+                "Check the connection and run again; a download carries on where it ended."
+            ) from None
+        if failures >= len(BACKOFF_SECONDS):
+            raise self.unreachable_error(
+                f"{self.address} keeps failing for {self.subject} ({problem}). Try later."
+            ) from None
+        self._watcher.emit(Progress("wait", f"{self.name} ({problem})"))
+        self._watcher.sleep(max(problem.wait, BACKOFF_SECONDS[failures]))
+        return failures + 1

@@ -1,0 +1,139 @@
+"""The builds of a model among the GGUFs of a repository or folder, and which of them to take."""
+
+import contextlib
+import re
+from dataclasses import dataclass
+
+from ...core.errors import HubError, ModelError
+from ...core.values import GIB
+from .file_server import File
+from .gguf_names import bits_of, family_of, is_helper, is_projector, quantization_of, spelt
+from .layout import SHARD, first_shard, require_joined
+from .source import Source
+
+MODEL, PROJECTOR, DRAFTER, MATRIX = "a model", "an image projector", "a drafter", "an importance matrix"
+_PREFERRED = (
+    *("Q4_K_M", "Q4_K", "UD-Q4_K_M", "UD-Q4_K_XL", "Q4_K_S", "MXFP4", "Q4_0", "IQ4_XS"),
+    *("Q5_K_M", "Q5_K", "Q5_K_S", "Q6_K", "Q8_0"),
+)
+_LAST_IN_THE_FIRST_RELEASE = ("Q4_K", "UD-Q4_K_M", "Q5_K")
+_DRAFTERS = ("dflash", "dspark", "eagle3", "-assistant")
+_IDENTITY = ("general.architecture", "general.name", "general.finetune", "general.size_label")
+_MOST_FAMILIES_READ = 24
+
+
+@dataclass(frozen=True)
+class GgufBuild:
+    name: str  # of the first shard
+    quantization: str
+    size: int
+
+
+def role_of(source: Source, name: str) -> str:
+    """A file that cannot be read counts as what its name says, and fails with the reason once it is chosen."""
+    try:
+        summary = source.summary(name)
+    except HubError:
+        raise
+    except ModelError:
+        return PROJECTOR if is_projector(name) else MATRIX if is_helper(name) else MODEL
+    kind, architecture = (str(summary.values.get(f"general.{key}")) for key in ("type", "architecture"))
+    if kind == "imatrix":
+        return MATRIX
+    if architecture == "clip":
+        return PROJECTOR
+    # A model's prediction head, saved by itself, has the model's header and the tensors of one layer.
+    layers, heads = (summary.values.get(f"{architecture}.{key}") for key in ("block_count", "nextn_predict_layers"))
+    is_head = heads and isinstance(layers, int) and summary.tensors < 3 * layers and not SHARD.search(name)
+    return DRAFTER if is_head or architecture.endswith(_DRAFTERS) else MODEL
+
+
+def require_model(source: Source, name: str) -> None:
+    if (role := role_of(source, name)) != MODEL:
+        raise ModelError(f"{name} is {role}, not a model. Choose the GGUF that it belongs to.")
+
+
+def find_head(source: Source, model: str, architecture: str) -> File | None:
+    """The model's head for multi-token prediction, as a file of its own. Of several, the one nearest 8 bits."""
+    names = (name for name in source.files if re.search(r"(mtp|assistant).*\.gguf$", name.lower()))
+    for name in sorted(names, key=lambda name: abs(bits_of(quantization_of(name)) - 8)):
+        is_its_own = source.repository or re.sub("mtp|assistant", "", family_of(name)) in family_of(model)
+        if is_its_own and (is_helper(name) or role_of(source, name) == DRAFTER):
+            made_for = str(source.summary(name).values.get("general.architecture"))
+            if made_for.removesuffix("-assistant") == architecture:
+                return source.files[name]
+    return None
+
+
+def gguf_builds(source: Source) -> list[GgufBuild]:
+    """All that their names do not give away as something else."""
+    groups: dict[str, list[File]] = {}
+    for name, file in sorted(source.files.items()):
+        if name.lower().endswith(".gguf") and not is_helper(name):
+            groups.setdefault(first_shard(name), []).append(file)
+    return [GgufBuild(name, quantization_of(name), sum(f.size for f in files)) for name, files in groups.items()]
+
+
+def choose_builds(source: Source, wanted: str) -> list[GgufBuild]:
+    """The build that was asked for; else the usual one, then the smaller ones to fall back on."""
+    require_joined(wanted)
+    if (name := first_shard(wanted)) in source.files or wanted in source.files:
+        size = sum(file.size for file in source.files.values() if first_shard(file.name) == name)
+        return [GgufBuild(name, quantization_of(name), size)]
+    builds, wanted = gguf_builds(source), wanted if wanted.lower().endswith(".gguf") else spelt(wanted)
+    spellings = (wanted, f"UD-{wanted}", f"{wanted}_M", wanted.removesuffix("_M"))
+    by_spelling = ([build for build in builds if spelling in ("", build.quantization)] for spelling in spellings)
+    if not (matching := next(filter(None, by_spelling), None)):
+        for name in source.files:
+            if quantization_of(name) == wanted:
+                require_joined(name)
+        offered = ", ".join(sorted({build.quantization or build.name for build in builds})) or "no GGUF files"
+        raise ModelError(f"{source.label} has no {wanted} build. It has {offered}.")
+    matching = _of_one_model(source, matching)
+    usual = min(matching, key=lambda build: _preference(source, build))
+    smaller = sorted((build for build in matching if build.size < usual.size), key=lambda build: -build.size)
+    return [usual, *smaller]
+
+
+def _of_one_model(source: Source, builds: list[GgufBuild]) -> list[GgufBuild]:
+    families: dict[str, list[GgufBuild]] = {}
+    for build in builds:
+        families.setdefault(family_of(build.name), []).append(build)
+    groups = list(families.values())
+    if 1 < len(groups) <= _MOST_FAMILIES_READ:
+        groups = [group for group in groups if role_of(source, group[0].name) == MODEL] or groups[:1]
+    if len(groups) > _MOST_FAMILIES_READ or (len(groups) > 1 and not _are_one_model(source, groups)):
+        joiner = ":" if source.repository else "/"
+        examples = (min(group, key=lambda build: _preference(source, build)).name for group in groups[:4])
+        names = " or ".join(f"{source.label}{joiner}{name}" for name in examples)
+        raise ModelError(f"{source.label} holds several models. Name one, as in {names}")
+    return [build for group in groups for build in group]
+
+
+def _are_one_model(source: Source, groups: list[list[GgufBuild]]) -> bool:
+    """Fine-tunes may keep their base model's name in the header, but then each has its own Q4 or Q8."""
+    identities = set()
+    for group in groups:
+        with contextlib.suppress(ModelError):
+            if (values := source.summary(group[0].name).values).get("general.name"):
+                identities.add(tuple(values.get(key) for key in _IDENTITY))
+                continue
+        return False
+    kinds = [kind for group in groups for kind in {build.quantization for build in group} - {""}]
+    return len(identities) == 1 and len(kinds) == len(set(kinds))
+
+
+def _preference(source: Source, build: GgufBuild) -> tuple[int, int, int]:
+    if build.quantization == "Q8_0" and build.size < 1.2 * GIB:  # a small model suffers most from fewer bits
+        return -1, 0, len(build.name)
+    if build.quantization in _PREFERRED and not _would_replace_a_download(source, build):
+        return _PREFERRED.index(build.quantization), 0, len(build.name)
+    return len(_PREFERRED), abs(bits_of(build.quantization) - 4), len(build.name)
+
+
+def _would_replace_a_download(source: Source, build: GgufBuild) -> bool:
+    """Whoever has the build that the first release chose keeps it, and needs no network."""
+    if not source.repository or build.quantization not in _LAST_IN_THE_FIRST_RELEASE:
+        return False
+    here = {other.name for other in gguf_builds(source) if (source.folder / other.name).is_file()}
+    return build.name not in here and any(quantization_of(name) in _PREFERRED for name in here)

@@ -1,0 +1,104 @@
+"""Requests to the Hugging Face Hub: retried, stoppable, and with errors that say what to do."""
+
+import os
+import re
+from collections.abc import Callable, Generator, Iterator
+from typing import Any
+from urllib.parse import parse_qsl, quote, urlsplit
+
+import huggingface_hub
+import requests
+
+from ...core.addresses import without_login
+from ...core.errors import HubError, HubRefusedError, HubUnreachableError, LLMError
+from ...core.watcher import Watcher
+from .file_server import File, Server, T
+
+_COMMIT = re.compile("[0-9a-f]{40}")
+
+
+def _authorisation() -> dict[str, str]:
+    token = huggingface_hub.get_token()  # requests drops it on a redirect to another host
+    return {"Authorization": f"Bearer {token}"} if token else {}
+
+
+class Hub(Server):
+    name, error, unreachable_error = "the Hub", HubError, HubUnreachableError
+    wrong_hash_error = HubError
+
+    def __init__(self, repository: str, watcher: Watcher) -> None:
+        self._endpoint = os.environ.get("HF_ENDPOINT", "").rstrip("/") or "https://huggingface.co"
+        super().__init__(without_login(self._endpoint), repository, watcher)
+
+    def listing(self, revision: str) -> tuple[str, list[File]]:
+        """The commit that `revision` means now, and its files."""
+        api = f"{self._endpoint}/api/models/{self.subject}"
+        try:
+            about, _ = self._page(f"{api}/revision/{quote(revision, safe='')}", {"securityStatus": "true"})
+            commit = about["sha"]
+            if not _COMMIT.fullmatch(commit) or (_COMMIT.fullmatch(revision) and commit != revision):
+                raise HubError(f"{self.address} did not give the right commit for {self.subject}.")
+            issues = (about.get("securityRepoStatus") or {}).get("filesWithIssues") or []
+            findings = {issue.get("path"): issue.get("level", "unsafe") for issue in issues}
+            return commit, [
+                File(
+                    entry["path"],
+                    int(entry["size"]),
+                    (entry.get("lfs") or entry)["oid"],
+                    findings.get(entry["path"], ""),
+                )
+                for entry in self._entries(f"{api}/tree/{commit}")
+                if entry["type"] == "file"
+            ]
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise HubError(f"{self.address} did not list {self.subject} as the Hub does. Check HF_ENDPOINT.") from error
+
+    def stream(self, commit: str, file: File) -> Generator[bytes, None, None]:
+        """For reading only its start."""
+        return self._stream(self._url(commit, file), file, range(file.size), _authorisation())
+
+    def download(self, commit: str, file: File, start: int) -> Generator[bytes, None, None]:
+        return self._download(self._url(commit, file), file, start, _authorisation())
+
+    def _url(self, commit: str, file: File) -> str:
+        return huggingface_hub.hf_hub_url(self.subject, file.name, revision=commit, endpoint=self._endpoint)
+
+    def _entries(self, url: str) -> Iterator[Any]:
+        query = {"recursive": "true"}
+        while query:
+            entries, query = self._page(url, query)
+            yield from entries
+
+    def _page(self, url: str, query: dict[str, str]) -> tuple[Any, dict[str, str]]:
+        """With the next page's query. Its host is not followed, since a mirror passes on the Hub's own links."""
+
+        def fetch() -> tuple[Any, dict[str, str]]:
+            response = self._get(url, params=query, headers=_authorisation())
+            return response.json(), dict(parse_qsl(urlsplit(response.links.get("next", {}).get("url", "")).query))
+
+        return self._retried(fetch)
+
+    def _request(self, blocking: Callable[[], T]) -> T:
+        if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "yes", "true"):
+            raise HubUnreachableError(
+                f"{self.subject} is not fully on this machine, and HF_HUB_OFFLINE is set. Unset it to download."
+            )
+        return super()._request(blocking)
+
+    def _refusal(self, response: requests.Response) -> LLMError:
+        status, code, name = response.status_code, response.headers.get("X-Error-Code"), self.subject
+        sign_in = "set HF_TOKEN to a read token from https://huggingface.co/settings/tokens and restart ComfyUI."
+        if code == "GatedRepo":
+            return HubRefusedError(
+                f"{name} is gated. Accept its terms at https://huggingface.co/{name}, then {sign_in}"
+            )
+        if code == "RevisionNotFound":
+            return HubError(f"{name} has no such revision. Check the part after @, or leave it out.")
+        if code == "EntryNotFound":
+            return HubError(f"A file of {name} is gone from the Hub. Update the model, or choose another.")
+        if status in (401, 404):
+            return HubRefusedError(f"{name} was not found on the Hub. Check the spelling. If it is private, {sign_in}")
+        return HubRefusedError(
+            f"The Hub refused access to {name} (HTTP {status}). Check that your network allows it. "
+            f"If it needs an account, {sign_in}"
+        )

@@ -1,0 +1,35 @@
+"""A schema's longest length makes an engine close a text wherever it has got to, even inside a word."""
+
+import json
+from typing import Any
+
+from ..prompts.prompt_syntax import ended
+
+_FEWEST_WORDS = 4  # a name or a title that fills its field may well be whole
+
+
+def with_texts_ended(answer: str, schema: str) -> tuple[str, list[str]]:
+    """The JSON with each such text taken back to a sentence or tag, and the names of their fields."""
+    cut: list[str] = []
+
+    def mended(value: Any, rules: Any, name: str) -> Any:
+        if not isinstance(rules, dict):
+            return value
+        if isinstance(value, dict):
+            return {key: mended(entry, rules.get("properties", {}).get(key), key) for key, entry in value.items()}
+        if isinstance(value, list):
+            return [mended(entry, rules.get("items"), name) for entry in value]
+        if not isinstance(value, str) or not _was_cut(value, rules):
+            return value
+        cut.append(name)
+        whole = ended(value)
+        return whole if len(value.split()) >= _FEWEST_WORDS and len(whole) >= rules.get("minLength", 0) else value
+
+    before = json.loads(answer)
+    after = mended(before, json.loads(schema), "the answer")
+    return answer if after == before else json.dumps(after, ensure_ascii=False), list(dict.fromkeys(cut))
+
+
+def _was_cut(text: str, rules: dict[str, Any]) -> bool:
+    has_fixed_form = rules.keys() & {"enum", "const", "pattern", "format"} or rules.get("minLength") == len(text)
+    return len(text) == rules.get("maxLength") and not has_fixed_form and not text.endswith((".", "!", "?", "。"))

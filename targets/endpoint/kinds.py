@@ -1,0 +1,65 @@
+"""What each kind of server takes, by its own documentation."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ...core.events import Json
+
+Fields = Mapping[str, Json]
+# OpenAI's protocol has these. Each goes out only if the user has set it, unless a kind lists it under `always`.
+STANDARD = frozenset({"temperature", "top_p", "seed", "presence_penalty", "frequency_penalty", "logit_bias"})
+_ALL = STANDARD | {"top_k", "min_p", "repetition_penalty"}
+_BY_TEMPLATE: tuple[Fields, ...] = ({"chat_template_kwargs": {"enable_thinking": False}},)
+_BY_EFFORT: tuple[Fields, ...] = ({"reasoning_effort": "none"}, {"reasoning_effort": "low"})
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    name: str
+    always: frozenset[str] = frozenset({"temperature", "top_p", "seed"})  # since its own defaults differ from ours
+    spellings: Mapping[str, str] = field(default_factory=dict)  # its name for a field, by ours
+    reasoning_on: Fields = field(default_factory=lambda: {"reasoning_effort": "medium"})
+    reasoning_off: tuple[Fields, ...] = ()  # each is tried when the one before it has been refused
+    owners: tuple[str, ...] = ()  # what its list of models gives as `owned_by`
+    needs_an_object: bool = False  # at the root of a schema
+    module: str = ".targets.endpoint.openai_engine"
+
+
+_THINKING: Fields = {"chat_template_kwargs": {"enable_thinking": True}}
+OTHER = Kind("an OpenAI-compatible server", reasoning_on={"reasoning_effort": "medium", **_THINKING})
+OLLAMA = Kind(
+    "Ollama", _ALL - {"logit_bias"}, {"repetition_penalty": "repeat_penalty"}, module=".targets.endpoint.ollama_engine"
+)
+LM_STUDIO = Kind(
+    "LM Studio",
+    _ALL - {"min_p"},
+    {"repetition_penalty": "repeat_penalty"},
+    reasoning_off=_BY_EFFORT[:1],
+    owners=("organization_owner",),
+)
+OPENROUTER = Kind(
+    "OpenRouter",
+    _ALL,
+    reasoning_on={"reasoning": {"enabled": True}},
+    reasoning_off=({"reasoning": {"enabled": False}}, {"reasoning": {"effort": "low"}}),
+    needs_an_object=True,
+)
+KINDS = {
+    kind.name: kind
+    for kind in (
+        OTHER,
+        OLLAMA,
+        LM_STUDIO,
+        OPENROUTER,
+        Kind(
+            "OpenAI",
+            spellings={"max_tokens": "max_completion_tokens"},
+            reasoning_off=_BY_EFFORT,
+            owners=("openai", "openai-internal"),
+            needs_an_object=True,
+        ),
+        Kind("Gemini", frozenset({"temperature", "top_p"}), reasoning_off=_BY_EFFORT, owners=("google",)),
+        Kind("llama-server", _ALL, {"repetition_penalty": "repeat_penalty"}, _THINKING, _BY_TEMPLATE, ("llamacpp",)),
+        Kind("a vLLM server", _ALL, {}, _THINKING, _BY_TEMPLATE, ("vllm",)),
+    )
+}

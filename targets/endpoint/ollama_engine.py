@@ -1,0 +1,107 @@
+"""Ollama through its own API. Through OpenAI's, it takes no context length, and drops what does not fit."""
+
+import base64
+import contextlib
+import json
+import re
+from collections.abc import Generator
+
+from ...backends.engine import Completion
+from ...backends.http.client import Reply, ServerClient, ServerError
+from ...core.errors import BrokenOffError, ContextError, UnsupportedError
+from ...core.values import Audio, Image, LoadSpec, Message, Text
+from .faults import explain
+from .fields import figures_for, wants_reasoning
+from .kinds import OLLAMA
+from .openai_engine import Endpoint
+
+_TOO_LONG = "exceeds the (available )?context"
+_SENSES = {Image: ("vision", "images or video"), Audio: ("audio", "audio")}
+
+
+class Ollama(Endpoint):
+    may_cut_input = False  # it is told not to
+
+    def __init__(self, spec: LoadSpec) -> None:
+        super().__init__(spec)
+        self._client = ServerClient(self._endpoint.root, self._endpoint.key)
+        self._longest = spec.context
+        try:
+            shown = self._client.call("/api/show", {"model": self._model})
+        except ServerError as error:
+            raise explain(self._name, error) from None
+        self._capabilities = shown.get("capabilities") or ()
+        self._always_thinks = (shown.get("details") or {}).get("family") == "gptoss"
+
+    def _stream(self, completion: Completion, asking: Reply) -> Generator[Reply, None, None]:
+        context, sampling = completion.room.item_tokens, completion.sampling
+        try:
+            body = {**self._body(completion), **asking}
+            with contextlib.closing(self._client.stream("/api/chat", body, completion.abort)) as lines:
+                for line in lines:
+                    is_cut = line.get("done_reason") == "length" and line.get("eval_count", 0) < sampling.max_new_tokens
+                    if is_cut and (needed := line.get("prompt_eval_count", 0) + sampling.max_new_tokens) > context:
+                        raise ContextError("as Ollama counts them", needed)
+                    yield _as_chunk(line)
+                    if line.get("done"):
+                        return
+            raise BrokenOffError(
+                "Ollama broke the answer off, as it does when one word keeps repeating. Try another seed."
+            )
+        except ServerError as error:
+            if not re.search(_TOO_LONG, str(error)):
+                raise
+            if counted := re.search(r"\((\d+) tokens\)", str(error)):
+                raise ContextError("as Ollama counts them", int(counted[1]) + sampling.max_new_tokens) from None
+            guess = min(2 * context, self._longest) if context < self._longest else context * 5 // 4
+            raise ContextError("a guess, since Ollama says only that it is too long", guess) from None
+
+    def _body(self, completion: Completion) -> Reply:
+        sampling, warnings = completion.sampling, completion.usage.warnings
+        options = {OLLAMA.spellings.get(name, name): value for name, value in figures_for(OLLAMA, sampling).items()}
+        body: Reply = {
+            "model": self._model,
+            "messages": [self._message(message) for message in completion.prompt.messages],
+            "options": {**options, "num_ctx": completion.room.item_tokens, "num_predict": sampling.max_new_tokens},
+            "truncate": False,
+            "shift": False,
+        }
+        if completion.schema:
+            body["format"] = json.loads(completion.schema)
+        if "thinking" in self._capabilities:
+            body["think"] = wants_reasoning(completion) or ("low" if self._always_thinks else False)
+        elif wants_reasoning(completion):
+            warnings.append("Ollama knows no reasoning mode of this model, so enable_reasoning changed nothing.")
+        if sampling.logit_bias:
+            warnings.append("Ollama has no logit_bias, so it was left out.")
+        return body
+
+    def _message(self, message: Message) -> Reply:
+        """Ollama puts a message's media before its text, so each one's place is named by its number."""
+        several = sum(not isinstance(part, Text) for part in message.parts) > 1
+        text, files = "", []
+        for part in message.parts:
+            if isinstance(part, Text):
+                text += part.text
+            elif isinstance(part, Image | Audio):
+                capability, noun = _SENSES[type(part)]
+                if capability not in self._capabilities:  # it would answer as if none had been sent
+                    raise UnsupportedError(f"{self._model} in Ollama does not take {noun}. Choose a model that does.")
+                files.append(base64.b64encode(part.png if isinstance(part, Image) else part.wav).decode())
+                text += f" (see {type(part).__name__.lower()} {len(files)})" if several and text else ""
+        return {"role": message.role, "content": text, "images": files}
+
+
+def _as_chunk(line: Reply) -> Reply:
+    """In OpenAI's shape."""
+    message = line.get("message") or {}
+    choice = {
+        "delta": {"content": message.get("content"), "reasoning": message.get("thinking")},
+        "logprobs": {"content": line.get("logprobs")},
+        "finish_reason": line.get("done_reason"),
+    }
+    counts = {"prompt_tokens": line.get("prompt_eval_count"), "completion_tokens": line.get("eval_count")}
+    return {"choices": [choice], "usage": counts if line.get("done") else None}
+
+
+load = Ollama

@@ -1,0 +1,188 @@
+"""A server that speaks OpenAI's protocol. It renders the chat itself."""
+
+import contextlib
+import itertools
+import json
+import re
+from collections.abc import Generator
+from dataclasses import replace
+
+from ...backends.chat.answers import Chances, Weights
+from ...backends.chat.template import ChatTemplate, Prompt
+from ...backends.engine import Completion, Engine, Piece, Scoring
+from ...backends.http.client import Reply, ServerClient, ServerError
+from ...backends.http.openai import (
+    AT_THE_END,
+    AT_THE_LIMIT,
+    content_part,
+    finish_reason_of,
+    likeliest_tokens,
+    read_chunk,
+    read_steps,
+    token_bytes,
+)
+from ...core.errors import BrokenOffError, LLMError, RemoteError, UnsupportedError
+from ...core.settings import load_settings
+from ...core.values import LoadSpec, Message, Text
+from ...llm_reasoning import FORMATS, THINK
+from .faults import explain, filtered, seconds_to_wait
+from .fields import BOX, OptionalFields
+from .kinds import KINDS
+
+_MOST_TOP_TOKENS = 20  # OpenAI's and Ollama's limit
+_SCORED_TOKENS = 8
+_LEAST_TOKENS_A_WORD = 0.8  # no tokenizer does with fewer
+_MOST_CHARACTERS_A_WORD = 4
+# The server's vocabulary is unknown, so the turn markers of the common families are defused.
+_CONTROL_TOKENS = (
+    "<|im_start|>", "<|im_end|>", "<|endoftext|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>",
+    "<start_of_turn>", "<end_of_turn>", "<|turn>", "<turn|>", "<end_of_utterance>", "[INST]", "[/INST]",
+    "[SYSTEM_PROMPT]", "<|user|>", "<|assistant|>", "<|system|>", "<｜User｜>", "<｜Assistant｜>", "[img]", "[img-",
+    *(token for form in FORMATS for token in form.tokens),
+)  # fmt: skip
+_ANY_PARTS = (
+    "{# <think></think> #}{% for m in messages %}{% if m.content is string %}{{ m.content }}{% else %}{% for p "
+    "in m.content %}{{ p.text or ('?' if p.type != 'video') }}{% endfor %}{% endif %}{% endfor %}."
+)
+
+
+class Endpoint(Engine):
+    continues = False
+    may_cut_input = True
+
+    def __init__(self, spec: LoadSpec) -> None:
+        self._name, self._model = spec.label.partition("/")[0], spec.path
+        self._endpoint = load_settings().endpoints[self._name]  # read here, so that the key travels nowhere
+        self._client = ServerClient(self._endpoint.url, self._endpoint.key)
+        self._fields = OptionalFields(self._name, KINDS[spec.engine])
+        self.template = ChatTemplate(_ANY_PARTS, {}, _CONTROL_TOKENS)
+
+    def count(self, prompt: Prompt) -> int:
+        return 0  # only the server knows, and it refuses what is too long
+
+    def complete(self, completion: Completion) -> Generator[Piece, None, None]:
+        count, thinking, boxed = 0, False, ""
+        with contextlib.closing(self._chunks(completion, {}, RemoteError)) as chunks:
+            for chunk in chunks:
+                delta = read_chunk(chunk, completion.usage).get("delta") or {}
+                thought = delta.get("reasoning_content") or delta.get("reasoning") or ""
+                text = delta.get("content") or ""
+                tagged = THINK.opening + thought if thought and not thinking else thought
+                if text and (thinking or thought):
+                    tagged += THINK.closing
+                thinking = not text and (thinking or bool(thought))
+                count = (chunk.get("usage") or {}).get("completion_tokens") or count + bool(tagged or text)
+                if self._fields.boxes(completion):
+                    boxed, text = boxed + text, ""
+                if count:
+                    yield Piece(tagged + text, count)
+        if boxed:
+            yield Piece(_unboxed(boxed), count)
+        self._require_whole_input(completion)
+
+    def score(self, scoring: Scoring) -> list[Weights]:
+        weights = [scoring.weigh(self._along_its_answer(scoring.completion, prompt).get) for prompt in scoring.prompts]
+        self._require_whole_input(scoring.completion)
+        return weights
+
+    def _along_its_answer(self, completion: Completion, prompt: Prompt) -> dict[str, Chances]:
+        """It cannot be given the start of an answer, so all that can be known lies along the one that it writes."""
+        completion.prefilled(0, 1)
+        sampling = replace(completion.sampling, max_new_tokens=_SCORED_TOKENS)
+        asking = {"logprobs": True, "top_logprobs": _MOST_TOP_TOKENS}  # some servers refuse to be asked for them
+        chunks = self._chunks(replace(completion, prompt=prompt, sampling=sampling), asking, UnsupportedError)
+        steps = read_steps(chunks, completion.usage)
+        if not steps or not likeliest_tokens(steps[0]):
+            raise UnsupportedError(f"The endpoint {self._name} gives no probabilities. Choose a model that runs here.")
+        written = itertools.accumulate(map(token_bytes, steps), initial=b"")
+        return {
+            start.decode("utf-8", "replace"): likeliest_tokens(step)
+            for start, step in zip(written, steps, strict=False)
+        }
+
+    def _chunks(self, completion: Completion, asking: Reply, refusal: type[LLMError]) -> Generator[Reply, None, None]:
+        """Of a whole answer. A busy server is asked again, until the answer has begun."""
+        if completion.sampling.reasoning_budget:
+            completion.usage.warnings.append("An endpoint has no reasoning_budget; max_new_tokens is its only limit.")
+        for retries in itertools.count():
+            has_begun = is_whole = False
+            try:
+                with contextlib.closing(self._stream(completion, asking)) as chunks:
+                    for chunk in chunks:
+                        choice = (chunk.get("choices") or [{}])[0]
+                        if not has_begun:  # some servers do not stream, and send the whole message
+                            choice.setdefault("delta", choice.get("message") or {})
+                        self._require_unfiltered(choice)
+                        is_whole |= self._ends_well(choice)
+                        has_begun |= any(value for key, value in (choice.get("delta") or {}).items() if key != "role")
+                        yield chunk
+                if is_whole:
+                    return
+                raise BrokenOffError(f"The answer of the endpoint {self._name} broke off. Run again.")
+            except ServerError as error:
+                if has_begun:
+                    raise BrokenOffError(f"The answer of the endpoint {self._name} broke off: {error}.") from None
+                if (seconds := seconds_to_wait(error, retries)) is None:
+                    raise explain(self._name, error, refusal) from None
+            completion.waiting_for(f"the endpoint {self._name}, which is busy ({seconds:.0f} s)")
+            completion.abort.sleep(seconds)
+
+    def _stream(self, completion: Completion, asking: Reply) -> Generator[Reply, None, None]:
+        messages = [_message(message) for message in completion.prompt.messages]
+        while True:
+            optional = self._fields.of(completion)
+            body = {"model": self._model, "messages": messages, "stream": True, **optional, **asking}
+            with contextlib.closing(self._client.stream("/chat/completions", body, completion.abort)) as chunks:
+                try:
+                    first = list(itertools.islice(chunks, 1))
+                except ServerError as error:
+                    if self._fields.learn(error, optional):
+                        continue
+                    raise
+                completion.usage.warnings += self._fields.warnings(completion)
+                yield from itertools.chain(first, chunks)
+                return
+
+    def _require_unfiltered(self, choice: Reply) -> None:
+        if str(reason := choice.get("finish_reason")).startswith("content_filter"):
+            raise filtered(self._name, reason)
+        if (choice.get("delta") or {}).get("refusal"):
+            raise filtered(self._name, "the model refused")
+
+    def _ends_well(self, choice: Reply) -> bool:
+        reason = finish_reason_of(choice)
+        if reason and reason not in AT_THE_END | AT_THE_LIMIT:
+            raise BrokenOffError(f"The answer of the endpoint {self._name} broke off ({reason}). Run again.")
+        return bool(reason)
+
+    def _require_whole_input(self, completion: Completion) -> None:
+        usage = completion.usage
+        parts = (part for message in completion.prompt.messages for part in message.parts)
+        words = sum(_words_in(part.text) for part in parts if isinstance(part, Text))
+        read = (usage.input_tokens or 0) + (usage.cached_tokens or 0)  # some leave what was cached out of the count
+        if self.may_cut_input and 0 < read < words * _LEAST_TOKENS_A_WORD:
+            raise RemoteError(
+                f"The endpoint {self._name} read only {read:,} tokens of {words:,} words, so it cut the input. "
+                "Raise the context length on that server, or shorten the text."
+            )
+
+
+def _words_in(text: str) -> int:
+    """Chinese and Japanese set no spaces."""
+    return len(text.split()) + len(re.findall("[\u3040-\u30ff\u3400-\u9fff]", text)) // _MOST_CHARACTERS_A_WORD
+
+
+def _unboxed(text: str) -> str:
+    try:
+        return json.dumps(json.loads(text)[BOX], ensure_ascii=False)
+    except (ValueError, LookupError, TypeError):  # it is checked against the schema afterwards
+        return text
+
+
+def _message(message: Message) -> Reply:
+    [first, *more] = message.parts
+    content = first.text if isinstance(first, Text) and not more else [content_part(part) for part in message.parts]
+    return {"role": message.role, "content": content}
+
+
+load = Endpoint

@@ -1,0 +1,152 @@
+"""Adding, trying and removing endpoints. No key leaves here."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, MutableMapping
+from typing import Any
+from urllib.parse import urlsplit
+
+import tomlkit
+
+from ...backends.http.client import ServerError
+from ...core.addresses import without_login
+from ...core.errors import InputError, LLMError, RemoteError, SettingsError
+from ...core.settings import Endpoint, checked_endpoint, editing_settings, load_settings, settings_path
+from ...core.watcher import Watcher
+from ...models.references import OnEndpoint, parse_reference
+from .survey import Model, Server, survey
+from .target import asking, require_endpoint
+from .typed_addresses import address_fault, completed, may_share_a_key, server_of
+
+PROGRAMS = {"ollama": "Ollama", "lmstudio": "LM Studio"}  # by the name that each one's endpoint gets
+_OLLAMA_PORT, _LM_STUDIO_PORT = 11434, 1234
+
+
+def destination(model: str) -> str:
+    """The other machine that a model's name sends data to, if any."""
+    with contextlib.suppress(InputError):
+        if isinstance(reference := parse_reference(model), OnEndpoint):
+            return require_endpoint(reference.name, load_settings()).sends_to(reference.model)
+    return ""
+
+
+def needs_no_loading(reference: OnEndpoint) -> bool:
+    server = _surveyed(reference.name)
+    return not server.unloads or bool(asking(reference.name, lambda: server.loaded(reference.model), Watcher()))
+
+
+def models_of(name: str) -> list[Model]:
+    server = _listing(name, require_endpoint(name, load_settings()))
+    return asking(name, server.models, Watcher())
+
+
+def try_out(name: str, draft: Endpoint | None = None) -> str:
+    """The saved endpoint, or a draft of it. It costs nothing, since no model is asked."""
+    endpoint = draft or require_endpoint(name, load_settings())
+    server = _listing(name, endpoint)
+    count = len(asking(name, server.models, Watcher()))
+    holds = " It cannot be asked to unload them." if not endpoint.sends_to() and not server.unloads else ""
+    return f"It is {server.kind.name}, with {count} model{'s' * (count != 1)}.{holds}"
+
+
+def drafted(name: str, url: str, key: str) -> Endpoint:
+    """A name that is taken is refused: its key must not follow it to another address."""
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", name):
+        raise InputError("An endpoint's name has only letters, digits, - and _, such as: openai.")
+    if name in load_settings().endpoints:
+        raise InputError(f"There is an endpoint {name} already. Edit that one, or choose another name.")
+    return checked_endpoint({"url": completed(url), "key": key}, "The endpoint")
+
+
+def redrafted(name: str, url: str, key: str | None) -> Endpoint:
+    """A blank address stays as it is, and so does a key of None."""
+    old = require_endpoint(name, load_settings())
+    is_moved = url.strip() not in ("", without_login(old.url))
+    new = checked_endpoint({"url": completed(url) if is_moved else old.url, "key": key or ""}, "The endpoint")
+    if key is not None:
+        return new
+    if not is_moved:
+        return old
+    login, at, _ = urlsplit(old.url).netloc.rpartition("@")
+    if not (old.key or login) or "@" in new.url:
+        return new
+    if not may_share_a_key(old.url, new.url):
+        raise InputError(f"The saved key is not sent to a new address. Type the key for {server_of(new.url)}.")
+    return Endpoint(url=new.url.replace("//", f"//{login}{at}", 1), key=old.key)
+
+
+def add(name: str, url: str, key: str) -> None:
+    with _editing() as entries:
+        endpoint = drafted(name, url, key)
+        entries[name] = {"url": endpoint.url} | ({"key": endpoint.key} if endpoint.key else {})
+
+
+def add_program(name: str) -> None:
+    """One that is running on this machine."""
+    url = _ollama_address() if name == "ollama" else f"http://127.0.0.1:{_LM_STUDIO_PORT}"
+    try:
+        asking(name, lambda: survey(Endpoint(f"{url}/v1")), Watcher())
+    except LLMError:
+        start = "Start it" if name == "ollama" else "Start its server in its Developer tab"
+        raise RemoteError(
+            f"{PROGRAMS[name]} does not answer at {without_login(url)}. {start}, and try again."
+        ) from None
+    add(name, url, "")
+
+
+def change(name: str, url: str, key: str | None) -> None:
+    with _editing() as entries:
+        endpoint = redrafted(name, url=url, key=key)
+        entries[name]["url"] = endpoint.url
+        if endpoint.key:
+            entries[name]["key"] = endpoint.key
+        else:
+            entries[name].pop("key", None)
+
+
+def remove(name: str) -> None:
+    with _editing() as entries:
+        require_endpoint(name, load_settings())
+        del entries[name]
+
+
+def _surveyed(name: str) -> Server:
+    endpoint = require_endpoint(name, load_settings())
+    return asking(name, lambda: survey(endpoint), Watcher())
+
+
+def _listing(name: str, endpoint: Endpoint) -> Server:
+    """A server that lists its models, or else the reason why not."""
+
+    def look() -> Server:
+        try:
+            server = survey(endpoint)
+            if server.problem:
+                raise server.problem
+        except ServerError as error:
+            if fault := address_fault(endpoint.url, error):
+                raise RemoteError(f"The endpoint {name} failed: {fault}") from None
+            raise
+        return server
+
+    return asking(name, look, Watcher())
+
+
+def _ollama_address() -> str:
+    """OLLAMA_HOST says where it listens, which is often everywhere."""
+    listens = os.environ.get("OLLAMA_HOST", "").strip().strip("\"'")
+    parts = urlsplit(listens if "//" in listens else f"//{listens}")
+    with contextlib.suppress(ValueError):
+        return f"http://127.0.0.1:{parts.port or _OLLAMA_PORT}"
+    return f"http://127.0.0.1:{_OLLAMA_PORT}"
+
+
+@contextlib.contextmanager
+def _editing() -> Iterator[MutableMapping[str, Any]]:
+    if os.environ.get("RESIDENT_LLM_ENDPOINTS", "").strip():
+        raise SettingsError("The variable RESIDENT_LLM_ENDPOINTS sets the endpoints, so they cannot be changed here.")
+    with editing_settings() as document:
+        yield document.setdefault("endpoints", tomlkit.table(is_super_table=True))
+    with contextlib.suppress(OSError):  # a disk without modes
+        settings_path().chmod(0o600)  # it may now hold a key

@@ -1,0 +1,203 @@
+"""An endpoint from the user's settings as a target."""
+
+import contextlib
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field, replace
+from typing import TypeVar, cast
+
+from ...backends.http.client import ServerError
+from ...backends.process.worker import Worker
+from ...backends.registry import ENDPOINT
+from ...core import wire
+from ...core.errors import InputError, RemoteError
+from ...core.events import Json, Outcome, Progress, Result
+from ...core.options import MAX_TOKENS
+from ...core.settings import Endpoint, Settings
+from ...core.values import GIB, Device, Job, LoadSpec, Operation, Room
+from ...core.watcher import Watcher
+from ...dispatch import Dispatch, Feed
+from ...hosting import Host
+from ...metadata import describe_operation
+from ...models.references import OnEndpoint
+from ...planning.demand import Demand, require_abilities
+from ...resident_manager import Claim, ResidentManager
+from .faults import explain
+from .kinds import OLLAMA
+from .leftovers import Receipt, free_leftovers
+from .served import EndpointWorker, ServedModel
+from .survey import Loaded, Model, Server, survey
+
+T = TypeVar("T")
+_ROWS = 4  # few at once, since such servers queue the rest or run out of context
+_UNLIMITED = 2 * MAX_TOKENS
+_LEAST_CONTEXT = 4096
+_ASKING_SECONDS = 60
+# Guesses, for making room before a server loads a model. Afterwards it says what the model takes.
+_RUNTIME_BYTES, _BYTES_A_TOKEN = GIB // 2, 128 * 1024
+
+
+def require_endpoint(name: str, settings: Settings) -> Endpoint:
+    if name not in settings.endpoints:
+        known = f" You have {', '.join(settings.endpoints)}." if settings.endpoints else ""
+        raise InputError(f"There is no endpoint {name!r}. Add it to Endpoints in the LLM sidebar.{known}")
+    return settings.endpoints[name]
+
+
+def asking(name: str, question: Callable[[], T], watcher: Watcher) -> T:
+    """A short call to a server, which Stop can leave."""
+    try:
+        return watcher.call(question, _ASKING_SECONDS)
+    except ServerError as error:
+        raise explain(name, error) from None
+    except TimeoutError as error:
+        raise RemoteError(f"The endpoint {name} gave {error}.") from None
+
+
+@dataclass(frozen=True)
+class EndpointTarget:
+    reference: OnEndpoint
+    host: Host
+    manager: ResidentManager[Worker]
+
+    def run(self, job: Job, feed: Feed, settings: Settings, watcher: Watcher) -> Generator[Outcome, None, None]:
+        name, wanted = self.reference.name, self.reference.model
+        endpoint = require_endpoint(name, settings)
+        if job.run_on_modal:
+            raise InputError("An endpoint runs on its own server. Switch Run on Modal off, or choose another model.")
+        asking(name, lambda: free_leftovers(self.host.folders(settings), settings), watcher)
+        server = asking(name, lambda: survey(endpoint), watcher)
+        model = asking(name, lambda: self._model(server), watcher)
+        loaded = asking(name, lambda: server.loaded(wanted), watcher)
+        feed.window = _ROWS
+        return _Run(self, job, settings, watcher, endpoint, server, model, loaded).outcomes(feed)
+
+    def _model(self, server: Server) -> Model:
+        name, wanted = self.reference.name, self.reference.model
+        try:
+            return server.model(wanted) or Model(wanted)  # some answer to names that they do not list
+        except ServerError as error:
+            if error.status != 404:
+                raise
+            offered = ", ".join(model.name for model in server.models()) or "none"
+            raise InputError(f"The endpoint {name} has no model {wanted}. It has {offered}.") from None
+
+
+@dataclass
+class _Run:
+    target: EndpointTarget
+    job: Job
+    settings: Settings
+    watcher: Watcher
+    endpoint: Endpoint
+    server: Server
+    model: Model
+    loaded: Loaded | None  # before this run
+    _warnings: list[str] = field(default_factory=list)
+
+    def outcomes(self, feed: Feed) -> Generator[Outcome, None, None]:
+        own = ("context_length",) if self._sets_context else ()
+        if unused := ", ".join(name for name in self.job.options.changed() if name not in own):
+            self._warnings.append(f"An endpoint loads its own models, so {unused} did not apply.")
+        context = self._context(Demand.of(self.job.options, feed.upcoming(_ROWS)).tokens)
+        is_asked_for = self._ceiling == self.job.options.context_length
+        advice = "raise context_length on LLM Model Options" if is_asked_for else "choose a model with a longer context"
+        with self._worker(context) as worker:
+            while feed.peek(1):
+                room = Room(context, context, rows=_ROWS)
+                dispatch = Dispatch(worker, room, self._ceiling, advice, _check, self.watcher, retry_on_memory=False)
+                with contextlib.closing(dispatch.run(feed)) as outcomes:
+                    for item, outcome in outcomes:
+                        yield self._described(outcome, item.operation, context)
+                context = self._context(dispatch.wanted_tokens)
+
+    @property
+    def _sets_context(self) -> bool:
+        return self.server.kind is OLLAMA
+
+    @property
+    def _ceiling(self) -> int:
+        if not self._sets_context:
+            return _UNLIMITED
+        return min(self.job.options.context_length or _UNLIMITED, self.model.longest_context or _UNLIMITED)
+
+    def _context(self, tokens: int) -> int:
+        """Any change makes Ollama load the model again, so the sizes are few, and one that is loaded is kept."""
+        if not self._sets_context:
+            return _UNLIMITED
+        if self.loaded and tokens <= self.loaded.context <= self._ceiling:
+            return self.loaded.context
+        return min(max(1 << tokens.bit_length(), _LEAST_CONTEXT), self._ceiling)
+
+    @contextlib.contextmanager
+    def _worker(self, context: int) -> Iterator[Worker]:
+        host, manager, claim = self.target.host, self.target.manager, self._claim(context)
+        if reason := self._why_it_is_not_ours(claim):
+            if not self.job.keep_loaded:
+                self._warnings.append(f"keep_model_loaded is off, but nothing was unloaded: {reason}.")
+            worker = EndpointWorker(self.target.reference.name, self.settings.stall_seconds)
+            with contextlib.closing(self._introduced(worker, claim.spec)):
+                yield worker
+            return
+        if not self.loaded:  # the user may have unloaded it there, and room has to be made afresh
+            manager.unload(lambda resident: resident.claim.identity == claim.identity)
+        try:
+            with manager.lease(claim, self._start, self.watcher) as lease:
+                served = cast(ServedModel, lease.resident.worker)  # nothing else has such an identity
+                served.begin_run()
+                host.residents_changed(manager)
+                if not self.loaded:
+                    self.watcher.emit(Progress("load", claim.spec.label))
+                try:
+                    yield served
+                finally:
+                    served.end_run()
+        finally:
+            if not self.job.keep_loaded:
+                manager.unload(lambda resident: resident.claim.identity == claim.identity, later=True)
+            host.residents_changed(manager)
+
+    def _why_it_is_not_ours(self, claim: Claim) -> str:
+        name = self.target.reference.name
+        if self.endpoint.sends_to(self.model.name):
+            return f"the endpoint {name} runs it on another machine"
+        if not self.server.unloads:
+            return f"the endpoint {name} cannot be asked to"
+        if self.loaded and not self.target.manager.serves(claim):
+            return f"{self.server.kind.name} had this model loaded already, for somebody else"
+        return ""
+
+    def _claim(self, context: int) -> Claim:
+        reference, host = self.target.reference, self.target.host
+        device = host.devices()[0]
+        if device.kind == "cpu" and self.server.unloads:
+            device = host.other_gpu() or device
+        label = f"{reference.name}/{reference.model}"
+        spec = LoadSpec(self.server.kind.name, label, reference.model, device, context=self._ceiling)
+        cache = (context if self._sets_context else _LEAST_CONTEXT) * _BYTES_A_TOKEN
+        return Claim(spec, (self.endpoint, reference), 0, self.model.size + _RUNTIME_BYTES, cache, 0)
+
+    def _start(self, spec: LoadSpec) -> Worker:
+        receipt = Receipt(self.target.host.folders(self.settings), self.target.reference.name, spec.path)
+        size = self.model.size + _RUNTIME_BYTES
+        return self._introduced(ServedModel(receipt, self.settings.stall_seconds, self.server, size), spec)
+
+    def _introduced(self, worker: Worker, spec: LoadSpec) -> Worker:
+        worker.ask(wire.Load(self.server.kind.module, replace(spec, device=Device("cpu", "", 0))), self.watcher)
+        return worker
+
+    def _described(self, outcome: Outcome, operation: Operation, context: int) -> Outcome:
+        fields: dict[str, Json] = {
+            "engine": ENDPOINT.name,
+            "engine_reason": f"The server is {self.server.kind.name}.",
+            "target": "endpoint",
+            "repository": self.model.name,
+            "model": self.job.model.strip(),
+            "context_length": context if self._sets_context else None,
+        }
+        if isinstance(outcome, Result):
+            return describe_operation(outcome, operation, fields, self._warnings)
+        return outcome
+
+
+def _check(operation: Operation) -> None:
+    require_abilities(ENDPOINT, operation.abilities())

@@ -1,0 +1,34 @@
+"""This machine as a target: the models that are resident on it, and the first steps of each run."""
+
+from collections.abc import Generator
+
+from ...backends.process.worker import Worker
+from ...core.events import Outcome
+from ...core.settings import Settings
+from ...core.values import Job
+from ...core.watcher import Watcher
+from ...dispatch import Feed
+from ...hosting import Host
+from ...planning.demand import Demand
+from ...resident_manager import ResidentManager
+from .local_run import FailedLoads, LocalRun
+from .preparing import LocalPlanning
+
+
+class LocalTarget:
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.manager: ResidentManager[Worker] = ResidentManager(host.free_memory, host.make_room)
+        self.planning = LocalPlanning(host, self.manager)
+        self._failed_loads: FailedLoads = {}
+
+    def run(self, job: Job, feed: Feed, settings: Settings, watcher: Watcher) -> Generator[Outcome, None, None]:
+        self.manager.limit, self.manager.idle_seconds = settings.resident_limit, settings.idle_unload_seconds
+        demand = Demand.of(job.options, feed.upcoming(settings.batch_size), settings.batch_size)
+        planner = self.planning.planner(settings, watcher)
+        builds = planner.inspect(job)
+        ready = self.planning.prepare(planner, builds, demand)
+        run = LocalRun(
+            job, feed, builds, demand, ready.planner, self.host, self.manager, self._failed_loads, ready.warnings
+        )
+        yield from run.outcomes(ready.plan)

@@ -1,0 +1,1 @@
+"""Modal's GPUs: the client of `modal_app.py`."""

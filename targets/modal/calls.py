@@ -1,0 +1,112 @@
+"""One call to a Modal function: its events stream back through a queue, and leaving early cancels it."""
+
+import asyncio
+import contextlib
+import queue
+import threading
+import time
+from datetime import datetime, timezone
+from typing import TypeAlias
+
+import modal
+
+from ...core import wire
+from ...core.errors import RemoteError
+from . import sdk
+
+Remote: TypeAlias = "modal.Function[[bytes, str], None, None]"
+_LOOKUP_TRIES = 5
+MOST_STARTS = 3
+KEEPS_DYING = "Modal's container keeps dying, so the call was cancelled. See the app's logs on modal.com."
+_LOOK_SECONDS = 5
+_START_SECONDS = 900  # a scarce GPU and a cold image, at worst
+
+
+class Call:
+    """Puts `(call, event)` into `inbox`, and last of all `Ended` or an LLMError."""
+
+    def __init__(
+        self, function: Remote, payload: object, seconds: float, inbox: "queue.SimpleQueue[tuple[Call, object]]"
+    ) -> None:
+        self._inbox, self._over = inbox, threading.Event()
+        self._future = sdk.start(self._run(function, wire.encode(payload), seconds + _START_SECONDS))
+
+    def cancel(self) -> None:
+        self._future.cancel()
+
+    def join(self, until: float) -> None:
+        self._over.wait(max(until - time.monotonic(), 0))
+
+    async def _run(self, function: Remote, payload: bytes, seconds: float) -> None:
+        try:
+            await asyncio.wait_for(self._call(function, payload), seconds)
+        except asyncio.TimeoutError:
+            self._inbox.put(
+                (
+                    self,
+                    RemoteError(
+                        f"Modal gave no result within {seconds:g} s, so the call was cancelled. See the app's "
+                        "logs on modal.com."
+                    ),
+                )
+            )
+        except Exception as error:
+            self._inbox.put((self, sdk.explain(error, "running the request")))
+        finally:
+            self._over.set()
+
+    async def _call(self, function: Remote, payload: bytes) -> None:
+        async with modal.Queue.ephemeral() as events:
+            # Shielded: cancelled halfway, it could start a call that we had no handle to cancel.
+            spawning = asyncio.ensure_future(_spawn(function, payload, events.object_id))
+            try:
+                await self._relay(await asyncio.shield(spawning), events, _Deaths(function))
+            except BaseException:
+                with contextlib.suppress(Exception):
+                    await asyncio.wait_for((await asyncio.wait_for(spawning, 120)).cancel.aio(), 30)
+                raise
+
+    async def _relay(self, call: "modal.FunctionCall[None]", events: modal.Queue, deaths: "_Deaths") -> None:
+        returned = has_started = False
+        while True:
+            try:
+                lines = await events.get_many.aio(100, timeout=1)
+            except queue.Empty:
+                if returned:
+                    raise RemoteError(
+                        "The Modal call ended without a result. See the app's logs on modal.com."
+                    ) from None
+                with contextlib.suppress(TimeoutError):  # it raises what ended the call, if anything has
+                    await call.get.aio(timeout=0)
+                    returned = True
+                if not has_started and await deaths.count() >= MOST_STARTS:
+                    raise RemoteError(KEEPS_DYING) from None
+                continue
+            has_started = True
+            for event in map(wire.decode, lines):
+                self._inbox.put((self, event))
+                if isinstance(event, wire.Ended):
+                    return
+
+
+class _Deaths:
+    """Of containers. One that dies before it takes the call tells us nothing, and Modal starts another, for ever."""
+
+    def __init__(self, function: Remote) -> None:
+        self._function, self._since, self._looked_at = function, datetime.now(timezone.utc), time.monotonic()
+
+    async def count(self) -> int:
+        if time.monotonic() - self._looked_at > _LOOK_SECONDS:
+            self._looked_at = time.monotonic()
+            with contextlib.suppress(modal.exception.Error, asyncio.TimeoutError):  # the call has a deadline too
+                stats = await asyncio.wait_for(self._function.stats.aio(since=self._since), _LOOK_SECONDS)
+                return stats.container_error_count
+        return 0
+
+
+async def _spawn(function: Remote, payload: bytes, queue_id: str) -> "modal.FunctionCall[None]":
+    for _ in range(_LOOKUP_TRIES - 1):
+        with contextlib.suppress(modal.exception.NotFoundError):  # a look-up can miss just after a deploy
+            return await function.spawn.aio(payload, queue_id)
+        await asyncio.sleep(1)
+    return await function.spawn.aio(payload, queue_id)

@@ -1,0 +1,194 @@
+"""Runs a job on Modal: pinned here, staged there on a CPU, then generated in chunks on GPU workers."""
+
+import contextlib
+import functools
+import queue
+import time
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field, replace
+
+import modal
+
+from ...core import wire
+from ...core.errors import LLMError, RemoteError
+from ...core.events import Delta, Failure, Json, Outcome, Progress, Result, Warned
+from ...core.settings import Settings
+from ...core.values import Image, Job, Part, Text, Video
+from ...core.watcher import POLL_SECONDS, Watcher
+from ...dispatch import Feed, Item
+from ...llm_resolver import Resolver
+from ...metadata import describe_files
+from ...planning.demand import Demand
+from ...planning.own_sampling import with_own_sampling
+from ...planning.sizing import Choice
+from .calls import KEEPS_DYING, MOST_STARTS, Call, Remote
+from .contract import APPS, SETTINGS_SENT, WORKERS
+from .deployment import ensure_deployed
+from .gpus import choose_gpu
+from .weights import place
+
+_CHUNK_BYTES = 32 * 2**20  # a GPU is billed while it waits for the next upload
+# Compiling takes billed minutes, and saves some milliseconds a step. This is about 200 answers of the usual length.
+_TOKENS_THAT_REPAY_COMPILING = 100_000
+_CANCEL_SECONDS = 1.5
+
+
+@dataclass
+class _Chunk:
+    items: list[Item]
+    unanswered: set[int] = field(default_factory=set)  # places in `items`
+    starts: int = 0
+    cold: bool = False
+    retried: bool = False
+
+
+def run_on_modal(job: Job, feed: Feed, settings: Settings, resolver: Resolver) -> Generator[Outcome, None, None]:
+    watcher, home = resolver.watcher, resolver.folders.home
+    choice, gpu = choose_gpu(job, Demand.of(job.options, feed.upcoming(settings.batch_size)), settings, resolver)
+    feed.adapt = functools.partial(with_own_sampling, choice)  # there, its catalogue name is not known
+    ensure_deployed(choice.engine.name, home, watcher)
+    folders = [place(snapshot, settings, home, watcher) for snapshot in choice.snapshots]
+    # The limits come from the settings alone, so a workflow cannot exceed them.
+    worker = modal.Function.from_name(APPS[choice.engine.name], WORKERS[choice.engine.name]).with_options(
+        gpu=gpu,
+        max_containers=settings.modal_max_containers,
+        scaledown_window=min(max(settings.modal_idle_seconds, 2), 1200),
+        timeout=max(settings.modal_run_seconds, 10),
+    )
+    fields: dict[str, Json] = {**describe_files(choice), "target": "modal", "modal_gpu": gpu}
+    files = tuple(
+        f"{folder}/{file.name}"
+        for folder, snapshot in zip(folders, choice.snapshots, strict=True)
+        for file in snapshot.files
+    )
+    run = _Run(
+        worker, _job_there(job, _with_mode(choice, feed), folders), files, settings, fields, choice.warnings, watcher
+    )
+    yield from run.outcomes(feed)
+
+
+def _with_mode(choice: Choice, feed: Feed) -> Choice:
+    """Settled here, by the whole run. A worker sees only a chunk, and would count each as another run."""
+    if not choice.engine.compiles or choice.options.vllm_mode != "auto":
+        return choice
+    repays = feed.expected * feed.upcoming(1)[0].answer_tokens >= _TOKENS_THAT_REPAY_COMPILING
+    return replace(choice, options=replace(choice.options, vllm_mode="throughput" if repays else "eager"))
+
+
+def _next_chunk(feed: Feed) -> list[Item]:
+    items, size = list[Item](), 0
+    while len(items) < feed.window and (waiting := feed.upcoming(1)):
+        size += sum(map(_bytes_of, waiting[0].parts()))
+        if items and size > _CHUNK_BYTES:
+            break
+        items += feed.take(1)
+    return items
+
+
+def _bytes_of(part: Part) -> int:
+    if isinstance(part, Video):
+        return sum(map(_bytes_of, part.frames))
+    return len(part.text if isinstance(part, Text) else part.png if isinstance(part, Image) else part.wav)
+
+
+def _job_there(job: Job, choice: Choice, folders: list[str]) -> Job:
+    """The worker sees its volume as a folder of local models, and so never asks the Hub."""
+
+    def local(folder: str, name: str) -> str:
+        return f"local:{folder}/{name}".rstrip("/")
+
+    profile = choice.profile
+    options = replace(
+        choice.options,
+        lora=local(folders[1], choice.adapter[1]) if choice.adapter else "",
+        modal_gpu="auto",
+        device="auto",
+    )
+    if profile.format == "gguf":
+        options = replace(options, quantization="auto", projector=profile.projector or "none")
+        if not profile.weights.lower().endswith(".gguf"):  # as Ollama's files
+            return Job(local(folders[0], profile.weights), options, job.keep_loaded)
+        # By folder and build, since shards may be in a folder below their projector.
+        options = replace(options, quantization=profile.weights)
+    return Job(local(folders[0], ""), options, job.keep_loaded)
+
+
+@dataclass
+class _Run:
+    worker: Remote
+    job: Job
+    files: tuple[str, ...]
+    settings: Settings
+    fields: dict[str, Json]
+    warnings: tuple[str, ...]
+    watcher: Watcher
+    _calls: dict[Call, _Chunk] = field(default_factory=dict)
+    _inbox: "queue.SimpleQueue[tuple[Call, object]]" = field(default_factory=queue.SimpleQueue)
+
+    def outcomes(self, feed: Feed) -> Iterator[Outcome]:
+        try:
+            while self._calls or feed.peek(1):
+                self.watcher.check()
+                # One more than the containers, so that no GPU waits, billed, for the next upload.
+                if len(self._calls) <= self.settings.modal_max_containers and (items := _next_chunk(feed)):
+                    self._send(_Chunk(items, set(range(len(items)))), last=not feed.peek(1))
+                    continue
+                with contextlib.suppress(queue.Empty):
+                    yield from self._handle(*self._inbox.get(timeout=POLL_SECONDS))
+        finally:
+            for call in self._calls:
+                call.cancel()
+            until = time.monotonic() + _CANCEL_SECONDS
+            for call in self._calls:
+                call.join(until)
+
+    def _send(self, chunk: _Chunk, last: bool) -> None:
+        self.watcher.emit(Progress("wait", f"a {self.fields['modal_gpu']} on Modal"))
+        job = replace(self.job, keep_loaded=self.job.keep_loaded or not last)
+        settings = tuple((name, getattr(self.settings, name)) for name in SETTINGS_SENT)
+        order = wire.Run(job, tuple(item.operation for item in chunk.items), self.files, settings)
+        self._calls[Call(self.worker, order, self.settings.modal_run_seconds, self._inbox)] = chunk
+
+    def _handle(self, call: Call, event: object) -> Iterator[Outcome]:
+        if (chunk := self._calls.get(call)) is None:
+            return
+        if isinstance(event, LLMError):
+            raise event
+        if isinstance(event, wire.Started):
+            self._started(chunk, event)
+        elif isinstance(event, wire.Ended):
+            del self._calls[call]
+            self._ended(chunk, event)
+        elif isinstance(event, Warned):
+            self.watcher.emit(event)
+        elif isinstance(event, Progress):
+            self.watcher.emit(
+                replace(event, detail=f"{self.fields['repository']} on Modal") if event.stage == "load" else event
+            )
+        elif isinstance(event, Delta | Result | Failure) and event.item in chunk.unanswered:
+            ours = replace(event, item=chunk.items[event.item].index)
+            if isinstance(ours, Delta):
+                self.watcher.emit(ours)
+                return
+            chunk.unanswered.remove(event.item)
+            if isinstance(ours, Result):
+                metadata = {**ours.metadata, **self.fields, "cold_start": chunk.cold}
+                ours = replace(ours, metadata=metadata, warnings=(*self.warnings, *ours.warnings))
+            yield ours
+
+    def _started(self, chunk: _Chunk, started: wire.Started) -> None:
+        """Modal runs a preempted call again from its start."""
+        chunk.starts, chunk.cold = chunk.starts + 1, started.cold
+        if chunk.starts > MOST_STARTS:
+            raise RemoteError(KEEPS_DYING)
+        for place_in_chunk in chunk.unanswered if chunk.starts > 1 else ():
+            self.watcher.emit(Delta(chunk.items[place_in_chunk].index, restart=True))
+
+    def _ended(self, chunk: _Chunk, ended: wire.Ended) -> None:
+        if ended.retired and not chunk.retried:
+            items = [chunk.items[at] for at in sorted(chunk.unanswered)]
+            self._send(_Chunk(items, set(range(len(items))), starts=1, retried=True), last=False)
+        elif ended.failure:
+            raise ended.failure.error()
+        elif chunk.unanswered:
+            raise RemoteError("Modal's worker ended with requests unanswered. Run again.")

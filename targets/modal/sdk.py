@@ -1,0 +1,110 @@
+"""The Modal SDK with deadlines and Stop: its coroutines run on a loop of our own."""
+
+import asyncio
+import concurrent.futures
+import functools
+import importlib.util
+import os
+import sys
+import threading
+import time
+import urllib.request
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import TypeVar
+
+from ...core.addresses import without_login
+from ...core.errors import EngineUnavailableError, LLMError, RemoteError
+from ...core.settings import pip_command, python_command
+from ...core.watcher import POLL_SECONDS, Watcher
+
+T = TypeVar("T")
+FIRST_ANSWER_SECONDS = 6.0  # the SDK alone would retry for a minute
+NEEDS_PAYMENT = (
+    "Modal gives GPUs only to an account with a payment method, even while it has free credit. "
+    "Add one under Usage and Billing at modal.com/settings."
+)
+SIGN_IN = f"Run this once, then try again: {python_command('-m modal token new')}"
+
+
+def is_signed_in() -> bool:
+    config = Path(os.environ.get("MODAL_CONFIG_PATH") or "~/.modal.toml").expanduser()
+    return bool(os.environ.get("MODAL_TOKEN_ID")) or config.is_file()
+
+
+def require_sdk() -> None:
+    """Before `modal` is imported, because it reads its token only then."""
+    if sys.version_info < (3, 11):
+        raise EngineUnavailableError("Run on Modal needs Python 3.11 or newer. Install ComfyUI with a newer Python.")
+    if not is_signed_in():
+        raise RemoteError(f"You are not signed in to Modal. {SIGN_IN}")
+    try:
+        import modal  # noqa: F401
+    except ImportError as error:
+        raise EngineUnavailableError(
+            f"Run on Modal needs its SDK ({error}). Install it with: {pip_command('modal')}"
+        ) from error
+    if _proxy() and not all(map(importlib.util.find_spec, ("python_socks", "aiohttp_socks"))):
+        raise EngineUnavailableError(  # without them, the SDK would only fail to connect, again and again
+            "This machine uses a proxy, and for that Modal's SDK needs two more packages. Install them with: "
+            + pip_command('"modal[api-proxy-support]"')
+        )
+
+
+def _proxy() -> str:
+    from modal.config import config
+
+    proxies = {} if config.get("disable_api_proxy") else urllib.request.getproxies()
+    scheme = str(config.get("server_url")).partition(":")[0]
+    return without_login(proxies.get(scheme) or proxies.get("all") or "")
+
+
+@functools.cache
+def _loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="resident-llm-modal", daemon=True).start()
+    return loop
+
+
+def start(work: Coroutine[object, object, T]) -> "concurrent.futures.Future[T]":
+    return asyncio.run_coroutine_threadsafe(work, _loop())
+
+
+def wait(work: Coroutine[object, object, T], seconds: float, watcher: Watcher, doing: str) -> T:
+    future, end = start(work), time.monotonic() + seconds
+    try:
+        while not concurrent.futures.wait([future], POLL_SECONDS).done:
+            watcher.check()
+            if time.monotonic() > end:
+                route = f", and the proxy {proxy}," if (proxy := _proxy()) else ""
+                raise RemoteError(
+                    f"Modal did not answer within {seconds:g} s while {doing}. "
+                    f"Check the connection{route} and run again."
+                )
+    finally:
+        future.cancel()
+    if error := future.exception():
+        raise explain(error, doing) from error
+    return future.result()
+
+
+def explain(error: BaseException, doing: str) -> LLMError:
+    import modal
+
+    if isinstance(error, LLMError):
+        return error
+    if isinstance(error, modal.exception.AuthError):
+        return RemoteError(f"Modal did not accept your token. {SIGN_IN}, and restart ComfyUI.")
+    if isinstance(error, modal.exception.FunctionTimeoutError):
+        return RemoteError(
+            f"Modal ended the run at its time limit while {doing}. Raise modal_run_seconds in the settings."
+        )
+    failed = RemoteError(f"Modal failed while {doing}: {type(error).__name__}: {error}")
+    return about_the_account(str(error)) or failed
+
+
+def about_the_account(said: str) -> RemoteError | None:
+    """Modal has no error of its own for this."""
+    if "payment method" not in said.lower():
+        return None
+    return RemoteError(f"No GPU was rented. {NEEDS_PAYMENT} Then run again.")

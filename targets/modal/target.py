@@ -1,0 +1,30 @@
+"""Modal as a target. Until the user has agreed, nothing is sent, and its SDK is not even imported."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+
+from ...core.errors import ConsentError
+from ...core.events import Outcome
+from ...core.settings import Settings, command
+from ...core.values import Job
+from ...core.watcher import Watcher
+from ...dispatch import Feed
+from ...hosting import Host
+from ...llm_resolver import Resolver
+from .sdk import require_sdk
+
+
+@dataclass(frozen=True)
+class ModalTarget:
+    host: Host
+
+    def run(self, job: Job, feed: Feed, settings: Settings, watcher: Watcher) -> Generator[Outcome, None, None]:
+        if not settings.modal_consent:
+            raise ConsentError(
+                "Run on Modal is on, and nothing was sent, because you have not agreed to its costs. Agree in the "
+                f"dialog or the LLM sidebar, or run {command('modal deploy')}. Or switch Run on Modal off."
+            )
+        require_sdk()
+        from .modal_run import run_on_modal
+
+        return run_on_modal(job, feed, settings, Resolver(self.host.folders(settings), watcher))

@@ -1,0 +1,282 @@
+"""One run over a dataset. Each caption is saved as it finishes, so that a stopped run carries on."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ...core.errors import AnswerError, InputError, StorageError
+from ...core.events import Outcome, Progress, Result, Warned
+from ...core.watcher import Watcher
+from ...pipeline import Pipeline
+from ...prompts.presets import NO_PRESET
+from ..retries import Asked, answers
+from . import metadata_file
+from .dataset import Dataset, Item, media_names, select
+from .decision import Case, Rewrite, Skip
+from .hints import hints_for, placeholders
+from .old_journal import OldJournal
+from .parts import Caption, Piece
+from .picture import Picture
+from .recipe import Recipe
+from .record import RecordError
+from .report import Report, duration, left_out_lines, named
+from .store import FAILED, TO_REDO, ChangedError, MovedError, Store, redo_mark
+from .text import certain_text, digest, fingerprint
+from .versions import METADATA, REDO, RUN
+
+_MOST_FAILED_SAVES = 3  # in a row
+
+
+@dataclass(frozen=True)
+class _Asked:
+    item: Item
+    case: Case
+    piece: Piece
+
+
+class Captioner:
+    def __init__(self, dataset: Dataset, recipe: Recipe, watcher: Watcher) -> None:
+        self._dataset, self._recipe, self._watcher = dataset, recipe, watcher
+        self._store, self._placeholders = Store(dataset, watcher), placeholders(recipe.question)
+        self._total = self._handled = self._answered = self._failed_saves = 0
+        self._first_at = 0.0
+        self.report = Report(dataset.output)  # true also after a Stop or an error
+
+    def run(self, pipeline: Pipeline) -> Report:
+        started = time.monotonic()
+        try:
+            with self._store, self._store.running():
+                items = self._items()
+                self._step = self._store.new_step(REDO if self._recipe.options.only.strip() else RUN, self._title())
+                try:
+                    self._caption(self._survey(items), pipeline)
+                finally:
+                    self.report.notes += metadata_file.follow(self._store)
+                if self._recipe.options.write_metadata:
+                    self._write_metadata(items)
+            self.report.is_finished = True
+        finally:
+            self.report.seconds = time.monotonic() - started
+        return self.report
+
+    def _title(self) -> str:
+        """The record keeps it, so it holds nothing of the prompt."""
+        preset = self._recipe.question.preset.name
+        return f"with {preset}" if preset not in ("", NO_PRESET) else ""
+
+    def _items(self) -> list[Item]:
+        dataset, items = self._dataset, self._dataset.items()
+        self.report.left_out = dataset.left_out()
+        if not items:
+            advice = "" if dataset.recursive else " For its subfolders, switch recursive on."
+            lines = [f"{dataset.folder} has no images or videos.{advice}", *left_out_lines(self.report.left_out)]
+            raise InputError("\n".join(lines))
+        if not dataset.recursive and (more := sum(1 for _ in media_names(dataset.folder, True)) - len(items)):
+            self.report.notes.append(f"Subfolders hold {more} more. For those, switch recursive on.")
+        return items
+
+    def _chosen(self, items: list[Item]) -> list[Item]:
+        only = self._recipe.options.only
+        if not only.strip():
+            return items
+        chosen, unmatched = select([item.name for item in items], only)
+        if not chosen:
+            raise InputError(
+                f"No file of {self._dataset.folder} matches only: {named(unmatched)}. Leave it blank for all."
+            )
+        if unmatched:
+            self.report.notes.append(f"Nothing matches {named(unmatched)}.")
+        if len(chosen) < len(items):
+            self.report.notes.append(f"only left out the other {len(items) - len(chosen)}.")
+        return [item for item in items if item.name in chosen]
+
+    def _survey(self, items: list[Item]) -> dict[Item, str]:
+        """The files that have work to be done, each with its caption's fingerprint."""
+        journal, due = OldJournal(self._dataset.folder, self._recipe), {}
+        for count, item in enumerate(chosen := self._chosen(items)):
+            self._watcher.check()
+            self._watcher.emit(Progress("survey", f"{count} of {len(chosen)} files"))
+            with self._reported(item.name), self._in_place(item):
+                item.require_usable()
+                if journal.has((case := self._case(item)[0]).stored):
+                    case = self._adopted(item, case)
+                if isinstance(decision := case.decide(), Skip):
+                    self._skip(item, decision)
+                else:
+                    due[item] = fingerprint(case.stored.data)
+        journal.remove_if_taken_over()
+        if journal.is_of_other_settings and due and self._recipe.appends:
+            self._warn("An earlier version left a run unfinished here, with other settings. What it appended stays.")
+        self.report.waiting = dict.fromkeys(item.name for item in due)
+        return due
+
+    def _case(self, item: Item) -> tuple[Case, dict[str, str], str | None]:
+        picture = Picture(item)
+        stored = self._store.read(item.caption, picture)
+        hints, warning = hints_for(picture, self._placeholders, self._store)
+        wanted = replace(self._recipe.blank_piece(item), hints=digest(hints))
+        marks_for_this_run = (redo_mark(stored.data), redo_mark(stored.data, wanted.only))
+        is_marked = bool(wanted.only) and self._store.marks(item).get(TO_REDO) in marks_for_this_run
+        return Case(self._recipe, stored, picture, wanted, is_marked), hints, warning
+
+    def _adopted(self, item: Item, case: Case) -> Case:
+        caption = case.stored.caption
+        if not any(piece.job == case.wanted.job for piece in (*caption.merged, *caption.pieces)):
+            self._store.adopt(case.stored, replace(caption, merged=(*caption.merged, case.piece_to_ask_for())))
+        return self._case(item)[0]
+
+    def _caption(self, due: dict[Item, str], pipeline: Pipeline) -> None:
+        self._total = min(len(due), self._recipe.options.limit or len(due))
+        one_of_each_folder = {item.caption.parent: item for item in list(due)[: self._total]}
+        for item in one_of_each_folder.values():
+            self._store.require_writable(item)
+        asked: dict[int, _Asked] = {}
+        if self._total:  # a whole batch is read before the first caption comes
+            self._watcher.emit(Progress("caption", "starting", 0, self._total))
+        outcomes = answers(pipeline, self._recipe.job, self._requests(due, asked), self._watcher, self._total)
+        with contextlib.closing(outcomes):
+            for outcome in outcomes:
+                entry = asked.pop(outcome.item)
+                self._answered += 1
+                self._first_at = self._first_at or time.monotonic() - _generating(outcome)
+                with self._working_on(entry.item):
+                    self._save_answer(entry, outcome)
+                self._done(entry.item)
+
+    def _requests(self, due: dict[Item, str], asked: dict[int, _Asked]) -> Iterator[Asked]:
+        sent = 0
+        for taken, (item, surveyed) in enumerate(due.items()):
+            if taken == self._total:
+                return
+            self._watcher.check()
+            prepared, problems = None, len(self.report.problems)
+            with self._working_on(item):
+                prepared = self._prepare(item, surveyed)
+            if len(self.report.problems) > problems:  # a damaged file takes no place in a trial
+                self._total = min(self._total + 1, len(due))
+            if prepared:
+                asked[sent], request = prepared
+                self._watcher.emit(Progress("file", item.name, sent))
+                sent += 1
+                yield request
+            else:
+                self._done(item)
+
+    def _prepare(self, item: Item, surveyed: str) -> tuple[_Asked, Asked] | None:
+        """None if it took no model."""
+        case, hints, warning = self._case(item)
+        if fingerprint(case.stored.data) != surveyed:
+            raise ChangedError
+        if isinstance(decision := case.decide(), Skip):
+            self._skip(item, decision)
+        elif isinstance(decision, Rewrite):
+            self._save(item, case, decision.caption)
+        else:
+            self.report.warnings.update([warning] if warning else [])
+            piece = case.piece_to_ask_for()
+            return _Asked(item, case, piece), self._recipe.asked(item, piece, hints, self._watcher)
+        return None
+
+    def _save_answer(self, asked: _Asked, outcome: Outcome) -> None:
+        if not isinstance(outcome, Result):
+            raise AnswerError(outcome.message)
+        piece = self._recipe.answered(asked.piece, outcome)
+        self._save(asked.item, asked.case, asked.case.with_piece(piece))
+        self.report.warnings.update(outcome.warnings)
+        if piece.flaw:
+            self.report.flaws.setdefault(piece.flaw, []).append(asked.item.name)
+
+    def _save(self, item: Item, case: Case, caption: Caption) -> None:
+        self._store.make_folder_for(item)
+        if Picture(item).stamp != case.picture.stamp:
+            raise ChangedError
+        self._store.write(case.stored, caption, self._step)
+        self._failed_saves, self.report.last = 0, item.name
+        self.report.written += 1
+
+    def _skip(self, item: Item, reason: Skip) -> None:
+        self.report.skips.setdefault(reason, []).append(item.name)
+
+    @contextlib.contextmanager
+    def _working_on(self, item: Item) -> Iterator[None]:
+        """A fault of this file is reported, and the run goes on. One of the disk ends it."""
+        try:
+            with self._in_place(item):
+                yield
+        except ChangedError:
+            self._skip(item, Skip.CHANGED)
+            self.report.worth_retrying = True
+        except (RecordError, MovedError):
+            raise
+        except StorageError as error:
+            self._failed_saves += 1
+            self._store.require_writable(item)
+            if self._failed_saves == _MOST_FAILED_SAVES:
+                raise
+            self._fail(item, error)
+        except (InputError, AnswerError) as error:
+            self._fail(item, error)
+
+    @contextlib.contextmanager
+    def _in_place(self, item: Item) -> Iterator[None]:
+        """When a folder is renamed, every file of it fails. The rename is the cause to report."""
+        try:
+            yield
+        except (InputError, StorageError):
+            self._store.require_in_place(item)
+            raise
+
+    def _done(self, item: Item) -> None:
+        del self.report.waiting[item.name]
+        self._handled += 1
+        rate = (time.monotonic() - self._first_at) / self._answered if self._answered else 0
+        detail = (
+            f"about {duration(rate * (self._total - self._handled))} left, " if rate else ""
+        ) + f"last {item.name}"
+        self._watcher.emit(Progress("caption", detail, self._handled, self._total))
+
+    def _fail(self, item: Item, error: Exception) -> None:
+        self._store.mark(item, FAILED, str(error))
+        self._problem(item.name, error)
+
+    def _write_metadata(self, items: Sequence[Item]) -> None:
+        with self._reported(METADATA):
+            captions, unreadable = saved_captions(self._store, items)
+            if unreadable:
+                self.report.notes.append(f"Not UTF-8, and so left out of {METADATA}: {named(unreadable)}.")
+            metadata_file.export(self._store, captions, self._step)
+
+    @contextlib.contextmanager
+    def _reported(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self._problem(name, error)
+
+    def _problem(self, name: str, error: Exception) -> None:
+        own_name, reason = os.path.basename(name), str(error)
+        is_named = reason.startswith(f"{own_name} ")
+        self.report.problems.append(name + reason.removeprefix(own_name) if is_named else f"{name}: {reason}")
+        self.report.worth_retrying |= not isinstance(error, InputError)
+        self._watcher.emit(Warned(self.report.problems[-1].encode("utf-8", "replace").decode()))
+
+    def _warn(self, warning: str) -> None:
+        self.report.notes.append(warning)
+        self._watcher.emit(Warned(warning))
+
+
+def saved_captions(store: Store, items: Sequence[Item]) -> tuple[dict[str, str], list[str]]:
+    """By their files' names; and the names of those whose caption is not UTF-8."""
+    texts: dict[str, str | None] = {}
+    for item in items:
+        with contextlib.suppress(InputError):
+            item.require_usable()
+            texts[item.name] = certain_text(store.bytes_of(item.caption))
+    return {name: text for name, text in texts.items() if text}, [name for name, text in texts.items() if text is None]
+
+
+def _generating(outcome: Outcome) -> float:
+    seconds = outcome.metadata.get("generation_seconds") if isinstance(outcome, Result) else None
+    return seconds if isinstance(seconds, float) else 0.0

@@ -1,0 +1,251 @@
+"""Keeps `metadata.jsonl` true to the captions.
+
+A row mirrors a caption if its text is one that the caption has had. Such a row follows every change and every rename.
+Any other row is the user's own: it follows its picture's name, and only write_metadata changes its text.
+"""
+
+import contextlib
+import os
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ...core.errors import InputError, StorageError
+from ...core.storage import write_atomically
+from .dataset import folders_in
+from .metadata_rows import Row, joined, rows_of
+from .picture import Picture
+from .store import Store, is_a_captions_name
+from .text import certain_text, digest, encoded, fingerprint
+from .versions import METADATA, Step, Version
+
+# Marks in the record, each under a digest of a row.
+_SPELLINGS = f"{METADATA}/spellings"  # the line as the user spelt it, for an undo to put back
+_SUBJECTS = f"{METADATA}/subjects"  # the picture that a row of the user's own is about
+
+
+@dataclass(frozen=True, eq=False)
+class _Known:
+    """A caption that a record knows, and whose picture is there."""
+
+    path: Path
+    picture: Picture
+    name: str  # the picture's, as a row has it
+    text: str  # empty if the caption is missing, or not UTF-8
+    lineage: Sequence[Version]
+    texts: frozenset[str]  # the fingerprints of all that it has held
+
+    @property
+    def kind(self) -> tuple[str, str]:
+        return posixpath.dirname(self.name), self.path.suffix
+
+    @property
+    def is_ours(self) -> bool:
+        """A step wrote it where there was nothing."""
+        return any(each.step and not each.reverts and not certain_text(each.before) for each in self.lineage)
+
+    @property
+    def is_emptied_by_a_step(self) -> bool:
+        newest = self.lineage[0]
+        return not self.text and (bool(newest.reverts) or newest.after == fingerprint(b""))
+
+    def is_mirrored_by(self, row: Row) -> bool:
+        return row.text is not None and (row.text == self.text != "" or _print_of(row.text) in self.texts)
+
+
+@dataclass
+class _Followed:
+    rows: list[Row] = field(default_factory=list)  # as they should be
+    mirrored: set[_Known] = field(default_factory=set)
+    subjects: dict[str, str] = field(default_factory=dict)
+
+
+class Mirror:
+    """One folder's `metadata.jsonl`, against the captions as they are when this is made."""
+
+    def __init__(self, store: Store, folder: Path) -> None:
+        self._store = store
+        self._folder = folder
+        self._pictures_folder = store.dataset.folder / folder.relative_to(store.dataset.output)
+        self._spellings = store.record(folder).marks(_SPELLINGS)
+        self._subjects = store.record(folder).marks(_SUBJECTS)
+        self._known = [known for inner in store.recorded_folders(folder) for known in self._known_in(inner)]
+        self._by_stem = defaultdict(list)  # under each name that it has had
+        self._by_picture = defaultdict(list)
+        for known in self._known:
+            for picture in {version.picture for version in known.lineage}:
+                self._by_picture[picture].append(known)
+            for name in {known.path.name, *(version.written_as for version in known.lineage)}:
+                self._by_stem[_stem(name)].append(known)
+
+    def is_the_same(self, one: bytes | None, other: bytes | None) -> bool:
+        """Whether two states of the file differ only in what follows from the captions."""
+        meanings = [sorted(row.meaning for row in self._followed(rows_of(data)).rows) for data in (one, other)]
+        return meanings[0] == meanings[1]
+
+    def follow(self) -> None:
+        path = self._folder / METADATA
+        data = self._store.bytes_of(path)
+        if data is None:
+            return
+        old_rows = rows_of(data)
+        followed = self._followed(old_rows)
+        self._remember(followed.mirrored)
+        self._mark(_SUBJECTS, dict(followed.subjects.items() - self._subjects.items()))
+        self._mark(_SPELLINGS, _unusual_spellings(old_rows, followed.rows))
+        if followed.rows != old_rows:
+            with self._store.writing_in(self._folder):
+                write_atomically(path, joined(followed.rows, like=data), makes_folder=False)
+
+    def _followed(self, old_rows: Sequence[Row]) -> _Followed:
+        followed = _Followed()
+        for row in old_rows:
+            free = (known for known in self._candidates(row) if known not in followed.mirrored)
+            if mirrored := next((known for known in free if known.is_mirrored_by(row)), None):
+                followed.mirrored.add(mirrored)
+                followed.rows += self._mirroring(row, mirrored)
+            elif subject := self._subject_of(row):
+                renamed = self._as_spelt(row.changed(subject.name, row.text))
+                followed.rows.append(renamed)
+                followed.subjects[digest(renamed.meaning)] = subject.lineage[0].picture
+            else:
+                followed.rows.append(row)
+
+        kinds = {known.kind for known in followed.mirrored} if old_rows else self._kinds_of_the_dataset()
+        listed = {row.name for row in followed.rows}
+        for known in self._known:
+            if known.kind in kinds and known.name not in listed and known.text and known.is_ours:
+                followed.rows.append(Row.of({"file_name": known.name, "text": known.text}))
+                followed.mirrored.add(known)
+                listed.add(known.name)
+        return followed
+
+    def _subject_of(self, row: Row) -> _Known | None:
+        """For a row of the user's own, whose text does not tell. Another picture may have taken its name since."""
+        picture = self._subjects.get(digest(row.meaning))
+        if picture and self._by_picture[picture]:
+            return min(self._by_picture[picture], key=lambda known: known.name != row.name)
+        likeliest = next(iter(self._candidates(row)), None)
+        if likeliest and likeliest.name != row.name and os.path.lexists(self._pictures_folder / row.name):
+            return None
+        return likeliest
+
+    def _candidates(self, row: Row) -> list[_Known]:
+        """The captions whose picture has had the row's name, the likeliest first."""
+        folder = posixpath.dirname(row.name)
+        alike = self._by_stem.get(_stem(row.name), []) if row.fields else []
+        found = [known for known in alike if posixpath.dirname(known.name) == folder]
+        if not found and not os.path.isdir(self._pictures_folder / folder):  # the subfolder was renamed
+            found = [known for known in alike if len(alike) == 1 or known.is_mirrored_by(row)]
+        own_suffix = f".{self._store.dataset.extension}"
+        return sorted(found, key=lambda it: (it.name != row.name, it.text != row.text, it.path.suffix != own_suffix))
+
+    def _mirroring(self, row: Row, known: _Known) -> list[Row]:
+        if not known.is_emptied_by_a_step:
+            return [self._as_spelt(row.changed(known.name, known.text or row.text))]
+        emptied = row.changed(known.name, "")
+        is_the_users = row.has_other_columns or row.text == "" or digest(emptied.meaning) in self._spellings
+        return [self._as_spelt(emptied)] if is_the_users else []
+
+    def _kinds_of_the_dataset(self) -> set[tuple[str, str]]:
+        dataset = self._store.dataset
+        kinds = {known.kind for known in self._known if known.path.suffix == f".{dataset.extension}"}
+        return {(folder, suffix) for folder, suffix in kinds if dataset.recursive or not folder}
+
+    def _as_spelt(self, row: Row) -> Row:
+        spelt = self._spellings.get(digest(row.meaning))
+        return row if spelt is None else Row.read(spelt)
+
+    def _mark(self, name: str, marks: Mapping[str, str]) -> None:
+        if not marks:
+            return
+        record = self._store.record(self._folder)
+        with self._store.writing_in(self._folder), record.all_or_nothing():
+            for kind, detail in marks.items():
+                record.mark(name, kind, detail)
+
+    def _remember(self, mirrored: Iterable[_Known]) -> None:
+        """A row that takes a text or a name from outside our steps must be known as a mirror next time too."""
+        for known in sorted(mirrored, key=lambda known: known.path):
+            has_its_name = any(version.written_as == known.path.name for version in known.lineage)
+            if known.text and not (has_its_name and _print_of(known.text) in known.texts):
+                stored = self._store.read(known.path, known.picture)
+                self._store.adopt(stored, stored.caption)
+
+    def _known_in(self, folder: Path) -> Iterator[_Known]:
+        pictures = self._store.pictures_for(folder)
+        for name, lineage in self._store.record(folder).lineages().items():
+            picture = pictures.get(_stem(name))
+            if not picture or not is_a_captions_name(name):
+                continue
+            with contextlib.suppress(InputError):  # Review shows what is wrong with it
+                earlier = (_print_of(certain_text(version.before) or "") for version in lineage)
+                yield _Known(
+                    path=folder / name,
+                    picture=picture,
+                    name=picture.item.path.relative_to(self._pictures_folder).as_posix(),
+                    text=certain_text(self._store.bytes_of(folder / name)) or "",
+                    lineage=lineage,
+                    texts=frozenset({*earlier, *(version.after for version in lineage)}),
+                )
+
+
+def follow(store: Store, *, in_all_subfolders: bool = False) -> list[str]:
+    """For the end of every step. The captions are saved by then, so a failure comes back as a note."""
+    notes = []
+    for folder, names in folders_in(store.dataset.output, recursive=in_all_subfolders or store.dataset.recursive):
+        if METADATA in names:
+            try:
+                with store.writing_metadata_in(folder):
+                    Mirror(store, folder).follow()
+            except (InputError, StorageError) as error:
+                notes.append(f"{METADATA} does not have the change yet. {error}")
+    return notes
+
+
+def export(store: Store, captions: Mapping[str, str], step: Step) -> None:
+    """Gives each caption a row. Every row and column stays. Of rows that share a name, the first gets the caption."""
+    with store.writing_metadata_in(store.dataset.output):
+        _adopt_unknown(store, captions)
+        Mirror(store, store.dataset.output).follow()
+        stored = store.read(store.dataset.output / METADATA)
+        old_rows = rows_of(stored.data)
+        left = dict(captions)
+        rows = []
+        for number, row in enumerate(old_rows, start=1):
+            if row.fields is None and row.line.strip():
+                raise InputError(f"line {number} is not a JSON object with a file_name, so it was left as it is.")
+            rows.append(row.changed(row.name, left.pop(row.name)) if row.name in left else row)
+        rows += [Row.of({"file_name": name, "text": text}) for name, text in left.items()]
+        if rows != old_rows:
+            store.write_metadata(stored, joined(rows, like=stored.data), step)
+
+
+def _adopt_unknown(store: Store, names: Iterable[str]) -> None:
+    """So that the rows of the user's own captions follow them too."""
+    for name in names:
+        item = store.dataset.item(name)
+        with contextlib.suppress(InputError):
+            stored = store.read(item.caption, Picture(item))
+            if not (stored.version and stored.version.name == item.caption.name and stored.is_as_noted):
+                store.adopt(stored, stored.caption)
+
+
+def _unusual_spellings(old_rows: Sequence[Row], rows: Sequence[Row]) -> dict[str, str]:
+    """Of the rows that change, those that we would not write again just as they are."""
+    lines = {row.line for row in rows}
+    return {
+        digest(row.meaning): row.line
+        for row in old_rows
+        if row.line not in lines and (not row.text or row.line != Row.of((row.fields or {}) | {"text": row.text}).line)
+    }
+
+
+def _print_of(text: str) -> str:
+    return fingerprint(encoded(text))
+
+
+def _stem(name: str) -> str:
+    return posixpath.splitext(posixpath.basename(name))[0]

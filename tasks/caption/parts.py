@@ -1,0 +1,177 @@
+"""What a caption is made of: a person's text, and a piece for each job that wrote to it."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from ...prompts.prompt_syntax import bare, is_tag_list, split_tags, tag_key, without_tags
+from .text import digest
+
+CUT_OFF, LOOPING = "cut off", "looping"
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The record stores these by their fields' names, so a new field needs a default."""
+
+    question: str  # a digest of what was asked
+    job: str  # of that, the model, and the settings that shape an answer
+    picture: str = ""  # of the file's bytes
+    stamp: str = ""  # its size and time, which spare us reading it again
+    hints: str = ""  # a digest of what stood for the placeholders
+    answer: str = ""
+    is_tags: bool = False
+    is_appended: bool = False
+    trigger: str = ""
+    prefix: str = ""
+    suffix: str = ""
+    flaw: str = ""
+    token_limit: int = 0
+    seed: int = 0
+    only: str = ""  # a digest of the list that had it redone
+    redone: int = 0  # how often
+    dressed_as: str = ""  # the `dress` that its job gave it, where Replace has changed that since
+
+    @property
+    def text(self) -> str:
+        suffix = self.suffix if self.suffix.startswith((",", ".")) else f" {self.suffix}"
+        if _ends_with(self.answer, self.suffix):
+            suffix = ""
+        return f"{self.prefix} {_after(self.prefix, self.answer)}{suffix}".strip()
+
+    @property
+    def dress(self) -> str:
+        """A digest of the words that its job put around the answer."""
+        return self.dressed_as or digest(self.trigger, self.prefix, self.suffix)
+
+    def dressed_like(self, other: "Piece") -> "Piece":
+        return replace(self, trigger=other.trigger, prefix=other.prefix, suffix=other.suffix, dressed_as="")
+
+    def reworded(self, reword: Callable[[str], str]) -> "Piece":
+        """Each part is taken with what joins it to the next, which may be a part of what is replaced."""
+        return replace(
+            self,
+            trigger=reword(f"{self.trigger}, ").strip(", "),
+            prefix=reword(f"{self.prefix} ").strip(),
+            answer=reword(self.answer).strip(),
+            suffix=reword(f" {self.suffix}").strip(),
+            dressed_as=self.dress,
+        )
+
+
+@dataclass(frozen=True)
+class Caption:
+    base: str = ""  # a person's text, which is never taken apart
+    pieces: tuple[Piece, ...] = ()  # ours, after it
+    merged: tuple[Piece, ...] = ()  # ours once, and now somewhere in the base
+    is_corrected: bool = False
+
+    @property
+    def text(self) -> str:
+        """Trainers read only the first line, or any one of them, so each line gets all the pieces."""
+        if not self.pieces:
+            return self.base
+        return "\n".join(self._completed(line) for line in _lines(self.base))
+
+    def _completed(self, line: str) -> str:
+        text = line
+        for piece in self.pieces:
+            text = _joined(text, piece)
+        triggers = (piece.trigger.strip(", ") for piece in self.pieces)
+        # Where a person has put the trigger, as in "photo of ohwx", there it stays.
+        return with_trigger(text, ", ".join(trigger for trigger in triggers if not _has_words(line, trigger)))
+
+    @property
+    def flaws(self) -> list[str]:
+        still_ending_so = [piece for piece in self.merged if self.base.endswith(piece.text[-20:])]
+        return [piece.flaw for piece in (*still_ending_so, *self.pieces) if piece.flaw]
+
+    def corrected_to(self, text: str) -> "Caption":
+        ours = (*self.merged, *self.pieces)
+        return Caption(text, (), ours, is_corrected=bool(ours))
+
+    def reworded(self, reword: Callable[[str], str]) -> "Caption":
+        """Each word stays whose it was, so this is no correction."""
+        return replace(
+            self,
+            base=reword(self.base).strip(),
+            pieces=tuple(piece.reworded(reword) for piece in self.pieces),
+            merged=tuple(piece.reworded(reword) for piece in self.merged),
+        )
+
+    def with_piece(self, new: Piece, instead_of: Piece | None) -> "Caption":
+        if instead_of in self.pieces:
+            new = replace(new, is_appended=instead_of.is_appended)
+            return replace(self, pieces=tuple(new if piece == instead_of else piece for piece in self.pieces))
+        base = self.base
+        if instead_of:
+            base = "\n".join(_without_ending(line, instead_of) for line in base.splitlines())
+        merged = tuple(piece for piece in self.merged if piece != instead_of)
+        return replace(self, base=base, pieces=(*self.pieces, new), merged=merged)
+
+
+def _lines(base: str) -> list[str]:
+    """The captions that a person's text holds. With a tag on each line, it holds one."""
+    lines = [line.strip() for line in base.splitlines() if line.strip()]
+    tags = [line.rstrip(",") for line in lines]
+    if is_tag_list(", ".join(tags)) and len(lines) > 1 and all(len(split_tags(tag)) == 1 for tag in tags):
+        return [", ".join(tags)]
+    return lines or [""]
+
+
+def _without_ending(line: str, piece: Piece) -> str:
+    """Our earlier words go only if they still end the line, so that nothing of a person's goes with them."""
+    ours = piece.text if line.endswith(piece.text) else f" {piece.answer}".rstrip()
+    return line.removesuffix(ours).rstrip(", ")
+
+
+def _after(prefix: str, answer: str) -> str:
+    """The answer as it follows the prefix, which the model may have begun with too."""
+    words = prefix.strip(",.: ")
+    if not words:
+        return answer
+    answer = re.sub(rf"^{re.escape(words)}(?![\w'’-])[,.:\s]*(?=\S)", "", answer, flags=re.IGNORECASE)
+    if prefix[-1].isalpha():  # the sentence has begun
+        return re.sub(r"^(?:A|An|The)(?= )", lambda article: article[0].lower(), answer)
+    return answer
+
+
+def _ends_with(answer: str, suffix: str) -> bool:
+    words = suffix.strip(",. ")
+    return bool(words and re.search(rf"(?<![\w-]){re.escape(words)}\.?$", answer, re.IGNORECASE))
+
+
+def _joined(earlier: str, piece: Piece) -> str:
+    """What the earlier text has already is not added again."""
+    prefix, suffix = (
+        "" if _has_words(earlier, words.strip(",. ")) else words for words in (piece.prefix, piece.suffix)
+    )
+    text, known = replace(piece, prefix=prefix, suffix=suffix).text, _phrases(earlier)
+    if not earlier:
+        return text
+    if piece.is_tags or is_tag_list(text):
+        text = without_tags(text, known)
+    if _phrases(text) <= known:
+        return earlier
+    return earlier + (" " if earlier.endswith((".", ",", "!", "?")) else ", ") + text
+
+
+def _has_words(text: str, words: str) -> bool:
+    return bool(re.search(rf"(?<![\w-]){re.escape(words)}(?![\w'’-])", text, re.IGNORECASE))
+
+
+def _phrases(text: str) -> set[str]:
+    return {tag_key(tag) for sentence in re.split(r"[.!?]\s+|\n", text) for tag in split_tags(sentence)} - {""}
+
+
+def with_trigger(text: str, trigger: str) -> str:
+    """Each of the trigger's tags once, at the start, and spelt as the trigger has it."""
+    tags = list({tag_key(tag): bare(tag) for tag in split_tags(trigger) if bare(tag)}.values())
+    if not tags:
+        return text
+    runs_on = False  # as in "ohwx woman standing", where a comma would break the phrase
+    for tag in tags:
+        lead = re.match(rf"{re.escape(tag)}(?:(\s*[,.](?:\s+|$)|,|$)|\s+)", text, re.IGNORECASE)
+        text, runs_on = (text[lead.end() :], lead[1] is None) if lead else (text, False)
+    rest = without_tags(text, set(map(tag_key, tags)))
+    return ", ".join(tags) + ((" " if runs_on else ", ") + rest if rest else "")

@@ -1,0 +1,73 @@
+"""Where a captioning run stands, in words."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .dataset import LeftOut
+from .decision import Skip
+from .parts import CUT_OFF
+
+_MOST_PROBLEMS, _MOST_NAMES = 200, 12
+_FLAWS = {
+    CUT_OFF: "Cut off, and ended at a sentence or tag ({}); a higher max_new_tokens redoes them",
+}
+
+
+@dataclass
+class Report:
+    folder: Path
+    written: int = 0
+    last: str = ""
+    waiting: dict[str, None] = field(default_factory=dict)  # names, in order
+    skips: dict[Skip, list[str]] = field(default_factory=dict)
+    left_out: dict[LeftOut, list[str]] = field(default_factory=dict)
+    flaws: dict[str, list[str]] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    warnings: Counter[str] = field(default_factory=Counter)
+    worth_retrying: bool = False  # the engine or the disk failed, rather than a file
+    is_finished: bool = False
+    seconds: float = 0
+
+    @property
+    def skipped(self) -> int:
+        return sum(map(len, self.skips.values()))
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines()).encode("utf-8", "replace").decode()
+
+    def _lines(self) -> Iterator[str]:
+        yield (
+            f"Captioned {self.written}, skipped {self.skipped}, failed {len(self.problems)} "
+            f"in {self.folder} ({duration(self.seconds)})."
+        )
+        if self.waiting:
+            ending = "The limit was reached" if self.is_finished else "The run did not finish"
+            going_on = "Set limit to 0 for the rest." if self.is_finished else "Run again to carry on."
+            after = f" after {self.last}" if self.last else ""
+            yield f"{ending}{after}. Still to do ({len(self.waiting)}): {named(list(self.waiting))}. {going_on}"
+        yield from self.notes
+        yield from self.problems[:_MOST_PROBLEMS]
+        if len(self.problems) > _MOST_PROBLEMS:
+            yield f"… and {len(self.problems) - _MOST_PROBLEMS} more."
+        yield from (f"{_FLAWS[flaw].format(len(names))}: {named(names)}." for flaw, names in self.flaws.items())
+        yield from (f"Skipped ({len(names)}): {named(names)}. These {why.value}." for why, names in self.skips.items())
+        yield from left_out_lines(self.left_out)
+        yield from (f"Warning ({count}×): {warning}" for warning, count in self.warnings.most_common(10))
+
+
+def left_out_lines(left_out: Mapping[LeftOut, Sequence[str]]) -> list[str]:
+    return [f"Left out ({len(names)}): {named(names)}. These {why.value}." for why, names in left_out.items()]
+
+
+def named(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

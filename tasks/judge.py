@@ -1,0 +1,104 @@
+"""LLM Judge's work: how well each image meets each criterion, as the model's probability of saying yes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..core.errors import AnswerError, InputError
+from ..core.events import LEAST_TRUSTED, Result, Scores
+from ..core.values import Job
+from ..core.watcher import Watcher
+from ..llm_inputs import as_score
+from ..pipeline import Pipeline
+from ..prompts.criteria import checks_for
+from .generate import Lazy, Question
+
+_ANSWERS = ("Yes", "No")
+_MOST_CRITERIA = 64
+
+
+@dataclass(frozen=True)
+class Verdict:
+    name: str
+    lines: dict[str, float]  # each criterion's score
+    result: Result
+
+    @property
+    def score(self) -> float:
+        """The lowest, so that one unmet line sinks it, and a threshold means the same for any number of lines."""
+        return min(self.lines.values())
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdicts: Sequence[Verdict]  # in the order of the images
+    threshold: float
+
+    @property
+    def ranking(self) -> list[int]:
+        return sorted(range(len(self.verdicts)), key=lambda at: -self.verdicts[at].score)
+
+    @property
+    def kept(self) -> list[int]:
+        return [at for at in self.ranking if self.verdicts[at].score >= self.threshold]
+
+    @property
+    def rejected(self) -> list[int]:
+        return self.ranking[len(self.kept) :]
+
+    def summary(self) -> str:
+        best = self.verdicts[self.ranking[0]]
+        count = f"{len(self.kept)} of {len(self.verdicts)} reached {self.threshold:g}."
+        return f"{count} The best is {best.name}, with {best.score:.2f}."
+
+    def report(self) -> str:
+        lines, kept = [self.summary()], self.kept
+        for at in self.ranking:
+            verdict = self.verdicts[at]
+            lines += ["", f"{verdict.name}: {verdict.score:.2f}, {'kept' if at in kept else 'rejected'}"]
+            lines += [f"  {score:.2f}  {criterion}" for criterion, score in verdict.lines.items()]
+        return "\n".join(lines)
+
+
+def parse_criteria(text: str) -> list[str]:
+    """One a line, with or without a list's bullets or numbers."""
+    lines = (re.sub(r"^(?:[-*•]|\d+[.)])(?:\s+|$)", "", line.strip()) for line in text.lstrip("\ufeff").splitlines())
+    criteria = list(dict.fromkeys(filter(None, lines)))
+    if not criteria:
+        raise InputError("criteria is blank. Write what a good image shows, one thing a line.")
+    if len(criteria) > _MOST_CRITERIA:
+        raise InputError(f"criteria has {len(criteria)} lines, over the limit of {_MOST_CRITERIA}.")
+    return criteria
+
+
+def judge(
+    pipeline: Pipeline,
+    job: Job,
+    images: Sequence[tuple[str, Lazy]],
+    criteria: Sequence[str],
+    threshold: float,
+    watcher: Watcher,
+) -> Judgement:
+    """Each image comes with the name that the report gives it."""
+    checks = {criterion: checks_for(criterion) for criterion in criteria}
+    questions = list(dict.fromkeys(check.question for line in checks.values() for check in line))
+    scores = (as_score(Question(questions[0], media=[read]).request(), questions, _ANSWERS) for _, read in images)
+    verdicts = []
+    for (name, _), result in zip(images, pipeline.answer(job, scores, watcher), strict=True):
+        _require_trust(name, questions, result.scores)
+        shares = dict(zip(questions, result.scores.shares(), strict=True))
+        lines = {
+            criterion: min(shares[check.question][_ANSWERS.index(check.wanted)] for check in line)
+            for criterion, line in checks.items()
+        }
+        verdicts.append(Verdict(name, lines, result))
+    return Judgement(verdicts, threshold)
+
+
+def _require_trust(name: str, questions: Sequence[str], scores: Scores) -> None:
+    for question, row in zip(questions, scores.probabilities, strict=True):
+        if sum(row) < LEAST_TRUSTED:
+            raise AnswerError(
+                f"{name}: the model would answer neither yes nor no to “{question}” Reword that line as something "
+                "that an image shows, or choose a larger model."
+            )

@@ -1,0 +1,98 @@
+"""LLM Locate's work: a description to boxes, in each picture's own pixels."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from PIL import Image as Pillow
+
+from ..core.errors import ContextError, InputError, UnsupportedError
+from ..core.events import Result
+from ..core.options import ModelOptions, Sampling
+from ..core.settings import load_settings
+from ..core.values import Chat, Job
+from ..core.watcher import Watcher
+from ..llm_inputs import build_chat
+from ..media.framing import Box, Framing
+from ..models.references import Named, OnEndpoint
+from ..pipeline import Pipeline
+from ..planning.builds import Estimated
+from ..prompts import box_forms
+from ..prompts.box_forms import CONVENTIONS, MOST_BOXES, TOKENS_FOR_A_BOX, Convention, Family
+
+_SAMPLING = Sampling(max_new_tokens=MOST_BOXES * TOKENS_FOR_A_BOX, temperature=0)
+_SAFE_TOKENS = (16, 1280)  # between these, no engine's default resizes an image again
+_TOO_LARGE = (
+    "The image and its boxes do not fit the model's context. Lower max_image_side, raise context_length on LLM Model "
+    "Options, or choose another model."
+)
+
+
+@dataclass(frozen=True)
+class Search:
+    target: str
+    picture: Callable[[], Pillow.Image]
+
+
+@dataclass(frozen=True)
+class Found:
+    boxes: Sequence[Box]
+    result: Result  # its response says what was found, in words
+
+
+def locate(
+    pipeline: Pipeline, job: Job, searches: Sequence[Search], convention: str, max_side: int, watcher: Watcher
+) -> list[Found]:
+    targets = [" ".join(search.target.split()) for search in searches]
+    if not all(targets):
+        raise InputError("target is blank. Write what to find, such as: the red cup.")
+    family = _family(pipeline, job, watcher)
+    if family is box_forms.UNKNOWN and convention == "auto":
+        raise UnsupportedError(
+            f"{job.model} is not known to locate things, and would make its boxes up. Choose Qwen3.5 or Gemma 4. "
+            "If you know that it can, set convention."
+        )
+    form = CONVENTIONS[family.convention if convention == "auto" else convention]
+    tokens = _token_bounds(job.options) if form.in_pixels and family is not box_forms.UNKNOWN else None
+    framings: list[Framing] = []
+
+    def chats() -> Iterator[Chat]:
+        for target, search in zip(targets, searches, strict=True):
+            picture = search.picture()
+            framings.append(framing := Framing.of(picture.size, max_side, family.patch, tokens))
+            image, schema = framing.image(picture, max_side), form.schema(framing.sent)
+            chat = build_chat(form.instruction(target), _SAMPLING, media=[image], schema=schema)
+            yield replace(chat, may_shrink=False)
+
+    try:
+        results = pipeline.answer(job, chats(), watcher)
+    except ContextError as error:
+        raise ContextError(_TOO_LARGE, error.needed) from error
+    return [_found(result, form, framings[result.item], targets[result.item]) for result in results]
+
+
+def _family(pipeline: Pipeline, job: Job, watcher: Watcher) -> Family:
+    planner = pipeline.planning.planner(load_settings(), watcher)
+    reference = planner.resolver.parse(job.model)
+    if isinstance(reference, OnEndpoint):
+        return box_forms.family_of_name(reference.model)
+    builds = Estimated(reference.name) if isinstance(reference, Named) else planner.inspect(job)
+    profile = builds.profiles(next(iter(builds.formats)))[0]
+    return box_forms.family_of_architecture(profile.architecture, job.model)
+
+
+def _token_bounds(options: ModelOptions) -> tuple[int, int]:
+    """A model that answers in pixels means those of the image as it got it, so nobody but we may resize that."""
+    least, most = options.min_image_tokens, options.max_image_tokens
+    return least or min(_SAFE_TOKENS[0], most or _SAFE_TOKENS[0]), most or max(_SAFE_TOKENS[1], 2 * least)
+
+
+def _found(result: Result, form: Convention, framing: Framing, target: str) -> Found:
+    written = form.read(result.response, framing.sent)
+    placed = (framing.box(corners, " ".join(label.split()) or target) for label, corners in written)
+    boxes = list(dict.fromkeys(filter(None, placed)))  # a model that loops repeats a box
+    note = f"Found {len(boxes)}: {', '.join(box.label for box in boxes)}."
+    if not boxes:
+        note = f'Nothing was found for "{target}", so the mask is empty.'
+    elif len(boxes) >= MOST_BOXES:
+        note += " That is the limit, so there may be more."
+    return Found(boxes, result.with_response(note))

@@ -1,35 +1,36 @@
 """The nodes that the pack gives ComfyUI."""
 
+import importlib
+
 from comfy_api.latest import ComfyExtension, io
 
-from .comfyui.folders import register_model_folder
-from .comfyui.nodes.generate import CaptionFolder, Generate
-from .comfyui.nodes.judge import Choose, Judge, Locate
-from .comfyui.nodes.load_files import JSONField, LoadFiles, SchemaNode
-from .comfyui.nodes.model_options import ModelOptionsNode, SamplingNode, Unload
-from .comfyui.routes.registry import register_routes
-from .comfyui.saved.queueing import register_queue_handler
-from .comfyui.start import free_leftovers_meanwhile
+from .comfyui.start import set_up
+
+# Each is a file of comfyui/nodes/, with the class in it.
+NODES = (
+    "generate.Generate",
+    "model_options.ModelOptionsNode",
+    "sampling.SamplingNode",
+    "load_files.LoadFiles",
+    "caption_folder.CaptionFolder",
+    "schema.SchemaNode",
+    "json_field.JSONField",
+    "choose.Choose",
+    "judge.Judge",
+    "locate.Locate",
+    "unload.Unload",
+)
 
 
 class ResidentLLMExtension(ComfyExtension):
     async def on_load(self) -> None:
-        register_model_folder()
-        register_routes()
-        free_leftovers_meanwhile()
-        register_queue_handler()
+        set_up()
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
-        return [
-            Generate,
-            ModelOptionsNode,
-            SamplingNode,
-            LoadFiles,
-            CaptionFolder,
-            SchemaNode,
-            JSONField,
-            Choose,
-            Judge,
-            Locate,
-            Unload,
-        ]
+        return [_node(entry) for entry in NODES]
+
+
+def _node(entry: str) -> type[io.ComfyNode]:
+    file, _, name = entry.partition(".")
+    node: type[io.ComfyNode] = getattr(importlib.import_module(f".comfyui.nodes.{file}", __package__), name)
+    return node

@@ -1,4 +1,4 @@
-"""What the nodes do. It is imported at the first run, so that the pack adds nothing to ComfyUI's start."""
+"""A node's inputs, as the job and the questions that the tasks take."""
 
 import contextlib
 import functools
@@ -7,24 +7,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..core import limits
 from ..core.errors import InputError, LLMError
 from ..core.options import MediaOptions, ModelOptions, Sampling, WritingOptions
 from ..core.settings import load_settings
 from ..core.values import Job
 from ..core.watcher import Watcher
-from ..media.documents import Document, DocumentFile, read_document
-from ..media.files import allowed_document, read_file
+from ..media.documents import Document, read_document
 from ..models.recommended import RECOMMENDABLE, chosen_by_the_user
 from ..models.references import Local, parse_reference
 from ..models.sources.on_disk import find_local
 from ..prompts.presets import NO_PRESET, load_preset, preset_files
-from ..structured.schemas import parse_schema
+from ..tasks.caption.dataset import Dataset
+from ..tasks.caption.options import CaptionOptions
 from ..tasks.generate import Lazy, Question, for_item, group_images, item_count
 from . import sockets
 from .folders import allowed_folders, model_folders
 from .reruns import CHANGES
-from .running import stoppable
 
 Lists = Mapping[str, Sequence[Any]]  # ComfyUI's inputs, each as a list; the node's schema gives their types
 _FOR_EACH_ITEM = (
@@ -56,7 +54,7 @@ _UNTIMED = (
 )
 
 
-def job(inputs: Mapping[str, Any], node_id: str) -> Job:
+def job_from(inputs: Mapping[str, Any], node_id: str) -> Job:
     made = Job(
         inputs["model"],
         inputs.get("model_options") or ModelOptions(),
@@ -75,26 +73,26 @@ def _model_files(path: Path) -> list[Path]:
     return sorted(path.glob("*")) if path.is_dir() else [path, *sorted(path.parent.glob("*mmproj*"))]
 
 
-def question(inputs: Mapping[str, Any], node_id: str) -> Question:
+def question_from(inputs: Mapping[str, Any], node_id: str) -> Question:
     preset = inputs.get("preset", NO_PRESET)
     if preset != NO_PRESET:
         CHANGES.watch(node_id, preset, lambda: [path for name, path in preset_files().items() if name == preset])
     chosen = chosen_by_the_user(inputs)
     may_be_open = ("temperature",) if inputs.get("sampling") else RECOMMENDABLE  # LLM Sampling sets all the others
     return Question(
-        text(inputs, "prompt"),
+        text_in(inputs, "prompt"),
         (inputs.get("sampling") or Sampling()).with_typed(chosen),
-        text(inputs, "system_prompt"),
+        text_in(inputs, "system_prompt"),
         load_preset(preset),
         history=inputs.get("history") or (),
         reasoning=inputs.get("enable_reasoning", False),
         schema=inputs.get("schema"),
         left_to_the_model=tuple(name for name in may_be_open if name not in chosen),
-        keep_words=WritingOptions().with_typed({"keep_words": text(inputs, "keep_words")}).keep_words,
+        keep_words=WritingOptions().with_typed({"keep_words": text_in(inputs, "keep_words")}).keep_words,
     )
 
 
-def text(inputs: Mapping[str, Any], name: str) -> str:
+def text_in(inputs: Mapping[str, Any], name: str) -> str:
     if not isinstance(value := inputs.get(name, ""), str):
         raise InputError(f"{name} must be text, but a {type(value).__name__} was connected.")
     return value
@@ -115,7 +113,7 @@ def for_the_run(lists: Lists, *more: str) -> dict[str, Any]:
     return {name: lists[name][0] for name in names if name in lists}
 
 
-def questions(lists: Lists, shared: Mapping[str, Any], node_id: str, watcher: Watcher) -> list[Question]:
+def questions_from(lists: Lists, shared: Mapping[str, Any], node_id: str, watcher: Watcher) -> list[Question]:
     options = MediaOptions().with_typed(shared)
     images, images_as = sockets.single_images(lists.get("images", ())), shared.get("images_as", "separate")
     as_video = functools.partial(sockets.frames_as_video, images, 1.0, options)
@@ -132,7 +130,7 @@ def questions(lists: Lists, shared: Mapping[str, Any], node_id: str, watcher: Wa
     soundtracks = [[sockets.lazy_soundtrack(video, watcher)] for video in lists.get("video", ())]
 
     def item(index: int) -> Question:
-        asked = question({name: for_item(entries, index) for name, entries in values.items()}, node_id)
+        asked = question_from({name: for_item(entries, index) for name, entries in values.items()}, node_id)
         hears_the_video = asked.preset.listens and soundtracks and "audio" not in lists
         sent = {**media, "video": soundtracks} if hears_the_video else media
         return replace(
@@ -145,18 +143,8 @@ def questions(lists: Lists, shared: Mapping[str, Any], node_id: str, watcher: Wa
     return [item(index) for index in range(item_count({**values, **media, "files": documents}))]
 
 
-def load_files(paths: str, pages: str, encoding: str, sends_figures: bool, node_id: str) -> list[sockets.SocketFile]:
-    allowed, files = allowed_folders(load_settings()), []
-    for line in filter(str.strip, paths.splitlines()):
-        path = allowed_document(line, allowed)
-        CHANGES.watch(node_id, path, functools.partial(list, [path]))
-        data = read_file(path, limits.DOCUMENT_BYTES)
-        files.append(sockets.SocketFile(DocumentFile(path.name, data, pages, encoding, sends_figures)))
-    if not files:
-        raise InputError("No file is named. Upload one, or type its name in ComfyUI's input folder.")
-    return files
-
-
-def schema(fields: str) -> str:
-    with stoppable() as watcher:
-        return parse_schema(fields, watcher)
+def dataset_from(inputs: Mapping[str, Any]) -> Dataset:
+    for name in ("folder", "output_folder", "extension", "only", "trigger_word", "prefix", "suffix"):
+        text_in(inputs, name)
+    options = CaptionOptions().with_typed(inputs)
+    return Dataset.named(inputs.get("folder", ""), options, allowed_folders(load_settings()))

@@ -1,8 +1,12 @@
-"""Tells ComfyUI's cache when files that a node read have changed."""
+"""Tells ComfyUI's cache when a node must run again: files that it read have changed, or an output had no value."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+
+from comfy_api.latest import io
+from comfy_execution.graph_utils import ExecutionBlocker
+from server import PromptServer
 
 
 def _stamp(paths: Iterable[Path]) -> int:
@@ -43,3 +47,31 @@ class Changes:
 
 
 CHANGES = Changes()
+_BLOCKED: dict[str, set[int]] = {}  # by node, its outputs that had no value
+
+
+def blocked(node_id: str, output: int, message: str) -> ExecutionBlocker:
+    """For an output that has no value. A node that uses it fails, and must fail again at the next run."""
+    _BLOCKED.setdefault(node_id, set()).add(output)
+    return ExecutionBlocker(message)
+
+
+def _uses_a_blocked_output(node_id: str) -> bool:
+    """ComfyUI caches the node that failed as done and empty. Only a change upstream has it fail again."""
+    outputs = _BLOCKED.get(node_id)
+    if not outputs:
+        return False
+    running, _ = PromptServer.instance.prompt_queue.get_current_queue_volatile()
+    nodes = [node for _, _, graph, *_ in running for node in graph.values()]
+    links = [value for node in nodes for value in node.get("inputs", {}).values()]
+    return any([node_id, output] in links for output in outputs)
+
+
+class RerunsWhenStale(io.ComfyNode):
+    @classmethod
+    def fingerprint_inputs(cls, **inputs: object) -> int:
+        node_id = cls.hidden.unique_id
+        if _uses_a_blocked_output(node_id):
+            del _BLOCKED[node_id]
+            CHANGES.expire(node_id)
+        return CHANGES.version(node_id)

@@ -1,18 +1,45 @@
-"""At ComfyUI's start, has Ollama or LM Studio unload what the last ComfyUI left there."""
+"""What the pack does once, at ComfyUI's start."""
 
 import contextlib
 import threading
+from typing import Any
+
+from server import PromptServer
 
 from ..core.errors import LLMError
 from ..core.settings import load_settings
-from .folders import model_folders
+from .folders import model_folders, register_model_folder
+from .nodes.generate import Generate
+from .routes.registry import register_routes
+from .saved.kept import free_kept_nodes
+from .saved.queued import generating_nodes
+from .saved.variations import Run
 
 
-def free_leftovers_meanwhile() -> None:
+def set_up() -> None:
+    register_model_folder()
+    register_routes()
+    PromptServer.instance.add_on_prompt_handler(_with_saved_answers)
     threading.Thread(target=_free_leftovers, name="resident-llm-leftovers", daemon=True).start()
 
 
+def _with_saved_answers(request: dict[str, Any]) -> dict[str, Any]:
+    """Prepares a run before ComfyUI checks it."""
+    graph = request.get("prompt")
+    if isinstance(graph, dict) and generating_nodes(graph):
+        free_kept_nodes(graph, _required_defaults())
+        Run(graph, request.get("extra_data", {}).get("extra_pnginfo")).agree_with_the_cache()
+    return request
+
+
+def _required_defaults() -> dict[str, Any]:
+    """Of the inputs that LLM Generate cannot be without."""
+    required = [entry for entry in Generate.define_schema().inputs if not entry.optional]
+    return {entry.id: entry.options[0] if entry.default is None else entry.default for entry in required}
+
+
 def _free_leftovers() -> None:
+    """Has Ollama or LM Studio unload what the last ComfyUI left there."""
     with contextlib.suppress(LLMError):  # the first run reports wrong settings
         settings = load_settings()
         folders = model_folders(settings)

@@ -8,12 +8,22 @@ from ..core.values import DEFAULT_MODEL
 from ..models.recommended import AS_RECOMMENDED
 from ..prompts.presets import NO_PRESET, preset_files
 
-Files = io.Custom("OPENAI_INPUT_FILES")  # core's type, so that its file loader connects too
-History = io.Custom("LLM_HISTORY")
-Schema = io.Custom("LLM_SCHEMA")
-Options = io.Custom("LLM_MODEL_OPTIONS")
-SamplingOptions = io.Custom("LLM_SAMPLING")
+CATEGORY = "LLM"
+FilesSocket = io.Custom("OPENAI_INPUT_FILES")  # core's type, so that its file loader connects too
+HistorySocket = io.Custom("LLM_HISTORY")
+SchemaSocket = io.Custom("LLM_SCHEMA")
+OptionsSocket = io.Custom("LLM_MODEL_OPTIONS")
+SamplingSocket = io.Custom("LLM_SAMPLING")
 ON_ASKING_NODES = ("max_new_tokens", "temperature", "seed")  # the rest of Sampling is on LLM Sampling
+FOR_LOOKING = ("model", "run_on_modal", "max_image_side", "keep_model_loaded", "model_options")
+
+
+def folded(schema: io.Schema, *, face: tuple[str, ...]) -> io.Schema:
+    """Widgets that are not on its face become advanced, so that the node can be read on a laptop's screen."""
+    for entry in schema.inputs:
+        if isinstance(entry, io.WidgetInput) and entry.id not in face:
+            entry.advanced = True
+    return schema
 
 
 def declared(options: type[Declared]) -> list[io.Input]:
@@ -89,11 +99,11 @@ def shared(*names: str) -> list[io.Input]:
         io.Image.Input("images", optional=True, tooltip="One image, a batch or a list."),
         io.Video.Input("video", optional=True, tooltip="A video, whose frames the model sees with their times."),
         io.Audio.Input("audio", optional=True, tooltip="Sound, for a model that hears."),
-        Files.Input("files", optional=True, tooltip="Documents from LLM Load Files."),
-        History.Input("history", optional=True, tooltip="An earlier LLM Generate's conversation, to carry on."),
-        Schema.Input("schema", optional=True, tooltip="From LLM Schema: makes the answer JSON."),
-        Options.Input("model_options", optional=True, tooltip="From LLM Model Options."),
-        SamplingOptions.Input("sampling", optional=True, tooltip="From LLM Sampling."),
+        FilesSocket.Input("files", optional=True, tooltip="Documents from LLM Load Files."),
+        HistorySocket.Input("history", optional=True, tooltip="An earlier LLM Generate's conversation, to carry on."),
+        SchemaSocket.Input("schema", optional=True, tooltip="From LLM Schema: makes the answer JSON."),
+        OptionsSocket.Input("model_options", optional=True, tooltip="From LLM Model Options."),
+        SamplingSocket.Input("sampling", optional=True, tooltip="From LLM Sampling."),
     )
     by_name = {entry.id: entry for entry in inputs}
     return [by_name[name] for name in names]

@@ -1,16 +1,26 @@
-"""Nodes that have a model write."""
+"""LLM Generate."""
+
+from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
 
 from comfy_api.latest import io
 
+from ...core.events import Result
 from ...core.options import WritingOptions
-from ...tasks.caption.options import CaptionOptions
+from ...core.values import Job
+from ...core.watcher import Watcher
 from .. import widgets
-from ..saved.variations import Run
-from ..widgets import History
-from .common import CATEGORY, RerunsWhenStale, folded
+from ..display import shown
+from ..reruns import RerunsWhenStale
+from ..saved.kept import kept_answers
+from ..saved.variations import PROPERTY, Record, Run, Variation
+
+if TYPE_CHECKING:
+    from ...tasks.generate import History, Question
 
 
 class Generate(RerunsWhenStale):
@@ -19,7 +29,7 @@ class Generate(RerunsWhenStale):
         schema = io.Schema(
             node_id="ResidentLLMGenerate",
             display_name="LLM Generate",
-            category=CATEGORY,
+            category=widgets.CATEGORY,
             description="Asks a language or vision model about text, images, video, audio and documents.",
             search_aliases=["caption", "describe", "vlm", "chat", "prompt writer"],
             inputs=[
@@ -59,7 +69,7 @@ class Generate(RerunsWhenStale):
                 io.String.Output(
                     "metadata_json", is_output_list=True, tooltip="Engine, commit, tokens, times, memory and warnings."
                 ),
-                History.Output(
+                widgets.HistorySocket.Output(
                     "history", is_output_list=True, tooltip="The conversation so far, for another LLM Generate."
                 ),
             ],
@@ -68,80 +78,69 @@ class Generate(RerunsWhenStale):
             is_output_node=True,
         )
         face = ("prompt", "model", "run_on_modal", "preset", "max_new_tokens", "seed", "variations", "kept_answer")
-        return folded(schema, face=face)
+        return widgets.folded(schema, face=face)
 
     @classmethod
-    def execute(cls, **lists: Sequence[object]) -> io.NodeOutput:
-        from ..saved import answers
+    def execute(cls, **lists: Sequence[Any]) -> io.NodeOutput:
+        from ..inputs import for_the_run, given, job_from, questions_from, text_in
+        from ..running import watching
+        from ..saved.answers import as_kept
 
+        node_id = cls.hidden.unique_id
+        inputs = given(lists)
+        if not inputs:
+            return _output([])
+        kept = kept_answers(text_in({"kept_answer": inputs.get("kept_answer", [""])[0]}, "kept_answer"))
+        shared = for_the_run(inputs, "variations")
+        count = WritingOptions().with_typed(shared).variations
+        with watching(node_id) as (watcher, status):
+            items = questions_from(inputs, shared, node_id, watcher)
+            if kept:
+                return _output(as_kept(kept, items))
+            status.expect(len(items) * count, items[0].sampling.max_new_tokens)
+            return cls._written(
+                job_from(shared, node_id), items, count, presets=inputs.get("preset", ()), watcher=watcher
+            )
+
+    @classmethod
+    def _written(
+        cls, job: Job, items: Sequence[Question], count: int, presets: Sequence[str], watcher: Watcher
+    ) -> io.NodeOutput:
+        """By the model, unless the workflow holds variations for these very inputs."""
+        from ...tasks.generate import ask
+        from ..running import PIPELINE
+        from ..saved.answers import recalled
+        from ..saved.input_digest import input_digest
+
+        node_id = cls.hidden.unique_id
         run = Run(cls.hidden.prompt or {}, cls.hidden.extra_pnginfo)
-        generated = answers.generate(lists, cls.hidden.unique_id, run)
-        results = [result for result, _ in generated.answers]
-        return io.NodeOutput(
-            [result.response for result in results],
-            [result.reasoning for result in results],
-            [json.dumps(result.metadata, ensure_ascii=False) for result in results],
-            [history for _, history in generated.answers],
-            ui=generated.shown(),
-        )
+        asked = [varied for item in items for varied in item.variations(count)]
+        if count == 1 or not run.has_node(node_id):  # a script's run has no workflow to store them in
+            run.store(node_id, None)
+            return _output(ask(PIPELINE, job, asked, watcher), count)
+
+        digest = input_digest(job, items, presets)
+        saved = run.record_of(node_id)
+        if saved and (saved.inputs, saved.count, len(saved.answers)) == (digest, count, len(asked)):
+            answers = recalled(saved, asked)
+        else:
+            answers = ask(PIPELINE, job, asked, watcher)
+            variations = [Variation(result.response, result.reasoning, [*result.warnings]) for result, _ in answers]
+            saved = Record(inputs=digest, count=count, answers=variations)
+        run.store(node_id, saved)
+        return _output(answers, count, saved)
 
 
-class CaptionFolder(RerunsWhenStale):
-    @classmethod
-    def define_schema(cls) -> io.Schema:
-        captioning = widgets.declared(CaptionOptions)
-        schema = io.Schema(
-            node_id="ResidentLLMCaptionFolder",
-            display_name="LLM Caption Folder",
-            category=CATEGORY,
-            description="Writes a caption beside each image and video of a dataset. A stopped run carries on.",
-            inputs=[
-                io.String.Input(
-                    "folder",
-                    default="",
-                    tooltip="A folder in ComfyUI's input folder, or the full path of one that you allowed.",
-                ),
-                io.String.Input(
-                    "prompt",
-                    multiline=True,
-                    dynamic_prompts=False,
-                    default="",
-                    tooltip="Added to the preset's instructions. {tags}, {filename} and {folder} are filled in.",
-                ),
-                *widgets.shared("system_prompt", "model", "run_on_modal"),
-                widgets.preset("caption-detailed"),
-                *(entry for entry in captioning if not entry.optional),
-                *widgets.shared(
-                    "max_new_tokens",
-                    "temperature",
-                    "seed",
-                    "enable_reasoning",
-                    "max_image_side",
-                    "video_frames",
-                    "keep_model_loaded",
-                ),
-                *widgets.shared("schema", "model_options", "sampling"),
-                *(entry for entry in captioning if entry.optional),
-            ],
-            outputs=[
-                io.String.Output("report", tooltip="How many were captioned, skipped and failed, and why."),
-                io.String.Output("captions", is_output_list=True, tooltip="Every caption that the folder now has."),
-                io.String.Output("file_names", is_output_list=True, tooltip="The image or video of each caption."),
-            ],
-            hidden=[io.Hidden.unique_id, io.Hidden.prompt],
-            is_output_node=True,
-        )
-        face = ("folder", "prompt", "model", "run_on_modal", "preset", "trigger_word", "existing", "limit")
-        return folded(schema, face=face)
-
-    @classmethod
-    def execute(cls, **inputs: object) -> io.NodeOutput:
-        from . import captioning
-
-        report, captions = captioning.caption_folder(inputs, cls.hidden.unique_id, cls.hidden.prompt or {})
-        shown = {
-            "response": str(report),
-            "has_failures": bool(report.problems),
-            "place": {name: inputs[name] for name in captioning.PLACE if name in inputs},
-        }
-        return io.NodeOutput(str(report), list(captions.values()), list(captions), ui={"resident_llm": [shown]})
+def _output(answers: Sequence[tuple[Result, History]], count: int = 1, saved: Record | None = None) -> io.NodeOutput:
+    """Each item's `count` variations follow one another. The page stores `saved` in the workflow."""
+    results = [result for result, _ in answers]
+    ui = shown(results)
+    ui["resident_llm_count"] = [count]
+    ui[PROPERTY] = [asdict(saved)] if saved else []
+    return io.NodeOutput(
+        [result.response for result in results],
+        [result.reasoning for result in results],
+        [json.dumps(result.metadata, ensure_ascii=False) for result in results],
+        [history for _, history in answers],
+        ui=ui,
+    )

@@ -1,73 +1,26 @@
-"""Nodes that have a model decide."""
+"""LLM Judge."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
+import torch
 from comfy_api.latest import io
+from comfy_execution.graph_utils import ExecutionBlocker
 
-from ...core.options import JudgeOptions, LocateOptions
+from ...core.events import Result
+from ...core.options import JudgeOptions, MediaOptions
 from .. import widgets
-from .common import CATEGORY, RerunsWhenStale, folded
+from ..display import MOST_CARDS, Card, card, shown
+from ..reruns import RerunsWhenStale
+
+if TYPE_CHECKING:
+    from ...tasks.judge import Judgement
 
 
-class Choose(RerunsWhenStale):
-    @classmethod
-    def define_schema(cls) -> io.Schema:
-        schema = io.Schema(
-            node_id="ResidentLLMChoose",
-            display_name="LLM Choose",
-            category=CATEGORY,
-            description="Answers a question with exactly one of your labels.",
-            inputs=[
-                io.String.Input(
-                    "question",
-                    multiline=True,
-                    dynamic_prompts=False,
-                    default="Is this a photo or a drawing?",
-                    tooltip="What the model should decide.",
-                ),
-                io.String.Input(
-                    "labels",
-                    multiline=True,
-                    dynamic_prompts=False,
-                    default="photo\ndrawing",
-                    tooltip="The possible answers, one a line.",
-                ),
-                *widgets.shared(
-                    "model",
-                    "run_on_modal",
-                    "enable_reasoning",
-                    "images_as",
-                    "max_image_side",
-                    "video_frames",
-                    "keep_model_loaded",
-                ),
-                *widgets.shared("images", "video", "audio", "files", "history", "model_options"),
-            ],
-            outputs=[
-                io.String.Output("label", is_output_list=True, tooltip="The chosen label."),
-                io.Int.Output("index", is_output_list=True, tooltip="Its place among the labels, from 0."),
-                io.Boolean.Output(
-                    "is_first", is_output_list=True, tooltip="True for the first label. It fits a switch."
-                ),
-                io.Float.Output(
-                    "probability", is_output_list=True, tooltip="The chosen label's share among the labels, up to 1."
-                ),
-            ],
-            hidden=[io.Hidden.unique_id],
-            is_input_list=True,
-            is_output_node=True,
-        )
-        return folded(schema, face=("question", "labels", "model", "run_on_modal"))
-
-    @classmethod
-    def execute(cls, **lists: Sequence[object]) -> io.NodeOutput:
-        from . import decisions
-
-        return decisions.choose(lists, cls.hidden.unique_id)
-
-
-_MODEL_INPUTS = ("model", "run_on_modal", "max_image_side", "keep_model_loaded", "model_options")
-_IMAGES = "A batch, or a list of different sizes."
+_THUMBNAIL_SIDE = 128
 
 
 class Judge(RerunsWhenStale):
@@ -76,11 +29,11 @@ class Judge(RerunsWhenStale):
         schema = io.Schema(
             node_id="ResidentLLMJudge",
             display_name="LLM Judge",
-            category=CATEGORY,
+            category=widgets.CATEGORY,
             description="Scores each image against your criteria, picks the best, and sorts out the rest.",
             search_aliases=["best of", "score", "rank", "filter images", "vqascore"],
             inputs=[
-                io.Image.Input("images", tooltip=_IMAGES),
+                io.Image.Input("images", tooltip="A batch, or a list of different sizes."),
                 io.String.Input(
                     "criteria",
                     multiline=True,
@@ -90,7 +43,7 @@ class Judge(RerunsWhenStale):
                     tooltip="What a good image shows, one thing a line. A line can also be a question for yes or no.",
                 ),
                 *widgets.declared(JudgeOptions),
-                *widgets.shared(*_MODEL_INPUTS),
+                *widgets.shared(*widgets.FOR_LOOKING),
             ],
             outputs=[
                 io.Image.Output("best", tooltip="The image with the highest score, even if that is below threshold."),
@@ -103,53 +56,69 @@ class Judge(RerunsWhenStale):
             is_input_list=True,
             is_output_node=True,
         )
-        return folded(schema, face=("criteria", "threshold", "model", "run_on_modal"))
+        return widgets.folded(schema, face=("criteria", "threshold", "model", "run_on_modal"))
 
     @classmethod
-    def execute(cls, **lists: Sequence[object]) -> io.NodeOutput:
-        from . import decisions
+    def execute(cls, **lists: Sequence[Any]) -> io.NodeOutput:
+        from ...tasks.judge import judge, parse_criteria
+        from .. import sockets
+        from ..inputs import for_the_run, given, job_from, text_in
+        from ..running import PIPELINE, watching
 
-        return decisions.judge(lists, cls.hidden.unique_id)
+        node_id = cls.hidden.unique_id
+        inputs = given(lists)
+        if not inputs:
+            return io.NodeOutput(ExecutionBlocker(None), [], [], [], "")
+        shared = for_the_run(inputs, "criteria", "threshold")
+        images = sockets.single_images(inputs.get("images", ()))
+        sockets.require_images(images)
+        criteria = parse_criteria(text_in(shared, "criteria"))
+        threshold = JudgeOptions().with_typed(shared).threshold
+        readers = sockets.lazy_images(images, MediaOptions().with_typed(shared))
+        named = [(f"Image {number}", read) for number, read in enumerate(readers, 1)]
 
+        with watching(node_id) as (watcher, status):
+            status.expect(len(images), verb="Judging")
+            job = job_from(shared, node_id)
+            judgement = judge(PIPELINE, job, named, criteria=criteria, threshold=threshold, watcher=watcher)
 
-class Locate(RerunsWhenStale):
-    @classmethod
-    def define_schema(cls) -> io.Schema:
-        schema = io.Schema(
-            node_id="ResidentLLMLocate",
-            display_name="LLM Locate",
-            category=CATEGORY,
-            description="Finds what you describe, and gives boxes and a mask of it.",
-            search_aliases=["detect", "bounding box", "mask by text", "grounding", "find"],
-            inputs=[
-                io.Image.Input("images", tooltip=_IMAGES),
-                io.String.Input(
-                    "target",
-                    multiline=True,
-                    dynamic_prompts=False,
-                    default="",
-                    placeholder="target: the red cup",
-                    tooltip="What to find, in your own words. Each one that is there gets a box.",
-                ),
-                *widgets.declared(LocateOptions),
-                *widgets.shared(*_MODEL_INPUTS),
-            ],
-            outputs=[
-                io.BoundingBox.Output(
-                    "boxes", is_output_list=True, tooltip="For Crop Image, Crop By Bounding Boxes, SAM and others."
-                ),
-                io.Mask.Output("mask", is_output_list=True, tooltip="White inside the boxes. Empty if none was found."),
-                io.Image.Output("preview", is_output_list=True, tooltip="The images with labelled boxes."),
-                io.String.Output("json", is_output_list=True, tooltip="The boxes as text: a list for each image."),
-            ],
-            hidden=[io.Hidden.unique_id],
-            is_input_list=True,
-            is_output_node=True,
+        best = images[judgement.ranking[0]]
+        return io.NodeOutput(
+            best[None],
+            [verdict.score for verdict in judgement.verdicts],
+            _image_list([images[at] for at in judgement.kept]),
+            _image_list([images[at] for at in judgement.rejected]),
+            judgement.report(),
+            ui=shown([_summary(judgement)], [_cards(judgement, images)]),
         )
-        return folded(schema, face=("target", "model", "run_on_modal"))
 
-    @classmethod
-    def execute(cls, **lists: Sequence[object]) -> io.NodeOutput:
-        from . import decisions
 
-        return decisions.locate(lists, cls.hidden.unique_id)
+def _summary(judgement: Judgement) -> Result:
+    """The best image's result, with the words and the warnings of all."""
+    text = judgement.summary()
+    if not judgement.kept:
+        text += " Nodes that use kept are held back; the other outputs go on."
+    warnings = dict.fromkeys(warning for verdict in judgement.verdicts for warning in verdict.result.warnings)
+    best = judgement.verdicts[judgement.ranking[0]].result
+    return replace(best.with_response(text), metadata={**best.metadata, "warnings": [*warnings]})
+
+
+def _cards(judgement: Judgement, images: Sequence[torch.Tensor]) -> list[Card]:
+    from ...media.drawing import thumbnail
+    from .. import sockets
+
+    cards = []
+    for at in judgement.ranking[:MOST_CARDS]:
+        verdict = judgement.verdicts[at]
+        picture = thumbnail(sockets.picture(images[at], at), _THUMBNAIL_SIDE)
+        title = f"{verdict.name}: {verdict.score:.2f}"
+        cards.append(card(verdict.lines, title=title, picture=picture, threshold=judgement.threshold))
+    return cards
+
+
+def _image_list(images: Sequence[torch.Tensor]) -> list[object]:
+    """One batch if they have one size. With none, only the nodes that use this output are held back."""
+    if not images:
+        return [ExecutionBlocker(None)]
+    is_one_size = len({image.shape for image in images}) == 1
+    return [torch.stack(list(images))] if is_one_size else [image[None] for image in images]

@@ -1,13 +1,16 @@
-"""Nodes for documents and JSON."""
+"""LLM Load Files."""
 
+import functools
 from collections.abc import Sequence
 
 from comfy_api.latest import io
 
-from ...structured import json_fields
-from ..blockers import blocked
-from ..widgets import Files, Schema
-from .common import CATEGORY, RerunsWhenStale
+from ...core import limits
+from ...core.errors import InputError
+from ...core.settings import load_settings
+from .. import widgets
+from ..folders import allowed_folders
+from ..reruns import CHANGES, RerunsWhenStale
 
 
 class LoadFiles(RerunsWhenStale):
@@ -16,7 +19,7 @@ class LoadFiles(RerunsWhenStale):
         return io.Schema(
             node_id="ResidentLLMFiles",
             display_name="LLM Load Files",
-            category=CATEGORY,
+            category=widgets.CATEGORY,
             description="Documents for a model to read: PDF, DOCX, XLSX, HTML, CSV, JSON, subtitles, code and text.",
             inputs=[
                 io.String.Input(
@@ -33,7 +36,7 @@ class LoadFiles(RerunsWhenStale):
                     default="auto",
                     tooltip="Of a text file that is not UTF-8, such as cp1252, shift_jis or gbk.",
                 ),
-                Files.Input("files", optional=True, tooltip="More files, which come before these."),
+                widgets.FilesSocket.Input("files", optional=True, tooltip="More files, which come before these."),
                 io.Boolean.Input(
                     "send_figures",
                     default=False,
@@ -41,7 +44,7 @@ class LoadFiles(RerunsWhenStale):
                     tooltip="Also sends PDF pages with a figure or a table as images. Needs a model that sees.",
                 ),
             ],
-            outputs=[Files.Output("files", tooltip="For LLM Generate or Choose.")],
+            outputs=[widgets.FilesSocket.Output("files", tooltip="For LLM Generate or Choose.")],
             hidden=[io.Hidden.unique_id],
         )
 
@@ -49,85 +52,18 @@ class LoadFiles(RerunsWhenStale):
     def execute(
         cls, paths: str, pages: str, encoding: str, files: Sequence[object] | None = None, send_figures: bool = False
     ) -> io.NodeOutput:
-        from .. import inputs
+        from ...media.documents import DocumentFile
+        from ...media.files import allowed_document, read_file
+        from ..sockets import SocketFile
 
-        return io.NodeOutput(
-            [*(files or ()), *inputs.load_files(paths, pages, encoding, send_figures, cls.hidden.unique_id)]
-        )
-
-
-class SchemaNode(io.ComfyNode):
-    @classmethod
-    def define_schema(cls) -> io.Schema:
-        example = "subject: text\nmood: calm | tense | joyful\nsteps: integer 10..40\ntags: list 1..5 of text"
-        return io.Schema(
-            node_id="ResidentLLMSchema",
-            display_name="LLM Schema",
-            category=CATEGORY,
-            description="Makes the answer JSON with exactly these fields.",
-            inputs=[
-                io.String.Input(
-                    "fields",
-                    multiline=True,
-                    dynamic_prompts=False,
-                    default=example,
-                    tooltip="One field a line, as in the example, or a full JSON Schema.",
-                )
-            ],
-            outputs=[Schema.Output("schema", tooltip="For LLM Generate or Caption Folder.")],
-        )
-
-    @classmethod
-    def execute(cls, fields: str) -> io.NodeOutput:
-        from .. import inputs
-
-        return io.NodeOutput(inputs.schema(fields))
-
-
-class JSONField(RerunsWhenStale):
-    @classmethod
-    def define_schema(cls) -> io.Schema:
-        return io.Schema(
-            node_id="ResidentLLMJSONField",
-            display_name="LLM JSON Field",
-            category=CATEGORY,
-            description="Takes one field out of JSON, so that it can drive another node.",
-            inputs=[
-                io.String.Input("json", force_input=True, tooltip="The response of an LLM Generate that has a schema."),
-                io.String.Input(
-                    "path",
-                    default="",
-                    tooltip="The field, such as steps, people[0].name or people[*].name. Blank takes the whole.",
-                ),
-            ],
-            outputs=[
-                io.String.Output("string", tooltip="The field as text. A list is joined with commas."),
-                io.Int.Output("int", tooltip="The field, rounded to a whole number."),
-                io.Float.Output("float", tooltip="The field as a number."),
-                io.Boolean.Output("boolean", tooltip="The field as true or false."),
-                io.String.Output(
-                    "list", is_output_list=True, tooltip="A list's entries; the next node runs once for each."
-                ),
-            ],
-            hidden=[io.Hidden.unique_id],
-        )
-
-    @classmethod
-    def execute(cls, json: str, path: str) -> io.NodeOutput:
-        from comfy_execution.graph_utils import ExecutionBlocker
-
-        value = json_fields.pick(json, path)
-        number, truth, text = json_fields.as_number(value), json_fields.as_boolean(value), json_fields.as_text(value)
-
-        def missing(output: int, kind: str) -> ExecutionBlocker:
-            """It fails only a node that uses it."""
-            return blocked(cls.hidden.unique_id, output, f"The field {path!r} is {text[:80]!r}, not {kind}.")
-
-        entries = [json_fields.as_text(entry) for entry in value] if isinstance(value, list) else [text]
-        return io.NodeOutput(
-            text,
-            missing(1, "a number") if number is None else round(number),
-            missing(2, "a number") if number is None else float(number),
-            missing(3, "true or false") if truth is None else truth,
-            entries or [ExecutionBlocker(None)],
-        )
+        allowed = allowed_folders(load_settings())
+        loaded = []
+        for line in filter(str.strip, paths.splitlines()):
+            path = allowed_document(line, allowed)
+            CHANGES.watch(cls.hidden.unique_id, path, functools.partial(list, [path]))
+            data = read_file(path, limits.DOCUMENT_BYTES)
+            document = DocumentFile(path.name, data, pages=pages, encoding=encoding, sends_figures=send_figures)
+            loaded.append(SocketFile(document))
+        if not loaded:
+            raise InputError("No file is named. Upload one, or type its name in ComfyUI's input folder.")
+        return io.NodeOutput([*(files or ()), *loaded])

@@ -9,7 +9,7 @@ from ...tasks.caption import review, undo
 from ...tasks.caption.dataset import Item
 from ...tasks.caption.report import left_out_lines
 from ...tasks.caption.store import ChangedError, Store
-from ..nodes.captioning import dataset_of
+from ..inputs import dataset_from
 from .bodies import Body, flag, text
 
 _MOST_STEPS_OF_A_KIND = 30
@@ -17,7 +17,7 @@ _MOST_STEPS_OF_A_KIND = 30
 
 def _store(body: Body) -> Store:
     place = {name: text(body, name, "") for name in ("folder", "output_folder", "extension")}
-    return Store(dataset_of({**place, "recursive": flag(body, "recursive", False)}), Watcher())
+    return Store(dataset_from({**place, "recursive": flag(body, "recursive", False)}), Watcher())
 
 
 def _items(store: Store, names: object) -> list[Item]:
@@ -99,5 +99,5 @@ def captions_undo(body: Body) -> Body:
 
 
 def captions_thumbnail(query: Body) -> bytes:
-    dataset = dataset_of({"folder": text(query, "folder")})
+    dataset = dataset_from({"folder": text(query, "folder")})
     return review.thumbnail(dataset.item(text(query, "name")))

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from ...core.encodings import decode_text
 from ..generate import Question
+from .dataset import Item
 from .picture import Picture
 from .store import Store
 
@@ -26,10 +28,13 @@ def hints_for(picture: Picture, wanted: set[str], store: Store) -> tuple[dict[st
     return {name: hints[name] for name in wanted}, warning
 
 
+def places_of_tags(item: Item) -> tuple[Path, ...]:
+    return item.path.with_suffix(".tags"), item.caption.with_suffix(".tags"), item.path.with_suffix(".txt")
+
+
 def _tags(picture: Picture, store: Store) -> tuple[str, str | None]:
     item = picture.item
-    places = (item.path.with_suffix(".tags"), item.caption.with_suffix(".tags"), item.path.with_suffix(".txt"))
-    for path in places:
+    for path in places_of_tags(item):
         stored = store.read(path, picture)
         is_ours = path == item.caption or path.suffix == ".txt"
         text, guess = decode_text((stored.original if is_ours else stored.data) or b"", path.name)

@@ -1,0 +1,149 @@
+"""LLM Caption Folder."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from comfy_api.latest import io
+
+from ...core.errors import AnswerError, InputError
+from ...core.options import MediaOptions
+from ...tasks.caption.options import CaptionOptions
+from .. import widgets
+from ..reruns import CHANGES, RerunsWhenStale
+
+if TYPE_CHECKING:
+    from ...tasks.caption.dataset import Dataset
+    from ...tasks.caption.recipe import Recipe
+    from ...tasks.caption.report import Report
+
+
+_PLACE = ("folder", "output_folder", "extension", "recursive")  # the inputs that say which captions are meant
+
+
+class CaptionFolder(RerunsWhenStale):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        captioning = widgets.declared(CaptionOptions)
+        schema = io.Schema(
+            node_id="ResidentLLMCaptionFolder",
+            display_name="LLM Caption Folder",
+            category=widgets.CATEGORY,
+            description="Writes a caption beside each image and video of a dataset. A stopped run carries on.",
+            inputs=[
+                io.String.Input(
+                    "folder",
+                    default="",
+                    tooltip="A folder in ComfyUI's input folder, or the full path of one that you allowed.",
+                ),
+                io.String.Input(
+                    "prompt",
+                    multiline=True,
+                    dynamic_prompts=False,
+                    default="",
+                    tooltip="Added to the preset's instructions. {tags}, {filename} and {folder} are filled in.",
+                ),
+                *widgets.shared("system_prompt", "model", "run_on_modal"),
+                widgets.preset("caption-detailed"),
+                *(entry for entry in captioning if not entry.optional),
+                *widgets.shared(
+                    "max_new_tokens",
+                    "temperature",
+                    "seed",
+                    "enable_reasoning",
+                    "max_image_side",
+                    "video_frames",
+                    "keep_model_loaded",
+                ),
+                *widgets.shared("schema", "model_options", "sampling"),
+                *(entry for entry in captioning if entry.optional),
+            ],
+            outputs=[
+                io.String.Output("report", tooltip="How many were captioned, skipped and failed, and why."),
+                io.String.Output("captions", is_output_list=True, tooltip="Every caption that the folder now has."),
+                io.String.Output("file_names", is_output_list=True, tooltip="The image or video of each caption."),
+            ],
+            hidden=[io.Hidden.unique_id, io.Hidden.prompt],
+            is_output_node=True,
+        )
+        face = ("folder", "prompt", "model", "run_on_modal", "preset", "trigger_word", "existing", "limit")
+        return widgets.folded(schema, face=face)
+
+    @classmethod
+    def execute(cls, **inputs: Any) -> io.NodeOutput:
+        from ...tasks.caption.hints import placeholders
+        from ...tasks.caption.recipe import Recipe
+        from ..inputs import dataset_from, job_from, question_from
+
+        node_id = cls.hidden.unique_id
+        dataset = dataset_from(inputs)
+        question = question_from(inputs, node_id)
+        recipe = Recipe(
+            job=job_from(inputs, node_id),
+            question=question,
+            options=CaptionOptions().with_typed(inputs),
+            media=MediaOptions().with_typed(inputs),
+            keeps_appended=_another_node_appends(cls.hidden.prompt or {}, node_id, dataset),
+        )
+        report, captions = _caption(dataset, recipe, node_id)
+
+        CHANGES.watch(node_id, dataset.folder, lambda: _files_read(dataset, "tags" in placeholders(question)))
+        if report.worth_retrying:
+            CHANGES.expire(node_id)
+            if not report.written and not report.skipped:
+                raise AnswerError(str(report))
+        item = {
+            "response": str(report),
+            "has_failures": bool(report.problems),
+            "place": {name: inputs[name] for name in _PLACE if name in inputs},
+        }
+        return io.NodeOutput(str(report), list(captions.values()), list(captions), ui={"resident_llm": [item]})
+
+
+def _caption(dataset: Dataset, recipe: Recipe, node_id: str) -> tuple[Report, dict[str, str]]:
+    """The report, and every caption that the folder now has, by its file's name."""
+    from ...tasks.caption.captioner import Captioner, saved_captions
+    from ...tasks.caption.store import Store
+    from ..running import PIPELINE, send, watching
+
+    with watching(node_id) as (watcher, _):
+        captioner = Captioner(dataset, recipe, watcher)
+        try:
+            report = captioner.run(PIPELINE)
+        finally:
+            if captioner.report.waiting and not captioner.report.is_finished:
+                send(node_id, "standing", report=str(captioner.report))
+        with Store(dataset, watcher) as store:
+            captions, _ = saved_captions(store, dataset.items())
+    return report, captions
+
+
+def _another_node_appends(graph: Mapping[str, Any], node_id: str, dataset: Dataset) -> bool:
+    """It may have run first, or not run again, so its text must outlive this node's overwriting."""
+    from ..inputs import dataset_from
+
+    own = graph.get(node_id, {"inputs": {}})
+
+    def has_the_same_captions(inputs: Mapping[str, Any]) -> bool:
+        with contextlib.suppress(InputError):  # as for a linked input, whose value is not in the graph
+            other = dataset_from({name: inputs[name] for name in _PLACE if name in inputs})
+            return (other.output, other.extension) == (dataset.output, dataset.extension)
+        return all(inputs.get(name) == own["inputs"].get(name) for name in _PLACE)
+
+    others = (node["inputs"] for node in graph.values() if node["class_type"] == own.get("class_type"))
+    return any(inputs.get("existing") == "append" and has_the_same_captions(inputs) for inputs in others)
+
+
+def _files_read(dataset: Dataset, with_tags: bool) -> Iterator[Path]:
+    from ...tasks.caption.hints import places_of_tags
+    from ...tasks.caption.record import RECORD
+
+    items = dataset.items()
+    yield from dict.fromkeys(item.caption.with_name(RECORD) for item in items)
+    for item in items:
+        yield from (item.path, item.caption)
+        if with_tags:
+            yield from places_of_tags(item)

@@ -4,6 +4,7 @@ import contextlib
 import time
 from collections.abc import Callable, Generator, Iterable
 
+from .backends.process.worker import Worker
 from .core.events import Delta, Outcome, Result
 from .core.settings import Settings, load_settings
 from .core.values import Job, Operation
@@ -12,18 +13,20 @@ from .dispatch import Feed, Item
 from .hosting import Host
 from .llm_resolver import Resolver
 from .metadata import finished
-from .models.references import OnEndpoint
-from .targets.endpoint.target import EndpointTarget
+from .models.references import Elsewhere
+from .resident_manager import ResidentManager
 from .targets.local.target import LocalTarget
 from .targets.modal.target import ModalTarget
 from .targets.protocol import Target
+from .targets.registry import target_class
 
 
 class Pipeline:
     def __init__(self, host: Host | None = None) -> None:
         self.host = host or Host()
-        self._local = LocalTarget(self.host)
-        self.manager, self.planning = self._local.manager, self._local.planning
+        self.manager: ResidentManager[Worker] = ResidentManager(self.host.free_memory, self.host.make_room)
+        self._local = LocalTarget(self.host, self.manager)
+        self.planning = self._local.planning
 
     def run(
         self,
@@ -42,7 +45,7 @@ class Pipeline:
         feed = Feed(operations, 2 * settings.batch_size, expected)
         if not feed.peek(1):
             return
-        target = self._target(job, settings, watcher)
+        target = self.target_for(job, settings)
         with contextlib.closing(target.run(job, feed, settings, watcher)) as outcomes:
             for outcome in outcomes:
                 if isinstance(outcome, Result):
@@ -65,8 +68,8 @@ class Pipeline:
                 results.append(outcome)
         return sorted(results, key=lambda result: result.item)
 
-    def _target(self, job: Job, settings: Settings, watcher: Watcher) -> Target:
-        reference = Resolver(self.host.folders(settings), watcher).parse(job.model)
-        if isinstance(reference, OnEndpoint):
-            return EndpointTarget(reference, self.host, self.manager)
-        return ModalTarget(self.host) if job.run_on_modal else self._local
+    def target_for(self, job: Job, settings: Settings) -> Target:
+        reference = Resolver(self.host.folders(settings), Watcher()).parse(job.model)
+        if isinstance(reference, Elsewhere):
+            return target_class(reference.prefix)(self.host, self.manager)
+        return ModalTarget(self.host, self.manager) if job.run_on_modal else self._local

@@ -9,6 +9,7 @@ from ..core.errors import InputError
 _REPOSITORY = re.compile(r"(?!.*(?:--|\.\.))\w[\w.-]{0,95}/\w[\w.-]{0,95}(?<![.-])", re.ASCII)
 _REVISION = re.compile(r"(?!.*\.\.)\w[\w./+-]{0,199}", re.ASCII)
 _HUB_LINK = re.compile(r"(https?://)?(www\.)?(huggingface\.co|hf\.co)/", re.IGNORECASE)
+_ELSEWHERE = re.compile(r"[a-z]{2,}:[\w-]+/", re.ASCII | re.IGNORECASE)
 OTHER_PROGRAMS = {"ollama": "Ollama", "lmstudio": "LM Studio", "hfcache": "the Hugging Face cache"}
 _FORMS = "Use a catalogue name such as qwen3.5-4b, owner/repo, a huggingface.co link, or local:name.gguf."
 
@@ -36,12 +37,15 @@ class Local:
 
 
 @dataclass(frozen=True)
-class OnEndpoint:
-    name: str
+class Elsewhere:
+    """A model that another target runs, typed as `prefix:NAME/model`."""
+
+    prefix: str  # picks the target
+    name: str  # of a server or a machine, in the user's settings
     model: str
 
 
-Reference = Named | OnHub | Local | OnEndpoint
+Reference = Named | OnHub | Local | Elsewhere
 
 
 def parse_reference(typed: str) -> Reference:
@@ -54,11 +58,8 @@ def parse_reference(typed: str) -> Reference:
         raise malformed
     if scheme.lower() in ("local", *OTHER_PROGRAMS):
         return Local(rest.strip(), scheme.lower())
-    if scheme.lower() == "endpoint":
-        name, _, model = rest.strip().partition("/")
-        if not name or not model:
-            raise InputError("Name an endpoint's model as endpoint:NAME/model, with NAME from your settings.")
-        return OnEndpoint(name, model)
+    if scheme.lower() == "endpoint" or _ELSEWHERE.match(text):
+        return _elsewhere(scheme.lower(), rest)
     if re.fullmatch(r"\w[\w.-]+(:\w+)?", text, re.ASCII):
         return Named(scheme.lower(), rest)
     link = _HUB_LINK.match(text)
@@ -67,6 +68,13 @@ def parse_reference(typed: str) -> Reference:
     if not is_well_formed or not reference.quantization.isprintable():
         raise malformed
     return reference
+
+
+def _elsewhere(prefix: str, rest: str) -> Elsewhere:
+    name, _, model = rest.strip().partition("/")
+    if not name or not model:
+        raise InputError(f"Name that model as {prefix}:NAME/model, with NAME from your settings.")
+    return Elsewhere(prefix=prefix, name=name, model=model)
 
 
 def _from_name(text: str) -> OnHub:

@@ -13,7 +13,7 @@ from ..core.values import Chat, Job
 from ..core.watcher import Watcher
 from ..llm_inputs import build_chat
 from ..media.framing import Box, Framing
-from ..models.references import Named, OnEndpoint
+from ..models.references import Elsewhere, Named
 from ..pipeline import Pipeline
 from ..planning.builds import Estimated
 from ..prompts import box_forms
@@ -73,7 +73,7 @@ def locate(
 def _family(pipeline: Pipeline, job: Job, watcher: Watcher) -> Family:
     planner = pipeline.planning.planner(load_settings(), watcher)
     reference = planner.resolver.parse(job.model)
-    if isinstance(reference, OnEndpoint):
+    if isinstance(reference, Elsewhere):
         return box_forms.family_of_name(reference.model)
     builds = Estimated(reference.name) if isinstance(reference, Named) else planner.inspect(job)
     profile = builds.profiles(next(iter(builds.formats)))[0]

@@ -13,7 +13,7 @@ from resident_llm.core.watcher import Watcher
 from resident_llm.llm_profiles import catalogue, estimate
 from resident_llm.llm_resolver import catalogue_builds
 from resident_llm.llm_staging import require_room
-from resident_llm.models.references import Local, Named, OnEndpoint, OnHub, parse_reference
+from resident_llm.models.references import Elsewhere, Local, Named, OnHub, parse_reference
 from resident_llm.models.sources.on_disk import local_models
 
 COMMIT = "a" * 40
@@ -36,7 +36,7 @@ def names(profile):
         ("https://huggingface.co/a/b/tree/v2", OnHub("a/b", "v2")),
         ("https://huggingface.co/a/b/resolve/main/q/x%20y.gguf?download=true", OnHub("a/b", "main", "q/x y.gguf")),
         ("local:田中/x.gguf", Local("田中/x.gguf")),
-        ("endpoint:ollama/library/qwen:4b", OnEndpoint("ollama", "library/qwen:4b")),
+        ("endpoint:ollama/library/qwen:4b", Elsewhere("endpoint", "ollama", "library/qwen:4b")),
     ],
 )
 def test_reads_each_form_of_reference(typed, expected):

@@ -1,16 +1,44 @@
 """The routes for endpoints."""
 
+import contextlib
+
 from ...core.addresses import other_host, without_login
 from ...core.checks import require_choice
-from ...core.errors import RemoteError
+from ...core.errors import InputError, RemoteError
 from ...core.settings import load_settings
-from ...targets.endpoint import setup as tasks
+from ...core.values import Job
+from ...targets.endpoint import setup
 from ...targets.endpoint.target import require_endpoint
 from ...targets.endpoint.typed_addresses import server_of
-from .bodies import Body, flag, text
+from ..running import PIPELINE
+from .bodies import Body
+from .lanes import ASKING
+from .library import NamedModel
+from .registry import Reply, Who, route
 
 
-def endpoints(body: Body) -> Body:
+class Named(Body):
+    name: str
+
+
+class NewEndpoint(Named):
+    url: str
+    key: str = ""
+
+
+class Change(Named):
+    url: str = ""
+    key: str | None = None  # an empty key forgets the saved one, and none at all keeps it
+
+
+class Trial(Named):
+    url: str | None = None  # with one, it tries what would be saved
+    key: str | None = None
+    is_new: bool = False
+
+
+@route("GET", who=Who.ANYONE)
+def endpoints() -> Reply:
     """Only the server is told, since the rest of an address may be a secret."""
     return {
         "endpoints": [
@@ -20,62 +48,70 @@ def endpoints(body: Body) -> Body:
     }
 
 
-def endpoint_address(body: Body) -> Body:
-    """For the machine's owner to edit."""
-    return {"url": without_login(require_endpoint(text(body, "name"), load_settings()).url)}
+@route("POST", who=Who.OWNER)
+def endpoint_address(body: Named) -> Reply:
+    return {"url": without_login(require_endpoint(body.name, load_settings()).url)}
 
 
-def destination(body: Body) -> Body:
-    return {"sends_to": tasks.destination(text(body, "model"))}
+@route("GET", who=Who.ANYONE)
+def destination(body: NamedModel) -> Reply:
+    job = Job(body.model)
+    with contextlib.suppress(InputError):  # the name is still being typed
+        return {"sends_to": PIPELINE.target_for(job, load_settings()).sends_to(job)}
+    return {"sends_to": ""}
 
 
-def endpoint_models(body: Body) -> Body:
-    models, endpoint = tasks.models_of(name := text(body, "name")), load_settings().endpoints[name]
+@route("POST", who=Who.ANYONE, lane=ASKING)
+def endpoint_models(body: Named) -> Reply:
+    offered = setup.models_of(body.name)
+    endpoint = load_settings().endpoints[body.name]
     return {
         "models": [
-            {"name": f"endpoint:{name}/{model.name}", "bytes": model.size, "sends_to": endpoint.sends_to(model.name)}
-            for model in models
+            {
+                "name": f"endpoint:{body.name}/{model.name}",
+                "bytes": model.size,
+                "sends_to": endpoint.sends_to(model.name),
+            }
+            for model in offered
         ]
     }
 
 
-def endpoint_add(body: Body) -> Body:
-    tasks.add(text(body, "name").strip(), text(body, "url").strip(), text(body, "key", ""))
-    return endpoints(body)
+@route("POST", who=Who.OWNER)
+def endpoint_add(body: NewEndpoint) -> Reply:
+    setup.add(body.name.strip(), url=body.url.strip(), key=body.key)
+    return endpoints()
 
 
-def endpoint_add_program(body: Body) -> Body:
-    require_choice("name", name := text(body, "name"), tuple(tasks.PROGRAMS))
-    tasks.add_program(name)
-    return endpoints(body)
+@route("POST", who=Who.OWNER, lane=ASKING)
+def endpoint_add_program(body: Named) -> Reply:
+    require_choice("name", body.name, tuple(setup.PROGRAMS))
+    setup.add_program(body.name)
+    return endpoints()
 
 
-def endpoint_key(body: Body) -> Body:
-    tasks.change(text(body, "name"), url=text(body, "url", ""), key=_key(body))
-    return endpoints(body)
+@route("POST", who=Who.OWNER)
+def endpoint_key(body: Change) -> Reply:
+    setup.change(body.name, url=body.url, key=body.key)
+    return endpoints()
 
 
-def endpoint_test(body: Body) -> Body:
-    """With a url, it tries what endpoint_add or endpoint_key would save, and says if it fails."""
-    name = text(body, "name").strip()
-    if "url" not in body:
-        return {"finding": tasks.try_out(name)}
-    url = text(body, "url")
-    if flag(body, "is_new", False):
-        draft = tasks.drafted(name, url=url, key=text(body, "key", ""))
+@route("POST", who=Who.OWNER, lane=ASKING)
+def endpoint_test(body: Trial) -> Reply:
+    name = body.name.strip()
+    if body.url is None:
+        return {"finding": setup.try_out(name)}
+    if body.is_new:
+        draft = setup.drafted(name, url=body.url, key=body.key or "")
     else:
-        draft = tasks.redrafted(name, url=url, key=_key(body))
+        draft = setup.redrafted(name, url=body.url, key=body.key)
     try:
-        return {"finding": tasks.try_out(name, draft), "works": True}
+        return {"finding": setup.try_out(name, draft), "works": True}
     except RemoteError as error:
         return {"finding": str(error), "works": False}
 
 
-def endpoint_remove(body: Body) -> Body:
-    tasks.remove(text(body, "name"))
-    return endpoints(body)
-
-
-def _key(body: Body) -> str | None:
-    """An empty key forgets the saved one, and none at all keeps it."""
-    return text(body, "key") if "key" in body else None
+@route("POST", who=Who.OWNER)
+def endpoint_remove(body: Named) -> Reply:
+    setup.remove(body.name)
+    return endpoints()

@@ -1,15 +1,21 @@
-"""Installs and removes the managed runtime for the sidebar. An install runs on a thread, and the page polls it."""
+"""Installs and removes the fast engine for the sidebar. An install runs on a thread, and the page polls it."""
 
 import threading
 
+import pydantic
+
 from ...backends.llama_cpp.install.activity import ACTIVITY
 from ...backends.llama_cpp.install.managed import ManagedRuntime
+from ...backends.llama_cpp.install.releases import BACKENDS
+from ...core.checks import require_choice
 from ...core.errors import InputError, LLMError, StoppedError
-from ...core.settings import load_settings
+from ...core.settings import load_settings, save_setting
 from ...core.watcher import Watcher
 from ...tasks.status import Status
-from ..running import PIPELINE
+from ..running import HOST, PIPELINE
 from ..runtime_question import describe_offer
+from .bodies import Body
+from .registry import Reply, Who, route
 
 
 def _runtime(watcher: Watcher = Watcher()) -> ManagedRuntime:
@@ -76,4 +82,56 @@ class RuntimeSetup:
             self._installing.release()
 
 
-SETUP = RuntimeSetup()
+_SETUP = RuntimeSetup()
+
+
+class Install(Body):
+    backend: str = "auto"
+
+
+class Consent(Body):
+    agreed: bool | None = pydantic.Field(description='true, false, or null for "not now"')
+
+
+class Page(Body):
+    client_id: str
+
+
+@route("GET", who=Who.ANYONE)
+def runtime() -> Reply:
+    return _SETUP.state()
+
+
+@route("POST", who=Who.OWNER)
+def runtime_install(body: Install) -> Reply:
+    require_choice("backend", body.backend, ("auto", *BACKENDS))
+    _SETUP.start("" if body.backend == "auto" else body.backend)
+    return runtime()
+
+
+@route("POST", who=Who.OWNER)
+def runtime_stop() -> Reply:
+    _SETUP.stop()
+    return runtime()
+
+
+@route("POST", who=Who.OWNER)
+def runtime_remove() -> Reply:
+    _SETUP.remove()
+    return runtime()
+
+
+@route("POST", who=Who.OWNER)
+def runtime_consent(body: Consent) -> Reply:
+    if body.agreed is None:
+        HOST.question.postpone()
+    else:
+        save_setting("runtime_consent", body.agreed)
+    return runtime()
+
+
+@route("POST", who=Who.OWNER_UNASKED)
+def page(body: Page) -> Reply:
+    """Says that this client can show the question about the fast engine."""
+    HOST.question.pages.add(body.client_id)
+    return {}

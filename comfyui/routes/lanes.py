@@ -39,3 +39,12 @@ class Lane:
                 return await asyncio.wrap_future(future)
         finally:
             self._taken -= 1
+
+
+QUICK = Lane("with other calls", workers=4, most_waiting=64)
+LOOKING = Lane("looking at models", workers=2, most_waiting=16)
+LOADING = Lane("loading models", workers=4, most_waiting=0)  # so that each can be seen and stopped
+WRITING = Lane("writing into text boxes", workers=2, most_waiting=0)
+ASKING = Lane("asking endpoints", workers=4, most_waiting=32)
+FILES = Lane("with a dataset", workers=2, most_waiting=64)
+PICTURES = Lane("making thumbnails", workers=2, most_waiting=512)

@@ -9,13 +9,15 @@ from PIL import Image as Pillow
 
 from ...core.settings import PACK_FOLDER
 from ...core.storage import write_atomically
-from .bodies import Body
+from .lanes import FILES
+from .registry import Reply, Who, route
 
 _PHOTO = PACK_FOLDER / "demo" / "cat.png"
 _FRAMES, _RATE, _SIZE = 48, 12, (384, 256)
 
 
-def samples(body: Body) -> Body:
+@route("POST", who=Who.ANYONE, lane=FILES)
+def samples() -> Reply:
     makers = {"resident-llm-cat.png": _PHOTO.read_bytes, "resident-llm-cat.mp4": _slow_zoom}
     for name, make in makers.items():
         if not (path := Path(folder_paths.get_input_directory()) / name).exists():

@@ -17,14 +17,15 @@ from ...core.values import Job
 from ...core.watcher import Watcher
 from ...media.images import image_from_bytes
 from ...models.recommended import RECOMMENDABLE
-from ...models.references import Local, OnEndpoint, parse_reference
+from ...models.references import Elsewhere, Local, parse_reference
 from ...planning.demand import Demand
 from ...prompts.presets import load_preset, preset_files
-from ...targets.endpoint.setup import destination, needs_no_loading
 from ...tasks.generate import Question, ask
 from ...tasks.status import Status
 from ..running import HOST, PIPELINE
-from .bodies import Body, flag, text
+from .bodies import Body
+from .lanes import WRITING
+from .registry import Reply, Who, route
 
 _UPDATE_SECONDS = 0.1
 _GAVE_WAY = "Stopped, because a workflow needs the memory. Try again when it has ended."
@@ -55,45 +56,69 @@ class _Writing:
         return self.has_given_way or self.is_stopped.is_set() or self.client not in PromptServer.instance.sockets
 
 
-_WRITING: dict[str, _Writing] = {}
+_UNDER_WAY: dict[str, _Writing] = {}
 
 
-def presets(body: Body) -> Body:
+class Write(Body):
+    id: str
+    client_id: str
+    model: str
+    preset: str
+    text: str
+    image: str = ""  # a file, in base64
+    agreed: bool = False  # to send the text to another machine
+    announce_download: bool = False
+
+
+class WriteStop(Body):
+    id: str
+
+
+@route("GET", who=Who.ANYONE)
+def presets() -> Reply:
     return {"presets": list(preset_files())}
 
 
-def write(body: Body) -> Body:
-    job, question = Job(text(body, "model")), _question(body)
-    if (host := destination(job.model)) and not flag(body, "agreed", False):
-        return {"sends_to": host}
-    with _watching(_Writing(text(body, "client_id"), text(body, "id"))) as watcher:
-        while _is_a_workflow_running() and not (host or _is_resident(job, question)):
+@route("POST", who=Who.ANYONE, lane=WRITING)
+def write(body: Write) -> Reply:
+    job = Job(body.model)
+    question = _question(body)
+    target = PIPELINE.target_for(job, load_settings())
+    elsewhere = target.sends_to(job)
+    if elsewhere and not body.agreed:
+        return {"sends_to": elsewhere}
+    with _watching(_Writing(body.client_id, body.id)) as watcher:
+        while _is_a_workflow_running() and not (elsewhere or target.is_ready(job, question.request())):
             watcher.emit(Progress("wait", "the workflow to end"))
             watcher.sleep(0.5)
-        if flag(body, "announce_download", False) and (size := _bytes_to_download(job, question, watcher)):
+        size = _bytes_to_download(job, question, watcher) if body.announce_download else 0
+        if size:
             return {"download": size}
         [(result, _)] = ask(PIPELINE, job, [question], watcher)
         return {"text": result.response, "warnings": result.warnings}
     return {"text": "", "warnings": []}  # it was stopped
 
 
-def write_stop(body: Body) -> Body:
-    if writing := _WRITING.get(text(body, "id")):
+@route("POST", who=Who.ANYONE)
+def write_stop(body: WriteStop) -> Reply:
+    if writing := _UNDER_WAY.get(body.id):
         writing.is_stopped.set()
     return {}
 
 
-def _question(body: Body) -> Question:
+def _question(body: Write) -> Question:
     question = Question(
-        text(body, "text"),
+        body.text,
         Sampling(seed=time.time_ns()),  # another press gives another version
-        preset=load_preset(text(body, "preset")),
+        preset=load_preset(body.preset),
         left_to_the_model=RECOMMENDABLE,
     )
-    if not (encoded := text(body, "image", "")):
+    if not body.image:
         return question
     try:
-        image = image_from_bytes(base64.b64decode(encoded, validate=True), "The image", MediaOptions().max_image_side)
+        image = image_from_bytes(
+            base64.b64decode(body.image, validate=True), "The image", MediaOptions().max_image_side
+        )
     except ValueError as error:
         raise InputError("image must be an image file, in base64.") from error
     return replace(question, media=[lambda: [image]])
@@ -101,7 +126,7 @@ def _question(body: Body) -> Question:
 
 @contextlib.contextmanager
 def _watching(writing: _Writing) -> Iterator[Watcher]:
-    _WRITING[writing.name] = writing
+    _UNDER_WAY[writing.name] = writing
     try:
         with HOST.beside_the_queue(writing.client, writing.give_way):
             yield Watcher(writing.show, writing.must_end)
@@ -109,7 +134,7 @@ def _watching(writing: _Writing) -> Iterator[Watcher]:
         if writing.has_given_way:
             raise BusyError(_GAVE_WAY) from stopped
     finally:
-        _WRITING.pop(writing.name, None)
+        _UNDER_WAY.pop(writing.name, None)
 
 
 def _is_a_workflow_running() -> bool:
@@ -118,20 +143,9 @@ def _is_a_workflow_running() -> bool:
 
 def _bytes_to_download(job: Job, question: Question, watcher: Watcher) -> int:
     """The question about the fast engine comes first, since its answer decides which build is needed."""
-    if isinstance(parse_reference(job.model), OnEndpoint | Local):
+    if isinstance(parse_reference(job.model), Elsewhere | Local):
         return 0
     planner = PIPELINE.planning.planner(load_settings(), watcher)
     builds = planner.inspect(job)
     plan = PIPELINE.planning.prepare(planner, builds, Demand.of(job.options, [question.request()])).plan
     return builds.bytes_to_download(plan.choice.snapshots)
-
-
-def _is_resident(job: Job, question: Question) -> bool:
-    if isinstance(reference := parse_reference(job.model), OnEndpoint):
-        return needs_no_loading(reference)
-    if not PIPELINE.manager.residents():
-        return False
-    planner = PIPELINE.planning.planner(load_settings(), Watcher())
-    return PIPELINE.manager.serves(
-        planner.best(planner.inspect(job), Demand.of(job.options, [question.request()])).claim
-    )

@@ -14,26 +14,12 @@ from ...core.addresses import without_login
 from ...core.errors import InputError, LLMError, RemoteError, SettingsError
 from ...core.settings import Endpoint, checked_endpoint, editing_settings, load_settings, settings_path
 from ...core.watcher import Watcher
-from ...models.references import OnEndpoint, parse_reference
 from .survey import Model, Server, survey
 from .target import asking, require_endpoint
 from .typed_addresses import address_fault, completed, may_share_a_key, server_of
 
 PROGRAMS = {"ollama": "Ollama", "lmstudio": "LM Studio"}  # by the name that each one's endpoint gets
 _OLLAMA_PORT, _LM_STUDIO_PORT = 11434, 1234
-
-
-def destination(model: str) -> str:
-    """The other machine that a model's name sends data to, if any."""
-    with contextlib.suppress(InputError):
-        if isinstance(reference := parse_reference(model), OnEndpoint):
-            return require_endpoint(reference.name, load_settings()).sends_to(reference.model)
-    return ""
-
-
-def needs_no_loading(reference: OnEndpoint) -> bool:
-    server = _surveyed(reference.name)
-    return not server.unloads or bool(asking(reference.name, lambda: server.loaded(reference.model), Watcher()))
 
 
 def models_of(name: str) -> list[Model]:
@@ -109,11 +95,6 @@ def remove(name: str) -> None:
     with _editing() as entries:
         require_endpoint(name, load_settings())
         del entries[name]
-
-
-def _surveyed(name: str) -> Server:
-    endpoint = require_endpoint(name, load_settings())
-    return asking(name, lambda: survey(endpoint), Watcher())
 
 
 def _listing(name: str, endpoint: Endpoint) -> Server:

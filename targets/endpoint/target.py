@@ -12,15 +12,15 @@ from ...core import wire
 from ...core.errors import InputError, RemoteError
 from ...core.events import Json, Outcome, Progress, Result
 from ...core.options import MAX_TOKENS
-from ...core.settings import Endpoint, Settings
+from ...core.settings import Endpoint, Settings, load_settings
 from ...core.values import GIB, Device, Job, LoadSpec, Operation, Room
 from ...core.watcher import Watcher
 from ...dispatch import Dispatch, Feed
-from ...hosting import Host
 from ...metadata import describe_operation
-from ...models.references import OnEndpoint
+from ...models.references import Elsewhere, parse_reference
 from ...planning.demand import Demand, require_abilities
-from ...resident_manager import Claim, ResidentManager
+from ...resident_manager import Claim
+from ..protocol import Target
 from .faults import explain
 from .kinds import OLLAMA
 from .leftovers import Receipt, free_leftovers
@@ -53,38 +53,58 @@ def asking(name: str, question: Callable[[], T], watcher: Watcher) -> T:
         raise RemoteError(f"The endpoint {name} gave {error}.") from None
 
 
-@dataclass(frozen=True)
-class EndpointTarget:
-    reference: OnEndpoint
-    host: Host
-    manager: ResidentManager[Worker]
-
+class EndpointTarget(Target):
     def run(self, job: Job, feed: Feed, settings: Settings, watcher: Watcher) -> Generator[Outcome, None, None]:
-        name, wanted = self.reference.name, self.reference.model
+        reference = _reference(job)
+        name = reference.name
         endpoint = require_endpoint(name, settings)
         if job.run_on_modal:
             raise InputError("An endpoint runs on its own server. Switch Run on Modal off, or choose another model.")
         asking(name, lambda: free_leftovers(self.host.folders(settings), settings), watcher)
         server = asking(name, lambda: survey(endpoint), watcher)
-        model = asking(name, lambda: self._model(server), watcher)
-        loaded = asking(name, lambda: server.loaded(wanted), watcher)
         feed.window = _ROWS
-        return _Run(self, job, settings, watcher, endpoint, server, model, loaded).outcomes(feed)
+        run = _Run(
+            target=self,
+            reference=reference,
+            job=job,
+            settings=settings,
+            watcher=watcher,
+            endpoint=endpoint,
+            server=server,
+            model=asking(name, lambda: _model(server, reference), watcher),
+            loaded=asking(name, lambda: server.loaded(reference.model), watcher),
+        )
+        return run.outcomes(feed)
 
-    def _model(self, server: Server) -> Model:
-        name, wanted = self.reference.name, self.reference.model
-        try:
-            return server.model(wanted) or Model(wanted)  # some answer to names that they do not list
-        except ServerError as error:
-            if error.status != 404:
-                raise
-            offered = ", ".join(model.name for model in server.models()) or "none"
-            raise InputError(f"The endpoint {name} has no model {wanted}. It has {offered}.") from None
+    def sends_to(self, job: Job) -> str:
+        reference = _reference(job)
+        return require_endpoint(reference.name, load_settings()).sends_to(reference.model)
+
+    def is_ready(self, job: Job, operation: Operation) -> bool:
+        reference = _reference(job)
+        endpoint = require_endpoint(reference.name, load_settings())
+        server = asking(reference.name, lambda: survey(endpoint), Watcher())
+        return not server.unloads or bool(asking(reference.name, lambda: server.loaded(reference.model), Watcher()))
+
+
+def _reference(job: Job) -> Elsewhere:
+    return cast(Elsewhere, parse_reference(job.model))  # or another target would have been picked
+
+
+def _model(server: Server, reference: Elsewhere) -> Model:
+    try:
+        return server.model(reference.model) or Model(reference.model)  # some answer to names that they do not list
+    except ServerError as error:
+        if error.status != 404:
+            raise
+        offered = ", ".join(model.name for model in server.models()) or "none"
+        raise InputError(f"The endpoint {reference.name} has no model {reference.model}. It has {offered}.") from None
 
 
 @dataclass
 class _Run:
     target: EndpointTarget
+    reference: Elsewhere
     job: Job
     settings: Settings
     watcher: Watcher
@@ -134,7 +154,7 @@ class _Run:
         if reason := self._why_it_is_not_ours(claim):
             if not self.job.keep_loaded:
                 self._warnings.append(f"keep_model_loaded is off, but nothing was unloaded: {reason}.")
-            worker = EndpointWorker(self.target.reference.name, self.settings.stall_seconds)
+            worker = EndpointWorker(self.reference.name, self.settings.stall_seconds)
             with contextlib.closing(self._introduced(worker, claim.spec)):
                 yield worker
             return
@@ -157,7 +177,7 @@ class _Run:
             host.residents_changed(manager)
 
     def _why_it_is_not_ours(self, claim: Claim) -> str:
-        name = self.target.reference.name
+        name = self.reference.name
         if self.endpoint.sends_to(self.model.name):
             return f"the endpoint {name} runs it on another machine"
         if not self.server.unloads:
@@ -167,7 +187,7 @@ class _Run:
         return ""
 
     def _claim(self, context: int) -> Claim:
-        reference, host = self.target.reference, self.target.host
+        reference, host = self.reference, self.target.host
         device = host.devices()[0]
         if device.kind == "cpu" and self.server.unloads:
             device = host.other_gpu() or device
@@ -177,7 +197,7 @@ class _Run:
         return Claim(spec, (self.endpoint, reference), 0, self.model.size + _RUNTIME_BYTES, cache, 0)
 
     def _start(self, spec: LoadSpec) -> Worker:
-        receipt = Receipt(self.target.host.folders(self.settings), self.target.reference.name, spec.path)
+        receipt = Receipt(self.target.host.folders(self.settings), self.reference.name, spec.path)
         size = self.model.size + _RUNTIME_BYTES
         return self._introduced(ServedModel(receipt, self.settings.stall_seconds, self.server, size), spec)
 

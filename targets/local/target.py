@@ -4,21 +4,21 @@ from collections.abc import Generator
 
 from ...backends.process.worker import Worker
 from ...core.events import Outcome
-from ...core.settings import Settings
-from ...core.values import Job
+from ...core.settings import Settings, load_settings
+from ...core.values import Job, Operation
 from ...core.watcher import Watcher
 from ...dispatch import Feed
 from ...hosting import Host
 from ...planning.demand import Demand
 from ...resident_manager import ResidentManager
+from ..protocol import Target
 from .local_run import FailedLoads, LocalRun
 from .preparing import LocalPlanning
 
 
-class LocalTarget:
-    def __init__(self, host: Host) -> None:
-        self.host = host
-        self.manager: ResidentManager[Worker] = ResidentManager(host.free_memory, host.make_room)
+class LocalTarget(Target):
+    def __init__(self, host: Host, manager: ResidentManager[Worker]) -> None:
+        super().__init__(host, manager)
         self.planning = LocalPlanning(host, self.manager)
         self._failed_loads: FailedLoads = {}
 
@@ -32,3 +32,13 @@ class LocalTarget:
             job, feed, builds, demand, ready.planner, self.host, self.manager, self._failed_loads, ready.warnings
         )
         yield from run.outcomes(ready.plan)
+
+    def sends_to(self, job: Job) -> str:
+        return ""
+
+    def is_ready(self, job: Job, operation: Operation) -> bool:
+        if not self.manager.residents():
+            return False
+        planner = self.planning.planner(load_settings(), Watcher())
+        plan = planner.best(planner.inspect(job), Demand.of(job.options, [operation]))
+        return self.manager.serves(plan.claim)

@@ -1,7 +1,6 @@
 """Modal as a target. Until the user has agreed, nothing is sent, and its SDK is not even imported."""
 
 from collections.abc import Generator
-from dataclasses import dataclass
 
 from ...core.errors import ConsentError
 from ...core.events import Outcome
@@ -9,14 +8,14 @@ from ...core.settings import Settings, command
 from ...core.values import Job
 from ...core.watcher import Watcher
 from ...dispatch import Feed
-from ...hosting import Host
 from ...llm_resolver import Resolver
+from ..protocol import Target
 from .sdk import require_sdk
 
 
-@dataclass(frozen=True)
-class ModalTarget:
-    host: Host
+class ModalTarget(Target):
+    def sends_to(self, job: Job) -> str:
+        return "modal.com"
 
     def run(self, job: Job, feed: Feed, settings: Settings, watcher: Watcher) -> Generator[Outcome, None, None]:
         if not settings.modal_consent:

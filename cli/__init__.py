@@ -5,15 +5,15 @@ import io
 import sys
 
 from ..core.errors import LLMError
-from . import caption, judge, modal, models, run, runtime
+from . import caption, doctor, judge, locate, modal, models, run, runtime
 from .session import Session
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="resident-llm", description="Run language and vision models.")
     commands = parser.add_subparsers(dest="command", required=True)
-    for subject in (run, caption, judge, models, modal, runtime):
-        subject.add_to(commands)
+    for command in (run, caption, judge, locate, models, modal, runtime, doctor):
+        command.add_to(commands)
     return parser
 
 

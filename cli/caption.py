@@ -1,4 +1,4 @@
-"""`caption`."""
+"""`caption`: a folder's captions, their history and undo."""
 
 import argparse
 from dataclasses import replace
@@ -15,8 +15,7 @@ from ..tasks.caption.report import named
 from ..tasks.caption.store import Store
 from ..tasks.caption.text import encoded
 from ..tasks.caption.undo import History, undo
-from .flags import Commands, add_options, job_of, typed_text
-from .run import asking_flags, question_of
+from .flags import Commands, add_options, asking_flags, job_of, question_of, typed_text
 from .session import Session
 
 

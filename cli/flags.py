@@ -1,13 +1,23 @@
-"""The flags that several commands have."""
+"""The flags that several commands have, and the values that they make."""
 
 import argparse
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TypeAlias
 
+from ..core import limits
 from ..core.declaring import Declared
-from ..core.options import ModelOptions
+from ..core.encodings import decode_text
+from ..core.errors import InputError
+from ..core.options import MediaOptions, ModelOptions, Sampling
+from ..core.settings import load_settings, save_setting
 from ..core.values import DEFAULT_MODEL, Job
-from ..tasks import modal_commands
+from ..media.files import read_file
+from ..media.images import MIN_SIDE, image_from_file
+from ..models.recommended import RECOMMENDABLE, chosen_by_the_user
+from ..prompts.presets import load_preset
+from ..structured.schemas import parse_schema
+from ..tasks.generate import Question
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -43,7 +53,56 @@ def running_flags() -> argparse.ArgumentParser:
     return flags
 
 
+def looking_flags() -> argparse.ArgumentParser:
+    flags = running_flags()
+    add_options(flags, MediaOptions, "media", only=("max_image_side",))
+    flags.add_argument("--json", action="store_true", help="print JSON instead of words")
+    return flags
+
+
+def asking_flags() -> argparse.ArgumentParser:
+    asking = running_flags()
+    asking.add_argument("--system", type=typed_text, default="", help="the system prompt")
+    asking.add_argument("--preset", help="a preset's name, such as caption-short or prompt-flux")
+    asking.add_argument("--schema", type=Path, help="a file of field lines or a JSON Schema")
+    asking.add_argument("--reasoning", action="store_true", help="let the model think first")
+    add_options(asking, Sampling, "sampling")
+    asking.set_defaults(**dict.fromkeys(RECOMMENDABLE))  # to tell those that were typed
+    add_options(asking, MediaOptions, "media")
+    return asking
+
+
 def job_of(arguments: argparse.Namespace) -> Job:
     if arguments.modal and not getattr(arguments, "dry_run", False):
-        modal_commands.agree()
+        agree_to_modal()
     return Job(arguments.model, ModelOptions().with_typed(vars(arguments)), run_on_modal=arguments.modal)
+
+
+def agree_to_modal() -> None:
+    """Typing a command that uses Modal is the user's agreement."""
+    if not load_settings().modal_consent:
+        save_setting("modal_consent", True)
+
+
+def question_of(arguments: argparse.Namespace, default_preset: str) -> Question:
+    schema = (
+        arguments.schema and decode_text(read_file(arguments.schema, limits.DOCUMENT_BYTES), arguments.schema.name)[0]
+    )
+    typed = chosen_by_the_user(vars(arguments))
+    return Question(
+        arguments.prompt,
+        Sampling().with_typed(typed),
+        arguments.system,
+        load_preset(arguments.preset or default_preset),
+        reasoning=arguments.reasoning,
+        schema=None if schema is None else parse_schema(schema),
+        left_to_the_model=tuple(name for name in RECOMMENDABLE if name not in typed),
+    )
+
+
+def require_images(paths: Sequence[Path]) -> None:
+    """Each file is tried first, since a bad one late in the list would cost all the work before it."""
+    for path in paths:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Name the images in it.")
+        image_from_file(path, MIN_SIDE)

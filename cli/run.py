@@ -1,4 +1,4 @@
-"""`run`, and the flags that make a question."""
+"""`run`: one prompt's answer."""
 
 import argparse
 import functools
@@ -9,31 +9,17 @@ from pathlib import Path
 
 from ..core import limits
 from ..core.encodings import decode_text
-from ..core.options import MediaOptions, Sampling, WritingOptions
+from ..core.options import MediaOptions, WritingOptions
 from ..core.values import Audio, Image, Part, Video
 from ..media.audio import audio_from_file
 from ..media.documents import DocumentFile, read_document
 from ..media.files import read_file
 from ..media.video import video_from_file
 from ..models.library import upkeep
-from ..models.recommended import RECOMMENDABLE, chosen_by_the_user
-from ..prompts.presets import NO_PRESET, load_preset
-from ..structured.schemas import parse_schema
-from ..tasks.generate import Question, ask, image_parts, numbered
-from .flags import Commands, add_options, job_of, running_flags, typed_text
+from ..prompts.presets import NO_PRESET
+from ..tasks.generate import ask, image_parts, numbered
+from .flags import Commands, add_options, asking_flags, job_of, question_of, typed_text
 from .session import Session
-
-
-def asking_flags() -> argparse.ArgumentParser:
-    asking = running_flags()
-    asking.add_argument("--system", type=typed_text, default="", help="the system prompt")
-    asking.add_argument("--preset", help="a preset's name, such as caption-short or prompt-flux")
-    asking.add_argument("--schema", type=Path, help="a file of field lines or a JSON Schema")
-    asking.add_argument("--reasoning", action="store_true", help="let the model think first")
-    add_options(asking, Sampling, "sampling")
-    asking.set_defaults(**dict.fromkeys(RECOMMENDABLE))  # to tell those that were typed
-    add_options(asking, MediaOptions, "media")
-    return asking
 
 
 def add_to(commands: Commands) -> None:
@@ -50,22 +36,6 @@ def add_to(commands: Commands) -> None:
     run.add_argument("--dry-run", action="store_true", help="print what the model would get")
     run.add_argument("--json", action="store_true", help="print response, reasoning and metadata")
     run.set_defaults(action=_run)
-
-
-def question_of(arguments: argparse.Namespace, default_preset: str) -> Question:
-    schema = (
-        arguments.schema and decode_text(read_file(arguments.schema, limits.DOCUMENT_BYTES), arguments.schema.name)[0]
-    )
-    typed = chosen_by_the_user(vars(arguments))
-    return Question(
-        arguments.prompt,
-        Sampling().with_typed(typed),
-        arguments.system,
-        load_preset(arguments.preset or default_preset),
-        reasoning=arguments.reasoning,
-        schema=None if schema is None else parse_schema(schema),
-        left_to_the_model=tuple(name for name in RECOMMENDABLE if name not in typed),
-    )
 
 
 def _run(arguments: argparse.Namespace, session: Session) -> int:

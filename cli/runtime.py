@@ -1,10 +1,9 @@
-"""`runtime` and `doctor`: this machine and its engines."""
+"""`runtime`: looking after the fast engine."""
 
 import argparse
 
 from ..backends.llama_cpp.install.releases import BACKENDS
-from ..core.watcher import Watcher
-from ..tasks.doctor import examine, runtime_state
+from ..tasks.doctor import runtime_state
 from .flags import Commands
 from .session import Session
 
@@ -17,10 +16,6 @@ def add_to(commands: Commands) -> None:
     install.set_defaults(action=_runtime_install)
     verbs.add_parser("status", help="what is installed, or would be").set_defaults(action=_runtime_status)
     verbs.add_parser("remove", help="delete it").set_defaults(action=_runtime_remove)
-
-    commands.add_parser("doctor", help="show the hardware, the engines, and what each model would run on").set_defaults(
-        action=_doctor
-    )
 
 
 def _runtime_install(arguments: argparse.Namespace, session: Session) -> int:
@@ -37,10 +32,4 @@ def _runtime_status(arguments: argparse.Namespace, session: Session) -> int:
 
 def _runtime_remove(arguments: argparse.Namespace, session: Session) -> int:
     session.say("Removed the fast engine." if session.runtime.remove() else "The fast engine was not installed.")
-    return 0
-
-
-def _doctor(arguments: argparse.Namespace, session: Session) -> int:
-    for line in examine(session.pipeline, Watcher()):
-        session.say(line)
     return 0

@@ -2,10 +2,11 @@
 
 import sys
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from ..backends.llama_cpp.install.managed import ManagedRuntime
-from ..core.events import Event, Warned
+from ..core.events import Event, Result, Warned
 from ..core.settings import load_settings
 from ..core.watcher import Watcher
 from ..pipeline import Pipeline
@@ -52,6 +53,11 @@ class Session:
     def say(self, text: str, *, aside: bool = False) -> None:
         self.terminal.clear()
         print(text, file=sys.stderr if aside else sys.stdout, flush=True)
+
+    def warn_of(self, results: Iterable[Result]) -> None:
+        for result in results:
+            for warning in result.warnings:
+                self.terminal.warn(warning)
 
     @property
     def runtime(self) -> ManagedRuntime:

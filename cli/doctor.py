@@ -1,0 +1,19 @@
+"""`doctor`: the state of this machine and its engines."""
+
+import argparse
+
+from ..core.watcher import Watcher
+from ..tasks.doctor import examine
+from .flags import Commands
+from .session import Session
+
+
+def add_to(commands: Commands) -> None:
+    command = commands.add_parser("doctor", help="show the hardware, the engines, and what each model would run on")
+    command.set_defaults(action=_doctor)
+
+
+def _doctor(arguments: argparse.Namespace, session: Session) -> int:
+    for line in examine(session.pipeline, Watcher()):
+        session.say(line)
+    return 0

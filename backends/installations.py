@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from ..core import hardware, wire
 from ..core.errors import EngineError, EngineUnavailableError, StorageError
@@ -33,6 +33,18 @@ class Installation:
     program: str = ""  # a llama-server, in place of the engine's package
     is_managed: bool = False  # the pack installed it, or would
     expected: Support | None = field(default=None, compare=False)  # of one that is not installed yet
+
+
+class InstalledEngines(Protocol):
+    """What planning asks about the engines, here or on a rented machine."""
+
+    def offered(self) -> Sequence[EngineInfo]: ...
+
+    def installations(self, engine: EngineInfo) -> list[Installation]: ...
+
+    def support(self, installation: Installation) -> Support: ...
+
+    def python(self, engine: EngineInfo) -> str: ...
 
 
 @dataclass(frozen=True)

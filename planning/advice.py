@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from ..backends.installations import Installation
+from ..backends.installations import Installation, InstalledEngines
 from ..backends.registry import EngineInfo
 from ..core.errors import DoesNotFitError, EngineUnavailableError, HubError, LLMError, UnsupportedError
 from ..core.options import ModelOptions
@@ -13,9 +12,6 @@ from ..core.values import Device
 from ..models.sources.gguf_names import bits_of
 from .machine import Machine
 from .sizing import Choice
-
-if TYPE_CHECKING:
-    from .ranking import InstalledEngines
 
 _MAKERS = {"nvidia": "NVIDIA", "amd": "AMD", "radeon": "AMD", "intel": "Intel"}
 
@@ -68,7 +64,7 @@ def does_not_fit(choice: Choice) -> DoesNotFitError:
 
 
 def no_such_gpu(
-    options: ModelOptions, installation: Installation, machine: Machine, engines: "InstalledEngines"
+    options: ModelOptions, installation: Installation, machine: Machine, engines: InstalledEngines
 ) -> UnsupportedError:
     asked = f"device is {options.device}, but"
     if usable := machine.gpus_for(engines.support(installation)):

@@ -6,20 +6,20 @@ download, a quantised build beats a plain one, and the faster engine comes first
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 from ..backends.engine import Support
-from ..backends.installations import Installation
+from ..backends.installations import Installation, InstalledEngines
 from ..backends.registry import ENGINES, EngineInfo
 from ..core.errors import EngineUnavailableError, HubError, InputError, LLMError, ModelError, UnsupportedError
 from ..core.settings import pip_command
 from ..core.values import GIB, Device
 from ..llm_profiles import Profile
-from ..local_apple import require_portable_format, with_drafters, working_set
+from ..local_apple import require_portable_format, working_set
 from ..models.sources.gguf_names import bits_of
 from . import advice
 from .builds import Builds
 from .demand import Demand, require_abilities, require_senses
+from .drafters import with_drafters
 from .history import REPEAT_RUNS
 from .machine import Machine, default_reserve
 from .prediction_heads import with_its_head
@@ -28,16 +28,6 @@ from .sizing import Choice, Plan
 _LARGE_BATCH = 16
 _DESKTOP = GIB  # what a desktop and ComfyUI itself commonly hold of a card
 _LEAST_BITS = 3  # a build with fewer is too damaged to be chosen for anyone
-
-
-class InstalledEngines(Protocol):
-    def offered(self) -> Sequence[EngineInfo]: ...
-
-    def installations(self, engine: EngineInfo) -> list[Installation]: ...
-
-    def support(self, installation: Installation) -> Support: ...
-
-    def python(self, engine: EngineInfo) -> str: ...
 
 
 @dataclass(frozen=True)

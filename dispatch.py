@@ -17,7 +17,7 @@ _MOST_BYTES_IN_A_TOKEN = 12  # on average over a text, with a wide margin
 
 
 @dataclass
-class Item:
+class Pending:
     index: int
     original: Operation
     operation: Operation  # with its media as reduced so far
@@ -28,13 +28,13 @@ class Feed:
     """Pulls operations only as they are needed, so that a long run holds no more than a short one."""
 
     def __init__(self, operations: Iterable[Operation], window: int, expected: int = 0) -> None:
-        self._source = (Item(index, operation, operation) for index, operation in enumerate(operations))
-        self._waiting: collections.deque[Item] = collections.deque()
+        self._source = (Pending(index, operation, operation) for index, operation in enumerate(operations))
+        self._waiting: collections.deque[Pending] = collections.deque()
         self.window, self.taken = window, False
         self.expected = len(operations) if isinstance(operations, Sized) else expected  # 0 if nobody knows
         self.adapt: Callable[[Operation], Operation] = lambda operation: operation  # to the model, once that is known
 
-    def peek(self, count: int) -> list[Item]:
+    def peek(self, count: int) -> list[Pending]:
         while len(self._waiting) < count and (item := next(self._source, None)):
             self._waiting.append(item)
         return list(self._waiting)[:count]
@@ -42,7 +42,7 @@ class Feed:
     def upcoming(self, count: int) -> list[Operation]:
         return [item.operation for item in self.peek(count)]
 
-    def take(self, count: int) -> list[Item]:
+    def take(self, count: int) -> list[Pending]:
         self.taken = True
         items = [self._waiting.popleft() for _ in self.peek(count)]
         for item in items:
@@ -50,7 +50,7 @@ class Feed:
                 item.original = item.operation = self.adapt(item.operation)
         return items
 
-    def put_back(self, items: Iterable[Item]) -> None:
+    def put_back(self, items: Iterable[Pending]) -> None:
         self._waiting.extendleft(sorted(items, key=lambda item: -item.index))
 
 
@@ -66,10 +66,10 @@ class Dispatch:
     watcher: Watcher
     retry_on_memory: bool = True
     wanted_tokens: int = 0
-    _running: dict[int, Item] = field(default_factory=dict)
+    _running: dict[int, Pending] = field(default_factory=dict)
     _inbox: Inbox = field(default_factory=queue.SimpleQueue)
 
-    def run(self, feed: Feed) -> Generator[tuple[Item, Outcome], None, None]:
+    def run(self, feed: Feed) -> Generator[tuple[Pending, Outcome], None, None]:
         try:
             yield from self._submit(feed.take(self.room.rows))
             while self._running or (not self.wanted_tokens and feed.peek(1)):
@@ -89,7 +89,7 @@ class Dispatch:
         finally:
             self.worker.cancel(self._inbox)
 
-    def _submit(self, items: list[Item]) -> Iterator[tuple[Item, Outcome]]:
+    def _submit(self, items: list[Pending]) -> Iterator[tuple[Pending, Outcome]]:
         accepted = []
         for item in items:
             try:
@@ -100,7 +100,7 @@ class Dispatch:
         self._running.update({item.index: item for item in accepted})
         self.worker.submit(self._inbox, [(item.index, item.operation) for item in accepted], self.room)
 
-    def _settle(self, outcome: Outcome, feed: Feed) -> Iterator[tuple[Item, Outcome]]:
+    def _settle(self, outcome: Outcome, feed: Feed) -> Iterator[tuple[Pending, Outcome]]:
         error = outcome.error() if isinstance(outcome, Failure) else None
         if isinstance(error, OutOfMemoryError) and self.retry_on_memory:
             raise error
@@ -110,7 +110,7 @@ class Dispatch:
             yield item, replace(outcome, warnings=(reduction, *outcome.warnings))
         elif isinstance(error, OutOfMemoryError) and (smaller := shrink(item.operation, 0.5)):
             self.watcher.emit(Delta(item.index, restart=True))
-            yield from self._submit([Item(item.index, item.original, smaller, "in memory")])
+            yield from self._submit([Pending(item.index, item.original, smaller, "in memory")])
         elif not isinstance(error, ContextError) or not error.needed:
             yield item, outcome
         elif error.needed <= self.ceiling:
@@ -120,7 +120,7 @@ class Dispatch:
         elif smaller := shrink(item.operation, self._share(item.operation, error.needed)):
             self.watcher.emit(Delta(item.index, restart=True))
             context = f"the context of {self.ceiling:,} tokens"
-            yield from self._submit([Item(item.index, item.original, smaller, context)])
+            yield from self._submit([Pending(item.index, item.original, smaller, context)])
         else:
             yield (
                 item,

@@ -9,7 +9,7 @@ from .core.events import Delta, Outcome, Result
 from .core.settings import Settings, load_settings
 from .core.values import Job, Operation
 from .core.watcher import Watcher
-from .dispatch import Feed, Item
+from .dispatch import Feed, Pending
 from .hosting import Host
 from .llm_resolver import Resolver
 from .metadata import finished
@@ -53,7 +53,7 @@ class Pipeline:
                 verdict = review(outcome)
                 if isinstance(verdict, Operation):
                     watcher.emit(Delta(outcome.item, restart=True))
-                    feed.put_back([Item(outcome.item, original=verdict, operation=verdict)])
+                    feed.put_back([Pending(outcome.item, original=verdict, operation=verdict)])
                     continue
                 watcher.emit(verdict)
                 yield verdict

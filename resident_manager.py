@@ -12,7 +12,7 @@ from .core.values import Device, LoadSpec, gib
 from .core.watcher import POLL_SECONDS, Watcher
 
 
-class Loaded(Protocol):
+class Holder(Protocol):
     @property
     def alive(self) -> bool: ...
 
@@ -21,7 +21,7 @@ class Loaded(Protocol):
     def close(self) -> None: ...
 
 
-W = TypeVar("W", bound=Loaded)
+W = TypeVar("W", bound=Holder)
 
 
 @dataclass(frozen=True)

@@ -100,7 +100,7 @@ class Completion:
 
 
 @dataclass(frozen=True)
-class Piece:
+class Fragment:
     text: str
     tokens: int  # generated so far
 
@@ -133,7 +133,7 @@ class Engine(ABC):
         """The prompt's tokens, media included."""
 
     @abstractmethod
-    def complete(self, completion: Completion) -> Generator[Piece, None, None]:
+    def complete(self, completion: Completion) -> Generator[Fragment, None, None]:
         """Closing the generator ends the work."""
 
     def score(self, scoring: Scoring) -> list[Weights]:

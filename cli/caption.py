@@ -14,7 +14,7 @@ from ..tasks.caption.recipe import Recipe
 from ..tasks.caption.report import named
 from ..tasks.caption.store import Store
 from ..tasks.caption.text import encoded
-from ..tasks.caption.undo import History, undo
+from ..tasks.caption.undo import Steps, undo
 from .flags import Commands, add_options, asking_flags, job_of, question_of, typed_text
 from .session import Session
 
@@ -68,6 +68,6 @@ def _history_or_undo(arguments: argparse.Namespace, dataset: Dataset, session: S
     with Store(replace(dataset, recursive=True) if only_shown else dataset, session.watcher) as store:
         if not arguments.history:
             return str(undo(store, arguments.step, only_shown=only_shown))
-        undoings = History(store, only_shown).undoings()
+        undoings = Steps(store, only_shown).undoings()
         lines = [f"{each.step.id}  {each.step}: {named([*each.restored, *each.removed])}" for each in undoings]
     return encoded("\n".join(lines) or f"There is nothing to undo in {dataset.output}.").decode()

@@ -13,7 +13,7 @@ from .nodes.generate import Generate
 from .routes.registry import register_routes
 from .saved.kept import free_kept_nodes
 from .saved.queued import generating_nodes
-from .saved.variations import Run
+from .saved.variations import QueuedRun
 
 
 def set_up() -> None:
@@ -28,7 +28,7 @@ def _with_saved_answers(request: dict[str, Any]) -> dict[str, Any]:
     graph = request.get("prompt")
     if isinstance(graph, dict) and generating_nodes(graph):
         free_kept_nodes(graph, _required_defaults())
-        Run(graph, request.get("extra_data", {}).get("extra_pnginfo")).agree_with_the_cache()
+        QueuedRun(graph, request.get("extra_data", {}).get("extra_pnginfo")).agree_with_the_cache()
     return request
 
 

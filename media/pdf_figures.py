@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import pypdfium2
 from pypdfium2 import raw
 
-Box = tuple[float, float, float, float]
+Bounds = tuple[float, float, float, float]
 _LEAST_SHARE = 0.02  # of the page; a logo or a bullet is smaller
 _MOST_PATHS, _MOST_SEGMENTS = 2000, 8  # enough to tell, however many a map has
 
@@ -18,8 +18,8 @@ def picture_share(page: pypdfium2.PdfPage) -> float:
 
 def has_drawing(page: pypdfium2.PdfPage) -> bool:
     """Tables have level lines and even bands. A chart or a diagram has curves, slopes or bars of several lengths."""
-    shapes: list[Box] = []
-    filled: list[Box] = []
+    shapes: list[Bounds] = []
+    filled: list[Bounds] = []
     for path in _paths(page):
         is_block = _is_filled_block(path)
         if _is_curved_or_sloping(path) or (is_block and raw.FPDFPath_CountSegments(path) > _MOST_SEGMENTS):
@@ -29,9 +29,9 @@ def has_drawing(page: pypdfium2.PdfPage) -> bool:
     return _share(page, shapes + _bars(filled)) >= _LEAST_SHARE
 
 
-def _bars(boxes: Sequence[Box]) -> list[Box]:
+def _bars(boxes: Sequence[Bounds]) -> list[Bounds]:
     """Those as thick as another that starts on the same line and ends elsewhere."""
-    groups: dict[tuple[int, int, int], dict[int, Box]] = {}
+    groups: dict[tuple[int, int, int], dict[int, Bounds]] = {}
     for box in boxes:
         for along, across in ((0, 1), (1, 0)):
             start, thickness = round(box[along]), round(box[across + 2] - box[across])
@@ -52,15 +52,15 @@ def has_figure(page: pypdfium2.PdfPage) -> bool:
     return picture_share(page) >= _LEAST_SHARE or has_drawing(page)
 
 
-def _box(drawn: pypdfium2.PdfObject) -> Box:
+def _box(drawn: pypdfium2.PdfObject) -> Bounds:
     """On the page, however deep in forms it is drawn."""
-    box: Box = drawn.get_bounds()
+    box: Bounds = drawn.get_bounds()
     while drawn := drawn.container:
         box = drawn.get_matrix().on_rect(*box)
     return box
 
 
-def _share(page: pypdfium2.PdfPage, boxes: Sequence[Box]) -> float:
+def _share(page: pypdfium2.PdfPage, boxes: Sequence[Bounds]) -> float:
     """Of the one box around them all."""
     if not boxes:
         return 0.0

@@ -10,14 +10,14 @@ from ..core.errors import EngineUnavailableError, ModelError, UnsupportedError
 from ..local_apple import registered_drafters
 from .builds import Builds
 from .demand import NOUNS, Demand
-from .history import History
+from .history import PastRuns
 from .sizing import Choice
 
 _NO_DRAFTER = "No drafter is registered for this model."
 
 
 def with_drafters(
-    choice: Choice, demand: Demand, builds: Builds, support: Callable[[Installation], Support], history: History
+    choice: Choice, demand: Demand, builds: Builds, support: Callable[[Installation], Support], history: PastRuns
 ) -> Iterator[Choice]:
     """The choice with a drafter if it should have one, and then without if it may."""
     if choice.engine.uses_drafters:

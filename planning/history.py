@@ -12,7 +12,7 @@ REPEAT_RUNS = 3
 
 
 @dataclass(frozen=True)
-class History:
+class PastRuns:
     home: Path | None = None
     undrafted: dict[str, str] = field(default_factory=dict)  # models that stay without a drafter, each with why
 

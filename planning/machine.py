@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ..backends.engine import Gpu, Support
 from ..core.values import GIB, Device, LoadSpec
-from .history import History
+from .history import PastRuns
 
 
 def default_reserve(device: Device) -> int:
@@ -24,7 +24,7 @@ class Machine:
     reserve_gib: float = -1  # negative scales with the device
     formats: Sequence[str] = ("mlx", "gguf", "safetensors")  # best first
     keeps_downloads: bool = True  # False if the files on this disk are of no use to it
-    history: History = field(default_factory=History)
+    history: PastRuns = field(default_factory=PastRuns)
 
     @property
     def cpu(self) -> Device:

@@ -13,6 +13,7 @@ from resident_llm.core.errors import AnswerError, InputError, RemoteError, Stopp
 from resident_llm.core.settings import load_settings, settings_path
 from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
+from resident_llm.pipeline import Pipeline
 from resident_llm.targets.endpoint import setup
 from resident_llm.targets.endpoint.faults import seconds_to_wait
 from resident_llm.tasks import generate
@@ -194,8 +195,9 @@ def test_endpoints_are_edited_in_any_settings_file(home, before):
         'a"b\\c',
         "http://localhost:9/v1",
     )
-    models = ("endpoint:new/m", "endpoint:bare/m", "endpoint:bare/m:20b-cloud", "endpoint:none/m", "qwen3.5-4b")
-    assert list(map(setup.destination, models)) == ["far.invalid", "", "ollama.com", "", ""]
+    jobs = map(Job, ("endpoint:new/m", "endpoint:bare/m", "endpoint:bare/m:20b-cloud", "qwen3.5-4b"))
+    destinations = [Pipeline().target_for(job, load_settings()).sends_to(job) for job in jobs]
+    assert destinations == ["far.invalid", "", "ollama.com", ""]
     with pytest.raises(InputError, match="already"):
         setup.add("new", "https://elsewhere.invalid", "")
     setup.remove("new")

@@ -25,7 +25,7 @@ from resident_llm.llm_resolver import Resolver
 from resident_llm.planning import builds as builds_module
 from resident_llm.planning.builds import Estimated
 from resident_llm.planning.demand import Demand
-from resident_llm.planning.history import History
+from resident_llm.planning.history import PastRuns
 from resident_llm.planning.machine import default_reserve
 from resident_llm.planning.planner import Planner, faster_name
 from resident_llm.planning.recovery import Setback, recover
@@ -292,7 +292,7 @@ def test_lookup_on_a_mac_stays_with_the_mlx_build(choose):
 
 
 def test_vllm_compiles_for_a_batch_or_repeat_use_and_planning_does_not_count(choose, home):
-    history = History(home)
+    history = PastRuns(home)
 
     def plan(**more):
         return choose(("cuda", 24), {"vllm": "cuda"}, engine="vllm", on={"history": history}, **more)

@@ -71,7 +71,7 @@ def test_a_users_preset_reads_the_same(old_settings):
 
 def test_the_fast_engines_record_is_read_whole():
     written = json.loads((SECOND_RELEASE / "home" / "runtime" / "runtime.json").read_text())
-    record = dataclasses.asdict(runtime_store.Store(SECOND_RELEASE / "home").read())
+    record = dataclasses.asdict(runtime_store.BuildFolder(SECOND_RELEASE / "home").read())
     assert written.pop("installed").items() <= record["installed"].items()
     assert written.pop("format") == 1
     assert written.items() <= record.items()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator
 from typing import Generic, TypeVar
 
 from ...core.errors import StoppedError
-from ..engine import Completion, Piece
+from ..engine import Completion, Fragment
 
 _GATHER_SECONDS = 2.0
 
@@ -19,7 +19,7 @@ class Row:
         self.completion = completion
         self.running = False
         self.ended = False  # finished, failed or no longer wanted
-        self._pieces: queue.SimpleQueue[Piece | Exception | None] = queue.SimpleQueue()
+        self._pieces: queue.SimpleQueue[Fragment | Exception | None] = queue.SimpleQueue()
         completion.abort.on_set(self._leave_queue)
 
     def _leave_queue(self) -> None:
@@ -32,7 +32,7 @@ class Row:
         return not self.ended and not self.completion.abort.is_set()
 
     def send(self, text: str, tokens: int) -> None:
-        self._pieces.put(Piece(text, tokens))
+        self._pieces.put(Fragment(text, tokens))
 
     def finish(self, reason: str) -> None:
         if not self.ended:
@@ -43,9 +43,9 @@ class Row:
         self.ended = True
         self._pieces.put(error)
 
-    def pieces(self) -> Generator[Piece, None, None]:
+    def pieces(self) -> Generator[Fragment, None, None]:
         try:
-            while isinstance(piece := self._pieces.get(), Piece):
+            while isinstance(piece := self._pieces.get(), Fragment):
                 yield piece
             if piece is not None:
                 raise piece
@@ -64,7 +64,7 @@ class Scheduler(Generic[R]):
         self._admitted: list[R] = []  # the batch that runs, with those that have joined it
         self._arrived = threading.Condition()
 
-    def submit(self, row: R) -> Generator[Piece, None, None]:
+    def submit(self, row: R) -> Generator[Fragment, None, None]:
         with self._arrived:
             self._waiting.append(row)
             self._arrived.notify()

@@ -19,7 +19,7 @@ from ...models.gguf import read_header
 from ..chat.constraint import Constraint
 from ..chat.scheduler import Row, Scheduler
 from ..chat.template import ChatTemplate, Prompt
-from ..engine import Completion, Engine, Gpu, Piece, Support, cpu_threads, shared_length, short_seed, token_biases
+from ..engine import Completion, Engine, Fragment, Gpu, Support, cpu_threads, shared_length, short_seed, token_biases
 from .server import PENALTY_WINDOW
 
 _MARKER = "<__media__>"
@@ -75,7 +75,7 @@ class LlamaCppPython(Engine):
     def serve(self, in_flight: Callable[[], int]) -> None:
         self._scheduler.serve(in_flight)
 
-    def complete(self, completion: Completion) -> Generator[Piece, None, None]:
+    def complete(self, completion: Completion) -> Generator[Fragment, None, None]:
         return self._scheduler.submit(Row(completion))
 
     def count(self, prompt: Prompt) -> int:

@@ -46,7 +46,7 @@ class Log:
 
 
 @dataclass(frozen=True)
-class Server:
+class Launched:
     client: ServerClient
     process: "subprocess.Popen[bytes] | None" = None
     log: Log | None = None
@@ -96,7 +96,7 @@ def probe() -> Support:
     return Support(described, sorted(gpus, key=lambda gpu: gpu.name in integrated), features=features)
 
 
-def launch(spec: LoadSpec) -> Server:
+def launch(spec: LoadSpec) -> Launched:
     key = secrets.token_hex(24)
     # The user's own variables could open the server to the network, or give it tools.
     for name in [name for name in os.environ if name.startswith("LLAMA_")]:
@@ -130,7 +130,7 @@ def _placement(spec: LoadSpec) -> dict[str, object]:
     }
 
 
-def _launch_program(spec: LoadSpec, key: str) -> Server:
+def _launch_program(spec: LoadSpec, key: str) -> Launched:
     port, folder = free_port(), os.path.dirname(spec.path)
 
     def short(path: str) -> str:
@@ -167,12 +167,12 @@ def _launch_program(spec: LoadSpec, key: str) -> Server:
         words += ["--device-draft", str(device)] if (device := options["DEVICE"]) else []
     environment = {**os.environ, **variables, "LLAMA_API_KEY": key}
     process = subprocess.Popen(words, cwd=folder if os.name == "nt" else None, env=environment, stderr=subprocess.PIPE)
-    return Server(
+    return Launched(
         ServerClient(f"http://127.0.0.1:{port}", key), process, Log(process.stderr) if process.stderr else None
     )
 
 
-def _launch_embedded(spec: LoadSpec, key: str) -> Server:
+def _launch_embedded(spec: LoadSpec, key: str) -> Launched:
     import xllamacpp
 
     params = xllamacpp.CommonParams()
@@ -203,4 +203,4 @@ def _launch_embedded(spec: LoadSpec, key: str) -> Server:
             f"The llama.cpp that comes with the pack could not load {spec.label}. A newly converted model needs a "
             f"newer one: install the fast engine in the LLM sidebar, or with {command('runtime install')}"
         ) from error
-    return Server(ServerClient(embedded.listening_address, key), embedded=embedded)
+    return Launched(ServerClient(embedded.listening_address, key), embedded=embedded)

@@ -20,7 +20,7 @@ from ..engine import (
     LIKELIEST_TOKENS,
     Completion,
     Engine,
-    Piece,
+    Fragment,
     Scoring,
     Usage,
     shared_length,
@@ -72,7 +72,7 @@ class LlamaServer(Engine):
         text = prompt.text.removeprefix(self._own_start).replace(self._marker, "")
         return len(self._tokenize(text, add_special=True)) + sum(map(self._measure, prompt.media))
 
-    def complete(self, completion: Completion) -> Generator[Piece, None, None]:
+    def complete(self, completion: Completion) -> Generator[Fragment, None, None]:
         usage = completion.usage
         if self._layers:
             usage.details["gpu_layers"] = self._layers[0]
@@ -92,7 +92,7 @@ class LlamaServer(Engine):
                         usage.finish_reason = "length" if event["stop_type"] == "limit" else "stop"
                         if drafted := event["timings"].get("draft_n"):
                             usage.details["draft_acceptance"] = round(event["timings"]["draft_n_accepted"] / drafted, 3)
-                    yield Piece(event["content"], min(event["tokens_predicted"], completion.sampling.max_new_tokens))
+                    yield Fragment(event["content"], min(event["tokens_predicted"], completion.sampling.max_new_tokens))
                     if event["stop"]:
                         return
             raise ServerError(0, {"message": "the answer broke off"})

@@ -16,7 +16,7 @@ from ...core.values import LoadSpec
 from ..chat.scheduler import Scheduler
 from ..chat.template import ChatTemplate, Prompt
 from ..chat.vocabulary import TokenRow, Vocabulary, end_tokens
-from ..engine import Completion, Engine, Piece, Support
+from ..engine import Completion, Engine, Fragment, Support
 from .common import materialise, mlx_support, select_device
 
 
@@ -92,7 +92,7 @@ class MlxDspark(Engine):
     def count(self, prompt: Prompt) -> int:
         return len(self._vocabulary.encode(prompt.text))
 
-    def complete(self, completion: Completion) -> Generator[Piece, None, None]:
+    def complete(self, completion: Completion) -> Generator[Fragment, None, None]:
         return self._scheduler.submit(TokenRow(completion, self._vocabulary))
 
     def _generate(self, row: TokenRow) -> None:

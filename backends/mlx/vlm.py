@@ -20,7 +20,7 @@ from ..chat.processors import MediaInputs
 from ..chat.scheduler import Row, Scheduler
 from ..chat.template import ChatTemplate, Prompt
 from ..chat.vocabulary import ScoreRow, TokenRow, Vocabulary, end_tokens
-from ..engine import Completion, Engine, Piece, Scoring, Support, shared_length, short_seed
+from ..engine import Completion, Engine, Fragment, Scoring, Support, shared_length, short_seed
 from .common import materialise, mlx_support, select_device
 from .sampler import Sampler
 from .scoring import score_row
@@ -72,7 +72,7 @@ class MlxVlm(Engine):
     def count(self, prompt: Prompt) -> int:
         return self._vocabulary.count(prompt, lambda: self._encode(prompt)["input_ids"].size)
 
-    def complete(self, completion: Completion) -> Generator[Piece, None, None]:
+    def complete(self, completion: Completion) -> Generator[Fragment, None, None]:
         return self._scheduler.submit(TokenRow(completion, self._vocabulary))
 
     def score(self, scoring: Scoring) -> list[Weights]:

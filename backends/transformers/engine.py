@@ -18,7 +18,7 @@ from ..chat.processors import MediaInputs, side_limit
 from ..chat.scheduler import Row, Scheduler
 from ..chat.template import ChatTemplate, Prompt
 from ..chat.vocabulary import ScoreRow, Vocabulary, end_tokens
-from ..engine import Completion, Engine, Piece, Scoring, is_out_of_memory, shared_length
+from ..engine import Completion, Engine, Fragment, Scoring, is_out_of_memory, shared_length
 from .batch import Batch, without_media
 from .decoding import Decoding, SampledRow
 from .loading import OWN_FILES_ONLY, cap_memory, load_model, probe
@@ -56,7 +56,7 @@ class TransformersEngine(Engine):
     def count(self, prompt: Prompt) -> int:
         return self._vocabulary.count(prompt, lambda: self._encode([prompt])["input_ids"].shape[1])
 
-    def complete(self, completion: Completion) -> Generator[Piece, None, None]:
+    def complete(self, completion: Completion) -> Generator[Fragment, None, None]:
         return self._scheduler.submit(SampledRow(completion, self._vocabulary))
 
     def score(self, scoring: Scoring) -> list[Weights]:

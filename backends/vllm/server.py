@@ -21,7 +21,7 @@ from ..chat.answers import Chances, Weights
 from ..chat.processors import MediaInputs, paired, side_limit, timing
 from ..chat.template import ChatTemplate, Prompt
 from ..chat.vocabulary import Vocabulary, end_tokens
-from ..engine import LIKELIEST_TOKENS, Completion, Engine, Gpu, Piece, Scoring, Support, token_biases
+from ..engine import LIKELIEST_TOKENS, Completion, Engine, Fragment, Gpu, Scoring, Support, token_biases
 from ..http.client import Reply, ServerClient, ServerError, exit_error, explained, free_port, wait_until_healthy
 from ..http.openai import chat_options, content_part, read_chunk, read_steps
 from .arguments import ADAPTER, ENTRY, MODEL, server_arguments, server_environment
@@ -79,7 +79,7 @@ class Vllm(Engine):
 
         return self._vocabulary.count(prompt, with_media)
 
-    def complete(self, completion: Completion) -> Generator[Piece, None, None]:
+    def complete(self, completion: Completion) -> Generator[Fragment, None, None]:
         usage, stream, count = completion.usage, DecodeStream(skip_special_tokens=False), 0
         usage.input_tokens, usage.cached_tokens = self.count(completion.prompt), 0
         usage.details["vllm_mode"] = "throughput" if self._spec.compiled else "eager"
@@ -90,7 +90,7 @@ class Vllm(Engine):
                 choice = read_chunk(chunk, usage)
                 finished |= choice.get("finish_reason") in ("stop", "length")
                 for token in choice.get("token_ids") or ():
-                    yield Piece(self._vocabulary.text_of(stream, token), count := count + 1)
+                    yield Fragment(self._vocabulary.text_of(stream, token), count := count + 1)
             if not finished:
                 raise ServerError(0, {"message": "the answer broke off"})
 

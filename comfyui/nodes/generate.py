@@ -17,7 +17,7 @@ from .. import widgets
 from ..display import shown
 from ..reruns import RerunsWhenStale
 from ..saved.kept import kept_answers
-from ..saved.variations import PROPERTY, Record, Run, Variation
+from ..saved.variations import PROPERTY, QueuedRun, SavedVariations, Variation
 
 if TYPE_CHECKING:
     from ...tasks.generate import History, Question
@@ -113,7 +113,7 @@ class Generate(RerunsWhenStale):
         from ..saved.input_digest import input_digest
 
         node_id = cls.hidden.unique_id
-        run = Run(cls.hidden.prompt or {}, cls.hidden.extra_pnginfo)
+        run = QueuedRun(cls.hidden.prompt or {}, cls.hidden.extra_pnginfo)
         asked = [varied for item in items for varied in item.variations(count)]
         if count == 1 or not run.has_node(node_id):  # a script's run has no workflow to store them in
             run.store(node_id, None)
@@ -126,12 +126,14 @@ class Generate(RerunsWhenStale):
         else:
             answers = ask(PIPELINE, job, asked, watcher)
             variations = [Variation(result.response, result.reasoning, [*result.warnings]) for result, _ in answers]
-            saved = Record(inputs=digest, count=count, answers=variations)
+            saved = SavedVariations(inputs=digest, count=count, answers=variations)
         run.store(node_id, saved)
         return _output(answers, count, saved)
 
 
-def _output(answers: Sequence[tuple[Result, History]], count: int = 1, saved: Record | None = None) -> io.NodeOutput:
+def _output(
+    answers: Sequence[tuple[Result, History]], count: int = 1, saved: SavedVariations | None = None
+) -> io.NodeOutput:
     """Each item's `count` variations follow one another. The page stores `saved` in the workflow."""
     results = [result for result, _ in answers]
     ui = shown(results)

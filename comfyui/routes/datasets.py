@@ -63,7 +63,7 @@ class Thumbnail(Body):
 @route("POST", who=Who.ANYONE, lane=FILES)
 def captions(body: Place) -> Reply:
     with body.store() as store:
-        last = undo.History(store, only_shown=True).last()
+        last = undo.Steps(store, only_shown=True).last()
         return {
             "folder": str(store.dataset.output),
             "entries": [vars(entry) for entry in review.entries(store)],
@@ -75,7 +75,7 @@ def captions(body: Place) -> Reply:
 @route("POST", who=Who.ANYONE, lane=FILES)
 def captions_history(body: Place) -> Reply:
     with body.store() as store:
-        undoings = undo.History(store, only_shown=True).undoings()
+        undoings = undo.Steps(store, only_shown=True).undoings()
         return {"steps": [_described(undoing) for undoing in _worth_listing(undoings)]}
 
 

@@ -10,10 +10,10 @@ from ...core.values import Message, Text
 from ...metadata import KEYS
 from ...prompts.presets import Preset
 from ...tasks.generate import History, Question
-from .variations import Record, Variation
+from .variations import SavedVariations, Variation
 
 
-def recalled(record: Record, asked: Sequence[Question]) -> list[tuple[Result, History]]:
+def recalled(record: SavedVariations, asked: Sequence[Question]) -> list[tuple[Result, History]]:
     return [
         _without_a_model(number, question, variation)
         for number, (question, variation) in enumerate(zip(asked, record.answers, strict=True))

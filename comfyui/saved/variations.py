@@ -25,35 +25,35 @@ class Variation:
 
 
 @dataclass(frozen=True)
-class Record:
+class SavedVariations:
     inputs: str  # a digest of all that the model was given
     count: int  # for each item
     answers: list[Variation]
 
 
 # What ComfyUI's cache may hold, by the signature of the node that gave it. A cached node cannot write to a workflow.
-_GIVEN: dict[str, Record] = {}
+_GIVEN: dict[str, SavedVariations] = {}
 
 
 @dataclass(frozen=True)
-class Run:
+class QueuedRun:
     graph: Graph
     pnginfo: Any  # holds the workflow that the run's PNGs get, unless a script has queued it
 
     def has_node(self, node_id: str) -> bool:
         return self._saved_node(node_id) is not None
 
-    def record_of(self, node_id: str) -> Record | None:
+    def record_of(self, node_id: str) -> SavedVariations | None:
         """None also for one that is damaged: a workflow can hold anything."""
         with contextlib.suppress(TypeError, KeyError):
             fields = (self._saved_node(node_id) or {})["properties"][PROPERTY][node_id]
             answers = [Variation(**answer) for answer in fields["answers"]]
             texts = [text for answer in answers for text in (answer.response, answer.reasoning, *answer.warnings)]
             if all(isinstance(text, str) for text in texts):
-                return Record(fields["inputs"], fields["count"], answers)
+                return SavedVariations(fields["inputs"], fields["count"], answers)
         return None
 
-    def store(self, node_id: str, record: Record | None) -> None:
+    def store(self, node_id: str, record: SavedVariations | None) -> None:
         """In this run's workflow, and in those of the waiting runs, which will find the node cached."""
         self._write(node_id, record)
         if record is None:
@@ -63,7 +63,7 @@ class Run:
             del _GIVEN[next(iter(_GIVEN))]
         _, waiting = PromptServer.instance.prompt_queue.get_current_queue_volatile()
         for _, _, graph, extra_data, *_ in waiting:
-            Run(graph, extra_data.get("extra_pnginfo")).agree_with_the_cache()
+            QueuedRun(graph, extra_data.get("extra_pnginfo")).agree_with_the_cache()
 
     def agree_with_the_cache(self) -> None:
         """A cached node's variations go into the workflow, unless that has its own for the same inputs."""
@@ -78,7 +78,7 @@ class Run:
             else:
                 self._write(node_id, given)
 
-    def _write(self, node_id: str, record: Record | None) -> None:
+    def _write(self, node_id: str, record: SavedVariations | None) -> None:
         with contextlib.suppress(TypeError, KeyError, AttributeError):
             properties = (self._saved_node(node_id) or {})["properties"]
             if record:

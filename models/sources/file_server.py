@@ -49,7 +49,7 @@ def _seconds_to_wait(response: requests.Response) -> int:
     return min(max(map(int, asked), default=0), _LONGEST_WAIT_SECONDS)
 
 
-class Server(ABC):
+class FileServer(ABC):
     """A subclass knows the addresses, and puts refusals into words."""
 
     name: str  # as it stands inside a sentence

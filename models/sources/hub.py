@@ -12,7 +12,7 @@ import requests
 from ...core.addresses import without_login
 from ...core.errors import HubError, HubRefusedError, HubUnreachableError, LLMError
 from ...core.watcher import Watcher
-from .file_server import File, Server, T
+from .file_server import File, FileServer, T
 
 _COMMIT = re.compile("[0-9a-f]{40}")
 
@@ -22,7 +22,7 @@ def _authorisation() -> dict[str, str]:
     return {"Authorization": f"Bearer {token}"} if token else {}
 
 
-class Hub(Server):
+class Hub(FileServer):
     name, error, unreachable_error = "the Hub", HubError, HubUnreachableError
     wrong_hash_error = HubError
 

@@ -10,7 +10,7 @@ from ...core.errors import LLMError, StorageError
 from ...core.settings import settings_path
 from ...core.storage import rename
 from ...core.values import GIB, gib
-from .file_server import File, Server
+from .file_server import File, FileServer
 
 Advance = Callable[[str, int], None]  # a stage, and the position in the file
 _SPARE_DISK = GIB // 4
@@ -49,7 +49,9 @@ def matches(path: Path, file: File, advance: Advance) -> bool:
     return file.digest in ("", digest.hexdigest())
 
 
-def receive(target: Path, file: File, server: Server, rest: Callable[[int], Iterator[bytes]], advance: Advance) -> None:
+def receive(
+    target: Path, file: File, server: FileServer, rest: Callable[[int], Iterator[bytes]], advance: Advance
+) -> None:
     """`rest` gives the file from a position on."""
     partial = partial_of(target)
     try:

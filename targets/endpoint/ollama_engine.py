@@ -13,13 +13,13 @@ from ...core.values import Audio, Image, LoadSpec, Message, Text
 from .faults import explain
 from .fields import figures_for, wants_reasoning
 from .kinds import OLLAMA
-from .openai_engine import Endpoint
+from .openai_engine import OpenAiEngine
 
 _TOO_LONG = "exceeds the (available )?context"
 _SENSES = {Image: ("vision", "images or video"), Audio: ("audio", "audio")}
 
 
-class Ollama(Endpoint):
+class Ollama(OpenAiEngine):
     may_cut_input = False  # it is told not to
 
     def __init__(self, spec: LoadSpec) -> None:

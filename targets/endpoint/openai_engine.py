@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ...backends.chat.answers import Chances, Weights
 from ...backends.chat.template import ChatTemplate, Prompt
-from ...backends.engine import Completion, Engine, Piece, Scoring
+from ...backends.engine import Completion, Engine, Fragment, Scoring
 from ...backends.http.client import Reply, ServerClient, ServerError
 from ...backends.http.openai import (
     AT_THE_END,
@@ -46,7 +46,7 @@ _ANY_PARTS = (
 )
 
 
-class Endpoint(Engine):
+class OpenAiEngine(Engine):
     continues = False
     may_cut_input = True
 
@@ -60,7 +60,7 @@ class Endpoint(Engine):
     def count(self, prompt: Prompt) -> int:
         return 0  # only the server knows, and it refuses what is too long
 
-    def complete(self, completion: Completion) -> Generator[Piece, None, None]:
+    def complete(self, completion: Completion) -> Generator[Fragment, None, None]:
         count, thinking, boxed = 0, False, ""
         with contextlib.closing(self._chunks(completion, {}, RemoteError)) as chunks:
             for chunk in chunks:
@@ -75,9 +75,9 @@ class Endpoint(Engine):
                 if self._fields.boxes(completion):
                     boxed, text = boxed + text, ""
                 if count:
-                    yield Piece(tagged + text, count)
+                    yield Fragment(tagged + text, count)
         if boxed:
-            yield Piece(_unboxed(boxed), count)
+            yield Fragment(_unboxed(boxed), count)
         self._require_whole_input(completion)
 
     def score(self, scoring: Scoring) -> list[Weights]:
@@ -185,4 +185,4 @@ def _message(message: Message) -> Reply:
     return {"role": message.role, "content": content}
 
 
-load = Endpoint
+load = OpenAiEngine

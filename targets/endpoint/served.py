@@ -11,7 +11,7 @@ from ...backends.process.worker import Worker, child_environment
 from ...core.process.tree import pack_command
 from ...core.values import Device
 from .leftovers import Receipt, unload_and_wait
-from .survey import Loaded, Server
+from .survey import LoadedModel, Server
 
 _WATCH_SECONDS = 2
 
@@ -76,7 +76,7 @@ class ServedModel(EndpointWorker):
                 if self.alive and not self._runs and not self._loaded():
                     self._keep_until(0)
 
-    def _loaded(self) -> Loaded | None:
+    def _loaded(self) -> LoadedModel | None:
         with contextlib.suppress(ServerError):
             return self._server.loaded(self._receipt.model)
         return None

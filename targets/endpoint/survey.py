@@ -23,7 +23,7 @@ class Model:
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedModel:
     handle: str
     size: int = 0
     context: int = 0
@@ -45,10 +45,10 @@ class Server:
     def model(self, name: str) -> Model | None:
         return next((model for model in self.models() if model.name == name), None)
 
-    def loaded(self, name: str) -> Loaded | None:
+    def loaded(self, name: str) -> LoadedModel | None:
         return None
 
-    def unload(self, loaded: Loaded) -> None:
+    def unload(self, loaded: LoadedModel) -> None:
         raise NotImplementedError
 
 
@@ -63,16 +63,16 @@ class _Ollama(Server):
         size = next((model.size for model in self.models() if _tagged(model.name) == _tagged(name)), 0)
         return Model(name, size, facts.get(f"{facts.get('general.architecture')}.context_length", 0))
 
-    def loaded(self, name: str) -> Loaded | None:
+    def loaded(self, name: str) -> LoadedModel | None:
         for entry in _entries(self._client, "/api/ps", "models"):
             if _tagged(entry["name"]) == _tagged(name):
                 # Python 3.10 reads neither nanoseconds nor a Z.
                 until = datetime.fromisoformat(re.sub(r"\.\d+", "", entry["expires_at"]).replace("Z", "+00:00"))
                 size = entry.get("size_vram") or entry.get("size", 0)
-                return Loaded(entry["name"], size, entry.get("context_length", 0), until.timestamp())
+                return LoadedModel(entry["name"], size, entry.get("context_length", 0), until.timestamp())
         return None
 
-    def unload(self, loaded: Loaded) -> None:
+    def unload(self, loaded: LoadedModel) -> None:
         self._client.call("/api/generate", {"model": loaded.handle, "keep_alive": 0})
 
 
@@ -85,14 +85,16 @@ class _LMStudio(Server):
     def models(self) -> list[Model]:
         return [Model(entry["key"], entry.get("size_bytes", 0)) for entry in self._entries()]
 
-    def loaded(self, name: str) -> Loaded | None:
+    def loaded(self, name: str) -> LoadedModel | None:
         for entry in self._entries():
             for instance in entry.get("loaded_instances") or ():
                 if name in (entry["key"], instance["id"]):
-                    return Loaded(instance["id"], entry.get("size_bytes", 0), 0, time.time() + _LM_STUDIO_KEEPS_SECONDS)
+                    return LoadedModel(
+                        instance["id"], entry.get("size_bytes", 0), 0, time.time() + _LM_STUDIO_KEEPS_SECONDS
+                    )
         return None
 
-    def unload(self, loaded: Loaded) -> None:
+    def unload(self, loaded: LoadedModel) -> None:
         self._client.call("/api/v1/models/unload", {"instance_id": loaded.handle})
 
 

@@ -25,7 +25,7 @@ from .faults import explain
 from .kinds import OLLAMA
 from .leftovers import Receipt, free_leftovers
 from .served import EndpointWorker, ServedModel
-from .survey import Loaded, Model, Server, survey
+from .survey import LoadedModel, Model, Server, survey
 
 T = TypeVar("T")
 _ROWS = 4  # few at once, since such servers queue the rest or run out of context
@@ -111,7 +111,7 @@ class _Run:
     endpoint: Endpoint
     server: Server
     model: Model
-    loaded: Loaded | None  # before this run
+    loaded: LoadedModel | None  # before this run
     _warnings: list[str] = field(default_factory=list)
 
     def outcomes(self, feed: Feed) -> Generator[Outcome, None, None]:

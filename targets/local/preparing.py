@@ -14,7 +14,7 @@ from ...hosting import Host
 from ...llm_resolver import Resolver
 from ...planning.builds import Builds
 from ...planning.demand import Demand
-from ...planning.history import History
+from ...planning.history import PastRuns
 from ...planning.machine import Machine
 from ...planning.planner import Planner, faster_name
 from ...planning.sizing import Plan
@@ -39,7 +39,7 @@ class LocalPlanning:
     def planner(self, settings: Settings, watcher: Watcher) -> Planner:
         """For the engines that are installed."""
         folders = self.host.folders(settings)
-        measure = functools.partial(self._machine, settings, History(folders.home, self._undrafted))
+        measure = functools.partial(self._machine, settings, PastRuns(folders.home, self._undrafted))
         planner = Planner(Engines(settings, folders.home, watcher), Resolver(folders, watcher), measure)
         return planner.with_managed(self.runtime(planner).installation())
 
@@ -74,7 +74,7 @@ class LocalPlanning:
             self.with_offer(planner).faster_build(plan, demand) if plan.choice.profile.format == "safetensors" else None
         )
 
-    def _machine(self, settings: Settings, history: History) -> Machine:
+    def _machine(self, settings: Settings, history: PastRuns) -> Machine:
         residents = self.manager.residents()
 
         @functools.cache

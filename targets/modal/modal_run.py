@@ -15,7 +15,7 @@ from ...core.events import Delta, Failure, Json, Outcome, Progress, Result, Warn
 from ...core.settings import Settings
 from ...core.values import Image, Job, Part, Text, Video
 from ...core.watcher import POLL_SECONDS, Watcher
-from ...dispatch import Feed, Item
+from ...dispatch import Feed, Pending
 from ...llm_resolver import Resolver
 from ...metadata import describe_files
 from ...planning.demand import Demand
@@ -35,7 +35,7 @@ _CANCEL_SECONDS = 1.5
 
 @dataclass
 class _Chunk:
-    items: list[Item]
+    items: list[Pending]
     unanswered: set[int] = field(default_factory=set)  # places in `items`
     starts: int = 0
     cold: bool = False
@@ -75,8 +75,8 @@ def _with_mode(choice: Choice, feed: Feed) -> Choice:
     return replace(choice, options=replace(choice.options, vllm_mode="throughput" if repays else "eager"))
 
 
-def _next_chunk(feed: Feed) -> list[Item]:
-    items, size = list[Item](), 0
+def _next_chunk(feed: Feed) -> list[Pending]:
+    items, size = list[Pending](), 0
     while len(items) < feed.window and (waiting := feed.upcoming(1)):
         size += sum(map(_bytes_of, waiting[0].parts()))
         if items and size > _CHUNK_BYTES:

@@ -15,7 +15,7 @@ from pathlib import Path
 from ...core.errors import InputError, StorageError
 from ...core.storage import write_atomically
 from .dataset import folders_in
-from .metadata_rows import Row, joined, rows_of
+from .metadata_rows import MetadataRow, joined, rows_of
 from .picture import Picture
 from .store import Store, is_a_captions_name
 from .text import certain_text, digest, encoded, fingerprint
@@ -51,13 +51,13 @@ class _Known:
         newest = self.lineage[0]
         return not self.text and (bool(newest.reverts) or newest.after == fingerprint(b""))
 
-    def is_mirrored_by(self, row: Row) -> bool:
+    def is_mirrored_by(self, row: MetadataRow) -> bool:
         return row.text is not None and (row.text == self.text != "" or _print_of(row.text) in self.texts)
 
 
 @dataclass
 class _Followed:
-    rows: list[Row] = field(default_factory=list)  # as they should be
+    rows: list[MetadataRow] = field(default_factory=list)  # as they should be
     mirrored: set[_Known] = field(default_factory=set)
     subjects: dict[str, str] = field(default_factory=dict)
 
@@ -99,7 +99,7 @@ class Mirror:
             with self._store.writing_in(self._folder):
                 write_atomically(path, joined(followed.rows, like=data), makes_folder=False)
 
-    def _followed(self, old_rows: Sequence[Row]) -> _Followed:
+    def _followed(self, old_rows: Sequence[MetadataRow]) -> _Followed:
         followed = _Followed()
         for row in old_rows:
             free = (known for known in self._candidates(row) if known not in followed.mirrored)
@@ -117,12 +117,12 @@ class Mirror:
         listed = {row.name for row in followed.rows}
         for known in self._known:
             if known.kind in kinds and known.name not in listed and known.text and known.is_ours:
-                followed.rows.append(Row.of({"file_name": known.name, "text": known.text}))
+                followed.rows.append(MetadataRow.of({"file_name": known.name, "text": known.text}))
                 followed.mirrored.add(known)
                 listed.add(known.name)
         return followed
 
-    def _subject_of(self, row: Row) -> _Known | None:
+    def _subject_of(self, row: MetadataRow) -> _Known | None:
         """For a row of the user's own, whose text does not tell. Another picture may have taken its name since."""
         picture = self._subjects.get(digest(row.meaning))
         if picture and self._by_picture[picture]:
@@ -132,7 +132,7 @@ class Mirror:
             return None
         return likeliest
 
-    def _candidates(self, row: Row) -> list[_Known]:
+    def _candidates(self, row: MetadataRow) -> list[_Known]:
         """The captions whose picture has had the row's name, the likeliest first."""
         folder = posixpath.dirname(row.name)
         alike = self._by_stem.get(_stem(row.name), []) if row.fields else []
@@ -142,7 +142,7 @@ class Mirror:
         own_suffix = f".{self._store.dataset.extension}"
         return sorted(found, key=lambda it: (it.name != row.name, it.text != row.text, it.path.suffix != own_suffix))
 
-    def _mirroring(self, row: Row, known: _Known) -> list[Row]:
+    def _mirroring(self, row: MetadataRow, known: _Known) -> list[MetadataRow]:
         if not known.is_emptied_by_a_step:
             return [self._as_spelt(row.changed(known.name, known.text or row.text))]
         emptied = row.changed(known.name, "")
@@ -154,9 +154,9 @@ class Mirror:
         kinds = {known.kind for known in self._known if known.path.suffix == f".{dataset.extension}"}
         return {(folder, suffix) for folder, suffix in kinds if dataset.recursive or not folder}
 
-    def _as_spelt(self, row: Row) -> Row:
+    def _as_spelt(self, row: MetadataRow) -> MetadataRow:
         spelt = self._spellings.get(digest(row.meaning))
-        return row if spelt is None else Row.read(spelt)
+        return row if spelt is None else MetadataRow.read(spelt)
 
     def _mark(self, name: str, marks: Mapping[str, str]) -> None:
         if not marks:
@@ -218,7 +218,7 @@ def export(store: Store, captions: Mapping[str, str], step: Step) -> None:
             if row.fields is None and row.line.strip():
                 raise InputError(f"line {number} is not a JSON object with a file_name, so it was left as it is.")
             rows.append(row.changed(row.name, left.pop(row.name)) if row.name in left else row)
-        rows += [Row.of({"file_name": name, "text": text}) for name, text in left.items()]
+        rows += [MetadataRow.of({"file_name": name, "text": text}) for name, text in left.items()]
         if rows != old_rows:
             store.write_metadata(stored, joined(rows, like=stored.data), step)
 
@@ -233,13 +233,14 @@ def _adopt_unknown(store: Store, names: Iterable[str]) -> None:
                 store.adopt(stored, stored.caption)
 
 
-def _unusual_spellings(old_rows: Sequence[Row], rows: Sequence[Row]) -> dict[str, str]:
+def _unusual_spellings(old_rows: Sequence[MetadataRow], rows: Sequence[MetadataRow]) -> dict[str, str]:
     """Of the rows that change, those that we would not write again just as they are."""
     lines = {row.line for row in rows}
     return {
         digest(row.meaning): row.line
         for row in old_rows
-        if row.line not in lines and (not row.text or row.line != Row.of((row.fields or {}) | {"text": row.text}).line)
+        if row.line not in lines
+        and (not row.text or row.line != MetadataRow.of((row.fields or {}) | {"text": row.text}).line)
     }
 
 

@@ -11,12 +11,12 @@ from .versions import METADATA
 
 
 @dataclass(frozen=True)
-class Row:
+class MetadataRow:
     line: str
     fields: dict[str, Any] | None  # None for a line that is no row of a picture
 
     @classmethod
-    def read(cls, line: str) -> "Row":
+    def read(cls, line: str) -> "MetadataRow":
         try:
             fields = json.loads(line)
         except (ValueError, RecursionError):
@@ -25,7 +25,7 @@ class Row:
         return cls(line, fields if is_a_row else None)
 
     @classmethod
-    def of(cls, fields: dict[str, Any]) -> "Row":
+    def of(cls, fields: dict[str, Any]) -> "MetadataRow":
         return cls(json.dumps(fields, ensure_ascii=False), fields)
 
     @property
@@ -49,21 +49,21 @@ class Row:
         text = {} if self.text is None else {"text": self.text}
         return json.dumps(self.fields | {"file_name": self.name} | text, sort_keys=True)
 
-    def changed(self, name: str, text: str | None) -> "Row":
+    def changed(self, name: str, text: str | None) -> "MetadataRow":
         changes = {}
         if name != self.name:
             changes["file_name"] = name
         if text != self.text:
             changes["text"] = text or ""
-        return Row.of((self.fields or {}) | changes) if changes else self
+        return MetadataRow.of((self.fields or {}) | changes) if changes else self
 
 
-def rows_of(data: bytes | None) -> list[Row]:
+def rows_of(data: bytes | None) -> list[MetadataRow]:
     text = required_text(data, METADATA)
-    return [Row.read(line) for line in re.split(r"\r?\n", text)] if text else []
+    return [MetadataRow.read(line) for line in re.split(r"\r?\n", text)] if text else []
 
 
-def joined(rows: list[Row], like: bytes | None) -> bytes:
+def joined(rows: list[MetadataRow], like: bytes | None) -> bytes:
     """As UTF-8, with the line breaks and the byte order mark of the file that it replaces."""
     if not rows:
         return b""

@@ -66,7 +66,7 @@ class Undoing:
         return encoded("\n".join([*lines, *self.notes])).decode()
 
 
-class History:
+class Steps:
     """The steps that can be taken back. With `only_shown`, it keeps to the dataset's extension and its subfolders."""
 
     def __init__(self, store: Store, only_shown: bool) -> None:
@@ -197,7 +197,7 @@ class History:
 def undo(store: Store, step_id: str = "", *, only_shown: bool = False) -> Undoing:
     """The step that is named, or else the last."""
     with store.idle():
-        history = History(store, only_shown)
+        history = Steps(store, only_shown)
         plan = history.named(step_id) if step_id else history.last()
         if not plan:
             raise InputError(

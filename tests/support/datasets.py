@@ -14,7 +14,7 @@ from resident_llm.tasks.caption.dataset import Dataset
 from resident_llm.tasks.caption.options import CaptionOptions
 from resident_llm.tasks.caption.recipe import Recipe
 from resident_llm.tasks.caption.store import Store
-from resident_llm.tasks.caption.undo import History, undo
+from resident_llm.tasks.caption.undo import Steps, undo
 from resident_llm.tasks.generate import Question
 
 from .scripted import script
@@ -55,7 +55,7 @@ class Folder:
 
     def steps(self, **options):
         with self.store(**options) as store:
-            return [undoing.step for undoing in History(store, only_shown=False).undoings()]
+            return [undoing.step for undoing in Steps(store, only_shown=False).undoings()]
 
     def undo(self, step="", only_shown=False, **options):
         with self.store(**options) as store:

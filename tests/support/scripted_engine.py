@@ -15,7 +15,7 @@ from PIL import Image as Pillow
 
 from resident_llm.backends.chat import responder
 from resident_llm.backends.chat.template import ChatTemplate
-from resident_llm.backends.engine import Engine, Piece, Support
+from resident_llm.backends.engine import Engine, Fragment, Support
 from resident_llm.core.events import Delta
 from resident_llm.core.values import Image
 
@@ -54,7 +54,7 @@ class Scripted(Engine):
         for count, text in enumerate(pieces, 1):
             completion.abort.check()
             time.sleep(script.get("pause", 0))
-            yield Piece(text, count)
+            yield Fragment(text, count)
             if count == completion.sampling.max_new_tokens:
                 completion.usage.finish_reason = "length"
                 return

@@ -28,28 +28,28 @@ class Installed:
 
 
 @dataclass(frozen=True)
-class Record:
+class InstallRecord:
     installed: Installed | None = None
     rejected: dict[str, str] = field(default_factory=dict)  # the titles of builds that failed their trial, with why
     rejected_on: list[str] = field(default_factory=list)  # the hardware; another card or driver gets a new trial
 
 
-class Store:
+class BuildFolder:
     def __init__(self, home: Path) -> None:
         self.root = home.absolute() / "runtime"
         self.downloads, self.lock = self.root / "llama.cpp-downloads", self.root / "install.lock"
         self._record = self.root / "runtime.json"
 
-    def read(self) -> Record:
+    def read(self) -> InstallRecord:
         """A damaged record vouches for nothing, and nor does one whose files a virus scanner has taken."""
         with contextlib.suppress(ValueError, TypeError):
             fields = read_record(self._record)
             entry = fields.pop("installed", None)
             installed = Installed(**entry) if isinstance(entry, dict) else None
-            return Record(installed if installed and self._is_whole(installed) else None, **fields)  # type: ignore[arg-type]
-        return Record()
+            return InstallRecord(installed if installed and self._is_whole(installed) else None, **fields)  # type: ignore[arg-type]
+        return InstallRecord()
 
-    def write(self, record: Record) -> None:
+    def write(self, record: InstallRecord) -> None:
         write_record(self._record, dataclasses.asdict(record))
 
     def program(self, installed: Installed) -> Path:

@@ -13,7 +13,7 @@ from ....models.sources.receiving import matches, partial_of, receive, require_d
 from ....planning.machine import Machine
 from ...installations import Engines
 from .archives import unpack
-from .build_folder import PROGRAM, Installed, Record, Store, file_sizes
+from .build_folder import PROGRAM, BuildFolder, Installed, InstallRecord, file_sizes
 from .release_server import Releases
 from .releases import Build
 from .trial import try_out
@@ -22,20 +22,20 @@ _UNPACKED_SIZE = 2  # times an archive's
 
 
 @dataclass
-class Outcome:
+class InstallResult:
     installed: Installed | None = None
     problems: list[str] = field(default_factory=list)  # why each build before it was not
 
 
 @dataclass(frozen=True)
 class Installer:
-    store: Store
+    store: BuildFolder
     engines: Engines
     machine: Machine
 
-    def install(self, builds: Sequence[Build], asked_for: str = "") -> Outcome:
+    def install(self, builds: Sequence[Build], asked_for: str = "") -> InstallResult:
         """Whatever is installed stays until another build has passed its trial, or it has failed its own."""
-        outcome, is_stopgap = Outcome(), False
+        outcome, is_stopgap = InstallResult(), False
         with locked(self.store.lock, self.engines.watcher, "another install of llama.cpp"):
             for build in builds:
                 try:
@@ -110,4 +110,4 @@ class Installer:
         if rejection:
             rejected[build.title] = rejection
             installed = record.installed if record.installed and record.installed.title != build.title else None
-        self.store.write(Record(installed, rejected, here))
+        self.store.write(InstallRecord(installed, rejected, here))

@@ -15,8 +15,8 @@ from ...engine import Gpu, Support
 from ...installations import Engines, Installation
 from ...registry import SERVER_ENGINE
 from .activity import ACTIVITY
-from .build_folder import Installed, Record, Store
-from .installer import Installer, Outcome
+from .build_folder import BuildFolder, Installed, InstallRecord
+from .installer import Installer, InstallResult
 from .release_server import shown_address
 from .releases import BACKENDS, Build, Platform, pinned_builds, pinned_tag, suitable_builds
 
@@ -48,8 +48,8 @@ class ManagedRuntime:
     last_failure: LastFailure = field(default_factory=LastFailure)
 
     @property
-    def store(self) -> Store:
-        return Store(self.engines.home)
+    def store(self) -> BuildFolder:
+        return BuildFolder(self.engines.home)
 
     def installed(self) -> Installed | None:
         return self._record().installed
@@ -82,7 +82,7 @@ class ManagedRuntime:
         """For a user who asks. Builds that failed before get another try."""
         return self._offer(self._suitable(backend))
 
-    def install(self, backend: str = "") -> Outcome:
+    def install(self, backend: str = "") -> InstallResult:
         """Asking for it is the user's consent."""
         if not (offer := self.fresh_offer(backend)):
             kind = f"{BACKENDS[backend]} build" if backend else "build"
@@ -114,7 +114,7 @@ class ManagedRuntime:
         save_setting("runtime_consent", False)
         with locked(self.store.lock, self.engines.watcher, "an install of llama.cpp"):
             was_installed = self.installed() is not None
-            self.store.write(Record())
+            self.store.write(InstallRecord())
             in_use = self.store.sweep(downloads=True)
         if in_use:
             raise InstallError(
@@ -122,21 +122,21 @@ class ManagedRuntime:
             )
         return was_installed
 
-    def _install(self, offer: Offer, asked_for: str) -> Outcome:
+    def _install(self, offer: Offer, asked_for: str) -> InstallResult:
         with ACTIVITY.installing(self.engines.watcher) as watcher:
             installer = Installer(self.store, replace(self.engines, watcher=watcher), self.measure())
             try:
                 outcome = installer.install(offer.builds, asked_for)
             except StorageError as problem:
-                outcome = Outcome(problems=[str(problem)])
+                outcome = InstallResult(problems=[str(problem)])
             ACTIVITY.note(outcome.problems, self.installed())
         return outcome
 
-    def _record(self) -> Record:
+    def _record(self) -> InstallRecord:
         try:
             return self.store.read()
         except StorageError:  # unreadable, or a newer pack's; neither should stop a run
-            return Record()
+            return InstallRecord()
 
     def _suitable(self, backend: str) -> list[Build]:
         return suitable_builds(pinned_builds(), Platform.here(self.measure().any_gpu()), backend)

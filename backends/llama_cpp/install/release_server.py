@@ -10,7 +10,7 @@ import requests
 from ....core.addresses import without_login
 from ....core.errors import BuildRejectedError, InstallError, LLMError, ReleasesUnreachableError
 from ....core.watcher import Watcher
-from ....models.sources.file_server import File, Server
+from ....models.sources.file_server import File, FileServer
 
 DOWNLOADS = "https://github.com/ggml-org/llama.cpp/releases/download"
 API = "https://api.github.com/repos/ggml-org/llama.cpp/releases/tags"
@@ -20,7 +20,7 @@ def shown_address(mirror: str) -> str:
     return without_login(mirror.rstrip("/")) or DOWNLOADS
 
 
-class Releases(Server):
+class Releases(FileServer):
     name, error, unreachable_error = "the download server", InstallError, ReleasesUnreachableError
     wrong_hash_error = BuildRejectedError  # or every run would fetch it again
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from .core.errors import InputError
 from .core.options import Sampling
-from .core.values import Audio, Chat, Image, Message, Operation, Part, Score, Text, Video
+from .core.values import Audio, Chat, Image, Message, OnMessages, Operation, Part, Score, Text, Video
 from .media.documents import Document
 from .media.images import reduced
 from .media.video import spread
@@ -77,7 +77,8 @@ def estimate_tokens(operation: Operation) -> int:
             return sum(map(tokens, part.frames))
         return 25 * part.seconds if isinstance(part, Audio) else 32 + part.width * part.height / 32**2
 
-    return math.ceil(sum(map(tokens, operation.parts()))) + 32 * len(operation.messages) + operation.answer_tokens
+    turn_markers = 32 * len(operation.messages) if isinstance(operation, OnMessages) else 0
+    return math.ceil(sum(map(tokens, operation.parts()))) + turn_markers + operation.answer_tokens
 
 
 def media_summary(operation: Operation) -> tuple[int, int, int]:
@@ -89,7 +90,7 @@ def media_summary(operation: Operation) -> tuple[int, int, int]:
 
 def shrink(operation: Operation, share: float) -> Operation | None:
     """Images and video cut to about `share` of their tokens, or None if they are as small as is useful."""
-    if not operation.may_shrink:
+    if not (operation.may_shrink and isinstance(operation, OnMessages)):
         return None
     _, frames, side = media_summary(operation)
     longest = max((len(part.frames) for part in operation.parts() if isinstance(part, Video)), default=0)

@@ -121,11 +121,23 @@ class Scoring:
         return [self.weigh(functools.partial(after, prompt)) for prompt in self.prompts]
 
 
-class Engine(ABC):
+class Engine:
     """Made on the child's main thread. Its methods are called on one thread for each operation."""
 
-    template: ChatTemplate
     warnings: tuple[str, ...] = ()
+
+    def load_warnings(self) -> tuple[str, ...]:
+        return self.warnings
+
+    def serve(self, in_flight: Callable[[], int]) -> None:
+        """Has the main thread for as long as the engine lives."""
+        threading.Event().wait()
+
+
+class ChatEngine(Engine, ABC):
+    """An engine for the operations on messages."""
+
+    template: ChatTemplate
     continues = True  # it can carry on from an answer that we have begun for it
 
     @abstractmethod
@@ -140,9 +152,8 @@ class Engine(ABC):
         """For each prompt. Only an engine that declares `score` is asked."""
         raise NotImplementedError
 
-    def serve(self, in_flight: Callable[[], int]) -> None:
-        """Has the main thread for as long as the engine lives."""
-        threading.Event().wait()
+    def load_warnings(self) -> tuple[str, ...]:
+        return (*self.template.warnings, *self.warnings)
 
 
 def cpu_threads() -> int:

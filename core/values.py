@@ -55,9 +55,8 @@ class Message:
 
 @dataclass(frozen=True)
 class Operation(ABC):
-    """One thing for a model to do with some messages."""
+    """One thing for a model to do. It need not be a chat, nor have a template or tokens."""
 
-    messages: tuple[Message, ...]
     _: KW_ONLY
     file_count: int = 0
     warnings: tuple[str, ...] = ()
@@ -66,14 +65,15 @@ class Operation(ABC):
     @property
     @abstractmethod
     def answer_tokens(self) -> int:
-        """The most that it adds to the messages."""
+        """The most that its answer adds to the context."""
+
+    @abstractmethod
+    def parts(self) -> Iterator[Part]:
+        """All that the model is given."""
 
     def abilities(self) -> frozenset[str]:
         """What an engine must have for it."""
         return self.modalities() - {"text"}
-
-    def parts(self) -> Iterator[Part]:
-        return (part for message in self.messages for part in message.parts)
 
     def modalities(self) -> frozenset[str]:
         """Video counts as `image`: any model that sees can take its frames."""
@@ -82,7 +82,17 @@ class Operation(ABC):
 
 
 @dataclass(frozen=True)
-class Chat(Operation):
+class OnMessages(Operation):
+    """An operation that goes through the model's chat template."""
+
+    messages: tuple[Message, ...]
+
+    def parts(self) -> Iterator[Part]:
+        return (part for message in self.messages for part in message.parts)
+
+
+@dataclass(frozen=True)
+class Chat(OnMessages):
     """Writes the next message."""
 
     sampling: Sampling = Sampling()
@@ -102,7 +112,7 @@ class Chat(Operation):
 
 
 @dataclass(frozen=True)
-class Score(Operation):
+class Score(OnMessages):
     """Asks each question in turn at the end of the last message, and gives the probability of each answer to it."""
 
     questions: tuple[str, ...]

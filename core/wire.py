@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import inspect
 import json
 from dataclasses import dataclass
 
@@ -82,7 +83,10 @@ TYPES: dict[str, type] = {
         Started,
         Ended,
     )
-    if isinstance(kind, type) and dataclasses.is_dataclass(kind) and kind not in (Declared, values.Operation)
+    if isinstance(kind, type)
+    and dataclasses.is_dataclass(kind)
+    and kind is not Declared
+    and not inspect.isabstract(kind)
 }
 
 

@@ -22,7 +22,7 @@ FROZEN = Path(__file__).with_name("wire_schema.json")
 def schema():
     """Options only ever gain a field with a default, and a probe's reply travels as plain JSON."""
     kinds = [kind for kind in (*wire.TYPES.values(), Support, Gpu) if not issubclass(kind, Declared)]
-    return {kind.__name__: " ".join(field.name for field in dataclasses.fields(kind)) for kind in kinds}
+    return {kind.__name__: " ".join(sorted(field.name for field in dataclasses.fields(kind))) for kind in kinds}
 
 
 def test_the_schema_changes_only_with_the_version():

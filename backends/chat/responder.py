@@ -10,7 +10,7 @@ from ...core.events import Answer, Delta, Event, Json, Progress, Reasoning, Resu
 from ...core.repetition import before_loop
 from ...core.values import Chat, Room
 from ...llm_reasoning import THINK, Splitter, reasoning_budget
-from ..engine import Abort, Completion, Engine, Usage
+from ..engine import Abort, ChatEngine, Completion, Usage
 from .template import Prompt
 
 _DELTA_SECONDS = 0.1
@@ -18,7 +18,9 @@ _HANDOVER_TOKENS = 16
 
 
 class Responder:
-    def __init__(self, engine: Engine, item: int, request: Chat, emit: Callable[[Event], None], abort: Abort) -> None:
+    def __init__(
+        self, engine: ChatEngine, item: int, request: Chat, emit: Callable[[Event], None], abort: Abort
+    ) -> None:
         self._engine, self._item, self._request, self._emit, self._abort = engine, item, request, emit, abort
         self._form = engine.template.reasoning or THINK
         self._may_think = request.reasoning and engine.template.reasoning is not None

@@ -9,7 +9,7 @@ from ...core.errors import AnswerError, ContextError
 from ...core.events import LEAST_TRUSTED, Event, Json, Progress, Result, Scores
 from ...core.options import Sampling
 from ...core.values import Room, Score
-from ..engine import Abort, Completion, Engine, Scoring
+from ..engine import Abort, ChatEngine, Completion, Scoring
 from .answers import weigh
 
 _ONE_TOKEN = Sampling(max_new_tokens=1, temperature=0)
@@ -18,7 +18,7 @@ _MOST_UNDECIDED = 0.1  # of what was found
 
 @dataclass(frozen=True)
 class Scorer:
-    engine: Engine
+    engine: ChatEngine
     item: int
     score: Score
     emit: Callable[[Event], None]

@@ -19,7 +19,17 @@ from ...models.gguf import read_header
 from ..chat.constraint import Constraint
 from ..chat.scheduler import Row, Scheduler
 from ..chat.template import ChatTemplate, Prompt
-from ..engine import Completion, Engine, Fragment, Gpu, Support, cpu_threads, shared_length, short_seed, token_biases
+from ..engine import (
+    ChatEngine,
+    Completion,
+    Fragment,
+    Gpu,
+    Support,
+    cpu_threads,
+    shared_length,
+    short_seed,
+    token_biases,
+)
 from .server import PENALTY_WINDOW
 
 _MARKER = "<__media__>"
@@ -34,7 +44,7 @@ def probe() -> Support:
     return Support(f"llama-cpp-python {llama_cpp.__version__}", gpus)
 
 
-class LlamaCppPython(Engine):
+class LlamaCppPython(ChatEngine):
     def __init__(self, spec: LoadSpec) -> None:
         on_gpu = spec.device.kind != "cpu"
         try:

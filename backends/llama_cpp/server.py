@@ -18,8 +18,8 @@ from ..chat.constraint import JSON_LAYOUT
 from ..chat.template import ChatTemplate, Prompt
 from ..engine import (
     LIKELIEST_TOKENS,
+    ChatEngine,
     Completion,
-    Engine,
     Fragment,
     Scoring,
     Usage,
@@ -37,7 +37,7 @@ PENALTY_WINDOW = 256
 _LONG_TEXT = 1000  # characters
 
 
-class LlamaServer(Engine):
+class LlamaServer(ChatEngine):
     def __init__(self, spec: LoadSpec) -> None:
         with ThreadPoolExecutor(1) as meanwhile:  # a large vocabulary takes Python half a second
             reading = meanwhile.submit(_header_of, spec)

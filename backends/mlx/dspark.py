@@ -16,7 +16,7 @@ from ...core.values import LoadSpec
 from ..chat.scheduler import Scheduler
 from ..chat.template import ChatTemplate, Prompt
 from ..chat.vocabulary import TokenRow, Vocabulary, end_tokens
-from ..engine import Completion, Engine, Fragment, Support
+from ..engine import ChatEngine, Completion, Fragment, Support
 from .common import materialise, mlx_support, select_device
 
 
@@ -67,7 +67,7 @@ class _Listener:
         self._row.completion.prefilled(0, 1)
 
 
-class MlxDspark(Engine):
+class MlxDspark(ChatEngine):
     def __init__(self, spec: LoadSpec) -> None:
         select_device(spec)
         self.template = ChatTemplate.from_folder(Path(spec.path))

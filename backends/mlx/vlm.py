@@ -20,7 +20,7 @@ from ..chat.processors import MediaInputs
 from ..chat.scheduler import Row, Scheduler
 from ..chat.template import ChatTemplate, Prompt
 from ..chat.vocabulary import ScoreRow, TokenRow, Vocabulary, end_tokens
-from ..engine import Completion, Engine, Fragment, Scoring, Support, shared_length, short_seed
+from ..engine import ChatEngine, Completion, Fragment, Scoring, Support, shared_length, short_seed
 from .common import materialise, mlx_support, select_device
 from .sampler import Sampler
 from .scoring import score_row
@@ -33,7 +33,7 @@ def probe() -> Support:
     return mlx_support("mlx-vlm")
 
 
-class MlxVlm(Engine):
+class MlxVlm(ChatEngine):
     def __init__(self, spec: LoadSpec) -> None:
         select_device(spec)
         self.template = ChatTemplate.from_folder(Path(spec.path))

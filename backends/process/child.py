@@ -50,7 +50,7 @@ class Child:
         if not isinstance(load, wire.Load):
             raise EngineError("The engine was not told what to load.")
         engine: Engine = importlib.import_module(load.module, "resident_llm").load(load.spec)
-        self.send(wire.Loaded((*engine.template.warnings, *engine.warnings)))
+        self.send(wire.Loaded(engine.load_warnings()))
         threading.Thread(target=self._obey, args=(engine, commands), daemon=True).start()
         engine.serve(lambda: len(self._running))
 

@@ -18,7 +18,7 @@ from ..chat.processors import MediaInputs, side_limit
 from ..chat.scheduler import Row, Scheduler
 from ..chat.template import ChatTemplate, Prompt
 from ..chat.vocabulary import ScoreRow, Vocabulary, end_tokens
-from ..engine import Completion, Engine, Fragment, Scoring, is_out_of_memory, shared_length
+from ..engine import ChatEngine, Completion, Fragment, Scoring, is_out_of_memory, shared_length
 from .batch import Batch, without_media
 from .decoding import Decoding, SampledRow
 from .loading import OWN_FILES_ONLY, cap_memory, load_model, probe
@@ -30,7 +30,7 @@ _WORTH_SHARING = 96  # tokens; rows that share fewer are read faster together th
 _GPU_LOST = getattr(torch, "AcceleratorError", ())  # after which it stays unusable to this process
 
 
-class TransformersEngine(Engine):
+class TransformersEngine(ChatEngine):
     def __init__(self, spec: LoadSpec) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()

@@ -21,7 +21,7 @@ from ..chat.answers import Chances, Weights
 from ..chat.processors import MediaInputs, paired, side_limit, timing
 from ..chat.template import ChatTemplate, Prompt
 from ..chat.vocabulary import Vocabulary, end_tokens
-from ..engine import LIKELIEST_TOKENS, Completion, Engine, Fragment, Gpu, Scoring, Support, token_biases
+from ..engine import LIKELIEST_TOKENS, ChatEngine, Completion, Fragment, Gpu, Scoring, Support, token_biases
 from ..http.client import Reply, ServerClient, ServerError, exit_error, explained, free_port, wait_until_healthy
 from ..http.openai import chat_options, content_part, read_chunk, read_steps
 from .arguments import ADAPTER, ENTRY, MODEL, server_arguments, server_environment
@@ -45,7 +45,7 @@ class _VllmMedia(MediaInputs):
         return {"size": {"longest_edge": side}} if side > tile else {"do_image_splitting": False}
 
 
-class Vllm(Engine):
+class Vllm(ChatEngine):
     def __init__(self, spec: LoadSpec) -> None:
         folder, port, key = Path(spec.path), free_port(), secrets.token_hex(24)
         context = shape_of_config(json.loads((folder / "config.json").read_bytes())).context

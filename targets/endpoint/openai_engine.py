@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ...backends.chat.answers import Chances, Weights
 from ...backends.chat.template import ChatTemplate, Prompt
-from ...backends.engine import Completion, Engine, Fragment, Scoring
+from ...backends.engine import ChatEngine, Completion, Fragment, Scoring
 from ...backends.http.client import Reply, ServerClient, ServerError
 from ...backends.http.openai import (
     AT_THE_END,
@@ -46,7 +46,7 @@ _ANY_PARTS = (
 )
 
 
-class OpenAiEngine(Engine):
+class OpenAiEngine(ChatEngine):
     continues = False
     may_cut_input = True
 

@@ -15,7 +15,7 @@ from PIL import Image as Pillow
 
 from resident_llm.backends.chat import responder
 from resident_llm.backends.chat.template import ChatTemplate
-from resident_llm.backends.engine import Engine, Fragment, Support
+from resident_llm.backends.engine import ChatEngine, Fragment, Support
 from resident_llm.core.events import Delta
 from resident_llm.core.values import Image
 
@@ -24,7 +24,7 @@ def probe():
     return Support("scripted", architectures=["llama", "qwen3_5", "qwen2_5_vl", "gemma4"])
 
 
-class Scripted(Engine):
+class Scripted(ChatEngine):
     def __init__(self, spec):
         self.folder = Path(spec.path)
         self.template = ChatTemplate.from_folder(self.folder)

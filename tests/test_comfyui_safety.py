@@ -85,3 +85,19 @@ def test_a_text_box_waits_for_a_running_workflow_and_asks_before_it_sends_elsewh
     with (comfy.base / "settings.toml").open("a") as settings:
         settings.write("\n[endpoints.far]\nurl = 'https://far.invalid/v1'\n")
     assert write("endpoint:far/model") == {"sends_to": "far.invalid"}
+
+
+def test_a_warm_up_waits_for_the_workflow(comfy):
+    comfy.unload()
+    (comfy.input / "long.docx").write_bytes(documents.word(160_000))
+    files = comfy.node("ResidentLLMFiles", paths="long.docx", pages=" ")
+    prompt_id = comfy.queue({"files": files, "llm": comfy.generate(files=["files", 0])})
+    helper = wait_for(lambda: child_with(comfy, "--helper"))
+    helper.suspend()
+    with ThreadPoolExecutor(1) as pool:
+        warming = pool.submit(comfy.post, "/resident_llm/warm", {"model": "local:smollm2-Q8_0.gguf"})
+        wait_for(lambda: "the workflow to end" in str(comfy.get("/resident_llm/status")["loading"]))
+        assert not comfy.residents()
+        comfy.post("/interrupt")
+        comfy.finish(prompt_id)
+        assert warming.result().ok and comfy.residents()

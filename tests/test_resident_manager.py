@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.comfy import wait_for
 
-from resident_llm.core.errors import EngineError, StoppedError
+from resident_llm.core.errors import DoesNotFitError, EngineError
 from resident_llm.core.values import Device, LoadSpec
 from resident_llm.core.watcher import Watcher
 from resident_llm.resident_manager import Claim, ResidentManager
@@ -21,14 +21,16 @@ GPU, RESERVE = Device("cuda", "GPU", 100), 10
 
 class Model:
     def __init__(self, name, size):
-        self.name, self.size, self.alive, self.users = name, size, True, 0
+        self.name, self.size, self.alive, self.users = name, size, True, []
         self.evicted_in_use = False
+        self.before_closing = lambda: None
 
     def memory(self, device):
         return self.size if self.alive else None
 
     def close(self):
-        self.evicted_in_use |= self.alive and self.users > 0
+        self.evicted_in_use |= self.alive and bool(self.users)
+        self.before_closing()
         self.alive = False
 
 
@@ -47,6 +49,11 @@ class Machine:
     def loaded(self):
         return [model.name for model in self.models if model.alive]
 
+    def held_by_this_run(self):
+        """With those of other runs that may be waiting for a second model too."""
+        in_use = [model for model in self.models if model.alive and model.users]
+        return len(in_use) if any(threading.get_ident() in model.users for model in in_use) else 0
+
     @contextlib.contextmanager
     def use(self, name, size, real=None, context=1, in_use=0, watcher=Watcher(), fails=False):
         def load(spec):
@@ -54,7 +61,7 @@ class Machine:
                 raise EngineError("crashed while loading")
             if (
                 name in self.loaded
-                or len(self.loaded) >= self.manager.limit
+                or len(self.loaded) >= max(self.manager.limit, self.held_by_this_run() + 1)
                 or self.free(GPU) < size + RESERVE - self.other_programs
             ):
                 self.faults.append((name, self.loaded))
@@ -63,11 +70,11 @@ class Machine:
 
         claim = Claim(LoadSpec("engine", name, name, GPU, context=context), name, context, size, in_use, RESERVE)
         with self.manager.lease(claim, load, watcher) as lease:
-            lease.resident.worker.users += 1
+            lease.resident.worker.users.append(threading.get_ident())
             try:
                 yield lease
             finally:
-                lease.resident.worker.users -= 1
+                lease.resident.worker.users.remove(threading.get_ident())
 
     def touch(self, *arguments, **options):
         with self.use(*arguments, **options) as lease:
@@ -136,6 +143,52 @@ def test_a_model_in_use_is_waited_for_and_never_evicted():
     assert not waiting.result().cache_hit and machine.loaded == ["b"]
 
 
+def waiting_for(machine, pool, name, size):
+    events = []
+    waiting = pool.submit(machine.touch, name, size, watcher=Watcher(events.append))
+    wait_for(lambda: events)
+    return waiting
+
+
+def test_a_large_request_is_not_starved_by_later_ones():
+    machine = Machine()
+    with ThreadPoolExecutor(3) as pool:
+        with machine.use("a", 30):
+            later = [waiting_for(machine, pool, name, size) for name, size in (("large", 80), ("small", 20), ("a", 30))]
+        for waiting in later:
+            waiting.result()
+    assert [model.name for model in machine.models] == ["a", "large", "small", "a"]
+    assert machine.faults == []
+
+
+def test_the_ledger_holds_a_model_until_its_memory_is_free():
+    machine = Machine()
+    machine.manager.free_memory = lambda device: None  # so only the ledger knows
+    machine.touch("a", 70)
+    is_closing, may_close = threading.Event(), threading.Event()
+    machine.models[0].before_closing = lambda: (is_closing.set(), may_close.wait(30))
+    with ThreadPoolExecutor(2) as pool:
+        pool.submit(machine.manager.unload)
+        is_closing.wait()
+        waiting = waiting_for(machine, pool, "b", 70)
+        assert machine.loaded == ["a"] and not machine.manager.is_empty()
+        may_close.set()
+    assert not waiting.result().warnings
+    assert machine.loaded == ["b"] and machine.faults == []
+
+
+def test_a_run_that_needs_a_second_model_never_waits_for_itself():
+    machine = Machine(limit=1)
+    with ThreadPoolExecutor(1) as pool, machine.use("sees", 50):
+        other_run = waiting_for(machine, pool, "other", 80)
+        with machine.use("hears", 30, watcher=impatient()):
+            assert machine.loaded == ["sees", "hears"]
+        assert machine.loaded == ["sees"]
+        with pytest.raises(DoesNotFitError, match="large does not fit beside sees"):
+            machine.touch("large", 60, watcher=impatient())
+    assert other_run.result() and machine.loaded == ["other"]
+
+
 def test_unloading_later_waits_for_the_last_user():
     machine = Machine()
     with machine.use("a", 10):
@@ -185,7 +238,7 @@ def test_the_rules_hold_through_random_loads_uses_cancels_crashes_and_evictions(
     for step, name, context in steps:
         if step in ("use", "hold", "fail"):
             stack = contextlib.ExitStack()
-            with contextlib.suppress(StoppedError, EngineError):
+            with contextlib.suppress(DoesNotFitError, EngineError):  # but never Stop: one run has nobody to wait for
                 lease = stack.enter_context(
                     machine.use(name, SIZES[name], context=context, watcher=impatient(), fails=step == "fail")
                 )
@@ -208,9 +261,10 @@ def test_the_rules_hold_through_random_loads_uses_cancels_crashes_and_evictions(
     assert machine.loaded == []
 
 
+@pytest.mark.parametrize("limit", [1, 2, 4])
 @pytest.mark.parametrize("seed", range(3))
-def test_the_rules_hold_across_threads(seed):
-    machine, start = Machine(limit=2), threading.Barrier(4)
+def test_the_rules_hold_across_threads(seed, limit):
+    machine, start = Machine(limit=limit), threading.Barrier(4)
 
     def work(number):
         dice = random.Random(seed * 10 + number)
@@ -219,6 +273,10 @@ def test_the_rules_hold_across_threads(seed):
             with machine.use(name, SIZES[name]) as lease:
                 time.sleep(dice.random() / 500)
                 assert lease.resident.worker.alive
+                if dice.random() < 0.2:
+                    second = dice.choice("abcd")
+                    with contextlib.suppress(DoesNotFitError):
+                        machine.touch(second, SIZES[second])
             if dice.random() < 0.2:
                 machine.manager.unload(later=True)
 

@@ -1,21 +1,20 @@
 """The models in memory: what the sidebar shows, and loading and unloading ahead of a run."""
 
 import itertools
-import threading
-from dataclasses import dataclass, field
 
 import pydantic
 
 from ...backends.process.worker import Worker
+from ...core.options import Sampling
 from ...core.settings import load_settings
 from ...core.values import Device
-from ...core.watcher import Watcher
+from ...llm_inputs import build_chat
 from ...models.library.upkeep import warm_up
 from ...resident_manager import Resident
 from ...targets.modal.sdk import NEEDS_PAYMENT, SIGN_IN, is_signed_in
-from ...tasks.status import Status
 from ..running import HOST, PIPELINE
 from .bodies import Body
+from .guests import Guest
 from .lanes import LOADING
 from .library import ModelBody
 from .registry import Reply, Who, route
@@ -25,16 +24,8 @@ class OneOrAll(Body):
     id: int | None = pydantic.Field(None, description="a model's number in the status, or left out for all of them")
 
 
-@dataclass
-class _WarmUp:
-    """A load that a route began. No node shows it and ComfyUI's Stop does not reach it, so the sidebar does both."""
-
-    model: str
-    status: Status = field(default_factory=Status)
-    stopped: threading.Event = field(default_factory=threading.Event)
-
-
-_WARM_UPS: dict[int, _WarmUp] = {}
+# No node shows a warm-up and ComfyUI's Stop does not reach it, so the sidebar does both.
+_WARM_UPS: dict[int, Guest] = {}
 _WARM_UP_IDS = itertools.count(1)
 
 
@@ -44,7 +35,7 @@ def status() -> Reply:
     return {
         "residents": [_described_resident(resident) for resident in PIPELINE.manager.residents()],
         "loading": [
-            {"id": number, "model": loading.model, "progress": loading.status.line or "Starting"}
+            {"id": number, "model": loading.job.model, "progress": loading.status.line or "Starting"}
             for number, loading in _WARM_UPS.copy().items()
         ],
         "devices": [_described_device(device) for device in HOST.devices()],
@@ -69,10 +60,11 @@ def unload(body: OneOrAll) -> Reply:
 def warm(body: ModelBody) -> Reply:
     job = body.job()
     number = next(_WARM_UP_IDS)
-    loading = _WarmUp(job.model)
+    loading = Guest(job)
     _WARM_UPS[number] = loading
     try:
-        results = warm_up(PIPELINE, job, Watcher(loading.status.update, loading.stopped.is_set))
+        with loading.running(build_chat("?", Sampling(max_new_tokens=1))) as watcher:
+            results = warm_up(PIPELINE, job, watcher)
     finally:
         del _WARM_UPS[number]
     return {"metadata": [result.metadata for result in results]}

@@ -1,16 +1,13 @@
-"""Writing into any text box of the page. It runs beside ComfyUI's queue, and gives way to it."""
+"""Writing into any text box of the page."""
 
 import base64
-import contextlib
-import threading
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 
 from server import PromptServer
 
-from ...core.errors import BusyError, InputError, StoppedError
-from ...core.events import Delta, Event, Progress
+from ...core.errors import InputError, StoppedError
+from ...core.events import Delta, Event
 from ...core.options import MediaOptions, Sampling
 from ...core.settings import load_settings
 from ...core.values import Job
@@ -21,39 +18,33 @@ from ...models.references import Elsewhere, Local, parse_reference
 from ...planning.demand import Demand
 from ...prompts.presets import load_preset, preset_files
 from ...tasks.generate import Question, ask
-from ...tasks.status import Status
-from ..running import HOST, PIPELINE
+from ..running import PIPELINE
 from .bodies import Body
+from .guests import Guest
 from .lanes import WRITING
 from .registry import Reply, Who, route
 
 _UPDATE_SECONDS = 0.1
-_GAVE_WAY = "Stopped, because a workflow needs the memory. Try again when it has ended."
 
 
-class _Writing:
-    def __init__(self, client: str, name: str) -> None:
-        self.client, self.name, self.is_stopped = client, name, threading.Event()
-        self.has_given_way = self.is_loading = False
-        self._status, self._text, self._sent_at = Status(), "", 0.0
+class _Writing(Guest):
+    def __init__(self, job: Job, client: str, name: str) -> None:
+        super().__init__(job, client)
+        self._name = name
+        self._text = ""
+        self._sent_at = 0.0
 
     def show(self, event: Event) -> None:
-        self._status.update(event)
+        super().show(event)
         if isinstance(event, Delta):
             self._text = ("" if event.restart else self._text) + event.text
-        if isinstance(event, Progress | Delta):
-            self.is_loading = isinstance(event, Progress) and event.stage == "load"
         if self.is_loading or time.monotonic() - self._sent_at > _UPDATE_SECONDS:
-            update = {"id": self.name, "status": self._status.line, "text": self._text}
+            update = {"id": self._name, "status": self.status.line, "text": self._text}
             PromptServer.instance.send_sync("resident_llm_text", update, self.client)
             self._sent_at = time.monotonic()
 
-    def give_way(self) -> None:
-        self.has_given_way = True
-
     def must_end(self) -> bool:
-        self.has_given_way |= self.is_loading and _is_a_workflow_running()
-        return self.has_given_way or self.is_stopped.is_set() or self.client not in PromptServer.instance.sockets
+        return super().must_end() or self.client not in PromptServer.instance.sockets
 
 
 _UNDER_WAY: dict[str, _Writing] = {}
@@ -83,26 +74,30 @@ def presets() -> Reply:
 def write(body: Write) -> Reply:
     job = Job(body.model)
     question = _question(body)
-    target = PIPELINE.target_for(job, load_settings())
-    elsewhere = target.sends_to(job)
+    if as_it_is := question.without_a_model():
+        return {"text": as_it_is.response, "warnings": as_it_is.warnings}
+    elsewhere = PIPELINE.target_for(job, load_settings()).sends_to(job)
     if elsewhere and not body.agreed:
         return {"sends_to": elsewhere}
-    with _watching(_Writing(body.client_id, body.id)) as watcher:
-        while _is_a_workflow_running() and not (elsewhere or target.is_ready(job, question.request())):
-            watcher.emit(Progress("wait", "the workflow to end"))
-            watcher.sleep(0.5)
-        size = _bytes_to_download(job, question, watcher) if body.announce_download else 0
-        if size:
-            return {"download": size}
-        [(result, _)] = ask(PIPELINE, job, [question], watcher)
-        return {"text": result.response, "warnings": result.warnings}
-    return {"text": "", "warnings": []}  # it was stopped
+    writing = _Writing(job, client=body.client_id, name=body.id)
+    _UNDER_WAY[body.id] = writing
+    try:
+        with writing.running(question.request()) as watcher:
+            size = _bytes_to_download(job, question, watcher) if body.announce_download else 0
+            if size:
+                return {"download": size}
+            [(result, _)] = ask(PIPELINE, job, [question], watcher)
+    except StoppedError:
+        return {"text": "", "warnings": []}
+    finally:
+        _UNDER_WAY.pop(body.id, None)
+    return {"text": result.response, "warnings": result.warnings}
 
 
 @route("POST", who=Who.ANYONE)
 def write_stop(body: WriteStop) -> Reply:
     if writing := _UNDER_WAY.get(body.id):
-        writing.is_stopped.set()
+        writing.stopped.set()
     return {}
 
 
@@ -122,23 +117,6 @@ def _question(body: Write) -> Question:
     except ValueError as error:
         raise InputError("image must be an image file, in base64.") from error
     return replace(question, media=[lambda: [image]])
-
-
-@contextlib.contextmanager
-def _watching(writing: _Writing) -> Iterator[Watcher]:
-    _UNDER_WAY[writing.name] = writing
-    try:
-        with HOST.beside_the_queue(writing.client, writing.give_way):
-            yield Watcher(writing.show, writing.must_end)
-    except StoppedError as stopped:
-        if writing.has_given_way:
-            raise BusyError(_GAVE_WAY) from stopped
-    finally:
-        _UNDER_WAY.pop(writing.name, None)
-
-
-def _is_a_workflow_running() -> bool:
-    return bool(PromptServer.instance.prompt_queue.get_tasks_remaining())
 
 
 def _bytes_to_download(job: Job, question: Question, watcher: Watcher) -> int:

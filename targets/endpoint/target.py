@@ -81,6 +81,8 @@ class EndpointTarget(Target):
         return require_endpoint(reference.name, load_settings()).sends_to(reference.model)
 
     def is_ready(self, job: Job, operation: Operation) -> bool:
+        if self.sends_to(job):
+            return True
         reference = _reference(job)
         endpoint = require_endpoint(reference.name, load_settings())
         server = asking(reference.name, lambda: survey(endpoint), Watcher())

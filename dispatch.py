@@ -30,7 +30,8 @@ class Feed:
     def __init__(self, operations: Iterable[Operation], window: int, expected: int = 0) -> None:
         self._source = (Pending(index, operation, operation) for index, operation in enumerate(operations))
         self._waiting: collections.deque[Pending] = collections.deque()
-        self.window, self.taken = window, False
+        self.window = window
+        self.taken = False
         self.expected = len(operations) if isinstance(operations, Sized) else expected  # 0 if nobody knows
         self.adapt: Callable[[Operation], Operation] = lambda operation: operation  # to the model, once that is known
 
@@ -154,5 +155,6 @@ def require_plausible_length(operations: Sequence[Operation], plan: Plan) -> Non
         text = sum(len(" ".join(part.text.split())) for part in operation.parts() if isinstance(part, Text))
         return text // _MOST_BYTES_IN_A_TOKEN + operation.answer_tokens + 1
 
-    if (tokens := min(map(least, operations))) > plan.ceiling:
+    tokens = min(map(least, operations))
+    if tokens > plan.ceiling:
         raise too_long(f"at least {tokens:,} tokens", plan.ceiling, limited_by(plan))

@@ -116,7 +116,8 @@ def shrink(operation: Operation, share: float) -> Operation | None:
 
 
 def describe_reduction(original: Operation, fitted: Operation, fitted_to: str) -> str:
-    (_, frames, side), (_, fitted_frames, fitted_side) = media_summary(original), media_summary(fitted)
+    (_, frames, side) = media_summary(original)
+    (_, fitted_frames, fitted_side) = media_summary(fitted)
     changes = [f"from {side} to {fitted_side} pixels"] if fitted_side < side else []
     changes += [f"from {frames} to {fitted_frames} frames"] if fitted_frames < frames else []
     return f"To fit {fitted_to}, the media was reduced {' and '.join(changes) or 'in detail'}."

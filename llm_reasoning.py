@@ -75,7 +75,8 @@ class Splitter:
         self.reasoning = self.answer = ""
         self.state = "thought" if opened else "start"
         self.reasoned = opened
-        self._form, self._stop = form, (*stop, *filter(None, [form.ending]))
+        self._form = form
+        self._stop = (*stop, *filter(None, [form.ending]))
         self._unseen_opening = unseen_opening and not form.header and form.closing != form.ending
         self._waiting = ""
 
@@ -87,7 +88,9 @@ class Splitter:
 
     def begin_answer(self) -> None:
         """Forgets any start of an answer, because it will be generated again."""
-        self.answer, self._waiting, self.state = "", "", "answer"
+        self.answer = ""
+        self._waiting = ""
+        self.state = "answer"
 
     def finish(self) -> None:
         if self.state == "thought":
@@ -101,7 +104,9 @@ class Splitter:
         text = self._waiting = self._waiting.lstrip()
         preludes = [] if form.header else list(filter(None, (form.next_turn.strip(), form.answer_header.strip())))
         if text.startswith(form.opening):
-            self._waiting, self.state, self.reasoned = text.removeprefix(form.opening), "thought", True
+            self._waiting = text.removeprefix(form.opening)
+            self.state = "thought"
+            self.reasoned = True
         elif any(marker.startswith(text) and marker != text for marker in (form.opening, *preludes)):
             return False
         elif prelude := next(filter(text.startswith, preludes), ""):
@@ -122,7 +127,8 @@ class Splitter:
         header, found, rest = self._waiting.partition(end)
         if found:
             again = (header + found).endswith(self._form.opening)
-            self._waiting, self.state = rest, "thought" if again else "answer"
+            self._waiting = rest
+            self.state = "thought" if again else "answer"
         return bool(found)
 
     def _answer(self) -> bool:
@@ -132,9 +138,13 @@ class Splitter:
         text, marker = self._until([*self._stop, *closings])
         self.answer += text
         if marker in closings:  # the prompt had opened the thought where we could not see it
-            self.reasoning, self.answer, self.state, self.reasoned = self.answer, "", "start", True
+            self.reasoning = self.answer
+            self.answer = ""
+            self.state = "start"
+            self.reasoned = True
         elif marker:
-            self.state, self._waiting = "stopped", ""
+            self.state = "stopped"
+            self._waiting = ""
         return bool(marker)
 
     def _until(self, markers: list[str]) -> tuple[str, str]:

@@ -72,7 +72,8 @@ class Resolver:
     def adapter(self, typed: str, form: str) -> tuple[Snapshot, str]:
         """A LoRA adapter's files, and the one to load if it is a GGUF."""
         source, wanted = self._open_adapter(typed)
-        if form not in (found := _adapter_formats(source)):
+        found = _adapter_formats(source)
+        if form not in found:
             raise UnsupportedError(
                 f"{source.label} is a {found[0]} adapter, but this build of the model takes {form} adapters. "
                 "Choose the build that it was trained on, and set engine to auto."
@@ -82,11 +83,13 @@ class Resolver:
             if source.gguf(name).values.get("general.type") != "adapter":
                 raise ModelError(f"{name} is not a LoRA adapter.")
             return _snapshot(source, [source.files[name]]), name
-        source.tensors(weights := _ADAPTER_WEIGHTS[form])
+        weights = _ADAPTER_WEIGHTS[form]
+        source.tensors(weights)
         return _snapshot(source, [source.files[weights], source.files["adapter_config.json"]]), ""
 
     def _open_adapter(self, typed: str) -> tuple[Source, str]:
-        if not isinstance(reference := self.parse(typed), OnHub | Local):
+        reference = self.parse(typed)
+        if not isinstance(reference, OnHub | Local):
             raise InputError(f"lora must be owner/repo or local:name, not {typed!r}.")
         return self._open(reference)
 
@@ -97,7 +100,9 @@ class Resolver:
 
     def _open(self, reference: OnHub | Local) -> tuple[Source, str]:
         if isinstance(reference, OnHub):
-            home, repository, revision = self.folders.home, reference.repository, reference.revision
+            home = self.folders.home
+            repository = reference.repository
+            revision = reference.revision
             return HubSource(home, repository, revision, self.watcher, update=self.update), reference.quantization
         return open_local_model(reference, self.folders)
 
@@ -177,7 +182,8 @@ def _file_type(header: Header) -> str:
     from gguf.constants import LlamaFileType
 
     names = {int(kind): kind.name.partition("_")[2] for kind in LlamaFileType}
-    return str(names.get(number, "")) if isinstance(number := header.values.get("general.file_type"), int) else ""
+    number = header.values.get("general.file_type")
+    return str(names.get(number, "")) if isinstance(number, int) else ""
 
 
 def _safetensors_profile(source: Source) -> Profile:
@@ -216,9 +222,11 @@ def _safetensors_profile(source: Source) -> Profile:
 
 
 def _stored_quantization(config: dict[str, Json]) -> str:
-    if isinstance(mlx := config.get("quantization"), dict):
+    mlx = config.get("quantization")
+    if isinstance(mlx, dict):
         return f"{mlx.get('bits')}bit"
-    if not isinstance(method := config.get("quantization_config"), dict):
+    method = config.get("quantization_config")
+    if not isinstance(method, dict):
         return ""
     described = str(method).lower()
     number_format = (

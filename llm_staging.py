@@ -50,9 +50,11 @@ def files_to_download(snapshots: Iterable[Snapshot]) -> list[tuple[Snapshot, Fil
 
 
 def require_room(snapshots: Iterable[Snapshot], limit_gib: float) -> None:
-    if not (downloads := files_to_download(snapshots)):
+    downloads = files_to_download(snapshots)
+    if not downloads:
         return
-    first, size = downloads[0][0], sum(file.size for _, file in downloads)
+    first = downloads[0][0]
+    size = sum(file.size for _, file in downloads)
     require_within_limit(first.label, size, limit_gib)
     targets = [snapshot.folder / file.name for snapshot, file in downloads]
     arrived = sum(size_of(partial_of(target)) + size_of(target) for target in targets)
@@ -64,7 +66,8 @@ def stage(snapshot: Snapshot, watcher: Watcher, lock: Path | None = None) -> Non
         return
     with locked(lock or snapshot.folder.parent / "files.lock", watcher, f"another download of {snapshot.label}"):
         files = sorted(missing_files(snapshot), key=lambda file: file.size)
-        total, finished = sum(file.size for file in files), 0
+        total = sum(file.size for file in files)
+        finished = 0
 
         def advance(stage_name: str, position: int) -> None:
             watcher.check()
@@ -97,7 +100,8 @@ def verify(folder: Path, watcher: Watcher) -> list[str]:
 
 def read_manifest(folder: Path) -> dict[str, dict[str, int | str]]:
     with contextlib.suppress(ValueError):  # a damaged manifest vouches for nothing
-        if isinstance(files := read_record(folder / MANIFEST).get("files"), dict):
+        files = read_record(folder / MANIFEST).get("files")
+        if isinstance(files, dict):
             return files
     return {}
 
@@ -111,7 +115,8 @@ def _entry(folder: Path, file: File) -> dict[str, int | str] | None:
 
 
 def _fetch(snapshot: Snapshot, file: File, advance: Advance, watcher: Watcher) -> None:
-    target, hub = snapshot.folder / file.name, Hub(snapshot.repository, watcher)
+    target = snapshot.folder / file.name
+    hub = Hub(snapshot.repository, watcher)
     cached = cached_file(snapshot.repository, snapshot.commit, file)
     if not cached or not matches(cached, file, advance):
         return receive(target, file, hub, lambda start: hub.download(snapshot.commit, file, start), advance)

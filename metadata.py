@@ -66,7 +66,8 @@ def describe_lease(
     free: tuple[int | None, int | None],
     residents: Sequence[Resident[Worker]],
 ) -> Result:
-    choice, spec = plan.choice, lease.resident.spec
+    choice = plan.choice
+    spec = lease.resident.spec
     fields: dict[str, Json] = {
         **describe_files(choice),
         "engine": spec.engine,

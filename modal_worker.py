@@ -48,7 +48,9 @@ PIPELINE = Pipeline(_Container())
 
 async def serve(work: Callable[[object, Watcher], wire.Ended], payload: bytes, queue_id: str) -> None:
     """Async, because Modal cancels a sync method by killing its container, and every other call in it."""
-    remote, outbox, stopped = modal.Queue.from_id(queue_id), queue.SimpleQueue[object](), threading.Event()
+    remote = modal.Queue.from_id(queue_id)
+    outbox = queue.SimpleQueue[object]()
+    stopped = threading.Event()
     outbox.put(wire.Started(cold=next(_CALLS) == 0))
 
     def run() -> None:
@@ -91,7 +93,8 @@ def stage_files(weights: modal.Volume, order: object, watcher: Watcher) -> wire.
 def generate(weights: modal.Volume, caches: modal.Volume, order: object, watcher: Watcher) -> wire.Ended:
     if not isinstance(order, wire.Run):
         raise EngineError("The worker was not told what to run.")
-    device, started = PIPELINE.host.devices()[0], time.monotonic()
+    device = PIPELINE.host.devices()[0]
+    started = time.monotonic()
     os.environ |= _cache_variables(device) | {
         f"RESIDENT_LLM_{name.upper()}": str(value) for name, value in order.settings
     }
@@ -122,7 +125,8 @@ def generate(weights: modal.Volume, caches: modal.Volume, order: object, watcher
 
 def _cache_variables(device: Device) -> dict[str, str]:
     """What is compiled for a kind of GPU stays on the volume. CUDA itself compiles llama.cpp's kernels for most."""
-    gpu, caches = device.name.replace(" ", "-"), _VOLUMES / "caches"
+    gpu = device.name.replace(" ", "-")
+    caches = _VOLUMES / "caches"
     of_vllm = ("VLLM_CACHE_ROOT", "TRITON_CACHE_DIR", "FLASHINFER_WORKSPACE_BASE")
     return {
         **{variable: str(caches / f"vllm-{VLLM}-{gpu}" / variable.lower()) for variable in of_vllm},

@@ -41,7 +41,8 @@ class Pipeline:
         `expected` is how many operations there are, where they are made only as they are needed.
         `review` sees each outcome first. It gives the one that stands, or an operation to try in its place.
         """
-        started, settings = time.monotonic(), load_settings()
+        started = time.monotonic()
+        settings = load_settings()
         feed = Feed(operations, 2 * settings.batch_size, expected)
         if not feed.peek(1):
             return

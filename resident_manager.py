@@ -276,7 +276,8 @@ class ResidentManager(Generic[W]):
         )
 
     def _measure(self, worker: W, claim: Claim, free_before: int | None) -> int:
-        size, free = worker.memory(claim.spec.device), self.free_memory(claim.spec.device)
+        size = worker.memory(claim.spec.device)
+        free = self.free_memory(claim.spec.device)
         if size is None and free is not None and free_before is not None:
             size = free_before - free
         if size is None or size <= 0:
@@ -337,7 +338,8 @@ class ResidentManager(Generic[W]):
         size = resident.worker.memory(resident.spec.device)
         with self._state:
             resident.users.remove(use)
-            resident.last_used, resident.uses = time.monotonic(), resident.uses + 1
+            resident.last_used = time.monotonic()
+            resident.uses = resident.uses + 1
             resident.size = max(size, self._corrected(resident.claim)) if size else resident.size
             if self.idle_seconds and not self._sweeping:
                 self._sweeping = True

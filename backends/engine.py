@@ -83,7 +83,8 @@ class Usage:
 
     def add_reading(self, tokens: int, cached: int) -> None:
         """A score reads several prompts."""
-        self.input_tokens, self.cached_tokens = (self.input_tokens or 0) + tokens, (self.cached_tokens or 0) + cached
+        self.input_tokens = (self.input_tokens or 0) + tokens
+        self.cached_tokens = (self.cached_tokens or 0) + cached
 
 
 @dataclass(frozen=True)

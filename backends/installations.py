@@ -81,7 +81,8 @@ class Engines:
         """Asks a child, and remembers the answer until something is installed or removed."""
         if installation.expected:
             return installation.expected
-        engine, program = installation.engine, installation.program
+        engine = installation.engine
+        program = installation.program
         visible = [value for name, value in sorted(os.environ.items()) if name.endswith("_VISIBLE_DEVICES")]
         machine = (hardware.fingerprint(), visible, os.environ.get("PYTHONPATH"))
         circumstances = (_RECORD_LAYOUT, engine.name, self.python(engine), program, machine)
@@ -96,7 +97,8 @@ class Engines:
             if "folders" in record:
                 with contextlib.suppress(StorageError):
                     write_record(path, record)
-        if not (support := _support_in(record)):
+        support = _support_in(record)
+        if not support:
             raise EngineUnavailableError(
                 f"The {engine.name} engine cannot start ({record.get('problem')}). {self._remedy(installation)}"
             )
@@ -104,7 +106,9 @@ class Engines:
 
     def probe(self, installation: Installation) -> Support:
         """Afresh, and with the bare reason if it fails."""
-        if not (support := _support_in(record := self._ask_child(installation))):
+        record = self._ask_child(installation)
+        support = _support_in(record)
+        if not support:
             raise EngineError(str(record.get("problem")))
         return support
 
@@ -146,7 +150,8 @@ def vulkan_gpus() -> tuple[Gpu, ...]:
         child_environment({}),
         _PROBE_SECONDS,
     )
-    return tuple(support.gpus) if (support := _support_in(_reply(worker, Watcher()))) else ()
+    support = _support_in(_reply(worker, Watcher()))
+    return tuple(support.gpus) if support else ()
 
 
 def _environment(program: str, device: Device | None = None) -> dict[str, str]:

@@ -32,7 +32,9 @@ def add_options(parser: argparse.ArgumentParser, options: type[Declared], title:
     for name, option in options.options().items():
         if only and name not in only:
             continue
-        flag, default, about = f"--{name.replace('_', '-')}", option.typed_default, option.tooltip.replace("%", "%%")
+        flag = f"--{name.replace('_', '-')}"
+        default = option.typed_default
+        about = option.tooltip.replace("%", "%%")
         if isinstance(default, bool):
             group.add_argument(flag, default=default, action=argparse.BooleanOptionalAction, help=about)
         else:

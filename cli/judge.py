@@ -23,7 +23,8 @@ def add_to(commands: Commands) -> None:
 
 
 def _judge(arguments: argparse.Namespace, session: Session) -> int:
-    side, criteria = MediaOptions().with_typed(vars(arguments)).max_image_side, "\n".join(arguments.criteria)
+    side = MediaOptions().with_typed(vars(arguments)).max_image_side
+    criteria = "\n".join(arguments.criteria)
     require_images(arguments.images)
     session.terminal.status.expect(len(arguments.images), verb="Judging")
     images = [(typed_text(str(path)), functools.partial(image_parts, path, side)) for path in arguments.images]

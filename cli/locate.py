@@ -39,7 +39,8 @@ def _locate(arguments: argparse.Namespace, session: Session) -> int:
     side = MediaOptions().with_typed(vars(arguments)).max_image_side
     found = locate(session.pipeline, job_of(arguments), searches, convention, side, session.watcher)
     session.warn_of(one.result for one in found)
-    entries, lines = [], []
+    entries = []
+    lines = []
     for path, one in zip(paths, found, strict=True):
         entries.append({"image": typed_text(str(path)), "boxes": [asdict(box) for box in one.boxes]})
         lines.append(f"{typed_text(str(path))}: {one.result.response}")

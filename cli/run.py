@@ -41,7 +41,8 @@ def add_to(commands: Commands) -> None:
 def _run(arguments: argparse.Namespace, session: Session) -> int:
     if arguments.prompt == "-":
         arguments.prompt = decode_text(sys.stdin.buffer.read(), "Standard input")[0].strip()
-    writing, watcher = WritingOptions().with_typed(vars(arguments)), session.watcher
+    writing = WritingOptions().with_typed(vars(arguments))
+    watcher = session.watcher
     question = replace(question_of(arguments, NO_PRESET), keep_words=writing.keep_words)
     side = MediaOptions().with_typed(vars(arguments)).max_image_side
     images = [functools.partial(image_parts, path, side) for path in arguments.image]
@@ -67,10 +68,8 @@ def _run(arguments: argparse.Namespace, session: Session) -> int:
         request = question.request()
         text = upkeep.preview(session.pipeline, job_of(arguments), request, watcher)
         lines = [line for part in request.parts() for line in _media_lines(part)]
-        output, warnings = (
-            json.dumps({"prompt": text, "media": lines}) if arguments.json else "\n".join([text, *lines]),
-            request.warnings,
-        )
+        output = json.dumps({"prompt": text, "media": lines}) if arguments.json else "\n".join([text, *lines])
+        warnings = request.warnings
     else:
         asked = question.variations(writing.variations)
         results = [result for result, _ in ask(session.pipeline, job_of(arguments), asked, watcher)]

@@ -17,8 +17,11 @@ class _Terminal:
     """One line that rewrites itself; in a log, a line every few seconds."""
 
     def __init__(self) -> None:
-        self.status, self._shown, self._shown_at = Status(), "", 0.0
-        self._live, self._warned = sys.stderr.isatty(), set[str]()
+        self.status = Status()
+        self._shown = ""
+        self._shown_at = 0.0
+        self._live = sys.stderr.isatty()
+        self._warned = set[str]()
 
     def warn(self, warning: str) -> None:
         if warning not in self._warned:
@@ -38,7 +41,8 @@ class _Terminal:
                 file=sys.stderr,
                 flush=True,
             )
-            self._shown, self._shown_at = line, time.monotonic()
+            self._shown = line
+            self._shown_at = time.monotonic()
 
     def clear(self) -> None:
         if self._live and self._shown:
@@ -47,7 +51,8 @@ class _Terminal:
 
 class Session:
     def __init__(self) -> None:
-        self.pipeline, self.terminal = Pipeline(), _Terminal()
+        self.pipeline = Pipeline()
+        self.terminal = _Terminal()
         self.watcher = Watcher(self.terminal.show)
 
     def say(self, text: str, *, aside: bool = False) -> None:

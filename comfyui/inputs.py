@@ -63,7 +63,8 @@ def job_from(inputs: Mapping[str, Any], node_id: str) -> Job:
     )
     for typed in (made.model, made.options.lora):
         with contextlib.suppress(LLMError):  # the pipeline reports it
-            if isinstance(reference := parse_reference(typed), Local):
+            reference = parse_reference(typed)
+            if isinstance(reference, Local):
                 path = find_local(reference, model_folders(load_settings()))
                 CHANGES.watch(node_id, path, functools.partial(_model_files, path))
     return made
@@ -93,7 +94,8 @@ def question_from(inputs: Mapping[str, Any], node_id: str) -> Question:
 
 
 def text_in(inputs: Mapping[str, Any], name: str) -> str:
-    if not isinstance(value := inputs.get(name, ""), str):
+    value = inputs.get(name, "")
+    if not isinstance(value, str):
         raise InputError(f"{name} must be text, but a {type(value).__name__} was connected.")
     return value
 
@@ -115,7 +117,8 @@ def for_the_run(lists: Lists, *more: str) -> dict[str, Any]:
 
 def questions_from(lists: Lists, shared: Mapping[str, Any], node_id: str, watcher: Watcher) -> list[Question]:
     options = MediaOptions().with_typed(shared)
-    images, images_as = sockets.single_images(lists.get("images", ())), shared.get("images_as", "separate")
+    images = sockets.single_images(lists.get("images", ()))
+    images_as = shared.get("images_as", "separate")
     as_video = functools.partial(sockets.frames_as_video, images, 1.0, options)
     media: dict[str, Sequence[Sequence[Lazy]]] = {
         "images": group_images(sockets.lazy_images(images, options), images_as, as_video),

@@ -35,7 +35,8 @@ class ResidentLLM(torch.nn.Module):
 class _StandIn(ModelPatcher):
     def __init__(self, resident: Resident[Worker], device: torch.device, shares_memory: bool) -> None:
         super().__init__(ResidentLLM(), device, torch.device("cpu"), size=1)
-        self.resident, self.shares_memory = resident, shares_memory
+        self.resident = resident
+        self.shares_memory = shares_memory
 
     def loaded_size(self) -> int:
         return self.resident.size if self.shares_memory and self.resident.worker.alive else 0
@@ -53,7 +54,8 @@ class _StandIn(ModelPatcher):
 class _Entry(model_management.LoadedModel):
     def __init__(self, stand_in: _StandIn, evict: Callable[[bool], object]) -> None:
         super().__init__(stand_in)
-        self.stand_in, self._evict = stand_in, evict  # ComfyUI itself holds only a weak reference
+        self.stand_in = stand_in
+        self._evict = evict  # ComfyUI itself holds only a weak reference
         self.model_load()
 
     def model_unload(self, memory_to_free: float | None = None, unpatch_weights: bool = True) -> bool:
@@ -152,7 +154,8 @@ class ComfyHost(Host):
         return [] if is_a_node and self.question.invite(offer) else super().invite(offer)
 
     def make_room(self, device: Device, size: int) -> None:
-        if (own := _torch_device(device)) is None or not self._may_change_list():
+        own = _torch_device(device)
+        if own is None or not self._may_change_list():
             return
         ours = [entry for entry in model_management.current_loaded_models if isinstance(entry, _Entry)]
         # What ComfyUI takes for free, but another process cannot have.

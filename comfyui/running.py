@@ -24,10 +24,12 @@ _UPDATE_SECONDS = 0.1
 
 class _Page:
     def __init__(self, node_id: str, status: Status) -> None:
-        self._node_id, self._status = node_id, status
+        self._node_id = node_id
+        self._status = status
         self._bar = ProgressBar(_STEPS, node_id=node_id)
         self._deltas: list[dict[str, object]] = []
-        self._stage, self._sent_at = "", 0.0
+        self._stage = ""
+        self._sent_at = 0.0
 
     def show(self, event: Event) -> None:
         if isinstance(event, Warned):
@@ -40,7 +42,9 @@ class _Page:
         stage = event.stage if isinstance(event, Progress) else "generate"
         if stage != self._stage or stage == "caption" or time.monotonic() - self._sent_at > _UPDATE_SECONDS:
             send(self._node_id, "progress", status=self._status.line, deltas=self._deltas)
-            self._deltas, self._stage, self._sent_at = [], stage, time.monotonic()
+            self._deltas = []
+            self._stage = stage
+            self._sent_at = time.monotonic()
             self._bar.update_absolute(int(self._status.fraction * _STEPS))
 
 
@@ -63,7 +67,8 @@ def stoppable() -> Iterator[Watcher]:
 @contextlib.contextmanager
 def watching(node_id: str) -> Iterator[tuple[Watcher, Status]]:
     HOST.node_thread = threading.current_thread()
-    page = _Page(node_id, status := Status())
+    status = Status()
+    page = _Page(node_id, status)
     send(node_id, "start")
     try:
         with stoppable() as watcher:

@@ -57,7 +57,8 @@ class RuntimeQuestion:
 
     def ask(self, offer: Offer, client: str, watcher: Watcher) -> bool:
         """The answer comes back through a route, which saves it in the settings."""
-        server, question = PromptServer.instance, {"id": uuid.uuid4().hex, "offer": describe_offer(offer)}
+        server = PromptServer.instance
+        question = {"id": uuid.uuid4().hex, "offer": describe_offer(offer)}
         if client not in self.pages or client not in server.sockets:
             return False
         asked_at = seen_at = time.monotonic()

@@ -75,7 +75,8 @@ def lazy_video(video: Input.Video, options: MediaOptions, watcher: Watcher) -> L
         if isinstance(video, InputImpl.VideoFromComponents):  # its stream would have to be encoded first
             components = video.get_components()
             return frames_as_video(components.images, float(components.frame_rate), options)
-        source, trim = video.get_stream_source(), video.get_active_trim_window()
+        source = video.get_stream_source()
+        trim = video.get_active_trim_window()
         crop = getattr(video, "_VideoFromFile__crop", None)  # Crop Video's, which has no getter
         file: Path | BinaryIO = Path(source) if isinstance(source, str | Path) else source
         name = file.name if isinstance(file, Path) else "The video"
@@ -88,7 +89,8 @@ def lazy_soundtrack(video: Input.Video, watcher: Watcher) -> Lazy:
     @functools.cache
     def read() -> Sequence[Part]:
         if isinstance(video, InputImpl.VideoFromComponents):
-            if not (audio := video.get_components().audio):
+            audio = video.get_components().audio
+            if not audio:
                 raise InputError("The video has no sound.")
             return lazy_sounds(audio, watcher)[0]()
         source = video.get_stream_source()
@@ -116,7 +118,8 @@ class SocketFile:
     type = "input_file"
 
     def __init__(self, document: DocumentFile) -> None:
-        self.document, self.filename = document, document.name
+        self.document = document
+        self.filename = document.name
 
     @property
     def file_data(self) -> str:

@@ -6,7 +6,8 @@ import sys
 import uuid
 
 _LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
-_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
+_CAPABILITY_MAJOR = 75
+_CAPABILITY_MINOR = 76
 
 
 @functools.cache
@@ -26,17 +27,20 @@ def _number(driver: ctypes.CDLL, function: str, *arguments: int) -> int:
 
 def version() -> tuple[int, int]:
     """The newest CUDA that the driver knows, or (0, 0)."""
-    code = _number(driver, "cuDriverGetVersion") if (driver := _driver()) else 0
+    driver = _driver()
+    code = _number(driver, "cuDriverGetVersion") if driver else 0
     return code // 1000, code % 1000 // 10
 
 
 def cards() -> list[tuple[str, float]]:
     """The UUID and compute capability of each card that this process may use, in CUDA's order."""
-    if not (driver := _driver()):
+    driver = _driver()
+    if not driver:
         return []
     found = []
     for ordinal in range(_number(driver, "cuDeviceGetCount")):
-        card, identifier = _number(driver, "cuDeviceGet", ordinal), ctypes.create_string_buffer(16)
+        card = _number(driver, "cuDeviceGet", ordinal)
+        identifier = ctypes.create_string_buffer(16)
         driver.cuDeviceGetUuid(identifier, card)
         major, minor = (
             _number(driver, "cuDeviceGetAttribute", part, card) for part in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR)

@@ -59,7 +59,8 @@ class Declared:
         """Takes those of a node's inputs, or of a command's flags, that are its own."""
         changes = {}
         for name, declared in self._fields().items():
-            if (shown := declared.typed_as or name) in typed:
+            shown = declared.typed_as or name
+            if shown in typed:
                 changes[name] = declared.from_lines(typed[shown]) if declared.from_lines else typed[shown]
         return dataclasses.replace(self, **changes)
 

@@ -63,7 +63,8 @@ class DoesNotFitError(LLMError):
 
     def __init__(self, cause: str, ways_out: tuple[str, ...] = ()) -> None:
         super().__init__(f"{cause} What would fit: {'; '.join(ways_out)}." if ways_out else cause)
-        self.cause, self.ways_out = cause, ways_out
+        self.cause = cause
+        self.ways_out = ways_out
 
 
 class EngineError(LLMError):

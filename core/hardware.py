@@ -24,7 +24,8 @@ def is_apple_silicon() -> bool:
 def system_memory(cgroup: Path = _CGROUP) -> tuple[int, int]:
     """Total and available bytes, within a container's limit if there is one."""
     memory = psutil.virtual_memory()
-    total, available = memory.total, memory.available
+    total = memory.total
+    available = memory.available
     for limit_file, usage_file, stat_file, cache_keys in (
         ("memory.max", "memory.current", "memory.stat", ("inactive_file", "active_file")),
         (
@@ -38,7 +39,8 @@ def system_memory(cgroup: Path = _CGROUP) -> tuple[int, int]:
             limit, usage = (int((cgroup / name).read_bytes()) for name in (limit_file, usage_file))
             stats = dict(line.split() for line in (cgroup / stat_file).read_text("ascii").splitlines())
             reclaimable = sum(int(stats.get(key, 0)) for key in cache_keys)
-            total, available = min(total, limit), min(available, limit - usage + reclaimable)
+            total = min(total, limit)
+            available = min(available, limit - usage + reclaimable)
     return total, max(available, 0)
 
 
@@ -83,7 +85,8 @@ def _nvidia_devices() -> list[Device]:
         pynvml.nvmlInit()
         for index, (uuid, capability) in enumerate(cuda_driver.cards()):
             gpu = pynvml.nvmlDeviceGetHandleByUUID(uuid)
-            name, total = pynvml.nvmlDeviceGetName(gpu), pynvml.nvmlDeviceGetMemoryInfo(gpu).total
+            name = pynvml.nvmlDeviceGetName(gpu)
+            total = pynvml.nvmlDeviceGetMemoryInfo(gpu).total
             found.append(Device("cuda", name, total, index, uuid, capability))
     return found
 

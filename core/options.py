@@ -129,7 +129,8 @@ class LocateOptions(Declared):
 
 def _parsed_quantization(typed: str) -> str:
     text = typed.strip()
-    if (word := re.sub(r"^([48])[ _-]?bits?$", r"\1bit", text.lower()) or "auto") in ("auto", *LOAD_BITS):
+    word = re.sub(r"^([48])[ _-]?bits?$", r"\1bit", text.lower()) or "auto"
+    if word in ("auto", *LOAD_BITS):
         return word
     if re.fullmatch(GGUF_QUANTIZATION, word):
         return word.upper().replace("FP16", "F16").replace("FP32", "F32")

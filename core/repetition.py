@@ -1,6 +1,8 @@
 """Text that has fallen into a loop."""
 
-_FEWEST_TURNS, _FEWEST_CHARACTERS, _LONGEST_TURN = 3, 60, 600
+_FEWEST_TURNS = 3
+_FEWEST_CHARACTERS = 60
+_LONGEST_TURN = 600
 
 
 def before_loop(text: str) -> str | None:

@@ -106,7 +106,8 @@ def editing_settings() -> Iterator[tomlkit.TOMLDocument]:
     """Comments and layout are kept."""
     path = settings_path()
     with locked(path.with_name(f".{path.name}.lock"), Watcher(), "the settings"):
-        yield (document := _document(path))
+        document = _document(path)
+        yield document
         write_atomically(path, tomlkit.dumps(document).encode())
 
 
@@ -187,7 +188,8 @@ def _endpoints(value: object, origin: str) -> dict[str, Endpoint]:
 
 
 def checked_endpoint(entry: Mapping[str, object], origin: str) -> Endpoint:
-    url, key = str(entry["url"]).strip().rstrip("/"), re.sub(r"\s*[\r\n]\s*", "", str(entry.get("key", ""))).strip()
+    url = str(entry["url"]).strip().rstrip("/")
+    key = re.sub(r"\s*[\r\n]\s*", "", str(entry.get("key", ""))).strip()
     if not (key.isascii() and key.isprintable()):
         raise SettingsError(f"{origin} has a key with a character that no key has. Copy the key again.")
     if not is_address(url):
@@ -224,7 +226,8 @@ class Folders:
 
 def python_command(arguments: str, python: str = "") -> str:
     """Quoted only if it has to be, since PowerShell takes a quoted first word for a value."""
-    if re.fullmatch(r"[\w:/\\.+-]+", python := python or sys.executable):
+    python = python or sys.executable
+    if re.fullmatch(r"[\w:/\\.+-]+", python):
         return f"{python} {arguments}"
     return f'"{python}" {arguments}' + (" (in PowerShell, put & before it)" if os.name == "nt" else "")
 

@@ -65,7 +65,8 @@ def read_document(file: DocumentFile, max_side: int, watcher: Watcher) -> Docume
         raise InputError(" ".join([f"{file.name} has no text in it.", *warnings]))
     if file.pages.strip() and file.kind != "pdf":
         warnings.insert(0, f"{file.name} is not a PDF, so all of it was read, not pages {file.pages}.")
-    name, parts = " ".join(file.name.split()), [part for part in content if not isinstance(part, Warned)]
+    name = " ".join(file.name.split())
+    parts = [part for part in content if not isinstance(part, Warned)]
     return Document((Text(f"File: {name}\n"), *parts, Text(f"\nEnd of {name}\n\n")), tuple(warnings))
 
 

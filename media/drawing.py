@@ -22,14 +22,16 @@ def mask_of(size: Size, boxes: Sequence[Box]) -> Pillow.Image:
 
 def preview_of(picture: Pillow.Image, boxes: Sequence[Box]) -> Pillow.Image:
     preview = flattened(picture, Placement(picture.size, picture.size))
-    pen, line = ImageDraw.Draw(preview), max(max(preview.size) // 250, 1)
+    pen = ImageDraw.Draw(preview)
+    line = max(max(preview.size) // 250, 1)
     font = ImageFont.load_default(max(max(preview.size) // 36, 11))
     labels = list(dict.fromkeys(box.label for box in boxes))
     for box in boxes:
         colour = _COLOURS[labels.index(box.label) % len(_COLOURS)]
         pen.rectangle((box.x, box.y, box.x + box.width - 1, box.y + box.height - 1), outline=colour, width=line)
         _, _, width, height = pen.textbbox((2 * line, line), box.label, font)
-        left, top = max(min(box.x, preview.width - width - line), 0), max(box.y - height - line, 0)
+        left = max(min(box.x, preview.width - width - line), 0)
+        top = max(box.y - height - line, 0)
         pen.rectangle((left, top, left + width + line, top + height + line), fill=colour)
         pen.text((left + 2 * line, top + line), box.label, "black", font)
     return preview

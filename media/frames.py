@@ -12,8 +12,11 @@ Crop = tuple[int, int, int, int]  # left, top, width and height, of the upright 
 Light = NDArray[np.floating]
 
 # FFmpeg's numbers, and the constants of ITU-R BT.2100, BT.2408 and BT.2087.
-_PQ, _HLG, _WIDE_PRIMARIES = 16, 18, 9
-_PQ_WHITE, _HLG_WHITE = 203 / 10_000, 0.265
+_PQ = 16
+_HLG = 18
+_WIDE_PRIMARIES = 9
+_PQ_WHITE = 203 / 10_000
+_HLG_WHITE = 0.265
 _WIDE_TO_ORDINARY = np.array(
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
 )
@@ -37,7 +40,8 @@ class Display:
         picture = _upright(
             self._coloured(frame, max(round(width * scale), 1), max(round(frame.height * scale), 1)), frame
         )
-        x, y = int(left * picture.width), int(top * picture.height)
+        x = int(left * picture.width)
+        y = int(top * picture.height)
         return picture.crop(
             (x, y, max(round(right * picture.width), x + 1), max(round(bottom * picture.height), y + 1))
         )
@@ -45,7 +49,10 @@ class Display:
     def _shares(self, width: int, height: int) -> tuple[float, float, float, float]:
         """The crop's edges, from 0 to 1. As in ComfyUI, one that misses the frame is no crop."""
         x, y, across, down = self.crop or (0, 0, 0, 0)
-        left, top, right, bottom = max(x, 0), max(y, 0), min(x + across, width), min(y + down, height)
+        left = max(x, 0)
+        top = max(y, 0)
+        right = min(x + across, width)
+        bottom = min(y + down, height)
         if left >= right or top >= bottom:
             return 0, 0, 1, 1
         return left / width, top / height, right / width, bottom / height

@@ -33,7 +33,8 @@ class Framing:
         across, down = (max(round(side / patch), 1) for side in place.canvas)
         if tokens and across * down < tokens[0]:
             scale = math.sqrt(tokens[0] / (across * down))
-            across, down = math.ceil(across * scale), math.ceil(down * scale)
+            across = math.ceil(across * scale)
+            down = math.ceil(down * scale)
         if tokens and across * down > tokens[1]:
             scale = math.sqrt(tokens[1] / (across * down))
             across, down = (max(min(int(count * scale), tokens[1]), 1) for count in (across, down))

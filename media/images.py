@@ -24,9 +24,12 @@ IMAGE_SUFFIXES = frozenset(
     {".png", ".apng", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".tif", ".tiff", ".gif", ".bmp", ".avif"}
     | {".heic", ".heif", ".hif"}
 )
-BACKGROUND, _DARK = (255, 255, 255), (48, 48, 48)
-_NEARLY_WHITE, _MOST_CHANNELS = 230, 8
-MIN_SIDE, MAX_ASPECT = 32, 16
+BACKGROUND = (255, 255, 255)
+_DARK = (48, 48, 48)
+_NEARLY_WHITE = 230
+_MOST_CHANNELS = 8
+MIN_SIDE = 32
+MAX_ASPECT = 16
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF", "HEIF")
 _ANIMATED_FORMATS = ("PNG", "WEBP", "GIF", "AVIF")  # the further frames of a JPEG or a TIFF are previews or pages
 
@@ -86,7 +89,8 @@ def image_from_bytes(data: bytes, name: str, max_side: int) -> Image:
 
 def picture_from_file(path: Path) -> Pillow.Image:
     """At its full size, as a viewer shows it."""
-    with opened_picture(data := read_file(path, limits.IMAGE_BYTES), path.name) as stored:
+    data = read_file(path, limits.IMAGE_BYTES)
+    with opened_picture(data, path.name) as stored:
         picture = _upright(stored, data)
         return flattened(picture, Placement(picture.size, picture.size))
 
@@ -156,7 +160,8 @@ def bounded(picture: Pillow.Image, max_side: int, *, tiled: bool = True) -> Imag
 
 
 def encoded(picture: Pillow.Image, max_side: int) -> Image:
-    picture.save(data := io.BytesIO(), "PNG", compress_level=1)
+    data = io.BytesIO()
+    picture.save(data, "PNG", compress_level=1)
     return Image(data.getvalue(), picture.width, picture.height, max_side)
 
 

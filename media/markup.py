@@ -65,7 +65,8 @@ class _Page:
     """A target for lxml's parser, which closes every element that it opens."""
 
     def __init__(self, output: GrowingText) -> None:
-        self.output, self.left_out = output, set[str]()
+        self.output = output
+        self.left_out = set[str]()
         self._open = [_Element()]
         self._gap = ""  # a space or a line break, written only if text follows
         self._unmarked: list[_Element] = []  # their opening marks wait for text too
@@ -105,7 +106,8 @@ class _Page:
         elif tag in ("input", "option"):
             self.data(_entry(tag, attributes))
         elif tag == "tr":
-            element.table.row, element.table.column = element.table.row + 1, 0
+            element.table.row = element.table.row + 1
+            element.table.column = 0
         elif tag in ("td", "th"):
             self._begin_cell(element, attributes)
         elif tag == "img" or tag in _LEFT_OUT:
@@ -115,13 +117,16 @@ class _Page:
 
     def _begin_cell(self, cell: _Element, attributes: Mapping[str, str]) -> None:
         """Merged cells leave empty ones behind, so that the columns stay in line."""
-        table, bars = cell.table, int(cell.table.column > 0)
+        table = cell.table
+        bars = int(cell.table.column > 0)
         while table.covered.get(table.column, 0) >= table.row > 0:
-            table.column, bars = table.column + 1, bars + 1
+            table.column = table.column + 1
+            bars = bars + 1
         if bars:
             self.data(" | " * bars)
         width = min(max(_number(attributes, "colspan"), 1), _MOST_SPANNED)
-        if (height := _number(attributes, "rowspan")) > 1:
+        height = _number(attributes, "rowspan")
+        if height > 1:
             table.covered |= dict.fromkeys(range(table.column, table.column + width), table.row + height - 1)
         table.column += width
         cell.closing = " |" * (width - 1)
@@ -155,7 +160,8 @@ class _Page:
             mark, element.closing = _MARKS[element.tag]
             opening += mark
         self.output.write(opening + text)
-        self._gap, self._unmarked = "", []
+        self._gap = ""
+        self._unmarked = []
 
     def _space(self) -> None:
         self._gap = self._gap or " "
@@ -180,7 +186,8 @@ def _entry(tag: str, attributes: Mapping[str, str]) -> str:
     """What was filled into a form."""
     if tag == "option":
         return "[x] " if "selected" in attributes else ""
-    if (kind := attributes.get("type", "").lower()) in ("checkbox", "radio"):
+    kind = attributes.get("type", "").lower()
+    if kind in ("checkbox", "radio"):
         return " [x] " if "checked" in attributes else " [ ] "
     return "" if kind in ("hidden", "password") else f" {attributes.get('value', '')} "
 

@@ -55,7 +55,8 @@ class _Census:
     """Counts XML elements by name as they stream by, and refuses at a limit."""
 
     def __init__(self, name: str, most_elements: int) -> None:
-        self._name, self._most_elements = name, most_elements
+        self._name = name
+        self._most_elements = most_elements
         self._counts = collections.Counter[str]()
         self._elements = self._characters = 0
         self._is_in_text = False
@@ -65,7 +66,8 @@ class _Census:
             if re.fullmatch(parts, path):
                 parser = expat.ParserCreate()
                 parser.buffer_text = True
-                parser.StartElementHandler, parser.CharacterDataHandler = self._start, self._text
+                parser.StartElementHandler = self._start
+                parser.CharacterDataHandler = self._text
                 with archive.open(path) as part:
                     while chunk := part.read(2**18):
                         parser.Parse(chunk)

@@ -15,7 +15,8 @@ from .pdf_figures import has_figure, has_ruling, picture_share
 from .pdf_text import annotation_lines, page_text
 from .reading import Reading, left_out, require_readable_length
 
-_STAMP_CHARACTERS, _SCAN_SHARE = 200, 0.6
+_STAMP_CHARACTERS = 200
+_SCAN_SHARE = 0.6
 _MOST_PAGES_NAMED = 10
 
 
@@ -23,9 +24,11 @@ def page_numbers(typed: str, total: int, name: str) -> list[int]:
     """From text such as `1-3, 7, 10-`. Blank means all."""
     numbers: set[int] = set()
     for entry in filter(None, re.split(r"[,;\s]+", re.sub(" ?[-\u2013] ?", "-", " ".join(typed.split())))):
-        if not (match := re.fullmatch(r"(\d{1,9})(-(\d{0,9}))?", entry)):
+        match = re.fullmatch(r"(\d{1,9})(-(\d{0,9}))?", entry)
+        if not match:
             raise InputError(f"pages must look like 1-3, 7, 10- and not {typed!r}.")
-        first, last = int(match[1]), int(match[3] or total) if match[2] else int(match[1])
+        first = int(match[1])
+        last = int(match[3] or total) if match[2] else int(match[1])
         if not 1 <= first <= last <= total:
             raise InputError(f"pages asks for {entry}, but {name} has pages 1 to {total}.")
         numbers.update(range(first, last + 1))
@@ -63,7 +66,8 @@ def _require_short(document: pypdfium2.PdfDocument, numbers: Sequence[int], name
     characters = blank_pages = 0
     for _, page in _pages(document, numbers):
         count = page.get_textpage().count_chars()
-        characters, blank_pages = characters + count, blank_pages + (not count)
+        characters = characters + count
+        blank_pages = blank_pages + (not count)
         _require_few(characters, limits.TEXT_CHARACTERS, "characters", name)
         _require_few(blank_pages, limits.SCANNED_PAGES, "pages without text", name)
 
@@ -71,22 +75,27 @@ def _require_short(document: pypdfium2.PdfDocument, numbers: Sequence[int], name
 def _read(
     document: pypdfium2.PdfDocument, numbers: Sequence[int], name: str, max_side: int, sends_figures: bool
 ) -> Reading:
-    characters, drawn, unsent = 0, 0, []
+    characters = 0
+    drawn = 0
+    unsent = []
     for number, page in _pages(document, numbers):
-        text, lines = page_text(page), annotation_lines(page)
+        text = page_text(page)
+        lines = annotation_lines(page)
         # A watermark or a page number over a picture that fills the page is not the page's text.
         is_stamped = len(text) < _STAMP_CHARACTERS and picture_share(page) >= _SCAN_SHARE
         is_scan = is_stamped if text else not lines or has_figure(page)
         is_illustrated = not is_scan and has_figure(page)
         picture = None
         if is_scan or (sends_figures and (is_illustrated or has_ruling(page))):
-            _require_few(drawn := drawn + 1, limits.SCANNED_PAGES, "pages that are sent as images", name)
+            drawn = drawn + 1
+            _require_few(drawn, limits.SCANNED_PAGES, "pages that are sent as images", name)
             picture = _rendered(page, max_side)
         elif is_illustrated:
             unsent.append(number)
             lines.insert(0, "[A figure on this page is not shown]")
         text = "\n".join([text, *lines]).strip()
-        require_readable_length(characters := characters + len(text), name)
+        characters = characters + len(text)
+        require_readable_length(characters, name)
         yield Text(("" if number == numbers[0] else "\n") + f"[Page {number}]\n")
         yield from [part for part in (picture, Text(text) if text else None) if part] or [Text("(blank)")]
     if unsent:

@@ -9,7 +9,8 @@ from pypdfium2 import raw
 
 Bounds = tuple[float, float, float, float]
 _LEAST_SHARE = 0.02  # of the page; a logo or a bullet is smaller
-_MOST_PATHS, _MOST_SEGMENTS = 2000, 8  # enough to tell, however many a map has
+_MOST_PATHS = 2000
+_MOST_SEGMENTS = 8  # enough to tell, however many a map has
 
 
 def picture_share(page: pypdfium2.PdfPage) -> float:
@@ -34,7 +35,8 @@ def _bars(boxes: Sequence[Bounds]) -> list[Bounds]:
     groups: dict[tuple[int, int, int], dict[int, Bounds]] = {}
     for box in boxes:
         for along, across in ((0, 1), (1, 0)):
-            start, thickness = round(box[along]), round(box[across + 2] - box[across])
+            start = round(box[along])
+            thickness = round(box[across + 2] - box[across])
             groups.setdefault((along, start, thickness), {})[round(box[along + 2])] = box
     return [box for by_end in groups.values() if len(by_end) > 1 for box in by_end.values()]
 
@@ -69,7 +71,8 @@ def _share(page: pypdfium2.PdfPage, boxes: Sequence[Bounds]) -> float:
 
 
 def _points(path: pypdfium2.PdfObject) -> Iterator[tuple[int, float, float]]:
-    x, y = ctypes.c_float(), ctypes.c_float()
+    x = ctypes.c_float()
+    y = ctypes.c_float()
     for index in range(min(raw.FPDFPath_CountSegments(path), _MOST_SEGMENTS)):
         segment = raw.FPDFPath_GetPathSegment(path, index)
         raw.FPDFPathSegment_GetPoint(segment, x, y)
@@ -84,7 +87,9 @@ def _is_curved_or_sloping(path: pypdfium2.PdfObject) -> bool:
 
 
 def _is_filled_block(path: pypdfium2.PdfObject) -> bool:
-    fill, stroke, channels = ctypes.c_int(), ctypes.c_int(), [ctypes.c_uint() for _ in "RGBA"]
+    fill = ctypes.c_int()
+    stroke = ctypes.c_int()
+    channels = [ctypes.c_uint() for _ in "RGBA"]
     raw.FPDFPath_GetDrawMode(path, fill, stroke)
     raw.FPDFPageObj_GetFillColor(path, *channels)
     colour = [channel.value for channel in channels[:3]]

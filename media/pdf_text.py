@@ -12,7 +12,10 @@ from pypdfium2 import raw
 from .reading import SUBSCRIPT, SUPERSCRIPT
 
 # In parts of the ordinary letters' size. Much smaller letters are the text beside a drop cap.
-_SCRIPT_SIZE, _RAISED, _LOWERED, _NEXT_LETTER = (0.48, 0.9), (0.15, 0.7), (-0.5, -0.08), (-1.0, 1.4)
+_SCRIPT_SIZE = (0.48, 0.9)
+_RAISED = (0.15, 0.7)
+_LOWERED = (-0.5, -0.08)
+_NEXT_LETTER = (-1.0, 1.4)
 _WITHOUT_TEXT_OF_ITS_OWN = (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP)
 _HYPHEN_AT_A_LINE_END = "[\x02\ufffe]"
 
@@ -27,14 +30,16 @@ class _Letter:
 
     @classmethod
     def at(cls, letters: pypdfium2.PdfTextPage, index: int) -> "_Letter":
-        raw.FPDFText_GetMatrix(letters, index, matrix := raw.FS_MATRIX())
+        matrix = raw.FS_MATRIX()
+        raw.FPDFText_GetMatrix(letters, index, matrix)
         angle = math.atan2(matrix.b, matrix.a)
         size = abs(raw.FPDFText_GetFontSize(letters, index)) * math.hypot(matrix.c, matrix.d)
         return cls(size or 1.0, math.cos(angle), math.sin(angle))
 
     def offset(self, start: tuple[float, float], end: tuple[float, float]) -> tuple[float, float]:
         """Along the line and above it, in its own size."""
-        x, y = end[0] - start[0], end[1] - start[1]
+        x = end[0] - start[0]
+        y = end[1] - start[1]
         return (x * self.cosine + y * self.sine) / self.size, (y * self.cosine - x * self.sine) / self.size
 
 
@@ -46,27 +51,36 @@ def page_text(page: pypdfium2.PdfPage) -> str:
 
 
 def _pieces(letters: pypdfium2.PdfTextPage) -> Iterator[str]:
-    x, y, handle = ctypes.c_double(), ctypes.c_double(), letters.raw
-    ordinary_index, ordinary_place, last_place = -1, (0.0, 0.0), (0.0, 0.0)
-    marks, gap = ("", ""), ""
+    x = ctypes.c_double()
+    y = ctypes.c_double()
+    handle = letters.raw
+    ordinary_index = -1
+    ordinary_place = (0.0, 0.0)
+    last_place = (0.0, 0.0)
+    marks = ("", "")
+    gap = ""
     for index in range(letters.count_chars()):
         character = chr(min(raw.FPDFText_GetUnicode(handle, index), 0x10FFFF))
         if character.isspace():
             gap += character
             continue
         raw.FPDFText_GetCharOrigin(handle, index, x, y)
-        place, before = (x.value, y.value), marks
+        place = (x.value, y.value)
+        before = marks
         if ordinary_index >= 0 and (any(marks) or place[1] != last_place[1]):
             ordinary = _Letter.at(letters, ordinary_index)
-            step, rise = ordinary.offset(last_place, place)[0], ordinary.offset(ordinary_place, place)[1]
+            step = ordinary.offset(last_place, place)[0]
+            rise = ordinary.offset(ordinary_place, place)[1]
             is_adjacent = _is_within(step, _NEXT_LETTER)
             marks = _marks(_Letter.at(letters, index).size / ordinary.size, rise) if is_adjacent else ("", "")
             if marks != before and is_adjacent:  # PDFium takes a change of height for a new line
                 gap = gap.replace("\r\n", " " if step > 0.6 and not any(marks) and " " not in gap else "")
         yield before[1] + gap + marks[0] + character if marks != before else gap + character
-        gap, last_place = "", place
+        gap = ""
+        last_place = place
         if not any(marks):
-            ordinary_index, ordinary_place = index, place
+            ordinary_index = index
+            ordinary_place = place
     yield marks[1]
 
 
@@ -82,7 +96,8 @@ def _is_within(value: float, bounds: tuple[float, float]) -> bool:
 
 def annotation_lines(page: pypdfium2.PdfPage) -> list[str]:
     """Filled form fields, and notes."""
-    lines, form = [], page.pdf.formenv
+    lines = []
+    form = page.pdf.formenv
     for index in range(raw.FPDFPage_GetAnnotCount(page)):
         annotation = raw.FPDFPage_GetAnnot(page, index)
         kind = raw.FPDFAnnot_GetSubtype(annotation)

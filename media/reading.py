@@ -9,7 +9,8 @@ from ..core.events import Warned
 from ..core.values import Image, Text
 
 Reading = Iterator[Text | Image | Warned]
-SUPERSCRIPT, SUBSCRIPT = ("^(", ")"), ("_(", ")")  # or 10⁶ would read as 106
+SUPERSCRIPT = ("^(", ")")
+SUBSCRIPT = ("_(", ")")  # or 10⁶ would read as 106
 
 
 def require_at_most(limit: int, count: int, things: str, name: str) -> None:
@@ -31,7 +32,9 @@ class GrowingText:
     """Refuses at the moment that it passes the limit, since a small file can repeat one long text."""
 
     def __init__(self, name: str) -> None:
-        self._name, self._buffer, self.length = name, io.StringIO(), 0
+        self._name = name
+        self._buffer = io.StringIO()
+        self.length = 0
 
     def write(self, text: str) -> None:
         self.length += len(text)

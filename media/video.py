@@ -79,10 +79,12 @@ def video_from_file(
         streams = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
         if not streams:
             raise InputError(f"{name} has no video frames.")
-        reader, display = _Reader(container, streams[0], watcher), Display(streams[0], max_side, crop)
+        reader = _Reader(container, streams[0], watcher)
+        display = Display(streams[0], max_side, crop)
         if streams[0].width * streams[0].height > limits.IMAGE_PIXELS:
             raise InputError(f"{name} has frames over the limit of {limits.IMAGE_PIXELS // 10**6} megapixels.")
-        start, whole = trim[0], reader.duration()
+        start = trim[0]
+        whole = reader.duration()
         seconds = min(trim[1] or whole, whole - start)
         if seconds > limits.VIDEO_SECONDS:
             raise InputError(f"{name} is over the limit of {limits.VIDEO_SECONDS // 3600} hours. Trim it first.")
@@ -129,9 +131,13 @@ class _Reader:
     """Finds frames at rising times."""
 
     def __init__(self, container: "av.container.InputContainer", stream: "av.VideoStream", watcher: Watcher) -> None:
-        self._container, self._stream, self._watcher = container, stream, watcher
-        stream.thread_type, stream.codec_context.thread_count = "AUTO", 4  # each thread holds frames of its own
-        self._tick, self._origin = float(stream.time_base or 0), stream.start_time or 0
+        self._container = container
+        self._stream = stream
+        self._watcher = watcher
+        stream.thread_type = "AUTO"
+        stream.codec_context.thread_count = 4  # each thread holds frames of its own
+        self._tick = float(stream.time_base or 0)
+        self._origin = stream.start_time or 0
         self._frames: Iterator[av.VideoFrame] | None = None
         self._shown: av.VideoFrame | None = None
         self._next: av.VideoFrame | None = None

@@ -17,7 +17,8 @@ _STYLE_MAP = "\n".join(["comment-reference => sup", *(f"p:ordered-list({depth}) 
 
 def read_word(archive: zipfile.ZipFile, name: str) -> Reading:
     had_hidden_text = False
-    with zipfile.ZipFile(copy := io.BytesIO(), "w") as rewritten:
+    copy = io.BytesIO()
+    with zipfile.ZipFile(copy, "w") as rewritten:
         for path in archive.namelist():
             if re.fullmatch(r"word/(document|footnotes|endnotes|comments)\d*\.xml", path):
                 content, had_more = as_shown(archive, path)

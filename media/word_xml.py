@@ -36,7 +36,8 @@ def as_shown(archive: zipfile.ZipFile, path: str) -> tuple[bytes, bool]:
     numbering = _Numbering(part_of(archive, "word/numbering.xml"), part_of(archive, "word/styles.xml"))
     for paragraph in root.iter("{*}p"):
         if label := numbering.next_label(paragraph):
-            paragraph.insert(1, run := etree.Element(f"{word}r"))
+            run = etree.Element(f"{word}r")
+            paragraph.insert(1, run)
             etree.SubElement(run, f"{word}t").text = f"{label} "
     return etree.tostring(root), had_hidden_text
 
@@ -63,7 +64,8 @@ class _Level:
         elif self.form.endswith("Roman") and 0 < number < 4000:
             text = ""
             for letters, worth in _ROMAN:
-                text, number = text + letters * (number // worth), number % worth
+                text = text + letters * (number // worth)
+                number = number % worth
         return text.upper() if self.form.startswith("upper") else text
 
 
@@ -89,8 +91,10 @@ class _Numbering:
         name, level = (
             _value(paragraph, "pPr", "numPr", key) or _value(style, "pPr", "numPr", key) for key in ("numId", "ilvl")
         )
-        kind, depth = _value(self._lists.get(name), "abstractNumId"), int(level or 0)
-        if (own := self._levels.get((kind, depth))) is None or own.form == "bullet":
+        kind = _value(self._lists.get(name), "abstractNumId")
+        depth = int(level or 0)
+        own = self._levels.get((kind, depth))
+        if own is None or own.form == "bullet":
             return ""
         counts = self._counts[kind]
         counts[depth] = counts.get(depth, own.start - 1) + 1

@@ -22,7 +22,8 @@ _FORMAT_PIECE = re.compile(r'"([^"]*)"|\\(.)|\[\$([^\]-]*)[^\]]*\]|\[[^\]]*\]|[_
 
 
 def read_workbook(data: bytes, name: str, has_formulas: bool) -> Reading:
-    values, output = _opened(data, as_calculated=True), GrowingText(name)
+    values = _opened(data, as_calculated=True)
+    output = GrowingText(name)
     formulas = _opened(data, as_calculated=False) if has_formulas else None
     paths = {entry.name: link.target for entry, link in values.parser.find_sheets()}
     writer = csv.writer(output, lineterminator="\n")
@@ -32,7 +33,8 @@ def read_workbook(data: bytes, name: str, has_formulas: bool) -> Reading:
             continue
         notes = dict(_notes(values, paths[sheet.title]))
         rows = _rows(sheet, formulas.wb[sheet.title] if formulas else None, notes)
-        if (first := list(itertools.islice(rows, 1))) or notes:
+        first = list(itertools.islice(rows, 1))
+        if first or notes:
             output.write(f"[Sheet {sheet.title}]\n")
             writer.writerows(itertools.chain(first, rows))
             output.write("".join(f"[Note on {place}: {note}]\n" for place, note in notes.items()))
@@ -66,7 +68,8 @@ def _rows(sheet: Any, as_written: Any, notes: dict[str, str]) -> Iterator[list[s
 
 def _notes(reader: ExcelReader, sheet_path: str) -> Iterator[tuple[str, str]]:
     """openpyxl reads these only when it holds the whole workbook in memory."""
-    if (links := get_rels_path(sheet_path)) in reader.valid_files:
+    links = get_rels_path(sheet_path)
+    if links in reader.valid_files:
         for link in get_dependents(reader.archive, links).find(COMMENTS_NS):
             for place, comment in CommentSheet.from_tree(fromstring(reader.archive.read(link.target))).comments:
                 yield place, " ".join(comment.text.split())
@@ -87,10 +90,13 @@ def _cell_text(value: object, number_format: str) -> str:
 @functools.lru_cache
 def _number_style(number_format: str) -> tuple[str, bool, int, str]:
     """The currency or unit on each side, whether it is a percentage, and how many digits a code has at least."""
-    sides, digits, is_scaled = ["", ""], "", False
+    sides = ["", ""]
+    digits = ""
+    is_scaled = False
     for quoted, escaped, currency, plain in _FORMAT_PIECE.findall(number_format.partition(";")[0]):
         if plain in ("0", "#", "?", ",", ".", "General"):
-            digits, sides[1] = digits + plain, ""
+            digits = digits + plain
+            sides[1] = ""
         else:
             is_scaled |= plain == "%"
             sides[bool(digits)] += quoted or escaped or currency or (plain if plain in "$€£¥₹₩% " else "")

@@ -10,8 +10,10 @@ from ..core.events import Json
 
 MAGIC = b"GGUF"
 _NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
-_STRING, _ARRAY = 8, 9
-_CONTROL, _USER_DEFINED = 3, 4
+_STRING = 8
+_ARRAY = 9
+_CONTROL = 3
+_USER_DEFINED = 4
 _MAX_HEADER_BYTES = 256 * 2**20
 _MAX_ENTRIES = 4_000_000  # in all; the largest vocabularies take about one million
 _MAX_DIMENSIONS = 8
@@ -39,7 +41,8 @@ class Summary:
 
 class _Reader:
     def __init__(self, read: Callable[[int], bytes], name: str) -> None:
-        self._read, self._name = read, name
+        self._read = read
+        self._name = name
         self.position = self._entries = 0
 
     def take(self, count: int) -> bytes:
@@ -82,12 +85,15 @@ class _Reader:
 
 
 def read_summary(read: Callable[[int], bytes], name: str) -> Summary:
-    reader, values = _Reader(read, name), {}
+    reader = _Reader(read, name)
+    values = {}
     tensors, keys = reader.start()
     for _ in range(keys):
-        if (key := reader.string()).startswith("tokenizer."):
+        key = reader.string()
+        if key.startswith("tokenizer."):
             break
-        if not isinstance(value := reader.value(), list):
+        value = reader.value()
+        if not isinstance(value, list):
             values[key] = value
     return Summary(dict(values), tensors)
 
@@ -97,7 +103,8 @@ def read_header(read: Callable[[int], bytes], name: str) -> Header:
     tensors, keys = reader.start()
     values = {reader.string(): reader.value() for _ in range(keys)}
     data_bytes = _data_bytes(reader, tensors)
-    tokens, kinds = _list(values, "tokenizer.ggml.tokens"), _list(values, "tokenizer.ggml.token_type")
+    tokens = _list(values, "tokenizer.ggml.tokens")
+    kinds = _list(values, "tokenizer.ggml.token_type")
 
     def token(key: str) -> str:
         index = values.get(f"tokenizer.ggml.{key}_token_id")

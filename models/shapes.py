@@ -68,18 +68,21 @@ def shape_of_config(config: dict[str, Json]) -> Shape:
 def shape_of_header(header: Header) -> Shape:
     prefix = f"{header.values.get('general.architecture')}."
     values = {key.removeprefix(prefix): value for key, value in header.values.items() if key.startswith(prefix)}
-    layers, width = min(_number(values, "block_count", default=1), 1024), _number(values, "embedding_length")
+    layers = min(_number(values, "block_count", default=1), 1024)
+    width = _number(values, "embedding_length")
     heads = _number(values, "attention.head_count", default=32)
     head = _number(values, "attention.key_length", default=width // heads)
     head += _number(values, "attention.value_length", default=head)
-    by_layer, pattern = values.get("attention.head_count_kv"), values.get("attention.sliding_window_pattern")
+    by_layer = values.get("attention.head_count_kv")
+    pattern = values.get("attention.sliding_window_pattern")
     if not isinstance(by_layer, list):
         attending = layers // _number(values, "full_attention_interval", default=1)
         by_layer = [_number(values, "attention.head_count_kv", default=heads)] * attending
     sizes = [max(count, 0) * head if isinstance(count, int) else 0 for count in by_layer]
     slides = pattern if isinstance(pattern, list) else []
     windowed = sum(size for size, sliding in zip(sizes, slides, strict=False) if sliding)
-    context, window = _number(values, "context_length", default=4096), _number(values, "attention.sliding_window")
+    context = _number(values, "context_length", default=4096)
+    window = _number(values, "attention.sliding_window")
     state = (
         4
         * max(layers - sum(map(bool, sizes)), 0)

@@ -70,14 +70,17 @@ def no_such_gpu(
     if usable := machine.gpus_for(engines.support(installation)):
         listed = ", ".join(f"{device.label} ({device.name})" for device, _ in usable)
         return UnsupportedError(f"{asked} {installation.engine.name} has only {listed}. Set device to auto.")
-    if not (gpu := machine.any_gpu()):
+    gpu = machine.any_gpu()
+    if not gpu:
         return UnsupportedError(f"{asked} no GPU was found on this machine. Set device to auto.")
     remedy = how_to_use_gpu(installation, gpu, engines.python(installation.engine))
     return UnsupportedError(f"{asked} this {installation.engine.name} cannot use the {gpu.name}. {remedy}")
 
 
 def _unused_options(choice: Choice) -> list[str]:
-    options, is_gguf, on_cpu = choice.options, choice.profile.format == "gguf", choice.device.kind == "cpu"
+    options = choice.options
+    is_gguf = choice.profile.format == "gguf"
+    on_cpu = choice.device.kind == "cpu"
     unused = {
         "gpu_layers": options.gpu_layers > 0 if on_cpu else options.gpu_layers >= 0 and not choice.engine.splits,
         "projector": options.projector != "auto" and not is_gguf,
@@ -90,7 +93,8 @@ def _unused_options(choice: Choice) -> list[str]:
 
 
 def _has_asked_quantization(choice: Choice) -> bool:
-    options, stored = choice.options, choice.profile.quantization
+    options = choice.options
+    stored = choice.profile.quantization
     if options.gguf_build:
         return options.gguf_build in (stored, stored.removeprefix("UD-"), choice.profile.weights)
     if options.bits:

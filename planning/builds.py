@@ -46,7 +46,9 @@ class Estimated(Builds):
     """A catalogue model by the catalogue's own figures, as if none of it were here. It asks nobody."""
 
     def __init__(self, name: str, downloaded: Collection[str] = ()) -> None:
-        self.name, self.formats, self._downloaded = name, catalogue()[name].builds.keys(), downloaded
+        self.name = name
+        self.formats = catalogue()[name].builds.keys()
+        self._downloaded = downloaded
 
     def profiles(self, form: str) -> Sequence[Profile]:
         return estimated_profiles(self.name, form)
@@ -63,7 +65,9 @@ class Inspected(Builds):
     """Answers and failures are both kept, so that ranking a second time asks the Hub nothing."""
 
     def __init__(self, job: Job, resolver: Resolver) -> None:
-        self.name, self._options, self._resolver = job.model, job.options, resolver
+        self.name = job.model
+        self._options = job.options
+        self._resolver = resolver
         self._known: dict[Hashable, Any] = {}
         reference = resolver.parse(job.model)
         if isinstance(reference, Named):
@@ -110,7 +114,8 @@ class Inspected(Builds):
                 self._known[key] = look()
             except LLMError as error:
                 self._known[key] = error
-        if isinstance(known := self._known[key], LLMError):
+        known = self._known[key]
+        if isinstance(known, LLMError):
             raise known
         return known  # type: ignore[no-any-return]
 

@@ -44,7 +44,8 @@ def _if_it_has_a_drafter(
 ) -> list[Choice]:
     try:
         on_twin = replace(choice, installation=twin, support=support(twin))
-        if not (drafters := registered_drafters(choice.profile, on_twin.support)):
+        drafters = registered_drafters(choice.profile, on_twin.support)
+        if not drafters:
             return [replace(choice, reason=_NO_DRAFTER)]
         mode, repository = next(iter(drafters.items()))
         if not choice.profile.snapshot.repository and not builds.has_drafter(repository):
@@ -57,7 +58,8 @@ def _if_it_has_a_drafter(
 
 
 def _as_asked(choice: Choice, builds: Builds) -> Choice:
-    asked, drafters = choice.options.speculative, registered_drafters(choice.profile, choice.support)
+    asked = choice.options.speculative
+    drafters = registered_drafters(choice.profile, choice.support)
     mode = next(iter(drafters), "lookup") if asked == "auto" else asked
     if mode in ("off", "lookup"):
         return replace(choice, speculative=mode, reason=_NO_DRAFTER if asked == "auto" else "")

@@ -35,7 +35,9 @@ class Machine:
 
     def gpus_for(self, support: Support) -> list[tuple[Device, str]]:
         """The GPUs that an engine can use, best first, each with the engine's own name for it."""
-        kinds, unmatched, usable = {gpu.kind for gpu in support.gpus}, list(support.gpus), []
+        kinds = {gpu.kind for gpu in support.gpus}
+        unmatched = list(support.gpus)
+        usable = []
         for device in self.devices[:-1]:
             if kinds & {device.kind, "any"}:
                 usable.append((device, ""))  # its child is shown no other card

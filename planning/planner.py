@@ -35,7 +35,8 @@ class Planner:
 
     def faster_build(self, plan: Plan, demand: Demand) -> Plan | None:
         """What a catalogue model would get if its plain weights were not here already."""
-        profile, options = plan.choice.profile, demand.options
+        profile = plan.choice.profile
+        options = demand.options
         name = catalogue_name_of(profile.snapshot.repository)
         if not name or profile.format != "safetensors" or options.lora:
             return None

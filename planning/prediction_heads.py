@@ -12,12 +12,14 @@ def with_its_head(choice: Choice, builds: Builds) -> Choice:
     profile = choice.profile
     if profile.has_own_head:
         return replace(choice, speculative="mtp")
-    name, head = catalogue_name_of(profile.snapshot.repository), profile.head
+    name = catalogue_name_of(profile.snapshot.repository)
+    head = profile.head
     if profile.format != "gguf" and name and catalogue()[name].mlx_drafter:
         head = builds.drafter(catalogue()[name].mlx_drafter)
     if not head:
         where = " Builds that have one often say MTP in their name." if profile.format == "gguf" else ""
         raise UnsupportedError(f"{profile.label} has no head for mtp. Set speculative to auto.{where}")
-    if not (drafted := replace(choice, speculative="mtp", drafter=head)).fits():
+    drafted = replace(choice, speculative="mtp", drafter=head)
+    if not drafted.fits():
         raise UnsupportedError(f"The mtp head does not fit in memory beside {profile.label}. Set speculative to auto.")
     return drafted

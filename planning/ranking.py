@@ -73,7 +73,8 @@ def routes(builds: Builds, demand: Demand, engines: InstalledEngines, machine: M
             f"{builds.name} has {' and '.join(builds.formats)} weights, which the {options.engine} engine does not run "
             f"here. Set engine to {' or '.join(able)}, or choose another build of the model."
         )
-    if not (able_pairs := [pair for pair in pairs if demand.abilities <= pair[1].abilities]):
+    able_pairs = [pair for pair in pairs if demand.abilities <= pair[1].abilities]
+    if not able_pairs:
         require_abilities(pairs[0][1], demand.abilities)
     # A build that was fetched for the GPU would take many times a GGUF's memory on the CPU.
     prefers_downloaded = machine.keeps_downloads and not (options.device == "cpu" and len(machine.devices) > 1)
@@ -122,9 +123,11 @@ class _Ranker:
             )
 
     def _whole_on_gpu(self, route: Route) -> Choice | None:
-        if not (choices := self._on_gpu(route)):
+        choices = self._on_gpu(route)
+        if not choices:
             return None
-        if (usual := choices[0]).fits(whole=True):
+        usual = choices[0]
+        if usual.fits(whole=True):
             return usual
         # A mixture loses little with its idle experts in system memory, and more in a smaller build.
         if usual.profile.shape.expert_parameters and "fits" in usual.support.features and usual.fits():
@@ -142,16 +145,19 @@ class _Ranker:
     def _on_cpu(self, route: Route) -> Choice | None:
         wanted = self.demand.options.device
         # Only an engine that is made to share with the CPU is moved there from a GPU that is too small.
-        stays_on_gpu = (gpu := self._gpu(route)) and (not route.installation.engine.splits or gpu[0].pool == "system")
+        gpu = self._gpu(route)
+        stays_on_gpu = gpu and (not route.installation.engine.splits or gpu[0].pool == "system")
         if wanted not in ("auto", "cpu") or stays_on_gpu:
             return None
         return _first_that_fits(self._choices(route, self.machine.cpu))
 
     def _on_gpu(self, route: Route) -> list[Choice]:
-        return self._choices(route, *gpu) if (gpu := self._gpu(route)) else []
+        gpu = self._gpu(route)
+        return self._choices(route, *gpu) if gpu else []
 
     def _gpu(self, route: Route) -> tuple[Device, str] | None:
-        if (wanted := self.demand.options.device) == "cpu":
+        wanted = self.demand.options.device
+        if wanted == "cpu":
             return None
         usable = self.machine.gpus_for(self.engines.support(route.installation))
         return next((gpu for gpu in usable if wanted in ("auto", "gpu", gpu[0].kind, gpu[0].label)), None)
@@ -174,7 +180,8 @@ class _Ranker:
         ]
 
     def _choice(self, profile: Profile, installation: Installation, support: Support, device: Device) -> Choice:
-        engine, options = installation.engine, self.demand.options
+        engine = installation.engine
+        options = self.demand.options
         require_senses(profile, self.demand.needs)
         require_portable_format(profile, engine, device)
         self._require_architecture(profile, engine, support)
@@ -199,7 +206,8 @@ class _Ranker:
         )
 
     def _placed(self, choice: Choice, device: Device, gpu: str = "") -> Choice:
-        machine, typed = self.machine, self.demand.options.memory_reserve_gib
+        machine = self.machine
+        typed = self.demand.options.memory_reserve_gib
         reserve_gib = typed if typed >= 0 else machine.reserve_gib
         reserve = int(reserve_gib * GIB) if reserve_gib >= 0 else default_reserve(device)
         available = machine.available(device)
@@ -229,7 +237,8 @@ class _Ranker:
 
     def _repays_compiling(self, profile: Profile, device: Device) -> bool:
         """A resident server is never rebuilt, so this applies to its next start."""
-        if (mode := self.demand.options.vllm_mode) != "auto":
+        mode = self.demand.options.vllm_mode
+        if mode != "auto":
             return mode == "throughput"
         is_used_much = self.demand.items >= _LARGE_BATCH or self.machine.history.runs(profile.reference) >= REPEAT_RUNS
         return is_used_much and device.kind != "cpu"  # it gains its speed from CUDA graphs

@@ -107,25 +107,32 @@ class Choice:
 
     def plans(self, demand: Demand) -> Iterator[Plan]:
         """The best first, and then ever smaller ones: fewer rows, then fewer bits or less of it on the GPU."""
-        asked, longest = self.options.context_length, self.profile.shape.context
+        asked = self.options.context_length
+        longest = self.profile.shape.context
         ceiling = self._longest(min(asked or longest, longest), self.capacity)
         needed = ceiling if asked else min(round_up(demand.tokens, _LEAST_CONTEXT), ceiling)
-        tokens, room = max(needed, self._base_context()), self.free_capacity
-        if not (variants := self._fitting(tokens, room)):
+        tokens = max(needed, self._base_context())
+        room = self.free_capacity
+        variants = self._fitting(tokens, room)
+        if not variants:
             # Other programs hold the memory, and the system may yet page them out. The manager warns of it.
-            variants, room = self._fitting(tokens, self.capacity)[-1:], self.capacity
+            variants = self._fitting(tokens, self.capacity)[-1:]
+            room = self.capacity
         for variant in variants:
             yield self._plan(variant, demand, needed, ceiling, room)
             for rows in _halves(min(demand.items, demand.rows)):
                 yield self._plan(variant, replace(demand, items=rows, rows=rows), needed, ceiling, room)
 
     def refusal(self) -> DoesNotFitError:
-        profile, context = self.profile, self._base_context()
+        profile = self.profile
+        context = self._base_context()
         least = self._estimate(list(self._variants(context, self.capacity))[-1], context)
         advice = []
-        if (shorter := self._longest(context, self.capacity)) >= _LEAST_CONTEXT:
+        shorter = self._longest(context, self.capacity)
+        if shorter >= _LEAST_CONTEXT:
             advice.append(f"a context_length of {shorter // 256 * 256:,} or less")
-        if (spare := self.capacity + self.spill - least.cache - least.overhead) > GIB // 4:
+        spare = self.capacity + self.spill - least.cache - least.overhead
+        if spare > GIB // 4:
             advice.append(f"a smaller model or quantisation, with weights up to {gib(spare)}")
         if self.device.pool != "system" and self.options.device == "auto" and profile.format != "gguf":
             advice.append("a GGUF build, which can share its layers with the CPU")
@@ -146,9 +153,12 @@ class Choice:
         spec = self._spec(variant, cache_tokens, room)
         if self.engine.fixed_context:
             # Where memory limits the batch, a resident that is nearly as large will do: what is free wavers.
-            least_context, at_load, working = max(needed, min(together, cache_tokens * 9 // 10)), spec.memory, 0
+            least_context = max(needed, min(together, cache_tokens * 9 // 10))
+            at_load = spec.memory
+            working = 0
         else:
-            least_context, at_load = 0, self._on_device(variant, 0)
+            least_context = 0
+            at_load = self._on_device(variant, 0)
             batched = max(together - BASE_CONTEXT, 0) if demand.items > 1 else 0
             working = batched * working_bytes(self.profile, variant.value_bytes)
         sizeless = replace(
@@ -186,10 +196,12 @@ class Choice:
 
     def _variants(self, tokens: int, room: int) -> Iterator[Variant]:
         """Best first."""
-        options, on_cpu = self.options, self.device.kind == "cpu"
+        options = self.options
+        on_cpu = self.device.kind == "cpu"
         if self.profile.format == "gguf":
             yield Variant()
-            whole, unmovable = self._estimate(Variant(), tokens).total, self._unmovable(tokens)
+            whole = self._estimate(Variant(), tokens).total
+            unmovable = self._unmovable(tokens)
             if self.spill and options.gpu_layers < 0 and room > unmovable:
                 parts = (unmovable + int((min(room, whole) - unmovable) * share) for share in _SPLIT_SHARES)
                 yield from (Variant(gpu_bytes=part) for part in parts if part < whole)
@@ -210,7 +222,8 @@ class Choice:
         return self._estimate(Variant(), tokens).overhead + self.profile.projector_bytes
 
     def _on_device(self, variant: Variant, tokens: int) -> int:
-        total, layers = self._estimate(variant, tokens).total, self.profile.shape.layers + 1
+        total = self._estimate(variant, tokens).total
+        layers = self.profile.shape.layers + 1
         if not self.engine.splits or self.options.gpu_layers < 0 or self.device.pool == "system":
             return min(variant.gpu_bytes or total, total)
         unmovable = self._unmovable(tokens)
@@ -229,11 +242,14 @@ class Choice:
             return 0
         if not variant.gpu_bytes or "fits" in self.support.features:
             return self.options.gpu_layers
-        unmovable, layers = self._unmovable(tokens), self.profile.shape.layers + 1
+        unmovable = self._unmovable(tokens)
+        layers = self.profile.shape.layers + 1
         return layers * (variant.gpu_bytes - unmovable) // (self._estimate(variant, tokens).total - unmovable)
 
     def _spec(self, variant: Variant, tokens: int, room: int) -> LoadSpec:
-        profile, options, folder = self.profile, self.options, self.profile.snapshot.folder
+        profile = self.profile
+        options = self.options
+        folder = self.profile.snapshot.folder
         head = profile.head.files[0].name if profile.head else ""
         return LoadSpec(
             engine=self.engine.name,
@@ -272,7 +288,8 @@ class Choice:
         return f"{'Part' if spec.split else 'All'} of it fits on {self.device.name}."
 
     def _compromises(self, variant: Variant, share: float, tokens: int) -> Iterator[str]:
-        label, card = self.profile.label, self.device.name
+        label = self.profile.label
+        card = self.device.name
         if variant.bits and self.options.quantization == "auto":
             yield f"{label} is loaded in {variant.bits} bits so that it fits on {card}."
         if not variant.gpu_bytes:

@@ -41,7 +41,8 @@ class Convention:
         boxes = []
         for entry in _entries(answer):
             key = next((key for key in (self.key, "bbox_2d", "box_2d") if key in entry), "")
-            if not _is_box(numbers := entry.get(key)):
+            numbers = entry.get(key)
+            if not _is_box(numbers):
                 raise _unreadable(answer)
             is_y_first = self.is_y_first if key == self.key else key == "box_2d"
             are_shares = max(numbers) <= 1 and any(number % 1 for number in numbers)

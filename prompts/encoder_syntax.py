@@ -77,7 +77,8 @@ def _bracketed(text: str) -> list[Span]:
 
 def _is_syntax(bracketed: str) -> bool:
     """Brackets are also plain punctuation."""
-    opening, inner = bracketed[0], bracketed[1:-1]
+    opening = bracketed[0]
+    inner = bracketed[1:-1]
     has_alternatives = len(_divided(inner, "|")) > 1
     if opening == "{":
         return has_alternatives or "$$" in inner

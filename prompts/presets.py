@@ -12,7 +12,8 @@ from .tidying import Tidied, tidy
 
 NO_PRESET = "none"
 _TEXT = "{text}"
-_OUTPUTS, _SYNTAX = ("text", "paragraph", "tags"), ("as typed", "keep", "drop")
+_OUTPUTS = ("text", "paragraph", "tags")
+_SYNTAX = ("as typed", "keep", "drop")
 _NEEDS = ("anything", "picture", "sound")
 _TEXT_FIELDS = ("instruction", "system", "output", "syntax", "needs", "schema", "layout")
 
@@ -63,13 +64,15 @@ def preset_files() -> dict[str, Path]:
 def load_preset(name: str) -> Preset:
     if name == NO_PRESET:
         return Preset()
-    if (path := preset_files().get(name)) is None:
+    path = preset_files().get(name)
+    if path is None:
         raise InputError(
             f"There is no preset {name!r}. Choose one of {', '.join(preset_files())}, or put {name}.toml in "
             f"{user_presets_folder()}."
         )
     fields = read_toml(path).unwrap()
-    examples, sampling = _examples(fields.pop("examples", []), path), _sampling(fields.pop("sampling", {}), path)
+    examples = _examples(fields.pop("examples", []), path)
+    sampling = _sampling(fields.pop("sampling", {}), path)
     for key, value in fields.items():
         if key not in _TEXT_FIELDS or not isinstance(value, str):
             raise SettingsError(

@@ -27,7 +27,8 @@ def enclosed(text: str) -> list[tuple[int, int]]:
 
 def masked(text: str) -> str:
     """As long as the text, with `_` for all that is enclosed."""
-    pieces, at = [], 0
+    pieces = []
+    at = 0
     for start, end in enclosed(text):
         if start >= at:
             pieces += [text[at:start], "_" * (end - start)]
@@ -62,7 +63,8 @@ def without_tags(text: str, known: set[str]) -> str:
 
 def without_repeats(text: str) -> str:
     """`BREAK` starts afresh, since the encoder reads each stretch by itself."""
-    kept, seen = [], set[str]()
+    kept = []
+    seen = set[str]()
     for tag in split_tags(text):
         if "BREAK" in masked(tag).split():
             kept.append(tag)

@@ -53,7 +53,8 @@ def tidy(answer: str, as_tags: bool) -> Tidied:
     text, negative = _parted(text)
     is_introduced = False
     while (preamble := _PREAMBLE.match(text)) and (rest := text[preamble.end() :].strip()):
-        text, is_introduced = rest, True
+        text = rest
+        is_introduced = True
     one_line = _as_tags if as_tags else _as_paragraph
     return Tidied(one_line(_unquoted(text, is_introduced)), one_line(negative))
 
@@ -64,7 +65,8 @@ def is_only_a_preamble(text: str) -> bool:
 
 def _parted(text: str) -> tuple[str, str]:
     """The positive prompt, and the negative one."""
-    if not (found := _NEGATIVE.search(masked(text))):
+    found = _NEGATIVE.search(masked(text))
+    if not found:
         return text, ""
     after, more = _parted(text[found.end() :])
     before = text[: found.start()].rstrip(" \n,;|")

@@ -87,13 +87,15 @@ def _field(kind: str, depth: int = 0) -> dict[str, Json] | None:
     if depth > _DEEPEST_LIST:
         return None
     if match := re.fullmatch(rf"(?:{_LIST})(?:\s+of\s+(.+))?", kind, re.IGNORECASE):
-        items, bounds = _field(match[3] or "text", depth + 1), _bounds(match[1], match[2] or match[1], "array")
+        items = _field(match[3] or "text", depth + 1)
+        bounds = _bounds(match[1], match[2] or match[1], "array")
         return None if items is None or bounds is None else {"type": "array", "items": items, **bounds}
     if "|" in kind:
         labels = list[Json](dict.fromkeys(label.strip() for label in kind.split("|") if label.strip()))
         types_meant = set(map(str, labels)) <= {*_TYPES, "null"}  # as in `integer | null`, which a line cannot say
         return None if types_meant else {"type": "string", "enum": labels}
-    if (match := re.fullmatch(rf"([a-z/]+){_RANGE}", kind.lower())) and match[1] in _TYPES:
+    match = re.fullmatch(rf"([a-z/]+){_RANGE}", kind.lower())
+    if match and match[1] in _TYPES:
         bounds = _bounds(match[2], match[3], _TYPES[match[1]])
         return None if bounds is None else {"type": _TYPES[match[1]], **bounds}
     return None

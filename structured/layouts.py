@@ -33,7 +33,8 @@ def _for_ideogram(document: Any) -> Any:
             style |= {"photo": style.pop("art_style"), "medium": style.pop("medium")}
         for element in document["compositional_deconstruction"]["elements"]:
             (top, bottom), (left, right) = (sorted(element["bbox"][axis::2]) for axis in (0, 1))
-            top, left = min(top, 999), min(left, 999)
+            top = min(top, 999)
+            left = min(left, 999)
             element["bbox"] = [top, left, max(bottom, top + 1), max(right, left + 1)]
             if element["type"] != "text" or not element["text"].strip():
                 element["type"] = "obj"

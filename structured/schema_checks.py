@@ -36,7 +36,8 @@ def checked_schema(text: str) -> Iterator[str]:
         raise InputError(
             f"The schema is not a valid JSON Schema at {error.json_path}: {error.message}{cause}."
         ) from error
-    _require_grammar(text := json.dumps(schema, ensure_ascii=False))
+    text = json.dumps(schema, ensure_ascii=False)
+    _require_grammar(text)
     yield text
 
 
@@ -56,7 +57,8 @@ def _unwrapped(schema: object) -> Schema:
 
 def _require_references(part: Schema, schema: Schema) -> None:
     for keyword in ("$ref", "$dynamicRef", "$recursiveRef", "$id"):
-        if not isinstance(target := part.get(keyword), str) or (keyword == "$id" and target == schema.get("$id")):
+        target = part.get(keyword)
+        if not isinstance(target, str) or (keyword == "$id" and target == schema.get("$id")):
             continue
         if not target.startswith("#"):
             raise InputError(
@@ -116,7 +118,8 @@ def _multiple_of(validator: object, step: float, value: object, schema: object) 
 
 
 def broken_rules(answer: str, schema: str) -> Iterator[str]:
-    rules, formats = json.loads(schema), jsonschema.FormatChecker(())
+    rules = json.loads(schema)
+    formats = jsonschema.FormatChecker(())
     for name in _FORMATS:
         formats.checks(name)(functools.partial(_has_format, name))
     draft = jsonschema.validators.extend(jsonschema.validators.validator_for(rules), {"multipleOf": _multiple_of})

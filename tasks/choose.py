@@ -49,7 +49,8 @@ def _by_probability(pipeline: Pipeline, job: Job, ballots: Sequence[Ballot], wat
     with contextlib.suppress(*_CANNOT_SCORE), contextlib.closing(outcomes):
         for outcome in outcomes:
             if isinstance(outcome, Result):
-                labels, [shares] = ballots[places[outcome.item]].labels, outcome.scores.shares()
+                labels = ballots[places[outcome.item]].labels
+                [shares] = outcome.scores.shares()
                 index = shares.index(max(shares))
                 by_label = dict(zip(labels, shares, strict=True))
                 chosen[places[outcome.item]] = Chosen(outcome.with_response(labels[index]), index, by_label)

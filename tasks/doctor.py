@@ -18,7 +18,8 @@ from ..planning.planner import Planner
 
 
 def engine_state(planner: Planner, engine: EngineInfo) -> tuple[bool, str]:
-    installation, machine = planner.engines.installations(engine)[0], planner.measure()
+    installation = planner.engines.installations(engine)[0]
+    machine = planner.measure()
     try:
         support = planner.engines.support(installation)
     except EngineUnavailableError as problem:
@@ -43,13 +44,15 @@ def runtime_state(runtime: ManagedRuntime) -> Iterator[str]:
         yield "Not installed, and llama.cpp publishes no build for this machine."
     if own := runtime.users_own():
         yield f"Your own {own} is what runs." if shutil.which(own) else f"llama_server is {own}, which is no program."
-    if (consent := runtime.engines.settings.runtime_consent) is not None:
+    consent = runtime.engines.settings.runtime_consent
+    if consent is not None:
         yield f"A run {'may' if consent else 'will not'} download it (runtime_consent)."
     yield from runtime.rejections().values()
 
 
 def examine(pipeline: Pipeline, watcher: Watcher) -> Iterator[str]:
-    planning, settings = pipeline.planning, load_settings()
+    planning = pipeline.planning
+    settings = load_settings()
     planner = planning.planner(settings, watcher)
     yield f"Python {platform.python_version()} on {platform.platform()}: {sys.executable}"
     yield f"Settings: {settings_path()}" + ("" if settings_path().exists() else " (none yet, so the defaults apply)")

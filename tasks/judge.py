@@ -52,7 +52,8 @@ class Judgement:
         return f"{count} The best is {best.name}, with {best.score:.2f}."
 
     def report(self) -> str:
-        lines, kept = [self.summary()], self.kept
+        lines = [self.summary()]
+        kept = self.kept
         for at in self.ranking:
             verdict = self.verdicts[at]
             lines += ["", f"{verdict.name}: {verdict.score:.2f}, {'kept' if at in kept else 'rejected'}"]

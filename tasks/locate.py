@@ -58,8 +58,10 @@ def locate(
     def chats() -> Iterator[Chat]:
         for target, search in zip(targets, searches, strict=True):
             picture = search.picture()
-            framings.append(framing := Framing.of(picture.size, max_side, family.patch, tokens))
-            image, schema = framing.image(picture, max_side), form.schema(framing.sent)
+            framing = Framing.of(picture.size, max_side, family.patch, tokens)
+            framings.append(framing)
+            image = framing.image(picture, max_side)
+            schema = form.schema(framing.sent)
             chat = build_chat(form.instruction(target), _SAMPLING, media=[image], schema=schema)
             yield replace(chat, may_shrink=False)
 
@@ -82,7 +84,8 @@ def _family(pipeline: Pipeline, job: Job, watcher: Watcher) -> Family:
 
 def _token_bounds(options: ModelOptions) -> tuple[int, int]:
     """A model that answers in pixels means those of the image as it got it, so nobody but we may resize that."""
-    least, most = options.min_image_tokens, options.max_image_tokens
+    least = options.min_image_tokens
+    most = options.max_image_tokens
     return least or min(_SAFE_TOKENS[0], most or _SAFE_TOKENS[0]), most or max(_SAFE_TOKENS[1], 2 * least)
 
 

@@ -21,15 +21,20 @@ _VERBS = {
 
 class Status:
     def __init__(self) -> None:
-        self.line, self.fraction = "", 0.0
-        self._items, self._max_new_tokens, self._verb = 1, 0, "Writing"
+        self.line = ""
+        self.fraction = 0.0
+        self._items = 1
+        self._max_new_tokens = 0
+        self._verb = "Writing"
         self._running: dict[int, int] = {}
         self._finished = self._tokens = 0
         self._first_token_at = 0.0
         self._overall = ""
 
     def expect(self, items: int, max_new_tokens: int = 0, verb: str = "Writing") -> None:
-        self._items, self._max_new_tokens, self._verb = items, max_new_tokens, verb
+        self._items = items
+        self._max_new_tokens = max_new_tokens
+        self._verb = verb
 
     def update(self, event: Event) -> None:
         if isinstance(event, Progress) and event.stage != "file":
@@ -47,7 +52,8 @@ class Status:
     def _progress(self, event: Progress) -> None:
         self.line = f"{_VERBS.get(event.stage, event.stage)} {event.detail}".strip()
         if event.stage in ("verify", "download", "upload") and event.total:
-            self.line, self.fraction = f"{self.line}: {gib(event.done)} of {gib(event.total)}", event.done / event.total
+            self.line = f"{self.line}: {gib(event.done)} of {gib(event.total)}"
+            self.fraction = event.done / event.total
         elif event.stage == "caption":
             self._overall = self.line = f"{event.done} of {event.total} done, {event.detail}"
             self.fraction = event.done / event.total

@@ -36,15 +36,20 @@ def summed(tokens: Iterable[tuple[bytes, float]]) -> Chances:
 
 def weigh(answers: Sequence[str], next_tokens: NextTokens) -> Weights:
     spellings = _Spellings(answers)
-    found, undecided, looks = [0.0] * len(answers), 0.0, 0
+    found = [0.0] * len(answers)
+    undecided = 0.0
+    looks = 0
     waiting = [(-1.0, b"")]  # the likeliest start first
     while waiting:
         negated, start = heapq.heappop(waiting)
-        left, (text, half_letter) = -negated, _decoded(start)
-        whole, longer = spellings.whole(text), spellings.longer(text, half_letter)
+        left = -negated
+        (text, half_letter) = _decoded(start)
+        whole = spellings.whole(text)
+        longer = spellings.longer(text, half_letter)
         if longer and left > _NEGLIGIBLE * sum(found) and looks < _MOST_LOOKS:
             looks += 1
-            if (chances := None if half_letter else next_tokens(text)) is not None:
+            chances = None if half_letter else next_tokens(text)
+            if chances is not None:
                 for token, chance in chances.items():
                     if token and spellings.leads_on(text, *_decoded(start + token)):
                         heapq.heappush(waiting, (negated * chance, start + token))
@@ -54,7 +59,8 @@ def weigh(answers: Sequence[str], next_tokens: NextTokens) -> Weights:
             elif whole is None and len(longer) == 1:
                 whole = longer[0]
             else:
-                undecided, left = undecided + left, 0.0
+                undecided = undecided + left
+                left = 0.0
         if whole is not None:
             found[whole] += max(left, 0)
     return Weights(tuple(found), undecided)

@@ -34,8 +34,10 @@ def own_slot(renderer: Renderer, tokens: Collection[str], image_token: str) -> I
         return PROBE in renderer.attempt([renderer.turn("user", PROBE[:2] + token + PROBE[2:])])
 
     found = (token for token in present if token in (image_token, *_USUAL_TOKENS) or is_taken_out(token))
-    if not (token := next(found, "")):
+    token = next(found, "")
+    if not token:
         return None
-    any_token, own = "|".join(map(re.escape, present)), re.escape(token)
+    any_token = "|".join(map(re.escape, present))
+    own = re.escape(token)
     slot = re.search(rf"(?:(?:{any_token}){own}(?:{any_token})|{own})\s*(?={PROBE})", text)
     return ImageSlot(token, slot[0] if slot else token)

@@ -78,7 +78,9 @@ class MediaInputs:
         return arguments
 
     def image_options(self, side: int) -> dict[str, object]:
-        images, least, most = self.processor.image_processor, self.spec.min_image_tokens, self.spec.max_image_tokens
+        images = self.processor.image_processor
+        least = self.spec.min_image_tokens
+        most = self.spec.max_image_tokens
         if tile := self._tile():
             return self.tile_options(side, tile)
         if hasattr(images, "max_soft_tokens"):
@@ -104,7 +106,8 @@ class MediaInputs:
     @contextlib.contextmanager
     def settings(self, options: Mapping[str, Any]) -> Iterator[None]:
         """`image_options` as the processor's own settings, for MLX-VLM's processors, which drop such arguments."""
-        images, size = getattr(self.processor, "image_processor", None), options.get("size", {})
+        images = getattr(self.processor, "image_processor", None)
+        size = options.get("size", {})
         areas = {"min_pixels": size["shortest_edge"], "max_pixels": size["longest_edge"]} if size else {}
         with contextlib.ExitStack() as restore:
             for name, value in {**options, **areas}.items():

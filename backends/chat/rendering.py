@@ -19,7 +19,8 @@ FAULTS = (jinja2.TemplateError, TypeError, ValueError, LookupError, ArithmeticEr
 
 class Renderer:
     def __init__(self, source: str, special: Mapping[str, str]) -> None:
-        self._template, self._special = _compile(source), dict(special)
+        self._template = _compile(source)
+        self._special = dict(special)
         self.takes_strings = PROBE in self.attempt([{"role": "user", "content": PROBE}])
 
     def text(self, text: str) -> Content:

@@ -21,18 +21,25 @@ class Responder:
     def __init__(
         self, engine: ChatEngine, item: int, request: Chat, emit: Callable[[Event], None], abort: Abort
     ) -> None:
-        self._engine, self._item, self._request, self._emit, self._abort = engine, item, request, emit, abort
+        self._engine = engine
+        self._item = item
+        self._request = request
+        self._emit = emit
+        self._abort = abort
         self._form = engine.template.reasoning or THINK
         self._may_think = request.reasoning and engine.template.reasoning is not None
         self._warnings: list[str] = []
         self._before_loop = ""
         self._usages: list[Usage] = []
         self._tokens = self._reasoning_tokens = 0
-        self._shown, self._shown_at = (0, 0), 0.0
-        self._started, self._first_token_at = time.monotonic(), 0.0
+        self._shown = (0, 0)
+        self._shown_at = 0.0
+        self._started = time.monotonic()
+        self._first_token_at = 0.0
 
     def respond(self, room: Room) -> Result:
-        request, sampling = self._request, self._request.sampling
+        request = self._request
+        sampling = self._request.sampling
         prompt = self._engine.template.render(request.messages, request.reasoning)
         counted = self._engine.count(prompt)
         needed = counted + sampling.max_new_tokens + (_HANDOVER_TOKENS if self._may_think else 0)
@@ -55,7 +62,8 @@ class Responder:
 
     def _run(self, prompt: Prompt, schema: str | None, needed: int, room: Room) -> str | None:
         """One pass of the engine. Returns the text to carry on from if the answer needs a pass of its own."""
-        before, raw = self._tokens, ""
+        before = self._tokens
+        raw = ""
         sampling = replace(self._request.sampling, max_new_tokens=self._request.sampling.max_new_tokens - before)
         completion = Completion(
             prompt, sampling, schema, needed, room, self._abort, self._prefilled, waiting_for=self._waiting_for
@@ -66,7 +74,8 @@ class Responder:
             for piece in pieces:
                 self._abort.check()
                 self._first_token_at = self._first_token_at or time.monotonic()
-                self._tokens, raw = before + piece.tokens, raw + piece.text
+                self._tokens = before + piece.tokens
+                raw = raw + piece.text
                 thought_before = len(self._splitter.reasoning)
                 self._splitter.feed(piece.text)
                 if self._splitter.state == "thought" or len(self._splitter.reasoning) > thought_before:
@@ -91,7 +100,9 @@ class Responder:
         return None
 
     def _hand_over(self, raw: str) -> str | None:
-        splitter, form, request = self._splitter, self._form, self._request
+        splitter = self._splitter
+        form = self._form
+        request = self._request
         if splitter.state == "thought":
             budget = reasoning_budget(request.sampling) if request.reasoning else 0
             if self._tokens < budget:
@@ -115,16 +126,21 @@ class Responder:
         self._emit(Progress("wait", what))
 
     def _show(self) -> None:
-        answer, reasoning = self._splitter.answer, self._splitter.reasoning
+        answer = self._splitter.answer
+        reasoning = self._splitter.reasoning
         # An answer that turns out to have been a thought is taken back.
         restart = self._shown[0] > 0 and len(reasoning) > self._shown[1]
         answer_at, reasoning_at = (0, 0) if restart else self._shown
         self._emit(Delta(self._item, answer[answer_at:], reasoning[reasoning_at:], self._tokens, restart))
-        self._shown, self._shown_at = (len(answer), len(reasoning)), time.monotonic()
+        self._shown = (len(answer), len(reasoning))
+        self._shown_at = time.monotonic()
 
     def _result(self) -> Result:
-        first, last, now = self._usages[0], self._usages[-1], time.monotonic()
-        answer, reasoning = (self._before_loop or self._splitter.answer).strip(), self._splitter.reasoning.strip()
+        first = self._usages[0]
+        last = self._usages[-1]
+        now = time.monotonic()
+        answer = (self._before_loop or self._splitter.answer).strip()
+        reasoning = self._splitter.reasoning.strip()
         finish_reason = "loop" if self._before_loop else last.finish_reason
         limit = f"max_new_tokens ({self._request.sampling.max_new_tokens})"
         if finish_reason == "length":

@@ -59,7 +59,8 @@ R = TypeVar("R", bound=Row)
 class Scheduler(Generic[R]):
     def __init__(self, run: Callable[[list[R]], None], joins: Callable[[list[R], R], bool] | None = None) -> None:
         """`joins` says whether a row can be added to a batch. Without it, rows run one at a time."""
-        self._run, self._joins = run, joins
+        self._run = run
+        self._joins = joins
         self._waiting: list[R] = []
         self._admitted: list[R] = []  # the batch that runs, with those that have joined it
         self._arrived = threading.Condition()
@@ -81,7 +82,8 @@ class Scheduler(Generic[R]):
         with self._arrived:
             self._waiting = [row for row in self._waiting if row.wanted]
             while self._waiting and self._fits([*running, *joining], self._waiting[0]):
-                joining.append(row := self._waiting.pop(0))
+                row = self._waiting.pop(0)
+                joining.append(row)
                 row.running = True
         self._admitted = [row for row in (*self._admitted, *joining) if not row.ended]
         return joining

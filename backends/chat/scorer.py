@@ -25,7 +25,8 @@ class Scorer:
     abort: Abort
 
     def respond(self, room: Room) -> Result:
-        started, answers = time.monotonic(), self.score.answers
+        started = time.monotonic()
+        answers = self.score.answers
         prompts = tuple(self.engine.template.render(messages, False) for messages in self.score.conversations())
         counted = max(map(self.engine.count, prompts))
         needed = counted + max(len(answer.encode()) for answer in answers)

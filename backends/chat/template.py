@@ -74,7 +74,8 @@ class ChatTemplate:
         image_token: str = "",
     ) -> None:
         """With a `marker`, each image or sound becomes that text instead of the template's own placeholder."""
-        self.source, self._marker = source or _PLAIN_TEMPLATE, marker
+        self.source = source or _PLAIN_TEMPLATE
+        self._marker = marker
         self.warnings = () if source else ("This model has no chat template. It is probably not an instruct model.",)
         renderer = self._renderer = Renderer(self.source, special)
         self._takes_system = PROBE in renderer.attempt([renderer.turn("system", PROBE), renderer.turn("user", "?")])
@@ -196,7 +197,8 @@ class ChatTemplate:
 
     def _switches(self, reasoning: bool) -> dict[str, bool | str]:
         """Some templates have only an effort for a switch."""
-        form, usual = self.reasoning, switches(reasoning)
+        form = self.reasoning
+        usual = switches(reasoning)
         if form and form.header and not reasoning:
             return {**usual, "reasoning_effort": "low"}
         if form and reasoning and self._asks(usual).endswith(form.closing):

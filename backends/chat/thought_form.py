@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator
 from ...llm_reasoning import ReasoningFormat, detect_format
 from .rendering import PROBE, Renderer, Turn
 
-_THOUGHT, _ANSWER = "qzthought", "qzanswer"
+_THOUGHT = "qzthought"
+_ANSWER = "qzanswer"
 _TAG = re.compile(r"<[^<>\s]+>|\[[A-Z/_ ]+\]")
 
 
@@ -16,7 +17,8 @@ def switches(reasoning: bool) -> dict[str, bool | str]:
 
 def reasoning_format(renderer: Renderer, source: str, tokens: Collection[str]) -> ReasoningFormat | None:
     """A known form is kept where the template bears it out, since it may also hold what no template shows."""
-    known, derived = detect_format(source, tokens), _derived(renderer)
+    known = detect_format(source, tokens)
+    derived = _derived(renderer)
     return derived if derived and not (known and known.closing in derived.handover) else known
 
 
@@ -27,11 +29,13 @@ def _derived(renderer: Renderer) -> ReasoningFormat | None:
         text = renderer.attempt([question, *turns], add_generation_prompt=not turns, **switches(reasoning))
         return text.rpartition(PROBE)[2]
 
-    prompt, plain = after_the_question(), after_the_question(renderer.turn("assistant", _ANSWER))
+    prompt = after_the_question()
+    plain = after_the_question(renderer.turn("assistant", _ANSWER))
     written = [after_the_question(turn) for turn in _turns_with_a_thought(renderer)]
     # Some write no thought of an earlier turn, but an empty one when reasoning is off.
     empty_thought = after_the_question(reasoning=False).removeprefix(prompt).strip()
-    if len(tags := _TAG.findall(empty_thought)) == 2 and "".join(tags) == empty_thought and plain.startswith(prompt):
+    tags = _TAG.findall(empty_thought)
+    if len(tags) == 2 and "".join(tags) == empty_thought and plain.startswith(prompt):
         written.append(prompt + _THOUGHT.join(tags) + plain.removeprefix(prompt))
     return next(filter(None, (_form_of(turn, prompt, plain) for turn in written)), None)
 
@@ -45,10 +49,12 @@ def _turns_with_a_thought(renderer: Renderer) -> Iterator[Turn]:
 
 
 def _form_of(turn: str, prompt: str, plain: str) -> ReasoningFormat | None:
-    if not (pieces := re.fullmatch(f"(.*){_THOUGHT}(.*){_ANSWER}(.*)", turn, re.DOTALL)):
+    pieces = re.fullmatch(f"(.*){_THOUGHT}(.*){_ANSWER}(.*)", turn, re.DOTALL)
+    if not pieces:
         return None
     before, between, after = pieces.groups()
-    if not (closing := _TAG.match(between.lstrip())) or not (opening := _opening(before, between, prompt)):
+    closing = _TAG.match(between.lstrip())
+    if not closing or not (opening := _opening(before, between, prompt)):
         return None
     onward = between.partition(closing[0])[2]
     header = plain.partition(_ANSWER)[0].removeprefix(prompt)

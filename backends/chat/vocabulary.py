@@ -34,7 +34,8 @@ class Vocabulary:
     def __init__(self, tokenizer: "PreTrainedTokenizerFast", template: ChatTemplate, end_ids: Iterable[object]) -> None:
         if not hasattr(tokenizer, "backend_tokenizer"):
             raise UnsupportedError("This model has no tokenizer.json. Choose a build that has one, or a GGUF.")
-        self.tokenizer, self.size = tokenizer, len(tokenizer)
+        self.tokenizer = tokenizer
+        self.size = len(tokenizer)
         self._media_tokens: dict[object, int] = {}
         self.lock = threading.RLock()  # a tokenizer changes its own padding settings as it is called
         self._decoder = type(tokenizer.backend_tokenizer).from_str(tokenizer.backend_tokenizer.to_str())
@@ -50,7 +51,8 @@ class Vocabulary:
 
     def count(self, prompt: Prompt, with_media: Callable[[], int]) -> int:
         """`with_media` runs the processor, so what it adds is remembered by the media's shape."""
-        tokens, shapes = len(self.encode(prompt.text)), tuple(map(media_shape, prompt.media))
+        tokens = len(self.encode(prompt.text))
+        shapes = tuple(map(media_shape, prompt.media))
         with self.lock:
             if shapes and shapes not in self._media_tokens:
                 self._media_tokens[shapes] = with_media() - tokens
@@ -89,7 +91,8 @@ class TokenRow(Row):
 
     def __init__(self, completion: Completion, vocabulary: Vocabulary) -> None:
         super().__init__(completion)
-        self._vocabulary, self._stream = vocabulary, DecodeStream(skip_special_tokens=False)
+        self._vocabulary = vocabulary
+        self._stream = DecodeStream(skip_special_tokens=False)
         self.count = 0
 
     def add(self, token: int) -> None:
@@ -108,7 +111,8 @@ class ScoreRow(Row):
 
     def __init__(self, scoring: Scoring, vocabulary: Vocabulary) -> None:
         super().__init__(scoring.completion)
-        self.scoring, self._vocabulary = scoring, vocabulary
+        self.scoring = scoring
+        self._vocabulary = vocabulary
         encoded = [vocabulary.encode(prompt.text) for prompt in scoring.prompts]
         self._shared = min(shared_length(encoded[0], tokens[:-_OPEN_END]) for tokens in encoded)
         self.tails = [tokens[self._shared :] for tokens in encoded]

@@ -24,5 +24,6 @@ def media_kinds(origin: Origin) -> Iterator[str]:
 
 
 def prompt_text(origin: Origin, request: bytes) -> Iterator[str]:
-    if isinstance(chat := wire.decode(request), Chat):
+    chat = wire.decode(request)
+    if isinstance(chat, Chat):
         yield _template(origin).render(chat.messages, chat.reasoning).text

@@ -26,7 +26,9 @@ class ServerError(Exception):
 
     def __init__(self, status: int, details: Reply, retry_after: str = "") -> None:
         super().__init__(redacted(str(details.get("message", details)))[:1000])
-        self.status, self.details, self.retry_after = status, details, retry_after
+        self.status = status
+        self.details = details
+        self.retry_after = retry_after
 
 
 class ServerClient:
@@ -34,7 +36,8 @@ class ServerClient:
 
     def __init__(self, url: str, key: str, patience: float | None = None) -> None:
         """`patience` is the seconds of silence that it bears. In a child there is no end to it: the parent watches."""
-        self._url, self._patience = urlsplit(url), patience
+        self._url = urlsplit(url)
+        self._patience = patience
         password = unquote(self._url.password or "")
         login = base64.b64encode(f"{unquote(self._url.username or '')}:{password}".encode()).decode()
         self._authorization = f"Bearer {key}" if key else f"Basic {login}" if "@" in self._url.netloc else ""
@@ -134,6 +137,7 @@ def wait_until_healthy(client: ServerClient, process: "subprocess.Popen[bytes] |
 
 
 def exit_error(process: "subprocess.Popen[bytes]", name: str) -> EngineError:
-    if (code := process.wait()) == -9:
+    code = process.wait()
+    if code == -9:
         return OutOfMemoryError(f"The system killed {name}, most likely for lack of memory.")
     return EngineError(f"{name} ended ({describe_exit(code)}).")

@@ -76,9 +76,13 @@ class LlamaCppPython(ChatEngine):
 
     def _load_projector(self, spec: LoadSpec) -> object:
         params = mtmd_cpp.mtmd_context_params_default()
-        params.use_gpu, params.n_threads, params.warmup = spec.device.kind != "cpu", cpu_threads(), False
-        params.image_min_tokens, params.image_max_tokens = spec.min_image_tokens or -1, spec.max_image_tokens or -1
-        if not (projector := mtmd_cpp.mtmd_init_from_file(spec.projector.encode(), self._llama.model, params)):
+        params.use_gpu = spec.device.kind != "cpu"
+        params.n_threads = cpu_threads()
+        params.warmup = False
+        params.image_min_tokens = spec.min_image_tokens or -1
+        params.image_max_tokens = spec.max_image_tokens or -1
+        projector = mtmd_cpp.mtmd_init_from_file(spec.projector.encode(), self._llama.model, params)
+        if not projector:
             raise EngineError(f"llama-cpp-python could not load the projector of {spec.label}.")
         return projector
 
@@ -152,16 +156,19 @@ class LlamaCppPython(ChatEngine):
         if not (position and whole and llama_cpp.llama_memory_seq_rm(memory, -1, position, -1)):
             llama_cpp.llama_memory_clear(memory, False)
             position = 0
-        self._llama.n_tokens, self._cached = position, self._cached[:position]
+        self._llama.n_tokens = position
+        self._cached = self._cached[:position]
         return position
 
     def _prefill_text(self, row: Row) -> None:
-        tokens, usage = self._prompt_tokens(row.completion.prompt), row.completion.usage
+        tokens = self._prompt_tokens(row.completion.prompt)
+        usage = row.completion.usage
         shared = shared_length(self._cached, tokens[:-1])
         # Only whole steps are reused, so that a repeated prompt is computed exactly as it was the first time.
         steps = [*range(0, len(tokens) - 32, _PREFILL_STEP), *range(max(len(tokens) - 32, 0), len(tokens), 32)]
         start = self._forget_from(max(step for step in steps if step <= shared))
-        usage.input_tokens, usage.cached_tokens = len(tokens), start
+        usage.input_tokens = len(tokens)
+        usage.cached_tokens = start
         for end in (*(step for step in steps if step > start), len(tokens)):
             if not row.wanted:
                 return
@@ -170,15 +177,18 @@ class LlamaCppPython(ChatEngine):
             self._cached = tokens[:end]
 
     def _prefill_media(self, row: Row) -> None:
-        usage, position = row.completion.usage, llama_cpp.llama_pos(self._forget_from(0))
+        usage = row.completion.usage
+        position = llama_cpp.llama_pos(self._forget_from(0))
         with self._chunks(row.completion.prompt) as chunks:
-            usage.input_tokens, usage.cached_tokens = mtmd_cpp.mtmd_helper_get_n_tokens(chunks), 0
+            usage.input_tokens = mtmd_cpp.mtmd_helper_get_n_tokens(chunks)
+            usage.cached_tokens = 0
             count = mtmd_cpp.mtmd_input_chunks_size(chunks)
             for index in range(count):
                 if not row.wanted:
                     return
                 row.completion.prefilled(index, count)
-                chunk, last = mtmd_cpp.mtmd_input_chunks_get(chunks, index), index == count - 1
+                chunk = mtmd_cpp.mtmd_input_chunks_get(chunks, index)
+                last = index == count - 1
                 arguments = (self._llama.ctx, chunk, position, 0, self._llama.n_batch, last, ctypes.byref(position))
                 if mtmd_cpp.mtmd_helper_eval_chunk_single(self._projector, *arguments):
                     raise EngineError("llama-cpp-python could not read the images.")
@@ -186,7 +196,8 @@ class LlamaCppPython(ChatEngine):
 
     @contextlib.contextmanager
     def _sampler(self, completion: Completion) -> Iterator[object]:
-        sampling, size = completion.sampling, self._llama.n_vocab()
+        sampling = completion.sampling
+        size = self._llama.n_vocab()
         biases = [llama_cpp.llama_logit_bias(*pair) for pair in token_biases(sampling, self._tokenize, size).items()]
         penalties = (sampling.repetition_penalty, sampling.frequency_penalty, sampling.presence_penalty)
         steps = [

@@ -21,7 +21,8 @@ from . import vulkan
 _MIB = 2**20
 _PROMPT_CACHE_MIB = 512
 _DRIVER_MIB = 256  # what a GPU's driver takes for a process, which llama.cpp's fitting does not count
-_LOOKUP_MATCH, _LOOKUP_DRAFT = 6, 16
+_LOOKUP_MATCH = 6
+_LOOKUP_DRAFT = 16
 _FEATURE_FLAGS = {"fits": "--fit-target", "lookup": "--spec-ngram-simple-size-n"}
 _KINDS = {"CUDA": "cuda", "MTL": "mps", "Metal": "mps", "ROCm": "gpu", "Vulkan": "gpu", "SYCL": "gpu"}
 
@@ -85,7 +86,8 @@ def probe() -> Support:
         devices = [
             (found["name"], found["description"], found["memory_total"]) for found in xllamacpp.get_device_info()
         ]
-        described, features = f"xllamacpp {xllamacpp.__version__}", []
+        described = f"xllamacpp {xllamacpp.__version__}"
+        features = []
     gpus = [
         Gpu(_KINDS[family], name, total, handle)
         for handle, name, total in devices
@@ -131,7 +133,8 @@ def _placement(spec: LoadSpec) -> dict[str, object]:
 
 
 def _launch_program(spec: LoadSpec, key: str) -> Launched:
-    port, folder = free_port(), os.path.dirname(spec.path)
+    port = free_port()
+    folder = os.path.dirname(spec.path)
 
     def short(path: str) -> str:
         """On Windows the server misreads letters outside ASCII, which a user's own folder often has."""
@@ -176,14 +179,25 @@ def _launch_embedded(spec: LoadSpec, key: str) -> Launched:
     import xllamacpp
 
     params = xllamacpp.CommonParams()
-    params.model.path, params.mmproj.path = spec.path, spec.projector
-    params.hostnames, params.api_keys, params.ui, params.endpoint_slots = ["127.0.0.1"], [key], False, False
-    params.n_ctx, params.n_parallel, params.kv_unified = spec.context, spec.slots, True
-    params.n_threads_http, params.cache_ram_mib, params.chat_template = spec.slots + 8, _PROMPT_CACHE_MIB, "chatml"
+    params.model.path = spec.path
+    params.mmproj.path = spec.projector
+    params.hostnames = ["127.0.0.1"]
+    params.api_keys = [key]
+    params.ui = False
+    params.endpoint_slots = False
+    params.n_ctx = spec.context
+    params.n_parallel = spec.slots
+    params.kv_unified = True
+    params.n_threads_http = spec.slots + 8
+    params.cache_ram_mib = _PROMPT_CACHE_MIB
+    params.chat_template = "chatml"
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = cpu_threads()
-    params.n_gpu_layers, params.verbosity = spec.gpu_layers, 2
-    params.mmproj_use_gpu, params.no_op_offload = spec.device.kind != "cpu", spec.device.kind == "cpu"
-    params.image_min_tokens, params.image_max_tokens = spec.min_image_tokens or -1, spec.max_image_tokens or -1
+    params.n_gpu_layers = spec.gpu_layers
+    params.verbosity = 2
+    params.mmproj_use_gpu = spec.device.kind != "cpu"
+    params.no_op_offload = spec.device.kind == "cpu"
+    params.image_min_tokens = spec.min_image_tokens or -1
+    params.image_max_tokens = spec.max_image_tokens or -1
     if spec.gpu:
         params.main_gpu = int(re.sub(r"\D", "", spec.gpu) or 0)
         params.split_mode = xllamacpp.llama_split_mode.LLAMA_SPLIT_MODE_NONE
@@ -195,7 +209,8 @@ def _launch_embedded(spec: LoadSpec, key: str) -> Launched:
         params.speculative.ngram_simple.size_m = _LOOKUP_DRAFT
     if spec.speculative == "mtp":
         params.speculative.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_DRAFT_MTP]
-        params.speculative.draft.mparams.path, params.speculative.draft.n_gpu_layers = spec.drafter, spec.gpu_layers
+        params.speculative.draft.mparams.path = spec.drafter
+        params.speculative.draft.n_gpu_layers = spec.gpu_layers
     try:
         embedded = xllamacpp.Server(params)
     except RuntimeError as error:

@@ -42,18 +42,23 @@ class LlamaServer(ChatEngine):
         with ThreadPoolExecutor(1) as meanwhile:  # a large vocabulary takes Python half a second
             reading = meanwhile.submit(_header_of, spec)
             self._server = launch(spec)
-        shape = shape_of_header(header := reading.result())
-        self._spec, self._slots = spec, spec.slots
+        header = reading.result()
+        shape = shape_of_header(header)
+        self._spec = spec
+        self._slots = spec.slots
         self._rewinds = not (shape.state_bytes or shape.window)
         self._checkpoints: collections.deque[int] = collections.deque(maxlen=self._slots)  # hashes of prompts' starts
         self._in_flight: Callable[[], int] = lambda: 1
         self._client = self._server.client
         self._marker = self._client.call("/props").get("media_marker", "<__media__>")
-        self.template, self._vocabulary = ChatTemplate.from_gguf(header, self._marker), header.vocabulary
+        self.template = ChatTemplate.from_gguf(header, self._marker)
+        self._vocabulary = header.vocabulary
         self._own_start = header.bos_token if self._tokenize("", add_special=True) else ""
         self._media_tokens: dict[object, int] = {}
-        self._measuring, self._room = threading.Lock(), threading.Condition()
-        self._scoring_turn, self._whole_letter = threading.Lock(), self._tokenize("a")[-1]
+        self._measuring = threading.Lock()
+        self._room = threading.Condition()
+        self._scoring_turn = threading.Lock()
+        self._whole_letter = self._tokenize("a")[-1]
         self._reserved: list[int] = []
         self._layers = self._server.log.layers if self._server.log and spec.device.kind != "cpu" else None
         if self._layers and self._layers[0] < self._layers[1] and spec.gpu_layers < 0:
@@ -107,17 +112,20 @@ class LlamaServer(ChatEngine):
         is_worth_it = prompt.media or prompt.question_at > _LONG_TEXT
         if self._rewinds or not is_worth_it or self._in_flight() > 1 or self._marker in prompt.text[len(start.text) :]:
             return 0
-        if (key := hash((start.text, start.media))) in self._checkpoints:
+        key = hash((start.text, start.media))
+        if key in self._checkpoints:
             return 0
         shorter, longer = (self._tokenize(one.text.rpartition(self._marker)[2]) for one in (start, prompt))
         if longer[: len(shorter)] != shorter:  # no token ends there
             return 0
-        self._read(replace(completion, schema=None, usage=(ahead := Usage())), start, n_predict=0)
+        ahead = Usage()
+        self._read(replace(completion, schema=None, usage=ahead), start, n_predict=0)
         self._checkpoints.append(key)
         return (ahead.input_tokens or 0) - (ahead.cached_tokens or 0)
 
     def score(self, scoring: Scoring) -> list[Weights]:
-        completion, first = scoring.completion, scoring.prompts[0]
+        completion = scoring.completion
+        first = scoring.prompts[0]
         if self._layers:
             completion.usage.details["gpu_layers"] = self._layers[0]
         has_media_to_reuse = bool(first.media) and len(scoring.prompts) > 1
@@ -144,7 +152,8 @@ class LlamaServer(ChatEngine):
         raise UnsupportedError("This llama-server gives no probabilities. Install the fast engine in the LLM sidebar.")
 
     def _read(self, completion: Completion, prompt: Prompt, **options: object) -> list[Reply]:
-        body, events = {**self._body(replace(completion, prompt=prompt)), **options}, []
+        body = {**self._body(replace(completion, prompt=prompt)), **options}
+        events = []
         for event in self._client.stream("/completion", body, completion.abort):
             if progress := event.get("prompt_progress"):
                 completion.prefilled(progress["processed"], progress["total"])

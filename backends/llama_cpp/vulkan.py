@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from ..engine import Gpu, Support
 
 _LOADER = "vulkan-1.dll" if sys.platform == "win32" else "libvulkan.so.1"
-_INTEGRATED, _DISCRETE = 1, 2
+_INTEGRATED = 1
+_DISCRETE = 2
 _MOST_CARDS = 32
-_HEAPS_AT, _DEVICE_LOCAL = 264, 1  # in VkPhysicalDeviceMemoryProperties
+_HEAPS_AT = 264
+_DEVICE_LOCAL = 1  # in VkPhysicalDeviceMemoryProperties
 
 
 @dataclass(frozen=True)
@@ -27,15 +29,19 @@ def cards() -> list[Card]:
         loader = ctypes.CDLL(_LOADER)
     except OSError:
         return []
-    instance, request = ctypes.c_void_p(), struct.pack("I60x", 1)  # a VkInstanceCreateInfo that asks for nothing
+    instance = ctypes.c_void_p()
+    request = struct.pack("I60x", 1)  # a VkInstanceCreateInfo that asks for nothing
     if loader.vkCreateInstance(request, None, ctypes.byref(instance)):
         return []
-    handles, count = (ctypes.c_void_p * _MOST_CARDS)(), ctypes.c_uint32(_MOST_CARDS)
+    handles = (ctypes.c_void_p * _MOST_CARDS)()
+    count = ctypes.c_uint32(_MOST_CARDS)
     if loader.vkEnumeratePhysicalDevices(instance, ctypes.byref(count), handles) < 0:
         return []
-    named, found = os.environ.get("GGML_VK_VISIBLE_DEVICES"), []
+    named = os.environ.get("GGML_VK_VISIBLE_DEVICES")
+    found = []
     for index, handle in enumerate(map(ctypes.c_void_p, handles[: count.value])):
-        properties, memory = ctypes.create_string_buffer(2048), ctypes.create_string_buffer(1024)
+        properties = ctypes.create_string_buffer(2048)
+        memory = ctypes.create_string_buffer(1024)
         loader.vkGetPhysicalDeviceProperties(handle, properties)
         loader.vkGetPhysicalDeviceMemoryProperties(handle, memory)
         kind, name = struct.unpack_from("16xI256s", properties)

@@ -34,12 +34,12 @@ class _Listener:
     """Stands in for the tokenizer. The library streams only text; its detokenizer is where the tokens show."""
 
     def __init__(self, row: TokenRow, vocabulary: Vocabulary) -> None:
-        self._row, self.detokenizer, self.text = row, self, ""
+        self._row = row
+        self.detokenizer = self
+        self.text = ""
         self.eos_token_ids = vocabulary.ends
-        self.convert_tokens_to_ids, self.unk_token_id = (
-            vocabulary.tokenizer.convert_tokens_to_ids,
-            vocabulary.tokenizer.unk_token_id,
-        )
+        self.convert_tokens_to_ids = vocabulary.tokenizer.convert_tokens_to_ids
+        self.unk_token_id = vocabulary.tokenizer.unk_token_id
         self.drafted = self.accepted = 0
 
     def add_token(self, token: int) -> None:
@@ -57,7 +57,8 @@ class _Listener:
             raise StopStreaming
 
     def on_round(self, drafted: int, accepted: int, **more: object) -> None:
-        self.drafted, self.accepted = self.drafted + drafted, self.accepted + accepted
+        self.drafted = self.drafted + drafted
+        self.accepted = self.accepted + accepted
         if self.drafted:
             self._row.completion.usage.details["draft_acceptance"] = round(self.accepted / self.drafted, 3)
 
@@ -77,7 +78,8 @@ class MlxDspark(ChatEngine):
             self._target, tokenizer, self._drafter, _ = load_pair(spec.path, drafter=spec.drafter)
             materialise(self._drafter, spec)
         else:
-            (self._target, tokenizer), self._drafter = mlx_dspark.load_target(spec.path), None
+            (self._target, tokenizer) = mlx_dspark.load_target(spec.path)
+            self._drafter = None
         materialise(self._target.model, spec)
         self._vocabulary = Vocabulary(tokenizer, self.template, end_tokens(Path(spec.path)))
         # Snapshots, since recurrent layers and DFlash's cache cannot be wound back.
@@ -96,8 +98,10 @@ class MlxDspark(ChatEngine):
         return self._scheduler.submit(TokenRow(completion, self._vocabulary))
 
     def _generate(self, row: TokenRow) -> None:
-        completion, sampling = row.completion, row.completion.sampling
-        ids, listener = self._vocabulary.encode(completion.prompt.text), _Listener(row, self._vocabulary)
+        completion = row.completion
+        sampling = row.completion.sampling
+        ids = self._vocabulary.encode(completion.prompt.text)
+        listener = _Listener(row, self._vocabulary)
         generate = {
             "off": mlx_dspark.greedy_generate,
             "lookup": mlx_dspark.lookup_generate,
@@ -105,7 +109,8 @@ class MlxDspark(ChatEngine):
             "dflash": mlx_dspark.dflash_generate,
         }[self._mode]
         cache, drafter_cache, reused = self._prefixes.acquire(ids)
-        completion.usage.input_tokens, completion.usage.cached_tokens = len(ids), reused
+        completion.usage.input_tokens = len(ids)
+        completion.usage.cached_tokens = reused
         shared = self._vocabulary.tokens_before_question(completion.prompt, len(ids))
 
         def keep_prefix(cache: object, drafter_cache: object, position: int) -> None:

@@ -10,7 +10,8 @@ class Sampler:
     """It stays lazy, so that MLX works on the next token while we stream this one. Only a schema has to wait."""
 
     def __init__(self, completion: Completion, vocabulary: Vocabulary) -> None:
-        self._sampling, self._ends = completion.sampling, vocabulary.ends
+        self._sampling = completion.sampling
+        self._ends = vocabulary.ends
         self._biases = token_biases(completion.sampling, vocabulary.encode, vocabulary.size)
         self._constraint = vocabulary.constraint(completion.schema)
         self._key: mx.array | None = None
@@ -37,7 +38,8 @@ class Sampler:
 
     def _constrained(self, scores: mx.array) -> mx.array:
         if self._constraint and self._last is not None:
-            if (last := self._last.item()) in self._ends:  # MLX samples one token past the end
+            last = self._last.item()
+            if last in self._ends:  # MLX samples one token past the end
                 self._constraint = None
             else:
                 self._constraint.accept(last)

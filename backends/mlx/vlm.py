@@ -76,7 +76,8 @@ class MlxVlm(ChatEngine):
         return self._scheduler.submit(TokenRow(completion, self._vocabulary))
 
     def score(self, scoring: Scoring) -> list[Weights]:
-        self._scheduler.complete(row := ScoreRow(scoring, self._vocabulary))
+        row = ScoreRow(scoring, self._vocabulary)
+        self._scheduler.complete(row)
         return row.weights
 
     def _encode(self, prompt: Prompt) -> Inputs:
@@ -112,7 +113,8 @@ class MlxVlm(ChatEngine):
             self._generate_together(writing)
 
     def _generate_one(self, row: TokenRow) -> None:
-        completion, inputs = row.completion, self._encode(row.completion.prompt)
+        completion = row.completion
+        inputs = self._encode(row.completion.prompt)
         completion.usage.input_tokens = inputs["input_ids"].size
         steps = mlx_vlm.stream_generate(
             self._model,
@@ -128,7 +130,8 @@ class MlxVlm(ChatEngine):
             for step in steps:
                 completion.usage.cached_tokens = step.cached_tokens
                 if step.token is not None and step.generation_tokens > row.count:
-                    if (drafter := choosing.get("draft_model")) is not None and (drafted := sum(drafter.draft_lens)):
+                    drafter = choosing.get("draft_model")
+                    if drafter is not None and (drafted := sum(drafter.draft_lens)):
                         completion.usage.details["draft_acceptance"] = round(sum(drafter.accept_lens) / drafted, 3)
                     row.add(step.token)
                 # A generator that has ended by itself is run out, because only then does it store its prefix.
@@ -188,15 +191,18 @@ class MlxVlm(ChatEngine):
             running.pop(uid).finish("stop")
 
     def _insert(self, generator: BatchGenerator, row: TokenRow) -> int:
-        completion, inputs = row.completion, self._encode(row.completion.prompt)
+        completion = row.completion
+        inputs = self._encode(row.completion.prompt)
         ids, pixels, mask = (inputs.pop(key, None) for key in ("input_ids", "pixel_values", "attention_mask"))
         embedded = self._model.get_input_embeddings(ids, pixels, mask=mask, **inputs)
         mx.eval(embedded.inputs_embeds)
-        completion.usage.input_tokens, completion.usage.cached_tokens = embedded.inputs_embeds.shape[1], 0
+        completion.usage.input_tokens = embedded.inputs_embeds.shape[1]
+        completion.usage.cached_tokens = 0
         arguments = {**inputs, **{key: value for key, value in embedded.to_dict().items() if value is not None}}
         # By itself it would key the prefixes by the whole prompt's embeddings, which no two share.
         arguments["_apc_semantic_hash"] = hash(completion.prompt.media) % 2**63
-        prompt, processors = np.asarray(ids).tolist(), [Sampler(completion, self._vocabulary)]
+        prompt = np.asarray(ids).tolist()
+        processors = [Sampler(completion, self._vocabulary)]
         return int(generator.insert(prompt, completion.sampling.max_new_tokens, [arguments], [processors])[0])
 
 

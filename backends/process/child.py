@@ -36,7 +36,8 @@ def as_llm_error(error: Exception) -> LLMError:
 
 class Child:
     def __init__(self, replies: BinaryIO) -> None:
-        self._replies, self._writing = replies, threading.Lock()
+        self._replies = replies
+        self._writing = threading.Lock()
         self._running: dict[int, Abort] = {}
 
     def send(self, event: object) -> None:

@@ -44,7 +44,8 @@ def child_environment(extra: Mapping[str, str], device: Device | None = None) ->
 
 class Worker:
     def __init__(self, name: str, command: Sequence[str], environment: Mapping[str, str], stall_seconds: float) -> None:
-        self._name, self.stall_seconds = name, stall_seconds
+        self._name = name
+        self.stall_seconds = stall_seconds
         try:
             self._tree = ProcessTree(command, environment)
         except OSError as error:
@@ -53,7 +54,8 @@ class Worker:
         self.warnings: tuple[str, ...] = ()
         self._log: collections.deque[str] = collections.deque(maxlen=400)
         self._heard_at = time.monotonic()
-        self._lock, self._closing = threading.Lock(), threading.Lock()
+        self._lock = threading.Lock()
+        self._closing = threading.Lock()
         self._death: LLMError | None = None
         self._closed = False
         self._ids = itertools.count()
@@ -109,7 +111,8 @@ class Worker:
 
     def cancel(self, inbox: Inbox) -> None:
         """Asks first. A child that does not answer is killed, unless it is working for someone else too."""
-        if not (keys := self._keys(inbox)):
+        keys = self._keys(inbox)
+        if not keys:
             return
         self._outbox.put(wire.encode(wire.Cancel(keys)))
         end = time.monotonic() + STOP_GRACE_SECONDS

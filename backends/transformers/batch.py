@@ -19,7 +19,8 @@ class Batch:
     def __init__(self, model: transformers.PreTrainedModel, inputs: Mapping[str, object]) -> None:
         self._model = model
         self.ids, self._inputs = model.generate(**inputs, custom_generate=_prepared, max_new_tokens=1, use_cache=True)
-        self.seen, self._media_end = 0, 0
+        self.seen = 0
+        self._media_end = 0
         self._media_waits = any(key in MEDIA_INPUTS for key in inputs)
         if self._media_waits:  # the media has to go in whole, with the first slice
             kinds = self._inputs.get("mm_token_type_ids")
@@ -55,7 +56,8 @@ class Batch:
         if not others and length == self.seen:
             return
         self.ids = torch.cat([right_aligned(batch.ids, length) for batch in batches])
-        self.seen, self._media_end = length, 0
+        self.seen = length
+        self._media_end = 0
         align(self.cache, length, [other.cache for other in others])
 
     def _per_token(self, key: str, usual: int) -> torch.Tensor:
@@ -65,18 +67,21 @@ class Batch:
         """A copy in which those rows go on, from what the model has seen, with other tokens."""
         other = copy.copy(self)
         seen = {key: self._inputs[key][..., : self.seen] for key in _PER_TOKEN if self._inputs.get(key) is not None}
-        other.ids, other._inputs = self.ids[:, : self.seen], {**self._inputs, **seen, "cache": copied(self.cache)}
+        other.ids = self.ids[:, : self.seen]
+        other._inputs = {**self._inputs, **seen, "cache": copied(self.cache)}
         if len(rows) < len(self.ids):
             other.keep_rows(rows)
         other.append(tokens)
         return other
 
     def resume(self, cache: transformers.Cache, seen: int) -> None:
-        self._inputs["cache"], self.seen = cache, seen
+        self._inputs["cache"] = cache
+        self.seen = seen
 
     def forward(self, end: int | None = None, positions: int = 1) -> torch.Tensor:
         """Feeds the model what it has not seen, up to `end`, and gives the logits of the last `positions`."""
-        end, step = end or self.ids.shape[1], max(_PREFILL_TOKENS // len(self.ids), 64)
+        end = end or self.ids.shape[1]
+        step = max(_PREFILL_TOKENS // len(self.ids), 64)
         while self.divisible and (cut := max(self.seen + step, self._media_end)) < end - positions:
             self._feed(cut, 1)  # in slices, since working memory grows with the tokens fed at once
         return self._feed(end, positions)
@@ -96,7 +101,8 @@ class Batch:
             **inputs,
         )
         logits = self._model(**prepared, return_dict=True).logits
-        self.seen, self._media_waits = end, False
+        self.seen = end
+        self._media_waits = False
         for key in ("mm_encoder_outputs", *MEDIA_INPUTS) if self.divisible else ("mm_encoder_outputs",):
             self._inputs.pop(key, None)
         return logits[:, -positions:].float()
@@ -107,7 +113,8 @@ class Batch:
         self._inputs = update(transformers.utils.ModelOutput(), self._inputs, num_new_tokens=len(tokens[0]))
 
     def take_back(self, count: int) -> None:
-        self.ids, self.seen = self.ids[:, :-count], self.seen - count
+        self.ids = self.ids[:, :-count]
+        self.seen = self.seen - count
         self._inputs |= {
             key: self._inputs[key][..., :-count] for key in _PER_TOKEN if self._inputs.get(key) is not None
         }

@@ -29,7 +29,8 @@ def copied(cache: transformers.Cache) -> transformers.Cache:
 
 def right_aligned(tensor: torch.Tensor, length: int, dim: int = -1) -> torch.Tensor:
     """With zeros put before it, or its start cut off."""
-    if (lacking := length - tensor.shape[dim]) <= 0:
+    lacking = length - tensor.shape[dim]
+    if lacking <= 0:
         return tensor.narrow(dim, -lacking, length)
     return torch.nn.functional.pad(tensor, (0, 0) * (-dim - 1) + (lacking, 0))
 
@@ -37,7 +38,8 @@ def right_aligned(tensor: torch.Tensor, length: int, dim: int = -1) -> torch.Ten
 def align(cache: transformers.Cache, length: int, others: list[transformers.Cache]) -> None:
     """Makes it `length` tokens long, with the rows of `others` below its own. Only padding may be cut off."""
     for layers in zip(cache.layers, *(other.layers for other in others), strict=True):
-        if isinstance(own := layers[0], LinearAttentionLayer):
+        own = layers[0]
+        if isinstance(own, LinearAttentionLayer):
             own.cumulative_length_linear.fill_(length)
             for name in ("conv_states", "recurrent_states") if others else ():
                 for index in (index for index, state in getattr(own, name).items() if state is not None):
@@ -45,6 +47,7 @@ def align(cache: transformers.Cache, length: int, others: list[transformers.Cach
         elif own.is_initialized:  # some layers only read another's
             kept = length
             if own.is_sliding:
-                kept, own.cumulative_length = min(length, own.sliding_window - 1), length
+                kept = min(length, own.sliding_window - 1)
+                own.cumulative_length = length
             own.keys = torch.cat([right_aligned(layer.keys, kept, -2) for layer in layers])
             own.values = torch.cat([right_aligned(layer.values, kept, -2) for layer in layers])

@@ -30,7 +30,8 @@ class SampledRow(TokenRow):
             return 0
         if self.position == len(self._tokens):
             try:
-                self._tokens.append(token := self._sampler.sample(logits))
+                token = self._sampler.sample(logits)
+                self._tokens.append(token)
             except LLMError as error:
                 self.end(error)
                 return 0
@@ -43,7 +44,8 @@ class Decoding:
     """Between steps, each row has chosen a token that the model has not seen."""
 
     def __init__(self, batch: Batch, rows: Sequence[SampledRow], looks_up: bool) -> None:
-        self.batch, self.rows = batch, list(rows)
+        self.batch = batch
+        self.rows = list(rows)
         self._looks_up = looks_up and batch.divisible
         self._lookup: Lookup | None = None
         self._tokens: list[int] = []
@@ -57,7 +59,8 @@ class Decoding:
         self.batch.join([other.batch for other in others])
         self._lookup = None
         for other in others:
-            self.rows, self._tokens = self.rows + other.rows, self._tokens + other._tokens
+            self.rows = self.rows + other.rows
+            self._tokens = self._tokens + other._tokens
         for row in self.rows:
             details = row.completion.usage.details
             details["batch_size"] = max(len(self.rows), int(str(details["batch_size"])))
@@ -73,7 +76,8 @@ class Decoding:
         going = [index for index, row in enumerate(self.rows) if not row.ended]
         if 0 < len(going) < len(self.rows) and self.batch.divisible:
             self.batch.keep_rows(going)
-            self.rows, self._tokens = [self.rows[at] for at in going], [self._tokens[at] for at in going]
+            self.rows = [self.rows[at] for at in going]
+            self._tokens = [self._tokens[at] for at in going]
             if self.batch.is_joinable:
                 self.batch.join([])  # drops the padding that only the others needed
 

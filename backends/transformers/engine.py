@@ -34,17 +34,20 @@ class TransformersEngine(ChatEngine):
     def __init__(self, spec: LoadSpec) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        self._spec, self.template = spec, ChatTemplate.from_folder(Path(spec.path))
+        self._spec = spec
+        self.template = ChatTemplate.from_folder(Path(spec.path))
         processor = transformers.AutoProcessor.from_pretrained(spec.path, **OWN_FILES_ONLY)
         self._model = load_model(spec)
         tokenizer = getattr(processor, "tokenizer", processor)
-        tokenizer.padding_side, tokenizer.pad_token = "left", tokenizer.pad_token or tokenizer.eos_token
+        tokenizer.padding_side = "left"
+        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         self._vocabulary = Vocabulary(tokenizer, self.template, end_tokens(Path(spec.path)))
         # The checkpoint's own settings could ask for beams or a static cache.
         self._model.generation_config = transformers.GenerationConfig(pad_token_id=tokenizer.pad_token_id)
         self._media = MediaInputs(processor, spec)
         self.warnings = self._media.warnings()
-        self._prefixes, self._most_rows = PrefixCache(), sys.maxsize
+        self._prefixes = PrefixCache()
+        self._most_rows = sys.maxsize
         self._is_joinable = Batch(self._model, self._inputs([Prompt("?")])).is_joinable
         self._scheduler: Scheduler[Row] = Scheduler(self._run, self._joins)
         gc.freeze()  # collections would walk the libraries' millions of objects between tokens
@@ -60,11 +63,13 @@ class TransformersEngine(ChatEngine):
         return self._scheduler.submit(SampledRow(completion, self._vocabulary))
 
     def score(self, scoring: Scoring) -> list[Weights]:
-        self._scheduler.complete(row := ScoreRow(scoring, self._vocabulary))
+        row = ScoreRow(scoring, self._vocabulary)
+        self._scheduler.complete(row)
         return row.weights
 
     def _encode(self, prompts: Sequence[Prompt]) -> transformers.BatchFeature:
-        processor, tokenizer = self._media.processor, self._vocabulary.tokenizer
+        processor = self._media.processor
+        tokenizer = self._vocabulary.tokenizer
         add_start = processor is not tokenizer and self._vocabulary.lacks_start(prompts[0].text)
         with self._vocabulary.lock:
             return processor(
@@ -113,7 +118,8 @@ class TransformersEngine(ChatEngine):
 
         self._prefixes.trim(rows[0].completion.room.cache_tokens - sum(row.completion.tokens for row in rows))
         with self._interruptible(rows):
-            if (batch := Batch(self._model, self._first_inputs(rows))).divisible:
+            batch = Batch(self._model, self._first_inputs(rows))
+            if batch.divisible:
                 return score_together(batch, rows, self._vocabulary)
             for row in rows:  # such a model has to read each prompt whole
                 row.answer(row.scoring.by_looking(look))
@@ -148,7 +154,8 @@ class TransformersEngine(ChatEngine):
                     raise
                 for row in group:
                     row.end(error)
-        if not (running := [decoding for decoding in running if not decoding.is_over]):
+        running = [decoding for decoding in running if not decoding.is_over]
+        if not running:
             return []
         first, *later = running
         if joining := [other for other in later if first.batch.takes(other.batch)]:
@@ -157,7 +164,8 @@ class TransformersEngine(ChatEngine):
 
     def _shared_start(self, row: SampledRow, rows: Sequence[SampledRow], is_alone: bool) -> "_Shared | None":
         """None if it gains nothing from the prefixes, and is best read together with others."""
-        prompt, others = row.completion.prompt, [other for other in rows if other is not row]
+        prompt = row.completion.prompt
+        others = [other for other in rows if other is not row]
         lengths = {shared_length(row.opening, other.opening) for other in others}
         has_twin = any(prompt.media == other.completion.prompt.media for other in others if prompt.media)
         shared = _Shared(sorted(length for length in lengths if length >= _WORTH_SHARING), is_alone or has_twin)
@@ -178,14 +186,17 @@ class TransformersEngine(ChatEngine):
         inputs = self._inputs([row.completion.prompt for row in rows])
         for row, mask in zip(rows, inputs["attention_mask"], strict=True):
             usage = row.completion.usage
-            usage.input_tokens, usage.cached_tokens = int(mask.sum()), 0
+            usage.input_tokens = int(mask.sum())
+            usage.cached_tokens = 0
             usage.details |= {"batch_size": len(rows), "precision": str(self._model.dtype).removeprefix("torch.")}
         return inputs
 
     def _read_from_prefixes(self, row: SampledRow, inputs: dict[str, torch.Tensor], shared: "_Shared") -> Batch:
         """Up to the question, as a step of its own: a hit and a miss then compute the same numbers."""
-        completion, ids = row.completion, inputs["input_ids"][0].tolist()
-        prompt, media = completion.prompt, media_key(completion.prompt)
+        completion = row.completion
+        ids = inputs["input_ids"][0].tolist()
+        prompt = completion.prompt
+        media = media_key(completion.prompt)
         before_question = ids[: self._vocabulary.tokens_before_question(prompt, len(ids))]
         found = self._prefixes.find(media, before_question)
         batch = Batch(self._model, without_media(inputs) if found else inputs)
@@ -255,7 +266,8 @@ class _Shared:
 
 def _kind(row: Row) -> object:
     """Rows of one kind can go through the processor together."""
-    prompt, tails = row.completion.prompt, row.tails if isinstance(row, ScoreRow) else []
+    prompt = row.completion.prompt
+    tails = row.tails if isinstance(row, ScoreRow) else []
     return frozenset(map(type, prompt.media)), side_limit(prompt), tuple(map(len, tails))
 
 

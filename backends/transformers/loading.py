@@ -42,7 +42,8 @@ def _gpus() -> list[Gpu]:
     if torch.backends.mps.is_available():
         return [Gpu("mps", "Apple Silicon", torch.mps.recommended_max_memory())]
     family = "xpu" if torch.xpu.is_available() else "cuda"  # ROCm also goes by cuda
-    kind, library = "gpu" if family == "xpu" or torch.version.hip else "cuda", getattr(torch, family)
+    kind = "gpu" if family == "xpu" or torch.version.hip else "cuda"
+    library = getattr(torch, family)
     cards = map(library.get_device_properties, range(library.device_count() if library.is_available() else 0))
     return [Gpu(kind, card.name, card.total_memory, f"{family}:{index}") for index, card in enumerate(cards)]
 

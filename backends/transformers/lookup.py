@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 
-_MATCH, _SHORTEST, _LONGEST = 4, 3, 24
+_MATCH = 4
+_SHORTEST = 3
+_LONGEST = 24
 
 
 class Lookup:
@@ -24,6 +26,7 @@ class Lookup:
 
     def judge(self, drafted: int, accepted: int) -> None:
         """Drafts grow while they are right, because a wrong one costs time."""
-        self.drafted, self.accepted = self.drafted + drafted, self.accepted + accepted
+        self.drafted = self.drafted + drafted
+        self.accepted = self.accepted + accepted
         if drafted:
             self._length = min(2 * self._length, _LONGEST) if accepted == drafted else _SHORTEST

@@ -35,7 +35,8 @@ class PrefixCache:
         length, at = self._best(media, ids)
         if length < _MIN_PREFIX_TOKENS:
             return None
-        self._prefixes.append(prefix := self._prefixes.pop(at))
+        prefix = self._prefixes.pop(at)
+        self._prefixes.append(prefix)
         cache = copied(prefix.cache)
         if length < len(prefix.ids):
             cache.crop(length - len(prefix.ids))

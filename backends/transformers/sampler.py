@@ -13,7 +13,9 @@ OVERFLOWED = "The model's numbers overflowed. Set precision to bfloat16 or float
 
 class Sampler:
     def __init__(self, sampling: Sampling, biases: dict[int, float], constraint: Constraint | None) -> None:
-        self._sampling, self._biases, self._constraint = sampling, biases, constraint
+        self._sampling = sampling
+        self._biases = biases
+        self._constraint = constraint
         self._generator = torch.Generator().manual_seed(sampling.seed ^ (sampling.seed >> 32))  # it uses only 32 bits
         self._counts: collections.Counter[int] = collections.Counter()
         self._penalises = bool(
@@ -32,7 +34,8 @@ class Sampler:
         if self._biases:
             logits[list(self._biases)] += logits.new_tensor(list(self._biases.values()))
         if self._penalises and self._counts:
-            seen, counts = list(self._counts), logits.new_tensor(list(self._counts.values()))
+            seen = list(self._counts)
+            counts = logits.new_tensor(list(self._counts.values()))
             scores = logits[seen]
             scores = torch.where(scores > 0, scores / sampling.repetition_penalty, scores * sampling.repetition_penalty)
             logits[seen] = scores - sampling.presence_penalty - counts * sampling.frequency_penalty

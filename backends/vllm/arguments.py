@@ -7,7 +7,8 @@ from ...core.values import GIB, LoadSpec
 from ..engine import LIKELIEST_TOKENS
 
 ENTRY = "vllm.entrypoints.launchers.api_server.entry"
-MODEL, ADAPTER = "model", "adapter"
+MODEL = "model"
+ADAPTER = "adapter"
 # We render the prompt ourselves; the messages only carry the media to vLLM's loaders.
 PASS_THROUGH_TEMPLATE = "{{ rendered_prompt }}"
 _MOST_SEQUENCES = 32

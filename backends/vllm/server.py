@@ -47,13 +47,16 @@ class _VllmMedia(MediaInputs):
 
 class Vllm(ChatEngine):
     def __init__(self, spec: LoadSpec) -> None:
-        folder, port, key = Path(spec.path), free_port(), secrets.token_hex(24)
+        folder = Path(spec.path)
+        port = free_port()
+        key = secrets.token_hex(24)
         context = shape_of_config(json.loads((folder / "config.json").read_bytes())).context
         arguments = server_arguments(spec, port, context, _scaled_adapter(spec) if spec.lora else None)
         self._process = subprocess.Popen(
             [sys.executable, "-m", ENTRY, *arguments], env=server_environment(spec, key), cwd=tempfile.gettempdir()
         )
-        self._spec, self._client = spec, ServerClient(f"http://127.0.0.1:{port}", key)
+        self._spec = spec
+        self._client = ServerClient(f"http://127.0.0.1:{port}", key)
 
         import transformers
 
@@ -61,10 +64,8 @@ class Vllm(ChatEngine):
         self.template.several_videos = False  # a request has room for the timing of only one
         processor = transformers.AutoProcessor.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
         tokenizer = getattr(processor, "tokenizer", processor)
-        self._vocabulary, self._has_processor = (
-            Vocabulary(tokenizer, self.template, end_tokens(folder)),
-            processor is not tokenizer,
-        )
+        self._vocabulary = Vocabulary(tokenizer, self.template, end_tokens(folder))
+        self._has_processor = processor is not tokenizer
         self._media = _VllmMedia(processor, spec)
         self.warnings = self._media.warnings()
         wait_until_healthy(self._client, self._process, "vLLM")
@@ -80,11 +81,15 @@ class Vllm(ChatEngine):
         return self._vocabulary.count(prompt, with_media)
 
     def complete(self, completion: Completion) -> Generator[Fragment, None, None]:
-        usage, stream, count = completion.usage, DecodeStream(skip_special_tokens=False), 0
-        usage.input_tokens, usage.cached_tokens = self.count(completion.prompt), 0
+        usage = completion.usage
+        stream = DecodeStream(skip_special_tokens=False)
+        count = 0
+        usage.input_tokens = self.count(completion.prompt)
+        usage.cached_tokens = 0
         usage.details["vllm_mode"] = "throughput" if self._spec.compiled else "eager"
         completion.prefilled(0, 1)
-        chunks, finished = self._client.stream("/v1/chat/completions", self._body(completion), completion.abort), False
+        chunks = self._client.stream("/v1/chat/completions", self._body(completion), completion.abort)
+        finished = False
         with explained("vLLM"), contextlib.closing(chunks):
             for chunk in chunks:
                 choice = read_chunk(chunk, usage)
@@ -117,7 +122,8 @@ class Vllm(ChatEngine):
         return self._has_processor and self._vocabulary.lacks_start(prompt.text)
 
     def _body(self, completion: Completion) -> Reply:
-        prompt, vocabulary = completion.prompt, self._vocabulary
+        prompt = completion.prompt
+        vocabulary = self._vocabulary
         media = [self._bounded(part) for part in prompt.media]
         body = {
             **chat_options(completion),
@@ -141,7 +147,8 @@ class Vllm(ChatEngine):
         picture = self._media.picture(media)
         if picture.size == (media.width, media.height):
             return media
-        picture.save(encoded := io.BytesIO(), "PNG", compress_level=1)
+        encoded = io.BytesIO()
+        picture.save(encoded, "PNG", compress_level=1)
         return replace(media, png=encoded.getvalue())
 
 

@@ -39,7 +39,9 @@ class JSONField(RerunsWhenStale):
     @classmethod
     def execute(cls, json: str, path: str) -> io.NodeOutput:
         value = json_fields.pick(json, path)
-        number, truth, text = json_fields.as_number(value), json_fields.as_boolean(value), json_fields.as_text(value)
+        number = json_fields.as_number(value)
+        truth = json_fields.as_boolean(value)
+        text = json_fields.as_text(value)
 
         def missing(output: int, kind: str) -> ExecutionBlocker:
             """It fails only a node that uses it."""

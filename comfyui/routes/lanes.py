@@ -13,8 +13,10 @@ T = TypeVar("T")
 
 class Lane:
     def __init__(self, work: str, workers: int, most_waiting: int) -> None:
-        self._work, self._most = work, workers + most_waiting
-        self._free, self._taken = asyncio.Semaphore(workers), 0
+        self._work = work
+        self._most = workers + most_waiting
+        self._free = asyncio.Semaphore(workers)
+        self._taken = 0
 
     async def run(self, call: Callable[[], T]) -> T:
         if self._taken >= self._most:

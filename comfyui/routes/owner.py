@@ -75,7 +75,8 @@ def owner_code() -> str:
     """Kept beside the settings, so that a page or a program needs it only once."""
     path = owner_code_path()
     with contextlib.suppress(OSError, ValueError):
-        if len(stored := path.read_text("ascii").strip()) >= 2 * _CODE_BYTES:
+        stored = path.read_text("ascii").strip()
+        if len(stored) >= 2 * _CODE_BYTES:
             return stored
     code = secrets.token_hex(_CODE_BYTES)
     with contextlib.suppress(OSError):  # on a read-only disk, it lasts until ComfyUI ends

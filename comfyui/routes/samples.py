@@ -13,21 +13,25 @@ from .lanes import FILES
 from .registry import Reply, Who, route
 
 _PHOTO = PACK_FOLDER / "demo" / "cat.png"
-_FRAMES, _RATE, _SIZE = 48, 12, (384, 256)
+_FRAMES = 48
+_RATE = 12
+_SIZE = (384, 256)
 
 
 @route("POST", who=Who.ANYONE, lane=FILES)
 def samples() -> Reply:
     makers = {"resident-llm-cat.png": _PHOTO.read_bytes, "resident-llm-cat.mp4": _slow_zoom}
     for name, make in makers.items():
-        if not (path := Path(folder_paths.get_input_directory()) / name).exists():
+        path = Path(folder_paths.get_input_directory()) / name
+        if not path.exists():
             write_atomically(path, make())
     return {"files": list(makers)}
 
 
 def _slow_zoom() -> bytes:
     photo = Pillow.open(_PHOTO).convert("RGB")
-    with av.open(clip := io.BytesIO(), "w", format="mp4") as container:
+    clip = io.BytesIO()
+    with av.open(clip, "w", format="mp4") as container:
         stream = container.add_stream("h264", rate=_RATE, width=_SIZE[0], height=_SIZE[1], pix_fmt="yuv420p")
         for number in range(_FRAMES):
             x, y = (side * number / _FRAMES / 4 for side in photo.size)

@@ -68,7 +68,8 @@ def _contents(part: Part) -> Iterator[object]:
 
 def _local_files(typed: str) -> list[Path]:
     with contextlib.suppress(LLMError):  # the pipeline reports it
-        if isinstance(reference := parse_reference(typed), Local):
+        reference = parse_reference(typed)
+        if isinstance(reference, Local):
             path = find_local(reference, model_folders(load_settings()))
             return sorted(path.glob("*.safetensors")) if path.is_dir() else [path]
     return []

@@ -10,7 +10,8 @@ _NO_ERROR_DIALOGS = 0x8003
 
 def private_pipes() -> tuple[BinaryIO, BinaryIO]:
     """Libraries print to standard output, and on Windows some hang if standard input is being read."""
-    commands, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    commands = os.fdopen(os.dup(0), "rb")
+    replies = os.fdopen(os.dup(1), "wb")
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)

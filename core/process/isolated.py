@@ -119,7 +119,8 @@ class _Spare:
 
     def _swap(self, entry: tuple[_Helper, threading.Timer] | None) -> _Helper | None:
         with self._lock:
-            before, self._waiting = self._waiting, entry
+            before = self._waiting
+            self._waiting = entry
         if before:
             before[1].cancel()
         return before[0] if before else None

@@ -74,7 +74,9 @@ if sys.platform == "win32":
     class _Guard:
         """A job object: Windows ends its processes when the last handle to it closes."""
 
-        _KILL_ON_JOB_CLOSE, _EXTENDED_LIMITS, _SET_QUOTA_AND_TERMINATE = 0x2000, 9, 0x0101
+        _KILL_ON_JOB_CLOSE = 0x2000
+        _EXTENDED_LIMITS = 9
+        _SET_QUOTA_AND_TERMINATE = 0x0101
 
         def __init__(self, pid: int) -> None:
             kernel = self._kernel = ctypes.WinDLL("kernel32")

@@ -34,7 +34,8 @@ def check(name: str, watcher: Watcher) -> Iterator[tuple[str, list[str]]]:
 
 
 def _differences(stated: Sequence[Profile], found: Sequence[Profile]) -> Iterator[str]:
-    usual, real = stated[0], found[0]
+    usual = stated[0]
+    real = found[0]
     facts: dict[str, tuple[object, object]] = {
         "format": (usual.format, real.format),
         "build": (usual.quantization or "plain", real.quantization or "plain"),

@@ -33,7 +33,8 @@ class Unreadable:
 
 
 def downloaded(home: Path) -> tuple[list[Downloaded], list[Unreadable]]:
-    sound, unreadable = list[Downloaded](), []
+    sound = list[Downloaded]()
+    unreadable = []
     for root in repository_folders(home):
         try:
             sound += _commits(root)

@@ -52,7 +52,8 @@ def list_catalogue(planning: LocalPlanning, planner: Planner) -> Iterator[Listed
     home = planner.resolver.folders.home
     for name, entry in catalogue().items():
         here = [form for form, build in catalogue_builds(Named(name)).items() if has_weights(home, build.repository)]
-        builds, about = Estimated(name, here), entry.about + (" (downloaded)" if here else "")
+        builds = Estimated(name, here)
+        about = entry.about + (" (downloaded)" if here else "")
         plan, runs = _planned(planner, functools.partial(Estimated, name, here))
         if not plan:
             forms = [route.format for route in routes(builds, ONE_IMAGE, planner.engines, planner.measure())]
@@ -85,7 +86,8 @@ def _list_downloaded(planner: Planner) -> Iterator[Listed]:
     for pins in unreadable:
         yield Listed(pins.repository, "downloaded", "", 0, False, pins.problem, deleted_as=pins.repository)
     for model in sound:
-        pinned, unfinished = f"{model.repository}@{model.commit}", unfinished_in(model.folder)
+        pinned = f"{model.repository}@{model.commit}"
+        unfinished = unfinished_in(model.folder)
         files = {first_shard(file) if file.endswith(".gguf") else "" for file in (*model.weights, *unfinished)}
         files = {file for file in files if not is_projector(file)} or ({""} if unfinished else set())
         for file in sorted(files):
@@ -101,7 +103,8 @@ def _list_downloaded(planner: Planner) -> Iterator[Listed]:
 
 
 def _catalogue_twin(model: Downloaded, file: str) -> str:
-    if not (name := catalogue_name_of(model.repository)):
+    name = catalogue_name_of(model.repository)
+    if not name:
         return ""
     builds = catalogue_builds(Named(name))
     is_its_commit = model.current or any(build.revision == model.commit for build in builds.values())

@@ -33,7 +33,8 @@ def pull(pipeline: Pipeline, job: Job, watcher: Watcher, *, update: bool = False
 
 def warm_up(pipeline: Pipeline, job: Job, watcher: Watcher) -> list[Result]:
     """Loads a model and runs each kind of request that it takes, so that the first real one is at full speed."""
-    job, brief = replace(job, keep_loaded=True), Sampling(max_new_tokens=8, temperature=0)
+    job = replace(job, keep_loaded=True)
+    brief = Sampling(max_new_tokens=8, temperature=0)
     results = pipeline.answer(job, [build_chat("Name a colour.", brief)], watcher)
     image = bounded(Pillow.new("RGB", (512, 512), "red"), 512)
     with contextlib.suppress(UnsupportedError):  # a text model refuses before any work is done

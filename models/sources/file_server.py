@@ -38,7 +38,8 @@ class File:
 class _RetryableError(Exception):
     def __init__(self, reason: str, *, answered: bool, wait: float = 0) -> None:
         super().__init__(reason)
-        self.answered, self.wait = answered, wait
+        self.answered = answered
+        self.wait = wait
 
 
 def _seconds_to_wait(response: requests.Response) -> int:
@@ -58,7 +59,9 @@ class FileServer(ABC):
     wrong_hash_error: type[LLMError]
 
     def __init__(self, address: str, subject: str, watcher: Watcher) -> None:
-        self.address, self.subject, self._watcher = address, subject, watcher
+        self.address = address
+        self.subject = subject
+        self._watcher = watcher
 
     @abstractmethod
     def _refusal(self, response: requests.Response) -> LLMError: ...
@@ -73,7 +76,8 @@ class FileServer(ABC):
 
     def _download(self, url: str, file: File, start: int, headers: dict[str, str]) -> Generator[bytes, None, None]:
         """Over several connections, if the file is large and the server gives a range when it is asked for one."""
-        if len(stretches := segments.segments(start, file.size)) < 2 or not self._takes_ranges(url, start, headers):
+        stretches = segments.segments(start, file.size)
+        if len(stretches) < 2 or not self._takes_ranges(url, start, headers):
             yield from self._stream(url, file, range(start, file.size), headers)
             return
         sessions: dict[int, requests.Session] = {}
@@ -93,13 +97,16 @@ class FileServer(ABC):
 
     def _stream(self, url: str, file: File, stretch: range, headers: dict[str, str]) -> Generator[bytes, None, None]:
         """The last stretch is asked for with no end, so that a file which is longer than listed shows it."""
-        position, failures, last = stretch.start, 0, stretch[-1] if 0 < stretch.stop < file.size else ""
+        position = stretch.start
+        failures = 0
+        last = stretch[-1] if 0 < stretch.stop < file.size else ""
         while position < stretch.stop:
             try:
                 asking = {**headers, "Accept-Encoding": "identity", "Range": f"bytes={position}-{last}"}
                 with contextlib.closing(self._chunks(url, position, asking)) as chunks:
                     for chunk in chunks:
-                        position, failures = position + len(chunk), 0
+                        position = position + len(chunk)
+                        failures = 0
                         if position > stretch.stop:
                             raise self.error(f"More of {file.name} came from {self.name} than was asked for.")
                         yield chunk
@@ -155,7 +162,8 @@ class FileServer(ABC):
             )
         if response is None:
             return _RetryableError(type(error).__name__, answered=False)
-        if (status := response.status_code) in (408, 429) or status >= 500:
+        status = response.status_code
+        if status in (408, 429) or status >= 500:
             wait = _seconds_to_wait(response)
             reason = f"its rate limit, for {wait} s" if status == 429 and wait else f"HTTP {status}"
             return _RetryableError(reason, answered=True, wait=wait)

@@ -11,7 +11,10 @@ from .gguf_names import bits_of, family_of, is_helper, is_projector, quantizatio
 from .layout import SHARD, first_shard, require_joined
 from .source import Source
 
-MODEL, PROJECTOR, DRAFTER, MATRIX = "a model", "an image projector", "a drafter", "an importance matrix"
+MODEL = "a model"
+PROJECTOR = "an image projector"
+DRAFTER = "a drafter"
+MATRIX = "an importance matrix"
 _PREFERRED = (
     *("Q4_K_M", "Q4_K", "UD-Q4_K_M", "UD-Q4_K_XL", "Q4_K_S", "MXFP4", "Q4_0", "IQ4_XS"),
     *("Q5_K_M", "Q5_K", "Q5_K_S", "Q6_K", "Q8_0"),
@@ -49,7 +52,8 @@ def role_of(source: Source, name: str) -> str:
 
 
 def require_model(source: Source, name: str) -> None:
-    if (role := role_of(source, name)) != MODEL:
+    role = role_of(source, name)
+    if role != MODEL:
         raise ModelError(f"{name} is {role}, not a model. Choose the GGUF that it belongs to.")
 
 
@@ -77,13 +81,16 @@ def gguf_builds(source: Source) -> list[GgufBuild]:
 def choose_builds(source: Source, wanted: str) -> list[GgufBuild]:
     """The build that was asked for; else the usual one, then the smaller ones to fall back on."""
     require_joined(wanted)
-    if (name := first_shard(wanted)) in source.files or wanted in source.files:
+    name = first_shard(wanted)
+    if name in source.files or wanted in source.files:
         size = sum(file.size for file in source.files.values() if first_shard(file.name) == name)
         return [GgufBuild(name, quantization_of(name), size)]
-    builds, wanted = gguf_builds(source), wanted if wanted.lower().endswith(".gguf") else spelt(wanted)
+    builds = gguf_builds(source)
+    wanted = wanted if wanted.lower().endswith(".gguf") else spelt(wanted)
     spellings = (wanted, f"UD-{wanted}", f"{wanted}_M", wanted.removesuffix("_M"))
     by_spelling = ([build for build in builds if spelling in ("", build.quantization)] for spelling in spellings)
-    if not (matching := next(filter(None, by_spelling), None)):
+    matching = next(filter(None, by_spelling), None)
+    if not matching:
         for name in source.files:
             if quantization_of(name) == wanted:
                 require_joined(name)
@@ -115,7 +122,8 @@ def _are_one_model(source: Source, groups: list[list[GgufBuild]]) -> bool:
     identities = set()
     for group in groups:
         with contextlib.suppress(ModelError):
-            if (values := source.summary(group[0].name).values).get("general.name"):
+            values = source.summary(group[0].name).values
+            if values.get("general.name"):
                 identities.add(tuple(values.get(key) for key in _IDENTITY))
                 continue
         return False

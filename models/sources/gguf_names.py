@@ -39,4 +39,5 @@ def words_of(name: str) -> set[str]:
 
 
 def bits_of(quantization: str) -> int:
-    return int(digits[0]) if (digits := re.search(r"\d+", quantization)) else 16
+    digits = re.search(r"\d+", quantization)
+    return int(digits[0]) if digits else 16

@@ -23,7 +23,9 @@ def _authorisation() -> dict[str, str]:
 
 
 class Hub(FileServer):
-    name, error, unreachable_error = "the Hub", HubError, HubUnreachableError
+    name = "the Hub"
+    error = HubError
+    unreachable_error = HubUnreachableError
     wrong_hash_error = HubError
 
     def __init__(self, repository: str, watcher: Watcher) -> None:
@@ -86,7 +88,9 @@ class Hub(FileServer):
         return super()._request(blocking)
 
     def _refusal(self, response: requests.Response) -> LLMError:
-        status, code, name = response.status_code, response.headers.get("X-Error-Code"), self.subject
+        status = response.status_code
+        code = response.headers.get("X-Error-Code")
+        name = self.subject
         sign_in = "set HF_TOKEN to a read token from https://huggingface.co/settings/tokens and restart ComfyUI."
         if code == "GatedRepo":
             return HubRefusedError(

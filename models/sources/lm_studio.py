@@ -7,7 +7,8 @@ from pathlib import Path
 
 
 def lm_studio_folders() -> list[Path]:
-    homes, folders = [Path.home() / ".lmstudio", Path.home() / ".cache" / "lm-studio"], []
+    homes = [Path.home() / ".lmstudio", Path.home() / ".cache" / "lm-studio"]
+    folders = []
     with contextlib.suppress(OSError, ValueError):
         homes.insert(0, Path((Path.home() / ".lmstudio-home-pointer").read_text("utf-8").strip().strip('"')))
     for home in homes:

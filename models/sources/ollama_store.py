@@ -8,7 +8,8 @@ from ...core.errors import ModelError, UnsupportedError
 from ..gguf import Header
 from .source import FolderSource
 
-_REGISTRY, _LIBRARY = "registry.ollama.ai/", "library/"
+_REGISTRY = "registry.ollama.ai/"
+_LIBRARY = "library/"
 _ONLY_IN_OLLAMA = ("gptoss", "mllama")
 _LAYER = "application/vnd.ollama.image."
 SERVICE_FOLDER = Path("/usr/share/ollama/.ollama/models")  # where its Linux installer puts them

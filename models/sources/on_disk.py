@@ -24,9 +24,11 @@ _MAX_DEPTH = 4
 
 def open_local_model(reference: Local, folders: Folders) -> tuple[Source, str]:
     """With the name of its file, if it is one."""
-    path, label = find_local(reference, folders), str(reference)
+    path = find_local(reference, folders)
+    label = str(reference)
     if reference.place == "ollama":
-        return (source := OllamaSource(path, label)), source.weights
+        source = OllamaSource(path, label)
+        return source, source.weights
     if path.is_dir():
         return FolderSource(path, label, nested=True), ""
     require_joined(path.name)

@@ -58,7 +58,9 @@ def require_safe_name(name: str, label: str) -> None:
 class HubSource(Source):
     def __init__(self, home: Path, repository: str, revision: str, watcher: Watcher, *, update: bool = False) -> None:
         self.label = self.repository = repository
-        self._revision, self._watcher, self._hub = revision, watcher, Hub(repository, watcher)
+        self._revision = revision
+        self._watcher = watcher
+        self._hub = Hub(repository, watcher)
         self._root = repository_folder(home, repository)
         pins = read_pins(self._root) or Pins(repository)
         self.commit = pins.refs.get(revision, revision)
@@ -95,7 +97,8 @@ class HubSource(Source):
     @contextlib.contextmanager
     def open(self, name: str) -> Iterator[Read]:
         require_safe_name(name, self.label)
-        file, staged = self.files[name], self.folder / name
+        file = self.files[name]
+        staged = self.folder / name
         whole = staged.is_file() and staged.stat().st_size == file.size
         if path := (staged if whole else cached_file(self.repository, self.commit, file)):
             with open_local(path) as read:
@@ -127,7 +130,8 @@ class HubSource(Source):
 
 class _Stream(io.RawIOBase):
     def __init__(self, chunks: Generator[bytes, None, None]) -> None:
-        self._chunks, self._rest = chunks, memoryview(b"")
+        self._chunks = chunks
+        self._rest = memoryview(b"")
 
     def readable(self) -> bool:
         return True
@@ -135,5 +139,6 @@ class _Stream(io.RawIOBase):
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         self._rest = self._rest or memoryview(next(self._chunks, b""))
         count = min(len(buffer), len(self._rest))
-        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
+        buffer[:count] = self._rest[:count]
+        self._rest = self._rest[count:]
         return count

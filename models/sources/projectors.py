@@ -46,7 +46,8 @@ def choose_projector(source: Source, model: str, header: Header, wanted: str) ->
             offered = ", ".join(_projectors(source, model)) or "none"
             raise ModelError(f"{source.label} has no projector {wanted}. It has {offered}.")
         return Pairing(source.files[wanted])
-    family, names = family_of(model), _projectors(source, model)
+    family = family_of(model)
+    names = _projectors(source, model)
     is_its_own = source.is_one_model or (
         source.repository and len({family_of(b.name) for b in gguf_builds(source)}) == 1
     )

@@ -10,7 +10,8 @@ from collections.abc import Callable, Generator, Sequence
 from ...core.events import Progress
 from ...core.watcher import POLL_SECONDS, Watcher
 
-CONNECTIONS, _CONNECTIONS_FOR_A_FAST_LINE = 8, 32
+CONNECTIONS = 8
+_CONNECTIONS_FOR_A_FAST_LINE = 32
 SEGMENT_BYTES = 16 * 2**20  # each connection holds one in memory until its turn
 Fetch = Callable[[int, range, Watcher], Generator[bytes, None, None]]  # by the connection's number
 _Arrivals = queue.SimpleQueue[object]
@@ -21,7 +22,8 @@ def segments(start: int, end: int) -> list[range]:
 
 
 def in_order(stretches: Sequence[range], fetch: Fetch, watcher: Watcher) -> Generator[bytes, None, None]:
-    is_over, running = threading.Event(), collections.deque[_Arrivals]()
+    is_over = threading.Event()
+    running = collections.deque[_Arrivals]()
     is_fast = os.environ.get("HF_XET_HIGH_PERFORMANCE", "").upper() in (
         "1",
         "ON",

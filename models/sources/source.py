@@ -62,7 +62,8 @@ class Source(ABC):
         def inspect() -> JsonFile:
             with self.open(name) as read:
                 content = self._parse(read(min(self.files[name].size, _MAX_JSON_BYTES)), name)
-            if isinstance(shards := content.get("weight_map"), dict):  # megabytes of tensor names
+            shards = content.get("weight_map")
+            if isinstance(shards, dict):  # megabytes of tensor names
                 content = {"shards": list(dict.fromkeys(map(str, shards.values())))}
             return JsonFile(content)
 
@@ -108,7 +109,8 @@ class Source(ABC):
         return content
 
     def _require_whole(self, name: str, needed: int) -> None:
-        if (size := self.files[name].size) < needed:
+        size = self.files[name].size
+        if size < needed:
             raise ModelError(f"{name} of {self.label} is cut short: {size:,} of {needed:,} bytes. Download it again.")
 
 
@@ -133,7 +135,9 @@ class FolderSource(Source):
     """A folder of the user's. Nothing is ever written to it."""
 
     def __init__(self, folder: Path, label: str, *, nested: bool = False, only: Sequence[str] = ()) -> None:
-        self.label, self.folder, self.is_one_model = label, folder, bool(only)
+        self.label = label
+        self.folder = folder
+        self.is_one_model = bool(only)
         with disk_errors(folder):
             paths = [folder / name for name in only] or [
                 *folder.iterdir(),

@@ -13,7 +13,8 @@ from .kinds import STANDARD, Fields, Kind
 _FIGURES = (
     "temperature", "top_p", "seed", "top_k", "min_p", "repetition_penalty", "presence_penalty", "frequency_penalty",
 )  # fmt: skip
-_LENGTH, _NEWER_LENGTH = "max_tokens", "max_completion_tokens"
+_LENGTH = "max_tokens"
+_NEWER_LENGTH = "max_completion_tokens"
 BOX = "answer"
 
 
@@ -73,7 +74,8 @@ class OptionalFields:
         return True
 
     def warnings(self, completion: Completion) -> list[str]:
-        sampling, server = completion.sampling, f"The endpoint {self.name}"
+        sampling = completion.sampling
+        server = f"The endpoint {self.name}"
         wanted = [*figures_for(self.kind, sampling), *["logit_bias"] * bool(sampling.logit_bias)]
         refused = [name for name in wanted if self._spelt(name) in self._refused]
         unsure = [name for name in wanted if name not in {*STANDARD, *self.kind.always, *refused}]

@@ -34,7 +34,8 @@ class Ollama(OpenAiEngine):
         self._always_thinks = (shown.get("details") or {}).get("family") == "gptoss"
 
     def _stream(self, completion: Completion, asking: Reply) -> Generator[Reply, None, None]:
-        context, sampling = completion.room.item_tokens, completion.sampling
+        context = completion.room.item_tokens
+        sampling = completion.sampling
         try:
             body = {**self._body(completion), **asking}
             with contextlib.closing(self._client.stream("/api/chat", body, completion.abort)) as lines:
@@ -57,7 +58,8 @@ class Ollama(OpenAiEngine):
             raise ContextError("a guess, since Ollama says only that it is too long", guess) from None
 
     def _body(self, completion: Completion) -> Reply:
-        sampling, warnings = completion.sampling, completion.usage.warnings
+        sampling = completion.sampling
+        warnings = completion.usage.warnings
         options = {OLLAMA.spellings.get(name, name): value for name, value in figures_for(OLLAMA, sampling).items()}
         body: Reply = {
             "model": self._model,
@@ -79,7 +81,8 @@ class Ollama(OpenAiEngine):
     def _message(self, message: Message) -> Reply:
         """Ollama puts a message's media before its text, so each one's place is named by its number."""
         several = sum(not isinstance(part, Text) for part in message.parts) > 1
-        text, files = "", []
+        text = ""
+        files = []
         for part in message.parts:
             if isinstance(part, Text):
                 text += part.text

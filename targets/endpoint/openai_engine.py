@@ -51,7 +51,8 @@ class OpenAiEngine(ChatEngine):
     may_cut_input = True
 
     def __init__(self, spec: LoadSpec) -> None:
-        self._name, self._model = spec.label.partition("/")[0], spec.path
+        self._name = spec.label.partition("/")[0]
+        self._model = spec.path
         self._endpoint = load_settings().endpoints[self._name]  # read here, so that the key travels nowhere
         self._client = ServerClient(self._endpoint.url, self._endpoint.key)
         self._fields = OptionalFields(self._name, KINDS[spec.engine])
@@ -61,7 +62,9 @@ class OpenAiEngine(ChatEngine):
         return 0  # only the server knows, and it refuses what is too long
 
     def complete(self, completion: Completion) -> Generator[Fragment, None, None]:
-        count, thinking, boxed = 0, False, ""
+        count = 0
+        thinking = False
+        boxed = ""
         with contextlib.closing(self._chunks(completion, {}, RemoteError)) as chunks:
             for chunk in chunks:
                 delta = read_chunk(chunk, completion.usage).get("delta") or {}
@@ -73,7 +76,8 @@ class OpenAiEngine(ChatEngine):
                 thinking = not text and (thinking or bool(thought))
                 count = (chunk.get("usage") or {}).get("completion_tokens") or count + bool(tagged or text)
                 if self._fields.boxes(completion):
-                    boxed, text = boxed + text, ""
+                    boxed = boxed + text
+                    text = ""
                 if count:
                     yield Fragment(tagged + text, count)
         if boxed:
@@ -122,7 +126,8 @@ class OpenAiEngine(ChatEngine):
             except ServerError as error:
                 if has_begun:
                     raise BrokenOffError(f"The answer of the endpoint {self._name} broke off: {error}.") from None
-                if (seconds := seconds_to_wait(error, retries)) is None:
+                seconds = seconds_to_wait(error, retries)
+                if seconds is None:
                     raise explain(self._name, error, refusal) from None
             completion.waiting_for(f"the endpoint {self._name}, which is busy ({seconds:.0f} s)")
             completion.abort.sleep(seconds)
@@ -144,7 +149,8 @@ class OpenAiEngine(ChatEngine):
                 return
 
     def _require_unfiltered(self, choice: Reply) -> None:
-        if str(reason := choice.get("finish_reason")).startswith("content_filter"):
+        reason = choice.get("finish_reason")
+        if str(reason).startswith("content_filter"):
             raise filtered(self._name, reason)
         if (choice.get("delta") or {}).get("refusal"):
             raise filtered(self._name, "the model refused")

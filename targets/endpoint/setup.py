@@ -19,7 +19,8 @@ from .target import asking, require_endpoint
 from .typed_addresses import address_fault, completed, may_share_a_key, server_of
 
 PROGRAMS = {"ollama": "Ollama", "lmstudio": "LM Studio"}  # by the name that each one's endpoint gets
-_OLLAMA_PORT, _LM_STUDIO_PORT = 11434, 1234
+_OLLAMA_PORT = 11434
+_LM_STUDIO_PORT = 1234
 
 
 def models_of(name: str) -> list[Model]:

@@ -36,7 +36,9 @@ class Server:
     unloads = False
 
     def __init__(self, endpoint: Endpoint, kind: Kind, listing: list[Reply], problem: ServerError | None) -> None:
-        self.kind, self.problem, self._listing = kind, problem, listing  # `problem` is why it lists nothing
+        self.kind = kind
+        self.problem = problem
+        self._listing = listing  # `problem` is why it lists nothing
         self._client = ServerClient(endpoint.root, endpoint.key, _PATIENCE)
 
     def models(self) -> list[Model]:
@@ -100,7 +102,8 @@ class _LMStudio(Server):
 
 def survey(endpoint: Endpoint) -> Server:
     """By what it answers, not by its address, which may be a proxy's. Raises only if nothing answers."""
-    listing, problem = [], None
+    listing = []
+    problem = None
     try:
         listing = _entries(ServerClient(endpoint.url, endpoint.key, _PATIENCE), "/models", "data")
     except ServerError as error:

@@ -33,7 +33,8 @@ _UNLIMITED = 2 * MAX_TOKENS
 _LEAST_CONTEXT = 4096
 _ASKING_SECONDS = 60
 # Guesses, for making room before a server loads a model. Afterwards it says what the model takes.
-_RUNTIME_BYTES, _BYTES_A_TOKEN = GIB // 2, 128 * 1024
+_RUNTIME_BYTES = GIB // 2
+_BYTES_A_TOKEN = 128 * 1024
 
 
 def require_endpoint(name: str, settings: Settings) -> Endpoint:
@@ -152,7 +153,9 @@ class _Run:
 
     @contextlib.contextmanager
     def _worker(self, context: int) -> Iterator[Worker]:
-        host, manager, claim = self.target.host, self.target.manager, self._claim(context)
+        host = self.target.host
+        manager = self.target.manager
+        claim = self._claim(context)
         if reason := self._why_it_is_not_ours(claim):
             if not self.job.keep_loaded:
                 self._warnings.append(f"keep_model_loaded is off, but nothing was unloaded: {reason}.")
@@ -189,7 +192,8 @@ class _Run:
         return ""
 
     def _claim(self, context: int) -> Claim:
-        reference, host = self.reference, self.target.host
+        reference = self.reference
+        host = self.target.host
         device = host.devices()[0]
         if device.kind == "cpu" and self.server.unloads:
             device = host.other_gpu() or device

@@ -65,7 +65,8 @@ class LocalRun:
     def _resident_substitute(self, first: Plan) -> Plan | None:
         """While the plan that stood in for `first` is still loaded, the same failure need not be gone through again."""
         plan: Plan | None = first
-        setbacks, notes = self.failed_loads.get(first.claim.identity, []), list[str]()
+        setbacks = self.failed_loads.get(first.claim.identity, [])
+        notes = list[str]()
         for setback in setbacks:
             if plan := plan and recover(setback, plan, self.planner.rank(self.builds, self.demand), self.builds):
                 notes += plan.notes
@@ -76,7 +77,8 @@ class LocalRun:
         return plan
 
     def _prepare(self) -> None:
-        self._is_loaded, engines = False, self.planner.engines
+        self._is_loaded = False
+        engines = self.planner.engines
         self._announce(self._warnings())
         stage_with_sound_template(
             self._plan.choice, self.demand.needs, engines.settings.download_limit_gib, engines.watcher
@@ -90,12 +92,16 @@ class LocalRun:
 
     def _generate(self) -> Generator[Outcome, None, None]:
         """Until the feed ends, or an item needs a longer context."""
-        plan, engines = self._plan, self.planner.engines
-        device, check = plan.choice.device, functools.partial(_check, plan.choice)
+        plan = self._plan
+        engines = self.planner.engines
+        device = plan.choice.device
+        check = functools.partial(_check, plan.choice)
         self.feed.adapt = functools.partial(with_own_sampling, plan.choice)
-        free_before, warnings = self.host.free_memory(device), self._warnings()
+        free_before = self.host.free_memory(device)
+        warnings = self._warnings()
         with self.manager.lease(plan.claim, engines.start, engines.watcher) as lease:
-            self._is_loaded, worker = True, lease.resident.worker
+            self._is_loaded = True
+            worker = lease.resident.worker
             self.host.residents_changed(self.manager)
             self._announce((*lease.warnings, *worker.warnings))
             worker.stall_seconds = engines.settings.stall_seconds
@@ -106,7 +112,8 @@ class LocalRun:
             with contextlib.closing(dispatch.run(self.feed)) as outcomes:
                 for item, outcome in outcomes:
                     if isinstance(outcome, Result):
-                        memory, residents = (free_before, self.host.free_memory(device)), self.manager.residents()
+                        memory = (free_before, self.host.free_memory(device))
+                        residents = self.manager.residents()
                         outcome = describe_lease(outcome, item.operation, plan, warnings, lease, memory, residents)
                     yield outcome
         if dispatch.wanted_tokens:
@@ -134,7 +141,8 @@ class LocalRun:
             raise error
         self._setbacks.append(setback)
         # With nothing smaller left, it has the device to itself once more, and then its media is reduced.
-        self._plan, self._is_last_try = plan or replace(self._plan, rows=1, notes=(RAN_OUT,)), plan is None
+        self._plan = plan or replace(self._plan, rows=1, notes=(RAN_OUT,))
+        self._is_last_try = plan is None
         self.notes += self._plan.notes
 
     def _remember(self, choice: Choice) -> None:

@@ -32,7 +32,8 @@ class Prepared:
 
 class LocalPlanning:
     def __init__(self, host: Host, manager: ResidentManager[Worker]) -> None:
-        self.host, self.manager = host, manager
+        self.host = host
+        self.manager = manager
         self._undrafted: dict[str, str] = {}
         self._last_failed_install = LastFailure()
 
@@ -63,7 +64,8 @@ class LocalPlanning:
             raise
         is_downloaded = not builds.bytes_to_download(plan.choice.snapshots)
         if is_downloaded and (faster := self.faster_build(planner, plan, demand)):
-            name, size = faster_name(faster), faster.choice.profile.snapshot.size
+            name = faster_name(faster)
+            size = faster.choice.profile.snapshot.size
             warnings.append(
                 f"A faster build of this model exists, a {gib(size)} download. To use it, set model to {name}."
             )
@@ -79,7 +81,8 @@ class LocalPlanning:
 
         @functools.cache
         def available(device: Device) -> int | None:
-            if (free := self.host.free_memory(device)) is None:
+            free = self.host.free_memory(device)
+            if free is None:
                 return None
             ours = sum(resident.size for resident in residents if resident.spec.device.pool == device.pool)
             # The system pages idle programs out, and counts too little as free meanwhile.

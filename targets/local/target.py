@@ -23,7 +23,8 @@ class LocalTarget(Target):
         self._failed_loads: FailedLoads = {}
 
     def run(self, job: Job, feed: Feed, settings: Settings, watcher: Watcher) -> Generator[Outcome, None, None]:
-        self.manager.limit, self.manager.idle_seconds = settings.resident_limit, settings.idle_unload_seconds
+        self.manager.limit = settings.resident_limit
+        self.manager.idle_seconds = settings.idle_unload_seconds
         demand = Demand.of(job.options, feed.upcoming(settings.batch_size), settings.batch_size)
         planner = self.planning.planner(settings, watcher)
         builds = planner.inspect(job)

@@ -25,7 +25,8 @@ def stage_with_sound_template(choice: Choice, needs: Collection[str], limit_gib:
 
 
 def require_sound_template(profile: Profile, needs: Collection[str], watcher: Watcher) -> None:
-    if (identity := (profile.path, profile.snapshot.stamp())) not in _KINDS:
+    identity = (profile.path, profile.snapshot.stamp())
+    if identity not in _KINDS:
         _KINDS[identity] = _in_the_helper(media_kinds, profile, watcher)
     require_place({"image", "audio"} & {*needs}, _KINDS[identity])
 

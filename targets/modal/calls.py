@@ -28,7 +28,8 @@ class Call:
     def __init__(
         self, function: Remote, payload: object, seconds: float, inbox: "queue.SimpleQueue[tuple[Call, object]]"
     ) -> None:
-        self._inbox, self._over = inbox, threading.Event()
+        self._inbox = inbox
+        self._over = threading.Event()
         self._future = sdk.start(self._run(function, wire.encode(payload), seconds + _START_SECONDS))
 
     def cancel(self) -> None:
@@ -93,7 +94,9 @@ class _Deaths:
     """Of containers. One that dies before it takes the call tells us nothing, and Modal starts another, for ever."""
 
     def __init__(self, function: Remote) -> None:
-        self._function, self._since, self._looked_at = function, datetime.now(timezone.utc), time.monotonic()
+        self._function = function
+        self._since = datetime.now(timezone.utc)
+        self._looked_at = time.monotonic()
 
     async def count(self) -> int:
         if time.monotonic() - self._looked_at > _LOOK_SECONDS:

@@ -11,7 +11,8 @@ from ...core.settings import PACK_FOLDER
 
 # An app for each image, since a deploy builds all of an app's, and fails if one does.
 APP = "resident-llm"  # has the stager
-WEIGHTS_VOLUME, CACHES_VOLUME = "resident-llm-weights", "resident-llm-caches"
+WEIGHTS_VOLUME = "resident-llm-weights"
+CACHES_VOLUME = "resident-llm-caches"
 WORKERS = {"vllm": "generate_vllm", "transformers": "generate_transformers", "llama.cpp": "generate_llama_cpp"}
 STAGER = "stage"
 APPS = {STAGER: APP, **{engine: f"{APP}-{engine.replace('.', '-')}" for engine in WORKERS}}

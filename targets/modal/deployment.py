@@ -64,7 +64,8 @@ def deploy(part: str, watcher: Watcher) -> None:
         while time.monotonic() < end:
             watcher.check()
             with contextlib.suppress(queue.Empty):
-                if not (line := lines.get(timeout=POLL_SECONDS)):
+                line = lines.get(timeout=POLL_SECONDS)
+                if not line:
                     tree.root.wait(10)
                     break
                 if text := re.sub(r"\x1b\[[0-9;?]*\w", "", line.decode("utf-8", "replace")).strip():

@@ -46,13 +46,15 @@ class _Images:
 
 def _rented(gpu: str) -> Machine:
     size, capability = _GPUS[gpu]
-    card, no_spill = Device("cuda", gpu, int(size * 1e9), capability=capability), Device("cpu", "", 0)
+    card = Device("cuda", gpu, int(size * 1e9), capability=capability)
+    no_spill = Device("cpu", "", 0)
     # Plain weights come first, since vLLM runs a batch fastest and a larger GPU can be had.
     return Machine((card, no_spill), formats=("safetensors", "gguf"), keeps_downloads=False)
 
 
 def choose_gpu(job: Job, demand: Demand, settings: Settings, resolver: Resolver) -> tuple[Choice, str]:
-    allowed, asked = MODAL_GPUS[: MODAL_GPUS.index(settings.modal_max_gpu) + 1], job.options.modal_gpu
+    allowed = MODAL_GPUS[: MODAL_GPUS.index(settings.modal_max_gpu) + 1]
+    asked = job.options.modal_gpu
     cap = f"modal_max_gpu in {settings_path()} allows up to {settings.modal_max_gpu}"
     if asked not in ("auto", *allowed):
         raise InputError(f"This workflow asks for a {asked}, but {cap}. Set modal_gpu to auto, or raise the cap.")
@@ -73,7 +75,8 @@ def choose_gpu(job: Job, demand: Demand, settings: Settings, resolver: Resolver)
             problem = error.cause
             continue
         choice = plan.choice
-        if choice.device.capability < _CAPABILITY.get(number_format := _number_format(choice), 0):
+        number_format = _number_format(choice)
+        if choice.device.capability < _CAPABILITY.get(number_format, 0):
             problem = f"{choice.profile.label} is in {number_format}, which a {gpu} does not support."
         elif not _is_diminished(plan, demand) or gpu in (asked, allowed[-1]):
             return replace(choice, warnings=left_here), gpu  # the worker gives its own
@@ -101,7 +104,8 @@ def _takes_adapter(builds: Builds, engine: EngineInfo) -> bool:
 
 def _is_diminished(plan: Plan, demand: Demand) -> bool:
     """Fewer bits or a shorter context are accepted only on a GPU that the user named, or on the largest."""
-    choice, options = plan.choice, demand.options
+    choice = plan.choice
+    options = demand.options
     wanted = min(demand.tokens, options.context_length or choice.profile.shape.context)
     return bool((plan.claim.spec.bits and not options.bits) or plan.ceiling < wanted or choice.instead_of)
 

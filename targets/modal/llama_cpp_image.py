@@ -4,7 +4,8 @@ from ...backends.llama_cpp.install.release_server import DOWNLOADS
 from ...backends.llama_cpp.install.releases import Build, Platform, pinned_builds, suitable_builds
 from ...core.values import Device
 
-BASE, FOLDER = "ubuntu:24.04", "/opt/llama.cpp"
+BASE = "ubuntu:24.04"
+FOLDER = "/opt/llama.cpp"
 # A build that runs on the oldest of Modal's cards, under its driver, runs on the others too.
 _MODAL = Platform("ubuntu", "x64", Device("cuda", "T4", 0, capability=7.5), cuda=(13, 0), glibc=(2, 39))
 

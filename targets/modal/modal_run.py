@@ -43,7 +43,8 @@ class _Chunk:
 
 
 def run_on_modal(job: Job, feed: Feed, settings: Settings, resolver: Resolver) -> Generator[Outcome, None, None]:
-    watcher, home = resolver.watcher, resolver.folders.home
+    watcher = resolver.watcher
+    home = resolver.folders.home
     choice, gpu = choose_gpu(job, Demand.of(job.options, feed.upcoming(settings.batch_size)), settings, resolver)
     feed.adapt = functools.partial(with_own_sampling, choice)  # there, its catalogue name is not known
     ensure_deployed(choice.engine.name, home, watcher)
@@ -76,7 +77,8 @@ def _with_mode(choice: Choice, feed: Feed) -> Choice:
 
 
 def _next_chunk(feed: Feed) -> list[Pending]:
-    items, size = list[Pending](), 0
+    items = list[Pending]()
+    size = 0
     while len(items) < feed.window and (waiting := feed.upcoming(1)):
         size += sum(map(_bytes_of, waiting[0].parts()))
         if items and size > _CHUNK_BYTES:
@@ -150,7 +152,8 @@ class _Run:
         self._calls[Call(self.worker, order, self.settings.modal_run_seconds, self._inbox)] = chunk
 
     def _handle(self, call: Call, event: object) -> Iterator[Outcome]:
-        if (chunk := self._calls.get(call)) is None:
+        chunk = self._calls.get(call)
+        if chunk is None:
             return
         if isinstance(event, LLMError):
             raise event
@@ -178,7 +181,8 @@ class _Run:
 
     def _started(self, chunk: _Chunk, started: wire.Started) -> None:
         """Modal runs a preempted call again from its start."""
-        chunk.starts, chunk.cold = chunk.starts + 1, started.cold
+        chunk.starts = chunk.starts + 1
+        chunk.cold = started.cold
         if chunk.starts > MOST_STARTS:
             raise RemoteError(KEEPS_DYING)
         for place_in_chunk in chunk.unanswered if chunk.starts > 1 else ():

@@ -71,12 +71,14 @@ def start(work: Coroutine[object, object, T]) -> "concurrent.futures.Future[T]":
 
 
 def wait(work: Coroutine[object, object, T], seconds: float, watcher: Watcher, doing: str) -> T:
-    future, end = start(work), time.monotonic() + seconds
+    future = start(work)
+    end = time.monotonic() + seconds
     try:
         while not concurrent.futures.wait([future], POLL_SECONDS).done:
             watcher.check()
             if time.monotonic() > end:
-                route = f", and the proxy {proxy}," if (proxy := _proxy()) else ""
+                proxy = _proxy()
+                route = f", and the proxy {proxy}," if proxy else ""
                 raise RemoteError(
                     f"Modal did not answer within {seconds:g} s while {doing}. "
                     f"Check the connection{route} and run again."

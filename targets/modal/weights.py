@@ -69,14 +69,17 @@ def _content_hash(snapshot: Snapshot, home: Path, watcher: Watcher) -> str:
     note = home / "modal" / f"{hashlib.sha256(state).hexdigest()[:24]}.json"
     with contextlib.suppress(ValueError, KeyError):
         return str(read_record(note)["hash"])
-    digest, done = hashlib.sha256(), 0
+    digest = hashlib.sha256()
+    done = 0
     for file in snapshot.files:
         digest.update(f"{file.name}\0{file.size}\0".encode("utf-8", "replace"))
-        with disk_errors(path := snapshot.folder / file.name), path.open("rb") as stream:
+        path = snapshot.folder / file.name
+        with disk_errors(path), path.open("rb") as stream:
             while block := stream.read(8 * 2**20):
                 watcher.check()
                 digest.update(block)
-                watcher.emit(Progress("verify", snapshot.label, done := done + len(block), snapshot.size))
+                done = done + len(block)
+                watcher.emit(Progress("verify", snapshot.label, done, snapshot.size))
     write_record(note, {"hash": digest.hexdigest()[:32]})
     return digest.hexdigest()[:32]
 
@@ -87,7 +90,8 @@ def _stage(snapshot: Snapshot, folder: str, watcher: Watcher) -> None:
         _call_stager(wire.Stage(snapshot.repository, snapshot.commit, folder, files), watcher)
     except HubRefusedError:
         # The token leaves this machine only for a repository that refuses us without it.
-        if not (token := huggingface_hub.get_token()):
+        token = huggingface_hub.get_token()
+        if not token:
             raise
         _call_stager(wire.Stage(snapshot.repository, snapshot.commit, folder, files, token), watcher)
 

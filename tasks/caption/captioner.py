@@ -38,8 +38,11 @@ class _Asked:
 
 class Captioner:
     def __init__(self, dataset: Dataset, recipe: Recipe, watcher: Watcher) -> None:
-        self._dataset, self._recipe, self._watcher = dataset, recipe, watcher
-        self._store, self._placeholders = Store(dataset, watcher), placeholders(recipe.question)
+        self._dataset = dataset
+        self._recipe = recipe
+        self._watcher = watcher
+        self._store = Store(dataset, watcher)
+        self._placeholders = placeholders(recipe.question)
         self._total = self._handled = self._answered = self._failed_saves = 0
         self._first_at = 0.0
         self.report = Report(dataset.output)  # true also after a Stop or an error
@@ -67,7 +70,8 @@ class Captioner:
         return f"with {preset}" if preset not in ("", NO_PRESET) else ""
 
     def _items(self) -> list[Item]:
-        dataset, items = self._dataset, self._dataset.items()
+        dataset = self._dataset
+        items = self._dataset.items()
         self.report.left_out = dataset.left_out()
         if not items:
             advice = "" if dataset.recursive else " For its subfolders, switch recursive on."
@@ -94,15 +98,19 @@ class Captioner:
 
     def _survey(self, items: list[Item]) -> dict[Item, str]:
         """The files that have work to be done, each with its caption's fingerprint."""
-        journal, due = OldJournal(self._dataset.folder, self._recipe), {}
-        for count, item in enumerate(chosen := self._chosen(items)):
+        journal = OldJournal(self._dataset.folder, self._recipe)
+        due = {}
+        chosen = self._chosen(items)
+        for count, item in enumerate(chosen):
             self._watcher.check()
             self._watcher.emit(Progress("survey", f"{count} of {len(chosen)} files"))
             with self._reported(item.name), self._in_place(item):
                 item.require_usable()
-                if journal.has((case := self._case(item)[0]).stored):
+                case = self._case(item)[0]
+                if journal.has(case.stored):
                     case = self._adopted(item, case)
-                if isinstance(decision := case.decide(), Skip):
+                decision = case.decide()
+                if isinstance(decision, Skip):
                     self._skip(item, decision)
                 else:
                     due[item] = fingerprint(case.stored.data)
@@ -151,7 +159,8 @@ class Captioner:
             if taken == self._total:
                 return
             self._watcher.check()
-            prepared, problems = None, len(self.report.problems)
+            prepared = None
+            problems = len(self.report.problems)
             with self._working_on(item):
                 prepared = self._prepare(item, surveyed)
             if len(self.report.problems) > problems:  # a damaged file takes no place in a trial
@@ -169,7 +178,8 @@ class Captioner:
         case, hints, warning = self._case(item)
         if fingerprint(case.stored.data) != surveyed:
             raise ChangedError
-        if isinstance(decision := case.decide(), Skip):
+        decision = case.decide()
+        if isinstance(decision, Skip):
             self._skip(item, decision)
         elif isinstance(decision, Rewrite):
             self._save(item, case, decision.caption)
@@ -193,7 +203,8 @@ class Captioner:
         if Picture(item).stamp != case.picture.stamp:
             raise ChangedError
         self._store.write(case.stored, caption, self._step)
-        self._failed_saves, self.report.last = 0, item.name
+        self._failed_saves = 0
+        self.report.last = item.name
         self.report.written += 1
 
     def _skip(self, item: Item, reason: Skip) -> None:
@@ -256,7 +267,8 @@ class Captioner:
             self._problem(name, error)
 
     def _problem(self, name: str, error: Exception) -> None:
-        own_name, reason = os.path.basename(name), str(error)
+        own_name = os.path.basename(name)
+        reason = str(error)
         is_named = reason.startswith(f"{own_name} ")
         self.report.problems.append(name + reason.removeprefix(own_name) if is_named else f"{name}: {reason}")
         self.report.worth_retrying |= not isinstance(error, InputError)

@@ -74,7 +74,8 @@ class Dataset:
             raise InputError(
                 "folder is blank. Type the name of a folder inside ComfyUI's input folder, or a full path."
             )
-        if not os.path.isdir(source := located(folder)):
+        source = located(folder)
+        if not os.path.isdir(source):
             raise InputError(f"{source} is not a folder.")
         output = located(options.output_folder) if options.output_folder.strip() else source
         if os.path.exists(output) and not os.path.isdir(output):

@@ -65,7 +65,8 @@ class Case:
         return replace(self.wanted, picture=self.picture.digest, stamp=self.picture.stamp, redone=redone)
 
     def with_piece(self, piece: Piece) -> Caption:
-        caption, earlier = self.stored.caption, self._earlier
+        caption = self.stored.caption
+        earlier = self._earlier
         is_unchanged_start = not caption.base and caption.pieces[:1] == (earlier,) and self._is_current(earlier)
         only_mends = self.recipe.options.existing == "skip" and earlier in caption.pieces
         if self.recipe.appends or only_mends or is_unchanged_start:
@@ -77,7 +78,8 @@ class Case:
     @property
     def _earlier(self) -> Piece | None:
         """What this job wrote here before, or else the same question with other settings."""
-        caption, wanted = self.stored.caption, self.wanted
+        caption = self.stored.caption
+        wanted = self.wanted
         ours = [piece for piece in (*caption.pieces, *caption.merged) if piece.question == wanted.question]
         same_job = [piece for piece in ours if piece.job == wanted.job]
         return next(iter(same_job or [piece for piece in ours if piece.is_appended == wanted.is_appended]), None)
@@ -123,7 +125,8 @@ class Case:
         return Skip.OTHER_SETTINGS if any(map(self.picture.gave, ours)) else Skip.OTHER_PICTURE
 
     def _require_appendable(self) -> None:
-        text, name = required_text(self.stored.data, self.stored.path.name), self.stored.path.name
+        text = required_text(self.stored.data, self.stored.path.name)
+        name = self.stored.path.name
         with contextlib.suppress(ValueError, RecursionError):
             if isinstance(json.loads(text), dict | list):
                 raise InputError(f"{name} holds JSON, which appending would spoil. Give this run another extension.")

@@ -22,7 +22,8 @@ class OldJournal:
     def __init__(self, folder: Path, recipe: Recipe) -> None:
         self._path = folder / _NAME
         data = None if self._path.is_symlink() else read_bytes(self._path, 2**28)
-        self._entries, self._found = set((data or b"").decode("ascii", "replace").split()), set[str]()
+        self._entries = set((data or b"").decode("ascii", "replace").split())
+        self._found = set[str]()
         self._settings = f"1 {_settings(recipe)}".encode("utf-8", "replace")
 
     def has(self, stored: Stored) -> bool:
@@ -44,7 +45,9 @@ class OldJournal:
 
 
 def _settings(recipe: Recipe) -> str:
-    question, preset, options = recipe.question, recipe.question.preset, recipe.options
+    question = recipe.question
+    preset = recipe.question.preset
+    options = recipe.options
     if preset_files().get(preset.name) == PACK_FOLDER / "presets" / f"{preset.name}.toml":
         first = read_toml(Path(__file__).with_name("first_presets.toml")).unwrap()
         preset = replace(preset, instruction=first.get(preset.name, preset.instruction))

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from ...prompts.prompt_syntax import bare, is_tag_list, split_tags, tag_key, without_tags
 from .text import digest
 
-CUT_OFF, LOOPING = "cut off", "looping"
+CUT_OFF = "cut off"
+LOOPING = "looping"
 
 
 @dataclass(frozen=True)
@@ -146,7 +147,8 @@ def _joined(earlier: str, piece: Piece) -> str:
     prefix, suffix = (
         "" if _has_words(earlier, words.strip(",. ")) else words for words in (piece.prefix, piece.suffix)
     )
-    text, known = replace(piece, prefix=prefix, suffix=suffix).text, _phrases(earlier)
+    text = replace(piece, prefix=prefix, suffix=suffix).text
+    known = _phrases(earlier)
     if not earlier:
         return text
     if piece.is_tags or is_tag_list(text):

@@ -59,7 +59,9 @@ class Recipe:
 
     @functools.cached_property
     def _pieces(self) -> dict[bool, Piece]:
-        question, options, sampling = self.question, self.options, self.question.sampling
+        question = self.question
+        options = self.options
+        sampling = self.question.sampling
         # By the preset's name, so that a reworded preset replaces what it appended before.
         asked = digest(question.preset.name, question.prompt.strip(), question.system.strip(), question.schema)
         settings = (
@@ -84,7 +86,8 @@ class Recipe:
         return {False: piece, True: replace(piece, job=digest(settings, self.media.video_frames))}
 
     def asked(self, item: Item, piece: Piece, hints: Mapping[str, str], watcher: Watcher) -> Asked:
-        question, most = filled(self.question, hints), self.options.max_words
+        question = filled(self.question, hints)
+        most = self.options.max_words
         if most:
             question = replace(question, prompt=f"{question.prompt}\n\nUse at most {most} words.".strip())
         # With the same seed, a redo would give the same caption.
@@ -93,7 +96,8 @@ class Recipe:
         return replace(question, sampling=sampling, media=media, is_caption=True).asked(watcher)
 
     def _read(self, item: Item, watcher: Watcher) -> list[Part]:
-        path, side = item.path, self.media.max_image_side
+        path = item.path
+        side = self.media.max_image_side
         if item.is_video and self.question.preset.listens:
             return list(audio_from_file(path, watcher))
         if item.is_video or is_animated(path):

@@ -27,7 +27,8 @@ class Place:
     def text(self) -> str | None:
         """Its fingerprint."""
         with contextlib.suppress(InputError):
-            if (data := self.read(self.name)) is not None:
+            data = self.read(self.name)
+            if data is not None:
                 return fingerprint(data)
         return None
 

@@ -9,7 +9,8 @@ from .dataset import LeftOut
 from .decision import Skip
 from .parts import CUT_OFF
 
-_MOST_PROBLEMS, _MOST_NAMES = 200, 12
+_MOST_PROBLEMS = 200
+_MOST_NAMES = 12
 _FLAWS = {
     CUT_OFF: "Cut off, and ended at a sentence or tag ({}); a higher max_new_tokens redoes them",
 }

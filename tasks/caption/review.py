@@ -29,7 +29,9 @@ from .versions import REPLACE, SAVE, Step
 
 _THUMBNAIL_SIDE = 320
 _MOST_QUOTED = 40  # characters of a search, in the name of its step
-DUPLICATE, MISSING, REFUSAL = "duplicate", "no caption", "refusal"
+DUPLICATE = "duplicate"
+MISSING = "no caption"
+REFUSAL = "refusal"
 
 
 @dataclass
@@ -96,7 +98,8 @@ def _flaws_in(text: str) -> list[str]:
 
 def _shown(data: bytes | None) -> str:
     """A guess will do for showing."""
-    if (text := certain_text(data)) is not None:
+    text = certain_text(data)
+    if text is not None:
         return text
     with contextlib.suppress(InputError):
         return decode_text(data or b"", "")[0].strip()

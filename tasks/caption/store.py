@@ -25,7 +25,8 @@ from .stored import Stored
 from .text import digest, encoded, fingerprint, read_bytes
 from .versions import GONE, METADATA, Content, Step, Version
 
-FAILED, TO_REDO = "failed", "redo"  # the kinds of mark
+FAILED = "failed"
+TO_REDO = "redo"  # the kinds of mark
 
 
 class ChangedError(InputError):

@@ -30,7 +30,8 @@ def certain_text(data: bytes | None) -> str | None:
 
 
 def required_text(data: bytes | None, name: str) -> str:
-    if (text := certain_text(data)) is None:
+    text = certain_text(data)
+    if text is None:
         raise InputError(f"{name} is not UTF-8, so it was left as it is. Save it again as UTF-8.")
     return text
 

@@ -8,7 +8,11 @@ from .parts import Caption
 
 METADATA = "metadata.jsonl"
 GONE = ""  # in place of a fingerprint, where a step removed the file
-RUN, REDO, SAVE, REPLACE, UNDO = "run", "redo", "save", "replace", "undo"
+RUN = "run"
+REDO = "redo"
+SAVE = "save"
+REPLACE = "replace"
+UNDO = "undo"
 _NOUNS = {RUN: "run", REDO: "redo", SAVE: "edit", REPLACE: "replacement", UNDO: "undo"}
 
 

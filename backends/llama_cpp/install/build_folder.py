@@ -37,7 +37,8 @@ class InstallRecord:
 class BuildFolder:
     def __init__(self, home: Path) -> None:
         self.root = home.absolute() / "runtime"
-        self.downloads, self.lock = self.root / "llama.cpp-downloads", self.root / "install.lock"
+        self.downloads = self.root / "llama.cpp-downloads"
+        self.lock = self.root / "install.lock"
         self._record = self.root / "runtime.json"
 
     def read(self) -> InstallRecord:
@@ -57,7 +58,8 @@ class BuildFolder:
 
     def new_folder(self, name: str) -> Path:
         """A build is never moved once it has run, since Windows may keep its files open for a while."""
-        with disk_errors(folder := self.root / f"{name}-{uuid.uuid4().hex[:6]}"):
+        folder = self.root / f"{name}-{uuid.uuid4().hex[:6]}"
+        with disk_errors(folder):
             folder.mkdir(parents=True)
         return folder
 

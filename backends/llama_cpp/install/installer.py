@@ -35,7 +35,8 @@ class Installer:
 
     def install(self, builds: Sequence[Build], asked_for: str = "") -> InstallResult:
         """Whatever is installed stays until another build has passed its trial, or it has failed its own."""
-        outcome, is_stopgap = InstallResult(), False
+        outcome = InstallResult()
+        is_stopgap = False
         with locked(self.store.lock, self.engines.watcher, "another install of llama.cpp"):
             for build in builds:
                 try:
@@ -46,7 +47,8 @@ class Installer:
                     outcome.problems.append(str(problem))
                     self._record(build, rejection=str(problem))
                 except (InstallError, StorageError) as problem:
-                    outcome.installed, is_stopgap = None, True
+                    outcome.installed = None
+                    is_stopgap = True
                     outcome.problems.append(str(problem))
                     if isinstance(problem, ReleasesUnreachableError):
                         break
@@ -73,7 +75,8 @@ class Installer:
         watcher = self.engines.watcher
         server = Releases(build.tag, self.engines.settings.runtime_mirror, watcher)
         archives = [server.with_digest(archive) for archive in build.archives]
-        paths, total = [self.store.downloads / file.name for file in archives], sum(file.size for file in archives)
+        paths = [self.store.downloads / file.name for file in archives]
+        total = sum(file.size for file in archives)
         arrived = sum(size_of(path) + size_of(partial_of(path)) for path in paths)
         require_disk(build.title, (1 + _UNPACKED_SIZE) * total - arrived, self.store.root)
         for count, file in enumerate(archives):
@@ -92,7 +95,8 @@ class Installer:
         return folder
 
     def _download(self, server: Releases, file: File, title: str, before: int, total: int) -> None:
-        watcher, path = self.engines.watcher, self.store.downloads / file.name
+        watcher = self.engines.watcher
+        path = self.store.downloads / file.name
 
         def advance(stage: str, position: int) -> None:
             watcher.check()
@@ -104,7 +108,8 @@ class Installer:
                 receive(path, file, server, lambda start: server.stream(file, start), advance)
 
     def _record(self, build: Build, installed: Installed | None = None, rejection: str = "") -> None:
-        record, here = self.store.read(), hardware.fingerprint()
+        record = self.store.read()
+        here = hardware.fingerprint()
         rejected = dict(record.rejected) if record.rejected_on == here else {}
         rejected.pop(build.title, None)
         if rejection:

@@ -55,7 +55,8 @@ class ManagedRuntime:
         return self._record().installed
 
     def installation(self) -> Installation | None:
-        if not (installed := self.installed()):
+        installed = self.installed()
+        if not installed:
             return None
         return Installation(SERVER_ENGINE, str(self.store.program(installed)), is_managed=True)
 
@@ -75,7 +76,8 @@ class ManagedRuntime:
         is_current = installed and installed.tag == pinned_tag() and is_proven
         if self.users_own() or (installed and is_current and not installed.is_stopgap):
             return None
-        rejected, asked_for = self.rejections(), installed.asked_for if installed else ""
+        rejected = self.rejections()
+        asked_for = installed.asked_for if installed else ""
         return self._offer([build for build in self._suitable(asked_for) if build.title not in rejected])
 
     def fresh_offer(self, backend: str = "") -> Offer | None:
@@ -84,7 +86,8 @@ class ManagedRuntime:
 
     def install(self, backend: str = "") -> InstallResult:
         """Asking for it is the user's consent."""
-        if not (offer := self.fresh_offer(backend)):
+        offer = self.fresh_offer(backend)
+        if not offer:
             kind = f"{BACKENDS[backend]} build" if backend else "build"
             others = " Without --backend, the best one that can is chosen." if backend else ""
             raise InstallError(f"llama.cpp {pinned_tag()} has no {kind} that can run on this machine.{others}")
@@ -99,14 +102,17 @@ class ManagedRuntime:
         """Gives warnings and never fails, since the run can go on without it."""
         if time.monotonic() < self.last_failure.until:
             return self.last_failure.warnings
-        asked_for = installed.asked_for if (installed := self.installed()) else ""
+        installed = self.installed()
+        asked_for = installed.asked_for if installed else ""
         outcome = self._install(offer, asked_for)
         if not outcome.problems:
             return []
-        now = installed.title if (installed := self.installed()) else "the engines that came with the pack"
+        installed = self.installed()
+        now = installed.title if installed else "the engines that came with the pack"
         warnings = [" ".join([*outcome.problems, f"This run goes on with {now}."])]
         if self.offer():
-            self.last_failure.warnings, self.last_failure.until = warnings, time.monotonic() + _RETRY_SECONDS
+            self.last_failure.warnings = warnings
+            self.last_failure.until = time.monotonic() + _RETRY_SECONDS
         return warnings
 
     def remove(self) -> bool:

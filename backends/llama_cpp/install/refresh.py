@@ -27,7 +27,8 @@ def refresh(tag: str, path: Path = PINNED, api: str = API) -> None:
     whole = [build for build in builds_of(tag, archives) if build.backend != "cuda" or len(build.archives) == 2]
     if missing := _REQUIRED - {(build.system, build.backend) for build in whole}:
         raise InstallError(f"{tag} lacks these builds or their hashes: {', '.join(map('-'.join, sorted(missing)))}.")
-    document, table = tomlkit.document(), tomlkit.table()
+    document = tomlkit.document()
+    table = tomlkit.table()
     document.add(tomlkit.comment("Written by scripts/pin-llama-cpp, from GitHub's release API."))
     for file in (file for build in whole for file in build.archives):
         table[file.name] = tomlkit.inline_table().add("size", file.size).add("sha256", file.digest)

@@ -21,12 +21,16 @@ def shown_address(mirror: str) -> str:
 
 
 class Releases(FileServer):
-    name, error, unreachable_error = "the download server", InstallError, ReleasesUnreachableError
+    name = "the download server"
+    error = InstallError
+    unreachable_error = ReleasesUnreachableError
     wrong_hash_error = BuildRejectedError  # or every run would fetch it again
 
     def __init__(self, tag: str, mirror: str, watcher: Watcher, api: str = API) -> None:
         super().__init__(shown_address(mirror), f"llama.cpp {tag}", watcher)
-        self._tag, self._mirror, self._api = tag, mirror.rstrip("/"), api
+        self._tag = tag
+        self._mirror = mirror.rstrip("/")
+        self._api = api
 
     def stream(self, file: File, start: int) -> Generator[bytes, None, None]:
         return self._download(f"{self._mirror or DOWNLOADS}/{self._tag}/{file.name}", file, start, {})
@@ -42,7 +46,8 @@ class Releases(FileServer):
             return file
         if self._mirror:
             raise InstallError(f"No hash of {file.name} is pinned, and with runtime_mirror set, GitHub is not asked.")
-        if not (listed := self.listing().get(file.name)):
+        listed = self.listing().get(file.name)
+        if not listed:
             raise InstallError(f"GitHub gives no hash of {file.name}, so it could not be checked.")
         return listed
 

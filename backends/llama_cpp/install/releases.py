@@ -110,7 +110,8 @@ def _runs_on(build: Build, machine: Platform) -> bool:
         return True
     if not machine.gpu or (build.system == "ubuntu" and machine.glibc < _GLIBC_FOR_CUDA):
         return False
-    major, capability = build.version[0], machine.gpu.capability
+    major = build.version[0]
+    capability = machine.gpu.capability
     is_compiled = capability in _COMPILED_SINCE and build.version >= _COMPILED_SINCE[capability]
     least_driver = (major, 0) if is_compiled else build.version
     return capability >= _OLDEST_CARD.get(major, max(_OLDEST_CARD.values())) and machine.cuda >= least_driver

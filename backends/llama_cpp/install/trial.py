@@ -24,7 +24,8 @@ def try_out(program: Path, build: Build, engines: Engines, machine: Machine) -> 
             raise BuildRejectedError(f"{build.title} sees no GPU. Updating the graphics driver may help.")
         # A build can list a card that it has no code for. That shows only when the server warms a model up.
         with tempfile.TemporaryDirectory(dir=program.parent, ignore_cleanup_errors=True) as scratch:
-            _write_tiny_model(model := Path(scratch, "trial.gguf"))
+            model = Path(scratch, "trial.gguf")
+            _write_tiny_model(model)
             device, gpu = usable[0]
             spec = LoadSpec(
                 SERVER_ENGINE.name, "a test model", str(model), device, program=str(program), gpu=gpu, context=256

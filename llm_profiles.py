@@ -117,12 +117,14 @@ def estimated_profiles(name: str, form: str) -> list[Profile]:
     def profile(size: int, quantization: str, projector: int = 0) -> Profile:
         files = (File("weights", size), File("projector", projector))
         return Profile(
-            Snapshot(repository, Path(repository), files, repository, "estimated"),
-            form,
-            str(entry.config["model_type"]),
-            frozenset({"text", *entry.senses}),
-            shape_of_config(entry.config),
-            size,
+            snapshot=Snapshot(
+                label=repository, folder=Path(repository), files=files, repository=repository, commit="estimated"
+            ),
+            format=form,
+            architecture=str(entry.config["model_type"]),
+            modalities=frozenset({"text", *entry.senses}),
+            shape=shape_of_config(entry.config),
+            stored_bytes=size,
             projector="projector" if projector else "",
             quantization=quantization,
             parameters=int(entry.billions * 1e9),

@@ -125,7 +125,9 @@ def _snapshot(source: Source, files: Sequence[File]) -> Snapshot:
         if len({file.name.casefold() for file in files}) < len(files):
             raise ModelError(f"{source.label} is refused: two of its file names differ only in case.")
         source.pin()
-    return Snapshot(source.label, source.folder, tuple(files), source.repository, source.commit)
+    return Snapshot(
+        label=source.label, folder=source.folder, files=tuple(files), repository=source.repository, commit=source.commit
+    )
 
 
 def _gguf_profiles(source: Source, wanted: str, options: ModelOptions) -> Iterator[Profile]:
@@ -152,15 +154,15 @@ def _gguf_profiles(source: Source, wanted: str, options: ModelOptions) -> Iterat
     has_own_head = bool(header.values.get(f"{architecture}.nextn_predict_layers"))
     head = find_head(source, usual.name, architecture) if options.speculative == "mtp" and not has_own_head else None
     profile = Profile(
-        _snapshot(source, shards + extra),
-        "gguf",
-        architecture,
-        frozenset({"text", *(modality for modality, key in encoders.items() if senses.get(key))}),
-        shape,
-        usual.size,
-        usual.name,
-        projector.name if projector else "",
-        usual.quantization or _file_type(header),
+        snapshot=_snapshot(source, shards + extra),
+        format="gguf",
+        architecture=architecture,
+        modalities=frozenset({"text", *(modality for modality, key in encoders.items() if senses.get(key))}),
+        shape=shape,
+        stored_bytes=usual.size,
+        weights=usual.name,
+        projector=projector.name if projector else "",
+        quantization=usual.quantization or _file_type(header),
         header=header,
         unsure_projectors=pairing.candidates,
         sampling=from_gguf(header.values),
@@ -205,12 +207,12 @@ def _safetensors_profile(source: Source) -> Profile:
     text = config.get("text_config")
     numbers = {**(text if isinstance(text, dict) else {}), **{key: value for key, value in config.items() if value}}
     return Profile(
-        _snapshot(source, weights + support),
-        "mlx" if for_mlx else "safetensors",
-        str(config.get("model_type", "")),
-        frozenset({"text", *(modality for modality, part in senses.items() if part is not None)}),
-        shape_of_config(config),
-        sum(file.size for file in weights),
+        snapshot=_snapshot(source, weights + support),
+        format="mlx" if for_mlx else "safetensors",
+        architecture=str(config.get("model_type", "")),
+        modalities=frozenset({"text", *(modality for modality, part in senses.items() if part is not None)}),
+        shape=shape_of_config(config),
+        stored_bytes=sum(file.size for file in weights),
         quantization=_stored_quantization(config),
         precision=str(numbers.get("dtype") or numbers.get("torch_dtype") or ""),
         parameters=sum(shard.parameters for shard in tensors),

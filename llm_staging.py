@@ -119,10 +119,16 @@ def _fetch(snapshot: Snapshot, file: File, advance: Advance, watcher: Watcher) -
     hub = Hub(snapshot.repository, watcher)
     cached = cached_file(snapshot.repository, snapshot.commit, file)
     if not cached or not matches(cached, file, advance):
-        return receive(target, file, hub, lambda start: hub.download(snapshot.commit, file, start), advance)
+        return receive(
+            target=target,
+            file=file,
+            server=hub,
+            rest=lambda start: hub.download(snapshot.commit, file, start),
+            advance=advance,
+        )
     partial_of(target).unlink(missing_ok=True)
     if not _link(cached, target):
-        receive(target, file, hub, lambda start: blocks(cached, advance), advance)
+        receive(target=target, file=file, server=hub, rest=lambda start: blocks(cached, advance), advance=advance)
 
 
 def _link(source: Path, target: Path) -> bool:

@@ -79,7 +79,13 @@ def stage_files(weights: modal.Volume, order: object, watcher: Watcher) -> wire.
     if not isinstance(order, wire.Stage):
         raise EngineError("The stager was not told what to stage.")
     files = tuple(File(*file) for file in order.files)
-    snapshot = Snapshot(order.repository, _VOLUMES / "weights" / order.folder, files, order.repository, order.commit)
+    snapshot = Snapshot(
+        label=order.repository,
+        folder=_VOLUMES / "weights" / order.folder,
+        files=files,
+        repository=order.repository,
+        commit=order.commit,
+    )
     os.environ["HF_TOKEN"] = order.token  # the stager takes one call at a time
     weights.reload()
     try:

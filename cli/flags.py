@@ -83,7 +83,7 @@ def job_of(arguments: argparse.Namespace) -> Job:
 def agree_to_modal() -> None:
     """Typing a command that uses Modal is the user's agreement."""
     if not load_settings().modal_consent:
-        save_setting("modal_consent", True)
+        save_setting("modal_consent", value=True)
 
 
 def question_of(arguments: argparse.Namespace, default_preset: str) -> Question:

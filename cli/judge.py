@@ -29,7 +29,14 @@ def _judge(arguments: argparse.Namespace, session: Session) -> int:
     session.terminal.status.expect(len(arguments.images), verb="Judging")
     images = [(typed_text(str(path)), functools.partial(image_parts, path, side)) for path in arguments.images]
     threshold = JudgeOptions().with_typed(vars(arguments)).threshold
-    judgement = judge(session.pipeline, job_of(arguments), images, parse_criteria(criteria), threshold, session.watcher)
+    judgement = judge(
+        pipeline=session.pipeline,
+        job=job_of(arguments),
+        images=images,
+        criteria=parse_criteria(criteria),
+        threshold=threshold,
+        watcher=session.watcher,
+    )
     session.warn_of(verdict.result for verdict in judgement.verdicts)
     kept = judgement.kept
     entries = [

@@ -37,7 +37,14 @@ def _locate(arguments: argparse.Namespace, session: Session) -> int:
     searches = [Search(arguments.target, functools.partial(picture_from_file, path)) for path in paths]
     convention = LocateOptions().with_typed(vars(arguments)).convention
     side = MediaOptions().with_typed(vars(arguments)).max_image_side
-    found = locate(session.pipeline, job_of(arguments), searches, convention, side, session.watcher)
+    found = locate(
+        pipeline=session.pipeline,
+        job=job_of(arguments),
+        searches=searches,
+        convention=convention,
+        max_side=side,
+        watcher=session.watcher,
+    )
     session.warn_of(one.result for one in found)
     entries = []
     lines = []

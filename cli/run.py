@@ -49,15 +49,18 @@ def _run(arguments: argparse.Namespace, session: Session) -> int:
     media: list[Part] = [part for read in numbered(images) for part in read()]
     hears_the_video = question.preset.listens and not arguments.audio
     watched, heard = ([], arguments.video) if hears_the_video else (arguments.video, arguments.audio)
-    media += [video_from_file(path, path.name, arguments.video_frames, side, watcher) for path in watched]
+    media += [
+        video_from_file(source=path, name=path.name, count=arguments.video_frames, max_side=side, watcher=watcher)
+        for path in watched
+    ]
     media += [clip for path in heard for clip in audio_from_file(path, watcher)]
     files = [
         DocumentFile(
-            typed_text(path.name),
-            read_file(path, limits.DOCUMENT_BYTES),
-            arguments.pages,
-            arguments.encoding,
-            arguments.send_figures,
+            name=typed_text(path.name),
+            data=read_file(path, limits.DOCUMENT_BYTES),
+            pages=arguments.pages,
+            encoding=arguments.encoding,
+            sends_figures=arguments.send_figures,
         )
         for path in arguments.file
     ]

@@ -80,7 +80,17 @@ def lazy_video(video: Input.Video, options: MediaOptions, watcher: Watcher) -> L
         crop = getattr(video, "_VideoFromFile__crop", None)  # Crop Video's, which has no getter
         file: Path | BinaryIO = Path(source) if isinstance(source, str | Path) else source
         name = file.name if isinstance(file, Path) else "The video"
-        return [video_from_file(file, name, options.video_frames, options.max_image_side, watcher, trim, crop)]
+        return [
+            video_from_file(
+                source=file,
+                name=name,
+                count=options.video_frames,
+                max_side=options.max_image_side,
+                watcher=watcher,
+                trim=trim,
+                crop=crop,
+            )
+        ]
 
     return read
 

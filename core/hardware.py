@@ -87,7 +87,7 @@ def _nvidia_devices() -> list[Device]:
             gpu = pynvml.nvmlDeviceGetHandleByUUID(uuid)
             name = pynvml.nvmlDeviceGetName(gpu)
             total = pynvml.nvmlDeviceGetMemoryInfo(gpu).total
-            found.append(Device("cuda", name, total, index, uuid, capability))
+            found.append(Device(kind="cuda", name=name, total=total, index=index, uuid=uuid, capability=capability))
     return found
 
 

@@ -83,7 +83,9 @@ def _read_formatted(fields: dict[str, object], max_side: int) -> Reading:
     if file.kind == "pdf":
         from .pdf import read_pdf
 
-        yield from read_pdf(file.data, file.name, file.pages, max_side, file.sends_figures)
+        yield from read_pdf(
+            data=file.data, name=file.name, pages=file.pages, max_side=max_side, sends_figures=file.sends_figures
+        )
     elif file.kind == "office":
         from .office import read_office
 

@@ -48,7 +48,11 @@ class Framing:
         """None if nothing of it lies on the picture."""
         left, right = sorted(self._pixel(share, axis=0) for share in corners[0::2])
         top, bottom = sorted(self._pixel(share, axis=1) for share in corners[1::2])
-        return Box(left, top, right - left, bottom - top, label) if left < right and top < bottom else None
+        return (
+            Box(x=left, y=top, width=right - left, height=bottom - top, label=label)
+            if left < right and top < bottom
+            else None
+        )
 
     def _pixel(self, share: float, axis: int) -> int:
         on_picture = (share * self.place.canvas[axis] - self.place.corner[axis]) / self.place.size[axis]

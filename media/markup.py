@@ -76,11 +76,11 @@ class _Page:
         outer = self._open[-1]
         is_hidden = outer.is_hidden or _is_hidden(tag, attributes)
         element = _Element(
-            tag,
-            is_hidden or tag in _LEFT_OUT,
-            outer.keeps_spaces or tag == "pre",
-            outer.is_in_cell or tag in ("td", "th"),
-            _Table() if tag == "table" else outer.table,
+            tag=tag,
+            is_hidden=is_hidden or tag in _LEFT_OUT,
+            keeps_spaces=outer.keeps_spaces or tag == "pre",
+            is_in_cell=outer.is_in_cell or tag in ("td", "th"),
+            table=_Table() if tag == "table" else outer.table,
         )
         if not is_hidden:
             if tag in _BLOCKS:

@@ -42,7 +42,9 @@ def read_pdf(data: bytes, name: str, pages: str, max_side: int, sends_figures: b
             numbers = page_numbers(pages, len(document), name)
             _require_few(len(numbers), limits.PDF_PAGES, "pages", name)
             _require_short(document, numbers, name)
-            yield from _read(document, numbers, name, max_side, sends_figures)
+            yield from _read(
+                document=document, numbers=numbers, name=name, max_side=max_side, sends_figures=sends_figures
+            )
             yield from left_out(["attached files"] * document.count_attachments(), name)
     except pypdfium2.PdfiumError as error:
         if error.err_code in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY):

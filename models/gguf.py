@@ -111,13 +111,15 @@ def read_header(read: Callable[[int], bytes], name: str) -> Header:
         return str(tokens[index]) if isinstance(index, int) and 0 <= index < len(tokens) else ""
 
     return Header(
-        {key: value for key, value in values.items() if not isinstance(value, list) or len(value) <= _MAX_KEPT_ARRAY},
-        [str(text) for text, kind in zip(tokens, kinds, strict=False) if kind == _CONTROL],
-        [str(text) for text, kind in zip(tokens, kinds, strict=False) if kind == _USER_DEFINED],
-        token("bos"),
-        token("eos"),
-        len(tokens),
-        reader.position + data_bytes,
+        values={
+            key: value for key, value in values.items() if not isinstance(value, list) or len(value) <= _MAX_KEPT_ARRAY
+        },
+        control_tokens=[str(text) for text, kind in zip(tokens, kinds, strict=False) if kind == _CONTROL],
+        added_tokens=[str(text) for text, kind in zip(tokens, kinds, strict=False) if kind == _USER_DEFINED],
+        bos_token=token("bos"),
+        eos_token=token("eos"),
+        vocabulary=len(tokens),
+        file_bytes=reader.position + data_bytes,
     )
 
 

@@ -52,16 +52,16 @@ def shape_of_config(config: dict[str, Json]) -> Shape:
     experts = _number(text, "num_experts", "num_local_experts", "n_routed_experts")
     expert = 3 * width * _number(text, "moe_intermediate_size", "intermediate_size")  # gate, up and down
     return Shape(
-        _number(text, "max_position_embeddings", "n_positions", "max_sequence_length", default=32_768),
-        layers,
-        width,
-        per_layer * (kinds.count("full_attention") + kinds.count("attention")),
-        per_layer * (kinds.count("sliding_attention") + kinds.count("chunked_attention")),
-        _number(text, "sliding_window", "attention_chunk_size"),
-        4
+        context=_number(text, "max_position_embeddings", "n_positions", "max_sequence_length", default=32_768),
+        layers=layers,
+        width=width,
+        cached_values=per_layer * (kinds.count("full_attention") + kinds.count("attention")),
+        windowed_values=per_layer * (kinds.count("sliding_attention") + kinds.count("chunked_attention")),
+        window=_number(text, "sliding_window", "attention_chunk_size"),
+        state_bytes=4
         * (layers - sum(kind != "linear_attention" for kind in kinds))
         * math.prod(_number(text, f"linear_{key}") for key in ("num_value_heads", "key_head_dim", "value_head_dim")),
-        experts * expert * (layers - _number(text, "first_k_dense_replace")),
+        expert_parameters=experts * expert * (layers - _number(text, "first_k_dense_replace")),
     )
 
 
@@ -91,4 +91,13 @@ def shape_of_header(header: Header) -> Shape:
     )
     expert = 3 * width * _number(values, "expert_feed_forward_length", "feed_forward_length")
     experts = _number(values, "expert_count") * expert * (layers - _number(values, "leading_dense_block_count"))
-    return Shape(context, layers, width, sum(sizes) - windowed, windowed, window, state, experts)
+    return Shape(
+        context=context,
+        layers=layers,
+        width=width,
+        cached_values=sum(sizes) - windowed,
+        windowed_values=windowed,
+        window=window,
+        state_bytes=state,
+        expert_parameters=experts,
+    )

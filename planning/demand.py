@@ -33,7 +33,9 @@ class Demand:
     @classmethod
     def of(cls, options: ModelOptions, operations: Sequence[Operation], rows: int = 1) -> "Demand":
         needs = frozenset(need for operation in operations for need in operation.abilities())
-        return cls(options, needs, max(map(estimate_tokens, operations)), len(operations), rows)
+        return cls(
+            options=options, needs=needs, tokens=max(map(estimate_tokens, operations)), items=len(operations), rows=rows
+        )
 
     @property
     def abilities(self) -> frozenset[str]:

@@ -190,11 +190,11 @@ class _Ranker:
             raise EngineUnavailableError(f"Loading in {options.quantization} needs: {pip_command('bitsandbytes')}")
         looks_up = options.speculative in ("auto", "lookup") and "lookup" in engine.abilities
         return Choice(
-            profile,
-            installation,
-            support,
-            device,
-            options,
+            profile=profile,
+            installation=installation,
+            support=support,
+            device=device,
+            options=options,
             reserve=0,
             working_set=0,
             can_quantise=quantisable
@@ -231,7 +231,13 @@ class _Ranker:
             choice = on_cpu
         if choice.options.speculative == "mtp":
             choice = with_its_head(choice, self.builds)
-        for option in with_drafters(choice, self.demand, self.builds, self.engines.support, self.machine.history):
+        for option in with_drafters(
+            choice=choice,
+            demand=self.demand,
+            builds=self.builds,
+            support=self.engines.support,
+            history=self.machine.history,
+        ):
             warnings = (*notes, *option.warnings, *advice.about_choice(option, self.machine, self.engines.python))
             yield from replace(option, warnings=warnings).plans(self.demand)
 

@@ -119,9 +119,15 @@ class Choice:
             variants = self._fitting(tokens, self.capacity)[-1:]
             room = self.capacity
         for variant in variants:
-            yield self._plan(variant, demand, needed, ceiling, room)
+            yield self._plan(variant=variant, demand=demand, needed=needed, ceiling=ceiling, room=room)
             for rows in _halves(min(demand.items, demand.rows)):
-                yield self._plan(variant, replace(demand, items=rows, rows=rows), needed, ceiling, room)
+                yield self._plan(
+                    variant=variant,
+                    demand=replace(demand, items=rows, rows=rows),
+                    needed=needed,
+                    ceiling=ceiling,
+                    room=room,
+                )
 
     def refusal(self) -> DoesNotFitError:
         profile = self.profile
@@ -165,10 +171,26 @@ class Choice:
             spec, context=0, gpu_layers=-1, compiled=False, memory=0, cache_memory=0, memory_cap=0, reserve=0, slots=0
         )
         identity = (sizeless, self.options.gpu_layers, self.options.vllm_mode)
-        claim = Claim(spec, identity, least_context, at_load, spec.memory - at_load + working, self.reserve)
+        claim = Claim(
+            spec=spec,
+            identity=identity,
+            least_context=least_context,
+            at_load=at_load,
+            in_use=spec.memory - at_load + working,
+            reserve=self.reserve,
+        )
         share = 0.0 if self.device.kind == "cpu" else spec.memory / self._estimate(variant, cache_tokens).total
         warnings = (*self.warnings, *self._compromises(variant, share, cache_tokens))
-        return Plan(self, claim, cache_tokens, ceiling, demand.rows, share, self.reason or self._reason(spec), warnings)
+        return Plan(
+            choice=self,
+            claim=claim,
+            cache_tokens=cache_tokens,
+            ceiling=ceiling,
+            rows=demand.rows,
+            gpu_share=share,
+            reason=self.reason or self._reason(spec),
+            warnings=warnings,
+        )
 
     def _batch_tokens(self, variant: Variant, demand: Demand, room: int) -> int:
         if "batch" not in self.engine.abilities:
@@ -214,7 +236,13 @@ class Choice:
             yield from (Variant(precision, bits) for precision in precisions)
 
     def _estimate(self, variant: Variant, tokens: int) -> Estimate:
-        need = estimate(self.profile, tokens, self.engine.runtime, variant.value_bytes, variant.bits)
+        need = estimate(
+            profile=self.profile,
+            tokens=tokens,
+            runtime=self.engine.runtime,
+            value_bytes=variant.value_bytes,
+            bits=variant.bits,
+        )
         return replace(need, weights=need.weights + sum(snapshot.size for snapshot in self.snapshots[1:]))
 
     def _unmovable(self, tokens: int) -> int:

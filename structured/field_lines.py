@@ -63,7 +63,7 @@ def _lines(text: str) -> Iterator[_Line]:
         definition, *hint = re.split(r"(?:^|\s)#(?:\s|$)", typed, maxsplit=1)
         if definition.strip():
             name, colon, kind = (part.strip() for part in re.sub(r"^\s*[-*•]\s+", "", definition).partition(":"))
-            line = _Line(number, typed, name, kind, "".join(hint).strip())
+            line = _Line(number=number, text=typed, name=name, kind=kind, hint="".join(hint).strip())
             if not re.fullmatch(r"\w[\w -]*" if colon else r"[\w-]+", name):
                 raise line.wrong()
             yield line

@@ -257,7 +257,9 @@ def ask(pipeline: Pipeline, job: Job, questions: Sequence[Question], watcher: Wa
             sent.append(item)
             yield one
 
-    with contextlib.closing(answers(pipeline, job, asked(), watcher, len(questions))) as outcomes:
+    with contextlib.closing(
+        answers(pipeline=pipeline, job=job, questions=asked(), watcher=watcher, expected=len(questions))
+    ) as outcomes:
         for outcome in outcomes:
             item = sent[outcome.item]
             if isinstance(outcome, Failure):

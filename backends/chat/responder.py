@@ -66,7 +66,14 @@ class Responder:
         raw = ""
         sampling = replace(self._request.sampling, max_new_tokens=self._request.sampling.max_new_tokens - before)
         completion = Completion(
-            prompt, sampling, schema, needed, room, self._abort, self._prefilled, waiting_for=self._waiting_for
+            prompt=prompt,
+            sampling=sampling,
+            schema=schema,
+            tokens=needed,
+            room=room,
+            abort=self._abort,
+            prefilled=self._prefilled,
+            waiting_for=self._waiting_for,
         )
         self._usages.append(completion.usage)
         may_hand_over = len(self._usages) == 1 and schema is None and self._engine.continues
@@ -131,7 +138,15 @@ class Responder:
         # An answer that turns out to have been a thought is taken back.
         restart = self._shown[0] > 0 and len(reasoning) > self._shown[1]
         answer_at, reasoning_at = (0, 0) if restart else self._shown
-        self._emit(Delta(self._item, answer[answer_at:], reasoning[reasoning_at:], self._tokens, restart))
+        self._emit(
+            Delta(
+                item=self._item,
+                text=answer[answer_at:],
+                reasoning=reasoning[reasoning_at:],
+                tokens=self._tokens,
+                restart=restart,
+            )
+        )
         self._shown = (len(answer), len(reasoning))
         self._shown_at = time.monotonic()
 

@@ -32,7 +32,15 @@ class Scorer:
         needed = counted + max(len(answer.encode()) for answer in answers)
         if needed > room.item_tokens:
             raise ContextError(f"{counted:,} for the input and {needed - counted:,} for the answer", needed)
-        completion = Completion(prompts[0], _ONE_TOKEN, None, needed, room, self.abort, self._prefilled)
+        completion = Completion(
+            prompt=prompts[0],
+            sampling=_ONE_TOKEN,
+            schema=None,
+            tokens=needed,
+            room=room,
+            abort=self.abort,
+            prefilled=self._prefilled,
+        )
         weighed = self.engine.score(Scoring(completion, prompts, functools.partial(weigh, answers)))
         self.abort.check()
         for weights in weighed:

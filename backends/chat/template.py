@@ -123,7 +123,13 @@ class ChatTemplate:
     def from_gguf(cls, header: Header, marker: str) -> "ChatTemplate":
         special = {"bos_token": header.bos_token, "eos_token": header.eos_token}
         source = str(header.values.get("tokenizer.chat_template", ""))
-        return cls(source, special, header.control_tokens, header.added_tokens, marker)
+        return cls(
+            source=source,
+            special=special,
+            control_tokens=header.control_tokens,
+            added_tokens=header.added_tokens,
+            marker=marker,
+        )
 
     @classmethod
     def from_folder(cls, folder: Path) -> "ChatTemplate":
@@ -174,12 +180,12 @@ class ChatTemplate:
         question = last.text.strip().rpartition("\n")[2][-_QUESTION_CHARACTERS:] if isinstance(last, Text) else ""
         form = self.reasoning or THINK
         prompt = Prompt(
-            text,
-            tuple(part for message in messages for part in message.parts if not isinstance(part, Text)),
-            max(text.rfind(question, 0, _last_turn_end(text, last)), 0) if question else 0,
-            text.rstrip().endswith(form.opening),
-            messages,
-            tuple(variables.items()),
+            text=text,
+            media=tuple(part for message in messages for part in message.parts if not isinstance(part, Text)),
+            question_at=max(text.rfind(question, 0, _last_turn_end(text, last)), 0) if question else 0,
+            thought_open=text.rstrip().endswith(form.opening),
+            messages=messages,
+            switches=tuple(variables.items()),
         )
         if prompt.thought_open and not reasoning:  # the template has no switch
             return replace(prompt.continued(form.handover), thought_open=False)

@@ -206,7 +206,9 @@ class LlamaServer(ChatEngine):
                 except ServerError as refusal:
                     if "n_prompt_tokens" not in refusal.details:
                         raise
-                    self._media_tokens[size] = refusal.details["n_prompt_tokens"] - len(self._tokenize(filler, True))
+                    self._media_tokens[size] = refusal.details["n_prompt_tokens"] - len(
+                        self._tokenize(filler, add_special=True)
+                    )
             return self._media_tokens[size]
 
     @contextlib.contextmanager

@@ -53,7 +53,14 @@ def _commits(root: Path) -> Iterator[Downloaded]:
                     name for name in files if name.endswith((".gguf", ".safetensors")) and not is_projector(name)
                 )
                 size = sum(int(entry["size"]) for entry in files.values())
-                yield Downloaded(pins.repository, commit, folder, size, weights, pins.refs.get("main") == commit)
+                yield Downloaded(
+                    repository=pins.repository,
+                    commit=commit,
+                    folder=folder,
+                    size=size,
+                    weights=weights,
+                    current=pins.refs.get("main") == commit,
+                )
 
 
 def unfinished_in(folder: Path) -> dict[str, int]:

@@ -58,14 +58,36 @@ def list_catalogue(planning: LocalPlanning, planner: Planner) -> Iterator[Listed
         if not plan:
             forms = [route.format for route in routes(builds, ONE_IMAGE, planner.engines, planner.measure())]
             least = min(builds.profiles(form)[0].snapshot.size for form in forms)
-            yield Listed(name, "catalogue", about, least, False, runs, 0 if here else least)
+            yield Listed(
+                name=name,
+                kind="catalogue",
+                about=about,
+                bytes=least,
+                fits=False,
+                runs=runs,
+                download=0 if here else least,
+            )
             continue
         snapshot = plan.choice.profile.snapshot
-        yield Listed(name, "catalogue", about, snapshot.size, True, runs, builds.bytes_to_download([snapshot]))
+        yield Listed(
+            name=name,
+            kind="catalogue",
+            about=about,
+            bytes=snapshot.size,
+            fits=True,
+            runs=runs,
+            download=builds.bytes_to_download([snapshot]),
+        )
         if here and (faster := planning.faster_build(planner, plan, ONE_IMAGE)):
             size = faster.choice.profile.snapshot.size
             yield Listed(
-                faster_name(faster), "catalogue", f"A faster build of {name}", size, True, describe(faster), size
+                name=faster_name(faster),
+                kind="catalogue",
+                about=f"A faster build of {name}",
+                bytes=size,
+                fits=True,
+                runs=describe(faster),
+                download=size,
             )
 
 
@@ -76,15 +98,29 @@ def list_models(planning: LocalPlanning, planner: Planner) -> Iterator[Listed]:
     for name, path in local_models(folders).items():
         place, _, inside = name.partition(":")
         if place != "hfcache":
-            yield _listed(planner, name, "local", path, OTHER_PROGRAMS.get(place, "") and f"In {OTHER_PROGRAMS[place]}")
+            yield _listed(
+                planner=planner,
+                name=name,
+                kind="local",
+                path=path,
+                about=OTHER_PROGRAMS.get(place, "") and f"In {OTHER_PROGRAMS[place]}",
+            )
         elif not has_weights(folders.home, "/".join(inside.split("/")[:2])) and _is_complete(planner, name):
-            yield _listed(planner, name, "local", path, f"In {OTHER_PROGRAMS[place]}")
+            yield _listed(planner=planner, name=name, kind="local", path=path, about=f"In {OTHER_PROGRAMS[place]}")
 
 
 def _list_downloaded(planner: Planner) -> Iterator[Listed]:
     sound, unreadable = downloaded(planner.resolver.folders.home)
     for pins in unreadable:
-        yield Listed(pins.repository, "downloaded", "", 0, False, pins.problem, deleted_as=pins.repository)
+        yield Listed(
+            name=pins.repository,
+            kind="downloaded",
+            about="",
+            bytes=0,
+            fits=False,
+            runs=pins.problem,
+            deleted_as=pins.repository,
+        )
     for model in sound:
         pinned = f"{model.repository}@{model.commit}"
         unfinished = unfinished_in(model.folder)
@@ -95,7 +131,12 @@ def _list_downloaded(planner: Planner) -> Iterator[Listed]:
             name = (model.repository if model.current else pinned) + build
             if arrived := sum(size for part, size in unfinished.items() if file in ("", first_shard(part))):
                 entry = Listed(
-                    name, "downloaded", "Unfinished", arrived, True, "The download carries on at its next use"
+                    name=name,
+                    kind="downloaded",
+                    about="Unfinished",
+                    bytes=arrived,
+                    fits=True,
+                    runs="The download carries on at its next use",
                 )
             else:
                 entry = _listed(planner, name, "downloaded", model.folder / file)
@@ -116,7 +157,14 @@ def _catalogue_twin(model: Downloaded, file: str) -> str:
 
 def _listed(planner: Planner, name: str, kind: str, path: Path, about: str = "") -> Listed:
     plan, runs = _planned(planner, lambda: planner.inspect(Job(name)))
-    return Listed(name, kind, about, plan.choice.profile.snapshot.size if plan else _size(path), plan is not None, runs)
+    return Listed(
+        name=name,
+        kind=kind,
+        about=about,
+        bytes=plan.choice.profile.snapshot.size if plan else _size(path),
+        fits=plan is not None,
+        runs=runs,
+    )
 
 
 def _is_complete(planner: Planner, name: str) -> bool:

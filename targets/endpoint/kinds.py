@@ -59,7 +59,21 @@ KINDS = {
             needs_an_object=True,
         ),
         Kind("Gemini", frozenset({"temperature", "top_p"}), reasoning_off=_BY_EFFORT, owners=("google",)),
-        Kind("llama-server", _ALL, {"repetition_penalty": "repeat_penalty"}, _THINKING, _BY_TEMPLATE, ("llamacpp",)),
-        Kind("a vLLM server", _ALL, {}, _THINKING, _BY_TEMPLATE, ("vllm",)),
+        Kind(
+            name="llama-server",
+            always=_ALL,
+            spellings={"repetition_penalty": "repeat_penalty"},
+            reasoning_on=_THINKING,
+            reasoning_off=_BY_TEMPLATE,
+            owners=("llamacpp",),
+        ),
+        Kind(
+            name="a vLLM server",
+            always=_ALL,
+            spellings={},
+            reasoning_on=_THINKING,
+            reasoning_off=_BY_TEMPLATE,
+            owners=("vllm",),
+        ),
     )
 }

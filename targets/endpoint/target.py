@@ -127,7 +127,15 @@ class _Run:
         with self._worker(context) as worker:
             while feed.peek(1):
                 room = Room(context, context, rows=_ROWS)
-                dispatch = Dispatch(worker, room, self._ceiling, advice, _check, self.watcher, retry_on_memory=False)
+                dispatch = Dispatch(
+                    worker=worker,
+                    room=room,
+                    ceiling=self._ceiling,
+                    limited_by=advice,
+                    check=_check,
+                    watcher=self.watcher,
+                    retry_on_memory=False,
+                )
                 with contextlib.closing(dispatch.run(feed)) as outcomes:
                     for item, outcome in outcomes:
                         yield self._described(outcome, item.operation, context)
@@ -200,7 +208,14 @@ class _Run:
         label = f"{reference.name}/{reference.model}"
         spec = LoadSpec(self.server.kind.name, label, reference.model, device, context=self._ceiling)
         cache = (context if self._sets_context else _LEAST_CONTEXT) * _BYTES_A_TOKEN
-        return Claim(spec, (self.endpoint, reference), 0, self.model.size + _RUNTIME_BYTES, cache, 0)
+        return Claim(
+            spec=spec,
+            identity=(self.endpoint, reference),
+            least_context=0,
+            at_load=self.model.size + _RUNTIME_BYTES,
+            in_use=cache,
+            reserve=0,
+        )
 
     def _start(self, spec: LoadSpec) -> Worker:
         receipt = Receipt(self.target.host.folders(self.settings), self.reference.name, spec.path)

@@ -107,14 +107,28 @@ class LocalRun:
             worker.stall_seconds = engines.settings.stall_seconds
             room = plan.room(lease.resident.spec)
             dispatch = Dispatch(
-                worker, room, plan.ceiling, limited_by(plan), check, engines.watcher, not self._is_last_try
+                worker=worker,
+                room=room,
+                ceiling=plan.ceiling,
+                limited_by=limited_by(plan),
+                check=check,
+                watcher=engines.watcher,
+                retry_on_memory=not self._is_last_try,
             )
             with contextlib.closing(dispatch.run(self.feed)) as outcomes:
                 for item, outcome in outcomes:
                     if isinstance(outcome, Result):
                         memory = (free_before, self.host.free_memory(device))
                         residents = self.manager.residents()
-                        outcome = describe_lease(outcome, item.operation, plan, warnings, lease, memory, residents)
+                        outcome = describe_lease(
+                            result=outcome,
+                            operation=item.operation,
+                            plan=plan,
+                            warnings=warnings,
+                            lease=lease,
+                            free=memory,
+                            residents=residents,
+                        )
                     yield outcome
         if dispatch.wanted_tokens:
             items = min(self.demand.items, plan.rows)

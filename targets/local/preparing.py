@@ -91,7 +91,12 @@ class LocalPlanning:
 
         specs = [resident.spec for resident in residents]
         return Machine(
-            self.host.devices(), available, self.host.other_gpu, specs, settings.memory_reserve_gib, history=history
+            devices=self.host.devices(),
+            available=available,
+            other_gpu=self.host.other_gpu,
+            residents=specs,
+            reserve_gib=settings.memory_reserve_gib,
+            history=history,
         )
 
     def with_offer(self, planner: Planner) -> Planner:

@@ -30,7 +30,15 @@ class LocalTarget(Target):
         builds = planner.inspect(job)
         ready = self.planning.prepare(planner, builds, demand)
         run = LocalRun(
-            job, feed, builds, demand, ready.planner, self.host, self.manager, self._failed_loads, ready.warnings
+            job=job,
+            feed=feed,
+            builds=builds,
+            demand=demand,
+            planner=ready.planner,
+            host=self.host,
+            manager=self.manager,
+            failed_loads=self._failed_loads,
+            notes=ready.warnings,
         )
         yield from run.outcomes(ready.plan)
 

@@ -63,7 +63,13 @@ def run_on_modal(job: Job, feed: Feed, settings: Settings, resolver: Resolver) -
         for file in snapshot.files
     )
     run = _Run(
-        worker, _job_there(job, _with_mode(choice, feed), folders), files, settings, fields, choice.warnings, watcher
+        worker=worker,
+        job=_job_there(job, _with_mode(choice, feed), folders),
+        files=files,
+        settings=settings,
+        fields=fields,
+        warnings=choice.warnings,
+        watcher=watcher,
     )
     yield from run.outcomes(feed)
 

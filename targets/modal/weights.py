@@ -93,7 +93,10 @@ def _stage(snapshot: Snapshot, folder: str, watcher: Watcher) -> None:
         token = huggingface_hub.get_token()
         if not token:
             raise
-        _call_stager(wire.Stage(snapshot.repository, snapshot.commit, folder, files, token), watcher)
+        _call_stager(
+            wire.Stage(repository=snapshot.repository, commit=snapshot.commit, folder=folder, files=files, token=token),
+            watcher,
+        )
 
 
 def _call_stager(order: wire.Stage, watcher: Watcher) -> None:

@@ -77,7 +77,7 @@ class Captioner:
             advice = "" if dataset.recursive else " For its subfolders, switch recursive on."
             lines = [f"{dataset.folder} has no images or videos.{advice}", *left_out_lines(self.report.left_out)]
             raise InputError("\n".join(lines))
-        if not dataset.recursive and (more := sum(1 for _ in media_names(dataset.folder, True)) - len(items)):
+        if not dataset.recursive and (more := sum(1 for _ in media_names(dataset.folder, recursive=True)) - len(items)):
             self.report.notes.append(f"Subfolders hold {more} more. For those, switch recursive on.")
         return items
 
@@ -127,7 +127,11 @@ class Captioner:
         wanted = replace(self._recipe.blank_piece(item), hints=digest(hints))
         marks_for_this_run = (redo_mark(stored.data), redo_mark(stored.data, wanted.only))
         is_marked = bool(wanted.only) and self._store.marks(item).get(TO_REDO) in marks_for_this_run
-        return Case(self._recipe, stored, picture, wanted, is_marked), hints, warning
+        return (
+            Case(recipe=self._recipe, stored=stored, picture=picture, wanted=wanted, is_marked=is_marked),
+            hints,
+            warning,
+        )
 
     def _adopted(self, item: Item, case: Case) -> Case:
         caption = case.stored.caption
@@ -143,7 +147,13 @@ class Captioner:
         asked: dict[int, _Asked] = {}
         if self._total:  # a whole batch is read before the first caption comes
             self._watcher.emit(Progress("caption", "starting", 0, self._total))
-        outcomes = answers(pipeline, self._recipe.job, self._requests(due, asked), self._watcher, self._total)
+        outcomes = answers(
+            pipeline=pipeline,
+            job=self._recipe.job,
+            questions=self._requests(due, asked),
+            watcher=self._watcher,
+            expected=self._total,
+        )
         with contextlib.closing(outcomes):
             for outcome in outcomes:
                 entry = asked.pop(outcome.item)

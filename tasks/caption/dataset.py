@@ -80,7 +80,9 @@ class Dataset:
         output = located(options.output_folder) if options.output_folder.strip() else source
         if os.path.exists(output) and not os.path.isdir(output):
             raise InputError(f"output_folder, {output}, is not a folder.")
-        return cls(source, output, options.extension, options.recursive, allowed)
+        return cls(
+            folder=source, output=output, extension=options.extension, recursive=options.recursive, allowed=allowed
+        )
 
     def items(self) -> list[Item]:
         return self._items(media_names(self.folder, self.recursive))

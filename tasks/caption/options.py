@@ -17,8 +17,8 @@ class CaptionOptions(Declared):
     prefix: str = option("", "Text before the model's words.")
     suffix: str = option("", "Text after the model's words.")
     existing: str = option("skip", "What to do where a caption is already there.", choices=EXISTING)
-    recursive: bool = option(False, "Also caption the folders inside.")
-    write_metadata: bool = option(False, "Also write metadata.jsonl, with every file and its caption.")
+    recursive: bool = option(default=False, tooltip="Also caption the folders inside.")
+    write_metadata: bool = option(default=False, tooltip="Also write metadata.jsonl, with every file and its caption.")
     extension: str = option("txt", "The captions' extension, such as txt, caption or tags.", is_later=True)
     output_folder: str = option("", "Where the captions go. Blank puts each beside its image.", is_later=True)
     only: str = option(

@@ -101,7 +101,11 @@ class Recipe:
         if item.is_video and self.question.preset.listens:
             return list(audio_from_file(path, watcher))
         if item.is_video or is_animated(path):
-            return [video_from_file(path, path.name, self.media.video_frames, side, watcher)]
+            return [
+                video_from_file(
+                    source=path, name=path.name, count=self.media.video_frames, max_side=side, watcher=watcher
+                )
+            ]
         return [image_from_file(path, side)]
 
     def answered(self, piece: Piece, result: Result) -> Piece:

@@ -131,7 +131,7 @@ def replace_all(store: Store, items: Sequence[Item], old: str, new: str, version
             for item in items:
                 try:
                     stored = _as_shown(store, item, versions.get(item.name))
-                    replaced.changed += _replace_in(store, stored, old, new, step)
+                    replaced.changed += _replace_in(store=store, stored=stored, old=old, new=new, step=step)
                 except InputError as error:
                     replaced.notes.append(str(error))
         finally:
@@ -178,7 +178,9 @@ def mark_for_redo(store: Store, items: Sequence[Item], only: str = "") -> None:
 def thumbnail(item: Item) -> bytes:
     item.dataset.require_inside(item.path)
     if item.is_video:
-        [image] = video_from_file(item.path, item.path.name, 1, _THUMBNAIL_SIDE, Watcher()).frames
+        [image] = video_from_file(
+            source=item.path, name=item.path.name, count=1, max_side=_THUMBNAIL_SIDE, watcher=Watcher()
+        ).frames
     else:
         image = image_from_file(item.path, _THUMBNAIL_SIDE)
     Pillow.open(io.BytesIO(image.png)).save(jpeg := io.BytesIO(), "JPEG", quality=80)

@@ -85,7 +85,7 @@ class Store(contextlib.AbstractContextManager["Store"]):
             version = next(filter(picture.gave, record.versions_reading(fingerprint(data))), version)
         if not version:
             return Stored(path, data, picture)
-        return Stored(path, data, picture, version, record.content(version))
+        return Stored(path=path, data=data, picture=picture, version=version, content=record.content(version))
 
     def write(self, stored: Stored, caption: Caption, step: Step, text: str | None = None) -> None:
         """`text` is for a caption whose parts do not join to exactly what is wanted."""

@@ -69,7 +69,9 @@ class Installer:
             proven_on = hardware.fingerprint()
         except OutOfMemoryError:  # a full card says nothing against the build; the next run makes room and tries it
             proven_on = []
-        return Installed(build.tag, build.name, build.title, folder.name, files, proven_on)
+        return Installed(
+            tag=build.tag, build=build.name, title=build.title, folder=folder.name, files=files, hardware=proven_on
+        )
 
     def _unpacked(self, build: Build) -> Path:
         watcher = self.engines.watcher
@@ -80,7 +82,13 @@ class Installer:
         arrived = sum(size_of(path) + size_of(partial_of(path)) for path in paths)
         require_disk(build.title, (1 + _UNPACKED_SIZE) * total - arrived, self.store.root)
         for count, file in enumerate(archives):
-            self._download(server, file, build.title, sum(earlier.size for earlier in archives[:count]), total)
+            self._download(
+                server=server,
+                file=file,
+                title=build.title,
+                before=sum(earlier.size for earlier in archives[:count]),
+                total=total,
+            )
         watcher.emit(Progress("install", build.title))
         folder = self.store.new_folder(f"{build.tag}-{build.backend}")
         for path in paths:
@@ -105,7 +113,13 @@ class Installer:
         with disk_errors(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             if not matches(path, file, advance):
-                receive(path, file, server, lambda start: server.stream(file, start), advance)
+                receive(
+                    target=path,
+                    file=file,
+                    server=server,
+                    rest=lambda start: server.stream(file, start),
+                    advance=advance,
+                )
 
     def _record(self, build: Build, installed: Installed | None = None, rejection: str = "") -> None:
         record = self.store.read()

@@ -91,7 +91,7 @@ class ManagedRuntime:
             kind = f"{BACKENDS[backend]} build" if backend else "build"
             others = " Without --backend, the best one that can is chosen." if backend else ""
             raise InstallError(f"llama.cpp {pinned_tag()} has no {kind} that can run on this machine.{others}")
-        save_setting("runtime_consent", True)
+        save_setting("runtime_consent", value=True)
         self.last_failure.until = 0
         outcome = self._install(offer, backend)
         if not outcome.installed:
@@ -117,7 +117,7 @@ class ManagedRuntime:
 
     def remove(self) -> bool:
         """Also withdraws the consent, or the next run would fetch it again."""
-        save_setting("runtime_consent", False)
+        save_setting("runtime_consent", value=False)
         with locked(self.store.lock, self.engines.watcher, "an install of llama.cpp"):
             was_installed = self.installed() is not None
             self.store.write(InstallRecord())

@@ -58,7 +58,7 @@ class Platform:
         machine = platform.machine().lower()
         processor = {"amd64": "x64", "x86_64": "x64", "aarch64": "arm64"}.get(machine, machine)
         glibc = _numbers(platform.libc_ver()[1]) if system == "ubuntu" else ()
-        return cls(system, processor, gpu, cuda_driver.version(), glibc)
+        return cls(system=system, processor=processor, gpu=gpu, cuda=cuda_driver.version(), glibc=glibc)
 
 
 def pinned_tag() -> str:
@@ -78,13 +78,13 @@ def builds_of(tag: str, archives: Mapping[str, Mapping[str, object]]) -> list[Bu
     parts = [match for name in files if (match := ARCHIVE.fullmatch(name))]
     return [
         Build(
-            tag,
-            main["build"],
-            main["system"],
-            main["processor"],
-            main["backend"] or ("metal" if main["build"] == "macos-arm64" else "cpu"),
-            _numbers(main["version"] or ""),
-            tuple(files[part.string] for part in parts if part["build"] == main["build"]),
+            tag=tag,
+            name=main["build"],
+            system=main["system"],
+            processor=main["processor"],
+            backend=main["backend"] or ("metal" if main["build"] == "macos-arm64" else "cpu"),
+            version=_numbers(main["version"] or ""),
+            archives=tuple(files[part.string] for part in parts if part["build"] == main["build"]),
         )
         for main in parts
         if not main["libraries"]

@@ -166,7 +166,8 @@ class _Reader:
             self._seek(seconds)
         while self._next and (self._shown is None or self.time_of(self._next) <= seconds + 1e-6):
             self._watcher.check()
-            self._shown, self._next = self._next, next(self._frames or iter(()), None)
+            self._shown = self._next
+            self._next = next(self._frames or iter(()), None)
         if self._shown and not self._next:
             self.ended_at = self.time_of(self._shown) + (self._shown.duration or 0) * self._tick
         return self._shown
@@ -179,7 +180,8 @@ class _Reader:
                 self._origin + int(target / self._tick) if target else min(self._origin, 0), stream=self._stream
             )
             self._frames = self._decode()
-            self._shown, self._next = None, next(self._frames, None)
+            self._shown = None
+            self._next = next(self._frames, None)
             if not target or (self._next and self.time_of(self._next) <= seconds + 1e-6):
                 return
 

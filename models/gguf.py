@@ -63,7 +63,8 @@ class _Reader:
 
     def entries(self, size: int = 8, most: int = _MAX_ENTRIES) -> int:
         """A count of things that follow. A damaged one would have us read weights as entries, for minutes."""
-        self._entries += (count := self.count(size))
+        count = self.count(size)
+        self._entries += count
         if count > most or self._entries > _MAX_ENTRIES:
             raise ModelError(f"{self._name} is damaged: its header counts {count:,} entries. Download it again.")
         return count

@@ -167,7 +167,8 @@ def _launch_program(spec: LoadSpec, key: str) -> Launched:
         words += ["--spec-ngram-simple-size-m", str(_LOOKUP_DRAFT)]
     if spec.speculative == "mtp":
         words += ["--spec-type", "draft-mtp", *(["--model-draft", short(spec.drafter)] if spec.drafter else [])]
-        words += ["--device-draft", str(device)] if (device := options["DEVICE"]) else []
+        if options["DEVICE"]:
+            words += ["--device-draft", str(options["DEVICE"])]
     environment = {**os.environ, **variables, "LLAMA_API_KEY": key}
     process = subprocess.Popen(words, cwd=folder if os.name == "nt" else None, env=environment, stderr=subprocess.PIPE)
     return Launched(

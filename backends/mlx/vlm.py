@@ -116,6 +116,7 @@ class MlxVlm(ChatEngine):
         completion = row.completion
         inputs = self._encode(row.completion.prompt)
         completion.usage.input_tokens = inputs["input_ids"].size
+        choosing = self._choosing(completion)
         steps = mlx_vlm.stream_generate(
             self._model,
             self._processor,
@@ -123,7 +124,7 @@ class MlxVlm(ChatEngine):
             mask=inputs.pop("attention_mask", None),
             max_tokens=completion.sampling.max_new_tokens,
             apc_manager=self._prefixes,
-            **(choosing := self._choosing(completion)),
+            **choosing,
             **inputs,
         )
         with contextlib.closing(steps):

@@ -100,7 +100,8 @@ class Worker:
                 self._heard_at = time.monotonic()
             routed = []
             for item, operation in items:
-                self._routes[key := next(self._ids)] = (inbox, item)
+                key = next(self._ids)
+                self._routes[key] = (inbox, item)
                 routed.append((key, operation))
         self._outbox.put(wire.encode(wire.Submit(tuple(routed), room)))
 

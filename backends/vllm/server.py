@@ -95,7 +95,8 @@ class Vllm(ChatEngine):
                 choice = read_chunk(chunk, usage)
                 finished |= choice.get("finish_reason") in ("stop", "length")
                 for token in choice.get("token_ids") or ():
-                    yield Fragment(self._vocabulary.text_of(stream, token), count := count + 1)
+                    count += 1
+                    yield Fragment(self._vocabulary.text_of(stream, token), count)
             if not finished:
                 raise ServerError(0, {"message": "the answer broke off"})
 

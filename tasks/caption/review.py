@@ -183,5 +183,6 @@ def thumbnail(item: Item) -> bytes:
         ).frames
     else:
         image = image_from_file(item.path, _THUMBNAIL_SIDE)
-    Pillow.open(io.BytesIO(image.png)).save(jpeg := io.BytesIO(), "JPEG", quality=80)
+    jpeg = io.BytesIO()
+    Pillow.open(io.BytesIO(image.png)).save(jpeg, "JPEG", quality=80)
     return jpeg.getvalue()

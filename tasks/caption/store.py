@@ -25,8 +25,9 @@ from .stored import Stored
 from .text import digest, encoded, fingerprint, read_bytes
 from .versions import GONE, METADATA, Content, Step, Version
 
+# The kinds of mark.
 FAILED = "failed"
-TO_REDO = "redo"  # the kinds of mark
+TO_REDO = "redo"
 
 
 class ChangedError(InputError):

@@ -14,7 +14,7 @@ from support.hub import Hub
 from support.mirror import TAG, Mirror, copy_of_the_pack, cpu_archive
 
 from resident_llm.llm_resolver import catalogue_builds
-from resident_llm.models.references import Named
+from resident_llm.sources.references import Named
 
 pytestmark = [pytest.mark.browser, pytest.mark.skipif(sys.platform != "linux", reason="the build is packed for Linux")]
 GENERATE = "ResidentLLMGenerate"
@@ -112,13 +112,14 @@ def test_not_now_leaves_one_line_once_and_the_card_follows_every_install(new_use
         expect(invitation).to_be_hidden()
 
         page.locator(".workflow-tabs .workflow-tab").nth(-2).click()
-        new_user.mirror.tamper = lambda name, data: b"!" + data[1:]
+        new_user.mirror.fail_with += [403] * 20
         invitation.get_by_role("button").click()
         dialog.get_by_role("button", name="Download").click()
         sidebar = page.locator(".rllm-sidebar")
-        expect(sidebar).to_contain_text("wrong hash")
+        expect(sidebar).to_contain_text("was not installed")
 
         # The next run downloads it by itself, since the user has agreed.
+        new_user.mirror.fail_with.clear()
         may_arrive = threading.Event()
         new_user.mirror.tamper = lambda name, data: may_arrive.wait(120) and data
         browser.set_widgets(page, GENERATE, seed=3)
@@ -126,7 +127,7 @@ def test_not_now_leaves_one_line_once_and_the_card_follows_every_install(new_use
         expect(sidebar).to_contain_text("Installing")
         may_arrive.set()
         expect(sidebar.get_by_text("Installed", exact=True)).to_be_visible()
-        assert "wrong hash" not in sidebar.text_content() and page.problems == []
+        assert "was not installed" not in sidebar.text_content() and page.problems == []
 
 
 @pytest.mark.full

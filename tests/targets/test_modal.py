@@ -14,12 +14,12 @@ import psutil
 import pytest
 from support import assets, llama_builds
 from support.comfy import Comfy, NodeError, wait_for
+from support.command_line import cli
 from support.hub import Hub
 from support.mirror import TAG, Mirror, cpu_archive
 from support.modal_rig import Rig
 from support.proxy import Proxy
 from support.samples import colour, gguf_file, model_files, request, safetensors, score
-from test_cli import cli
 
 from resident_llm.backends.llama_cpp.install.releases import builds_of
 from resident_llm.core.errors import (

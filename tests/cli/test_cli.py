@@ -3,26 +3,14 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
 import pytest
 from support import ROOT, assets
+from support.command_line import cli
 from support.samples import gguf_file, red_then_blue, write_files
-
-
-def cli(*words, status=0, **environment):
-    done = subprocess.run(
-        [sys.executable, ROOT, *map(str, words)],
-        capture_output=True,
-        stdin=subprocess.DEVNULL,
-        encoding="utf-8",
-        env={**os.environ, **environment},
-    )
-    assert done.returncode == status and "Traceback" not in done.stderr, done.stderr
-    return done.stdout if status == 0 else done.stdout + done.stderr
 
 
 def test_the_answer_alone_goes_to_standard_output():

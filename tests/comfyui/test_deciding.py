@@ -7,7 +7,7 @@ import skimage.data
 from PIL import Image as Pillow
 from support import assets, llama_builds, tiny
 from support.comfy import Comfy, NodeError
-from test_cli import cli
+from support.command_line import cli
 
 from resident_llm.core.errors import InputError
 from resident_llm.prompts.criteria import Check, checks_for

@@ -49,9 +49,7 @@ class Pipeline:
         target = self.target_for(job, settings)
         with contextlib.closing(target.run(job, feed, settings, watcher)) as outcomes:
             for outcome in outcomes:
-                if isinstance(outcome, Result):
-                    outcome = finished(outcome, time.monotonic() - started, self.host.loaded_models())
-                verdict = review(outcome)
+                verdict = review(self._finished(outcome, started))
                 if isinstance(verdict, Operation):
                     watcher.emit(Delta(outcome.item, restart=True))
                     feed.put_back([Pending(outcome.item, original=verdict, operation=verdict)])
@@ -68,6 +66,11 @@ class Pipeline:
                     raise outcome.error()
                 results.append(outcome)
         return sorted(results, key=lambda result: result.item)
+
+    def _finished(self, outcome: Outcome, started: float) -> Outcome:
+        if isinstance(outcome, Result):
+            return finished(outcome, time.monotonic() - started, self.host.loaded_models())
+        return outcome
 
     def target_for(self, job: Job, settings: Settings) -> Target:
         reference = Resolver(self.host.folders(settings), Watcher()).parse(job.model)

@@ -11,13 +11,14 @@ from ..core import limits
 from ..core.encodings import decode_text
 from ..core.options import MediaOptions, WritingOptions
 from ..core.values import Audio, Image, Part, Video
+from ..core.watcher import Watcher
 from ..media.audio import audio_from_file
 from ..media.documents import DocumentFile, read_document
 from ..media.files import read_file
 from ..media.video import video_from_file
 from ..models.library import upkeep
 from ..prompts.presets import NO_PRESET
-from ..tasks.generate import ask, image_parts, numbered
+from ..tasks.generate import Question, ask, image_parts, numbered
 from .flags import Commands, add_options, asking_flags, job_of, question_of, typed_text
 from .session import Session
 
@@ -42,19 +43,31 @@ def _run(arguments: argparse.Namespace, session: Session) -> int:
     if arguments.prompt == "-":
         arguments.prompt = decode_text(sys.stdin.buffer.read(), "Standard input")[0].strip()
     writing = WritingOptions().with_typed(vars(arguments))
-    watcher = session.watcher
-    question = replace(question_of(arguments, NO_PRESET), keep_words=writing.keep_words)
     side = MediaOptions().with_typed(vars(arguments)).max_image_side
+    question = question_of(arguments, NO_PRESET)
+    media = _media(arguments, side, preset_listens=question.preset.listens, watcher=session.watcher)
+    documents = [read_document(file, side, session.watcher) for file in _files(arguments)]
+    question = replace(question, keep_words=writing.keep_words, media=[lambda: media], documents=documents)
+    if arguments.dry_run:
+        _show_request(question, arguments, session)
+    else:
+        _answer(question.variations(writing.variations), arguments, session)
+    return 0
+
+
+def _media(arguments: argparse.Namespace, side: int, preset_listens: bool, watcher: Watcher) -> list[Part]:
     images = [functools.partial(image_parts, path, side) for path in arguments.image]
     media: list[Part] = [part for read in numbered(images) for part in read()]
-    hears_the_video = question.preset.listens and not arguments.audio
-    watched, heard = ([], arguments.video) if hears_the_video else (arguments.video, arguments.audio)
-    media += [
-        video_from_file(source=path, name=path.name, count=arguments.video_frames, max_side=side, watcher=watcher)
-        for path in watched
-    ]
-    media += [clip for path in heard for clip in audio_from_file(path, watcher)]
-    files = [
+    hears_the_video = preset_listens and not arguments.audio
+    for path in () if hears_the_video else arguments.video:
+        media.append(video_from_file(path, path.name, count=arguments.video_frames, max_side=side, watcher=watcher))
+    for path in arguments.video if hears_the_video else arguments.audio:
+        media += audio_from_file(path, watcher)
+    return media
+
+
+def _files(arguments: argparse.Namespace) -> list[DocumentFile]:
+    return [
         DocumentFile(
             name=typed_text(path.name),
             data=read_file(path, limits.DOCUMENT_BYTES),
@@ -64,26 +77,26 @@ def _run(arguments: argparse.Namespace, session: Session) -> int:
         )
         for path in arguments.file
     ]
-    question = replace(
-        question, media=[lambda: media], documents=[read_document(file, side, watcher) for file in files]
-    )
-    if arguments.dry_run:
-        request = question.request()
-        text = upkeep.preview(session.pipeline, job_of(arguments), request, watcher)
-        lines = [line for part in request.parts() for line in _media_lines(part)]
-        output = json.dumps({"prompt": text, "media": lines}) if arguments.json else "\n".join([text, *lines])
-        warnings = request.warnings
-    else:
-        asked = question.variations(writing.variations)
-        results = [result for result, _ in ask(session.pipeline, job_of(arguments), asked, watcher)]
-        wholes = ({"response": it.response, "reasoning": it.reasoning, "metadata": it.metadata} for it in results)
-        as_json = "\n".join(json.dumps(whole, ensure_ascii=False) for whole in wholes)
-        output = as_json if arguments.json else "\n\n".join(result.response for result in results)
-        warnings = tuple(warning for result in results for warning in result.warnings)
-    for warning in warnings:
+
+
+def _show_request(question: Question, arguments: argparse.Namespace, session: Session) -> None:
+    request = question.request()
+    text = upkeep.preview(session.pipeline, job_of(arguments), request, session.watcher)
+    lines = [line for part in request.parts() for line in _media_lines(part)]
+    for warning in request.warnings:
         session.terminal.warn(warning)
-    session.say(output)
-    return 0
+    session.say(json.dumps({"prompt": text, "media": lines}) if arguments.json else "\n".join([text, *lines]))
+
+
+def _answer(questions: list[Question], arguments: argparse.Namespace, session: Session) -> None:
+    results = [result for result, _ in ask(session.pipeline, job_of(arguments), questions, session.watcher)]
+    session.warn_of(results)
+    if arguments.json:
+        for result in results:
+            whole = {"response": result.response, "reasoning": result.reasoning, "metadata": result.metadata}
+            session.say(json.dumps(whole, ensure_ascii=False))
+    else:
+        session.say("\n\n".join(result.response for result in results))
 
 
 def _media_lines(part: Part) -> list[str]:

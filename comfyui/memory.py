@@ -86,7 +86,7 @@ def _count_our_memory() -> None:
 
     @functools.wraps(original)
     def get_free_memory(dev: torch.device | None = None, torch_free_too: bool = False) -> object:
-        free, cached = original(dev, True)
+        free, cached = original(dev, torch_free_too=True)
         for entry in model_management.current_loaded_models:
             ours = isinstance(entry, _Entry) and entry.stand_in.loaded_size()
             if ours and entry.device == (dev or model_management.get_torch_device()):
@@ -136,7 +136,8 @@ class ComfyHost(Host):
         theirs = [entry for entry in list(model_management.current_loaded_models) if not isinstance(entry, _Entry)]
         held = sum(entry.model_loaded_memory() for entry in theirs if entry.device == own and entry.model)
         # Where the driver's figure is used, what torch merely caches shows as taken.
-        return int(held + (model_management.get_free_memory(own, True)[1] if device.uuid else 0))
+        _, cached = model_management.get_free_memory(own, torch_free_too=True)
+        return int(held + cached if device.uuid else held)
 
     def can_ask(self) -> bool:
         return self.question.has_a_page()
@@ -170,7 +171,9 @@ class ComfyHost(Host):
     def residents_changed(self, manager: ResidentManager[Worker]) -> None:
         entries = model_management.current_loaded_models
         if self._may_change_list():
-            entries[:] = [e for e in entries if not isinstance(e, _Entry) or e.stand_in.resident.worker.alive]
+            entries[:] = [
+                entry for entry in entries if not isinstance(entry, _Entry) or entry.stand_in.resident.worker.alive
+            ]
         known = [entry.stand_in.resident for entry in entries if isinstance(entry, _Entry)]
         entries.extend(
             _entry(resident, functools.partial(self._evict, resident, manager))

@@ -60,7 +60,7 @@ def stoppable() -> Iterator[Watcher]:
     try:
         yield Watcher(stopped=model_management.processing_interrupted)
     except StoppedError:
-        model_management.interrupt_current_processing(False)
+        model_management.interrupt_current_processing(value=False)
         raise model_management.InterruptProcessingException from None
 
 

@@ -46,7 +46,8 @@ class Convention:
                 raise _unreadable(answer)
             is_y_first = self.is_y_first if key == self.key else key == "box_2d"
             are_shares = max(numbers) <= 1 and any(number % 1 for number in numbers)
-            width, height = (1, 1) if are_shares else size if self.in_pixels else (1000, 1000)
+            scale = size if self.in_pixels else (1000, 1000)
+            width, height = (1, 1) if are_shares else scale
             left, top, right, bottom = (numbers[at] for at in ((1, 0, 3, 2) if is_y_first else (0, 1, 2, 3)))
             boxes.append((str(entry.get("label") or ""), (left / width, top / height, right / width, bottom / height)))
         return boxes

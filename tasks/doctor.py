@@ -26,13 +26,14 @@ def engine_state(planner: Planner, engine: EngineInfo) -> tuple[bool, str]:
         is_of_no_use = engine.chosen_on == "mps" and machine.devices[0].kind != "mps"
         return False, "It is for Macs with Apple Silicon." if is_of_no_use else str(problem)
     if usable := machine.gpus_for(support):
-        return True, f"{support.version}, on {', '.join(f'{gpu.label} ({gpu.name})' for gpu, _ in usable)}"
-    if support.gpus or not (gpu := machine.any_gpu()):
-        return True, f"{support.version}, {'with the GPU' if support.gpus else 'on the CPU'}"
-    return (
-        True,
-        f"{support.version}, on the CPU only. {how_to_use_gpu(installation, gpu, planner.engines.python(engine))}",
-    )
+        gpus = ", ".join(f"{gpu.label} ({gpu.name})" for gpu, _ in usable)
+        return True, f"{support.version}, on {gpus}"
+    if support.gpus:
+        return True, f"{support.version}, with the GPU"
+    if idle_gpu := machine.any_gpu():
+        remedy = how_to_use_gpu(installation, idle_gpu, planner.engines.python(engine))
+        return True, f"{support.version}, on the CPU only. {remedy}"
+    return True, f"{support.version}, on the CPU"
 
 
 def runtime_state(runtime: ManagedRuntime) -> Iterator[str]:
@@ -60,8 +61,12 @@ def examine(pipeline: Pipeline, watcher: Watcher) -> Iterator[str]:
     machine = planner.measure()
     for device in dict.fromkeys(filter(None, [machine.any_gpu(), *machine.devices])):
         free = pipeline.host.free_memory(device)
-        sizes = [gib(device.total)] * bool(device.total) + ([] if free is None else [f"{gib(free)} free"])
-        yield f"Device {device.label}: {', '.join([device.name, *sizes])}"
+        facts = [device.name]
+        if device.total:
+            facts.append(gib(device.total))
+        if free is not None:
+            facts.append(f"{gib(free)} free")
+        yield f"Device {device.label}: {', '.join(facts)}"
     yield from (f"Fast engine: {line}" for line in runtime_state(planning.runtime(planner)))
     for engine in ENGINES.values():
         ready, state = engine_state(planner, engine)

@@ -104,6 +104,9 @@ class Question:
         # A constraint only forbids tokens; the model also has to be told what is wanted.
         form = instruction_for(self.answer_schema) if self.answer_schema and not examples else ""
         by_preset = {name: figure for name, figure in self.preset.sampling if name in self.left_to_the_model}
+        warnings = self.warnings
+        if self.schema and self.keep_words:
+            warnings += (_JSON_KEEPS_NO_WORDS,)
         chat = build_chat(
             _paragraphs([self.preset.asking(self._protected().plain, has_more), form]),
             self.sampling.with_typed(by_preset),
@@ -113,7 +116,7 @@ class Question:
             history=self.history or examples,
             reasoning=self.reasoning,
             schema=self.answer_schema and for_engines(self.answer_schema),
-            warnings=(*self.warnings, *[_JSON_KEEPS_NO_WORDS] * bool(self.schema and self.keep_words)),
+            warnings=warnings,
         )
         return replace(
             chat,
@@ -134,9 +137,8 @@ class Question:
     def _examples(self) -> History:
         messages = []
         for text, answer in self.preset.examples:
-            with contextlib.suppress(ValueError):  # as the engines lay JSON out
-                answer = json.dumps(json.loads(answer), ensure_ascii=False) if self.preset_schema else answer
-            messages += [Message("user", (Text(self.preset.asking(text)),)), Message("assistant", (Text(answer),))]
+            messages.append(Message("user", (Text(self.preset.asking(text)),)))
+            messages.append(Message("assistant", (Text(_on_one_line(answer) if self.preset_schema else answer),)))
         return tuple(messages)
 
     def _protected(self) -> Protected:
@@ -182,10 +184,18 @@ class Question:
         return result.with_warning(f"The text of {', '.join(cut_fields)} was cut off at the schema's limit.")
 
     def variations(self, count: int) -> list["Question"]:
-        is_pointless = count > 1 and not self.sampling.temperature
-        warnings = (*self.warnings, *["At temperature 0, all variations are the same."] * is_pointless)
+        warnings = self.warnings
+        if count > 1 and not self.sampling.temperature:
+            warnings += ("At temperature 0, all variations are the same.",)
         seeds = ((self.sampling.seed + step) % (MAX_SEED + 1) for step in range(count))
         return [replace(self, sampling=replace(self.sampling, seed=seed), warnings=warnings) for seed in seeds]
+
+
+def _on_one_line(document: str) -> str:
+    """As the engines lay JSON out."""
+    with contextlib.suppress(ValueError):
+        return json.dumps(json.loads(document), ensure_ascii=False)
+    return document
 
 
 def _paragraphs(texts: Sequence[str]) -> str:
@@ -227,7 +237,9 @@ def group_images(images: Sequence[Lazy], images_as: str, as_video: Lazy) -> list
             f"{len(images)} images are over the limit of {limits.IMAGES_TOGETHER} together. Set images_as to "
             "separate or video."
         )
-    return {"separate": [[image] for image in images], "together": [numbered(images)], "video": [[as_video]]}[images_as]
+    if images_as == "separate":
+        return [[image] for image in images]
+    return [numbered(images)] if images_as == "together" else [[as_video]]
 
 
 def ask(pipeline: Pipeline, job: Job, questions: Sequence[Question], watcher: Watcher) -> list[tuple[Result, History]]:

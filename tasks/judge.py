@@ -76,6 +76,7 @@ def judge(
     pipeline: Pipeline,
     job: Job,
     images: Sequence[tuple[str, Lazy]],
+    *,
     criteria: Sequence[str],
     threshold: float,
     watcher: Watcher,

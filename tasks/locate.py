@@ -40,7 +40,7 @@ class Found:
 
 
 def locate(
-    pipeline: Pipeline, job: Job, searches: Sequence[Search], convention: str, max_side: int, watcher: Watcher
+    pipeline: Pipeline, job: Job, searches: Sequence[Search], *, convention: str, max_side: int, watcher: Watcher
 ) -> list[Found]:
     targets = [" ".join(search.target.split()) for search in searches]
     if not all(targets):

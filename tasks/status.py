@@ -65,8 +65,8 @@ class Status:
     def _generating(self) -> None:
         seconds = time.monotonic() - self._first_token_at
         speed = f", {self._tokens / seconds:.1f} tokens/s" if self._tokens and seconds else ""
-        count = f" {self._finished} of {self._items} done" if self._items > 1 else ""
-        self.line = (self._overall or f"{self._verb}{':' if count else ''}{count}") + speed
+        own = f"{self._verb}: {self._finished} of {self._items} done" if self._items > 1 else self._verb
+        self.line = (self._overall or own) + speed
         if not self._overall:
             under_way = sum(self._running.values()) / self._max_new_tokens if self._max_new_tokens else 0
             self.fraction = min((self._finished + under_way) / self._items, 1)

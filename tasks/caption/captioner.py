@@ -77,7 +77,8 @@ class Captioner:
             advice = "" if dataset.recursive else " For its subfolders, switch recursive on."
             lines = [f"{dataset.folder} has no images or videos.{advice}", *left_out_lines(self.report.left_out)]
             raise InputError("\n".join(lines))
-        if not dataset.recursive and (more := sum(1 for _ in media_names(dataset.folder, recursive=True)) - len(items)):
+        more = 0 if dataset.recursive else len(list(media_names(dataset.folder, recursive=True))) - len(items)
+        if more:
             self.report.notes.append(f"Subfolders hold {more} more. For those, switch recursive on.")
         return items
 
@@ -253,9 +254,9 @@ class Captioner:
         del self.report.waiting[item.name]
         self._handled += 1
         rate = (time.monotonic() - self._first_at) / self._answered if self._answered else 0
-        detail = (
-            f"about {duration(rate * (self._total - self._handled))} left, " if rate else ""
-        ) + f"last {item.name}"
+        detail = f"last {item.name}"
+        if rate:
+            detail = f"about {duration(rate * (self._total - self._handled))} left, {detail}"
         self._watcher.emit(Progress("caption", detail, self._handled, self._total))
 
     def _fail(self, item: Item, error: Exception) -> None:

@@ -111,6 +111,11 @@ class Case:
             return AskTheModel()
         if self.recipe.options.existing == "skip":
             return Skip.DONE if earlier.dress == self.wanted.dress else Skip.OTHER_SETTINGS
+        return self._redressed(earlier)
+
+    def _redressed(self, earlier: Piece) -> Decision:
+        """This job's answer stands, but its trigger, prefix or suffix may have changed."""
+        caption = self.stored.caption
         if earlier in caption.merged:
             return Skip.DONE
         dressed = earlier if earlier.dress == self.wanted.dress else earlier.dressed_like(self.wanted)

@@ -140,7 +140,11 @@ class Mirror:
         if not found and not os.path.isdir(self._pictures_folder / folder):  # the subfolder was renamed
             found = [known for known in alike if len(alike) == 1 or known.is_mirrored_by(row)]
         own_suffix = f".{self._store.dataset.extension}"
-        return sorted(found, key=lambda it: (it.name != row.name, it.text != row.text, it.path.suffix != own_suffix))
+
+        def differences(known: _Known) -> tuple[bool, bool, bool]:
+            return known.name != row.name, known.text != row.text, known.path.suffix != own_suffix
+
+        return sorted(found, key=differences)
 
     def _mirroring(self, row: MetadataRow, known: _Known) -> list[MetadataRow]:
         if not known.is_emptied_by_a_step:

@@ -176,4 +176,6 @@ def with_trigger(text: str, trigger: str) -> str:
         lead = re.match(rf"{re.escape(tag)}(?:(\s*[,.](?:\s+|$)|,|$)|\s+)", text, re.IGNORECASE)
         text, runs_on = (text[lead.end() :], lead[1] is None) if lead else (text, False)
     rest = without_tags(text, set(map(tag_key, tags)))
-    return ", ".join(tags) + ((" " if runs_on else ", ") + rest if rest else "")
+    if not rest:
+        return ", ".join(tags)
+    return ", ".join(tags) + (" " if runs_on else ", ") + rest

@@ -131,16 +131,25 @@ def _one_line(text: str) -> str:
 
 
 def _as_caption(document: Json) -> str:
-    def phrases(value: Json, name: str) -> Iterator[str]:
-        if isinstance(value, dict | list):
-            for key, entry in value.items() if isinstance(value, dict) else ((name, entry) for entry in value):
-                yield from phrases(entry, key.replace("_", " "))
-        elif isinstance(value, str):
-            yield _one_line(value)
-        elif value is not None and value is not False:
-            yield name if value is True else f"{name} {value}".strip()
-
     text = ""
-    for phrase in filter(None, phrases(document, "")):
-        text += ("" if not text else " " if text.endswith((".", "!", "?")) else ", ") + phrase
+    for phrase in filter(None, _phrases(document, name="")):
+        if text:
+            text += " " if text.endswith((".", "!", "?")) else ", "
+        text += phrase
     return text
+
+
+def _phrases(value: Json, name: str) -> Iterator[str]:
+    """A text stands for itself, a yes for its field's name, and a number for both."""
+    if isinstance(value, dict):
+        for key, entry in value.items():
+            yield from _phrases(entry, key.replace("_", " "))
+    elif isinstance(value, list):
+        for entry in value:
+            yield from _phrases(entry, name)
+    elif isinstance(value, str):
+        yield _one_line(value)
+    elif value is True:
+        yield name
+    elif value is not None and value is not False:
+        yield f"{name} {value}".strip()

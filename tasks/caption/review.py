@@ -82,7 +82,10 @@ def entry_of(store: Store, item: Item) -> Entry:
         entry.problem = store.marks(item).get(FAILED, "")
     except InputError as error:
         entry.problem = str(error)
-    entry.flags += [FAILED] if entry.problem else [] if entry.text else [MISSING]
+    if entry.problem:
+        entry.flags.append(FAILED)
+    elif not entry.text:
+        entry.flags.append(MISSING)
     return entry
 
 

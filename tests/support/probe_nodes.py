@@ -98,7 +98,7 @@ def ProbeWindowsFreeMemory(nonce):
     """What ComfyUI takes for free where CUDA says 900, of which torch caches 10, but the driver says 200."""
     [memory] = (module for name, module in sys.modules.items() if name.endswith(".comfyui.memory"))
     with (
-        mock.patch.object(model_management, "get_free_memory", lambda device, both: (900, 10)),
+        mock.patch.object(model_management, "get_free_memory", lambda device, torch_free_too: (900, 10)),
         mock.patch.object(memory.hardware, "free_memory", lambda device: 200),
     ):
         memory._count_our_memory.__wrapped__()

@@ -26,7 +26,7 @@ from resident_llm.tasks.locate import Search, locate
 
 def find(pipeline, job, *pictures, target="the red box", convention="auto", side=1024):
     searches = [Search(target, lambda picture=picture: picture) for picture in pictures]
-    return locate(pipeline, job, searches, convention, side, Watcher())
+    return locate(pipeline, job, searches, convention=convention, max_side=side, watcher=Watcher())
 
 
 @st.composite

@@ -14,7 +14,10 @@ export class AnswerView {
     this.copy = button("Copy", () => this.copyAnswer(), "Copy the answer");
     this.warnings = element("div", { className: "rllm-warnings", tabIndex: 0 });
     this.invitationText = element("span", { className: "rllm-invitation-text" });
-    const install = button("Install…", reporting(() => this.acceptInvitation()));
+    const install = button(
+      "Install…",
+      reporting(() => this.acceptInvitation()),
+    );
     this.invitation = element("div", { className: "rllm-row rllm-invitation" }, this.invitationText, install);
     this.thought = element("div");
     const heading = element("summary", {}, "Reasoning");

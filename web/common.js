@@ -51,7 +51,10 @@ export function openQuestion(title, paragraphs, labels) {
   const choices = labels.map((label) => button(label, () => dialog.close(label)));
   const text = paragraphs.map((paragraph) => element("p", {}, paragraph));
   const dialog = openDialog(title, ...text, element("div", { className: "rllm-row rllm-end" }, ...choices));
-  return { dialog, answer: new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue))) };
+  return {
+    dialog,
+    answer: new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue))),
+  };
 }
 
 export async function confirm(title, paragraphs, yes) {
@@ -59,7 +62,12 @@ export async function confirm(title, paragraphs, yes) {
 }
 
 export function row(name, detail, action) {
-  return element("div", { className: "rllm-entry" }, element("span", {}, element("b", {}, shortName(name)), element("small", {}, detail)), action);
+  return element(
+    "div",
+    { className: "rllm-entry" },
+    element("span", {}, element("b", {}, shortName(name)), element("small", {}, detail)),
+    action,
+  );
 }
 
 export function widgetOf(node, name) {

@@ -14,7 +14,10 @@ export function destinationOf(model) {
   destinations.set(model, known);
   if (Date.now() - known.askedAt > FRESH_MS) {
     known.askedAt = Date.now();
-    route(`destination?model=${encodeURIComponent(model)}`).then(({ sends_to }) => (known.host = sends_to), () => {});
+    route(`destination?model=${encodeURIComponent(model)}`).then(
+      ({ sends_to }) => (known.host = sends_to),
+      () => {},
+    );
   }
   return known.host;
 }
@@ -43,9 +46,18 @@ function endpointRow(endpoint, act) {
   const { finding = "", works = true } = findings.get(name) ?? {};
   const where = `${sends_to ? "Sends to" : "On this machine, at"} ${server}${has_key ? ", with a key" : ""}.`;
   const tools = [
-    button("Test", act(() => test(name))),
-    button("Edit…", act(() => edit(endpoint))),
-    button("Remove…", act(() => remove(name))),
+    button(
+      "Test",
+      act(() => test(name)),
+    ),
+    button(
+      "Edit…",
+      act(() => edit(endpoint)),
+    ),
+    button(
+      "Remove…",
+      act(() => remove(name)),
+    ),
   ];
   const outcome = element("small", { className: `rllm-finding${works ? "" : " rllm-alert"}` }, finding);
   return element("div", {}, row(name, where), outcome, element("div", { className: "rllm-row rllm-wrap" }, ...tools));
@@ -54,8 +66,16 @@ function endpointRow(endpoint, act) {
 export function endpointRows(endpoints, act) {
   const absent = Object.entries(PROGRAMS).filter(([name]) => !endpoints.some((endpoint) => endpoint.name === name));
   const addProgram = (name) => route("endpoint_add_program", { name }).then(() => test(name));
-  const adders = absent.map(([name, title]) => button(`Add ${title}`, act(() => addProgram(name))));
-  const addOther = button("Add another…", act(() => edit()));
+  const adders = absent.map(([name, title]) =>
+    button(
+      `Add ${title}`,
+      act(() => addProgram(name)),
+    ),
+  );
+  const addOther = button(
+    "Add another…",
+    act(() => edit()),
+  );
   const rows = endpoints.map((endpoint) => endpointRow(endpoint, act));
   return [...rows, element("div", { className: "rllm-row rllm-wrap" }, ...adders, addOther)];
 }

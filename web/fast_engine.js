@@ -7,7 +7,10 @@ const TITLE = "Download the fast engine?";
 const ANSWERS = { "Don't ask again": false, "Not now": null, "Download and run": true };
 
 function terms({ builds: [first, ...later], source }) {
-  const gain = first.backend === "cpu" ? "runs models faster, and loads newer ones" : "runs models on your graphics card, in much smaller downloads";
+  const gain =
+    first.backend === "cpu"
+      ? "runs models faster, and loads newer ones"
+      : "runs models on your graphics card, in much smaller downloads";
   const fallbacks = later.map(({ title, bytes }) => `${title} (${size(bytes)})`).join(", then ");
   return [
     `The fast engine is llama.cpp's own official program. It ${gain}.`,
@@ -21,7 +24,8 @@ export function answerRuntimeQuestions(report) {
   // A run asks only a page that has said that it can answer. One on another machine is refused, and so never asked.
   let announced;
   const announce = () => {
-    if (api.clientId && announced !== api.clientId) route("page", { client_id: (announced = api.clientId) }).catch(() => {});
+    if (api.clientId && announced !== api.clientId)
+      route("page", { client_id: (announced = api.clientId) }).catch(() => {});
   };
   api.addEventListener("status", announce);
   api.addEventListener("reconnected", () => ((announced = null), announce()));
@@ -53,13 +57,48 @@ export async function offerRuntime() {
 export function runtimeRows({ installed, own, offer, problems, progress }, act) {
   const alerts = problems.map((problem) => element("small", { className: "rllm-alert" }, problem));
   if (own) return [row("Your own llama-server", own)];
-  if (progress) return [row("Installing", progress, button("Stop", act(() => route("runtime_stop", {}))))];
-  if (installed) alerts.unshift(row(installed, "Installed", button("Remove", act(() => route("runtime_remove", {})))));
+  if (progress)
+    return [
+      row(
+        "Installing",
+        progress,
+        button(
+          "Stop",
+          act(() => route("runtime_stop", {})),
+        ),
+      ),
+    ];
+  if (installed)
+    alerts.unshift(
+      row(
+        installed,
+        "Installed",
+        button(
+          "Remove",
+          act(() => route("runtime_remove", {})),
+        ),
+      ),
+    );
   else if (!offer) alerts.unshift(row("Not available", "llama.cpp publishes no build for this machine."));
   const install = (builds, backend) =>
-    button("Install…", act(async () => (await confirm(TITLE, terms({ ...offer, builds }), "Download")) && route("runtime_install", { backend })));
+    button(
+      "Install…",
+      act(
+        async () =>
+          (await confirm(TITLE, terms({ ...offer, builds }), "Download")) && route("runtime_install", { backend }),
+      ),
+    );
   // With nothing installed there is one thing to press. After that, each other build can be had by name.
   const others = (offer?.builds ?? []).filter(({ title }) => title !== installed);
-  if (installed) return [...alerts, ...others.map((build) => row(build.title, `Instead: ${size(build.bytes)}`, install([build], build.backend)))];
-  return [...others.slice(0, 1).map(({ title, bytes }) => row(title, `Not installed: ${size(bytes)} to download`, install(others, "auto"))), ...alerts];
+  if (installed)
+    return [
+      ...alerts,
+      ...others.map((build) => row(build.title, `Instead: ${size(build.bytes)}`, install([build], build.backend))),
+    ];
+  return [
+    ...others
+      .slice(0, 1)
+      .map(({ title, bytes }) => row(title, `Not installed: ${size(bytes)} to download`, install(others, "auto"))),
+    ...alerts,
+  ];
 }

@@ -42,8 +42,11 @@ app.registerExtension({
   // An example's photo or clip has to be in the input folder before its loader looks for it.
   async beforeConfigureGraph(workflow) {
     const loaders = (workflow.nodes ?? []).filter(({ type }) => ["LoadImage", "LoadVideo"].includes(type));
-    const isMissing = ({ type, widgets_values: [name] = [] }) => /^resident-llm-cat\./.test(name) && !JSON.stringify(LiteGraph.registered_node_types[type]?.nodeData?.input ?? "").includes(name);
-    if (loaders.filter(({ widgets_values }) => Array.isArray(widgets_values)).some(isMissing)) await route("samples", {}).then(() => app.refreshComboInNodes());
+    const isMissing = ({ type, widgets_values: [name] = [] }) =>
+      /^resident-llm-cat\./.test(name) &&
+      !JSON.stringify(LiteGraph.registered_node_types[type]?.nodeData?.input ?? "").includes(name);
+    if (loaders.filter(({ widgets_values }) => Array.isArray(widgets_values)).some(isMissing))
+      await route("samples", {}).then(() => app.refreshComboInNodes());
   },
 
   nodeCreated(node) {

@@ -9,7 +9,14 @@ function modelSource(node) {
   return source;
 }
 
-const asListed = ({ name, bytes, sends_to }) => ({ name, bytes, kind: "endpoint", about: "", fits: true, runs: sends_to ? `sends to ${sends_to}` : "on this machine" });
+const asListed = ({ name, bytes, sends_to }) => ({
+  name,
+  bytes,
+  kind: "endpoint",
+  about: "",
+  fits: true,
+  runs: sends_to ? `sends to ${sends_to}` : "on this machine",
+});
 
 export async function pickModel(node) {
   const source = modelSource(node);
@@ -33,7 +40,11 @@ export async function chooseModel(current, use) {
     isEntered = true;
     draw();
   });
-  const close = element("div", { className: "rllm-row rllm-end" }, button("Cancel", () => dialog.close()));
+  const close = element(
+    "div",
+    { className: "rllm-row rllm-end" },
+    button("Cancel", () => dialog.close()),
+  );
   const dialog = openDialog("Choose a model", search, list, close);
   dialog.addEventListener("keydown", (event) => {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
@@ -46,9 +57,15 @@ export async function chooseModel(current, use) {
   const silent = []; // why an endpoint lists nothing
   const addServed = ({ name }) =>
     route("endpoint_models", { name })
-      .then((reply) => served.push(...reply.models.map(asListed)), (error) => silent.push(error.message))
+      .then(
+        (reply) => served.push(...reply.models.map(asListed)),
+        (error) => silent.push(error.message),
+      )
       .then(draw);
-  const serving = route("endpoints").then(({ endpoints }) => Promise.all(endpoints.map(addServed)), () => {});
+  const serving = route("endpoints").then(
+    ({ endpoints }) => Promise.all(endpoints.map(addServed)),
+    () => {},
+  );
   draw();
   ({ models } = await route("models").catch((error) => (dialog.close(), Promise.reject(error))));
   models = models.filter(({ same_as }) => !same_as);
@@ -65,17 +82,29 @@ export async function chooseModel(current, use) {
     };
     const ariaCurrent = name === current ? "true" : null;
     const words = element("span", {}, element("b", {}, shortName(name)), element("small", {}, detail));
-    return element("button", { type: "button", className: "rllm-entry", ariaCurrent, onclick: choose }, words, element("small", { className }, note));
+    return element(
+      "button",
+      { type: "button", className: "rllm-entry", ariaCurrent, onclick: choose },
+      words,
+      element("small", { className }, note),
+    );
   }
 
   function draw() {
     const typed = search.value.trim();
     const words = typed.toLowerCase().split(/\s+/);
-    const found = [...(models ?? []), ...served].filter(({ name, about, kind }) => words.every((word) => `${name} ${about} ${kind}`.toLowerCase().includes(word)));
+    const found = [...(models ?? []), ...served].filter(({ name, about, kind }) =>
+      words.every((word) => `${name} ${about} ${kind}`.toLowerCase().includes(word)),
+    );
     const isExact = ({ name }) => name.toLowerCase() === typed.toLowerCase();
     found.sort((a, b) => isExact(b) - isExact(a)); // Enter takes the first
     const entries = found.map(({ name, about, kind, bytes, download, fits, runs }) =>
-      entry(name, about || kind, `${download ? `about ${size(download)} to download` : bytes ? size(bytes) : ""}\n${runs}`, fits ? "" : "rllm-alert"),
+      entry(
+        name,
+        about || kind,
+        `${download ? `about ${size(download)} to download` : bytes ? size(bytes) : ""}\n${runs}`,
+        fits ? "" : "rllm-alert",
+      ),
     );
     if (typed && !found.some(isExact)) entries.push(entry(typed, "Use this name as typed", ""));
     const notes = [...(models ? [] : ["Checking what this machine can run…"]), ...silent];
@@ -97,6 +126,9 @@ export async function pinModel(node) {
   const { model } = await route("pin", { ...Object.fromEntries(chosen), model: typed, run_on_modal: onModal });
   if (model.startsWith("local:")) throw new Error("A local model has no commit to pin.");
   const notes = [`The workflow will name exactly ${model}`];
-  if (!typed.includes("/")) notes.push(`This ties ${typed} to one build, the one for ${onModal ? "Modal" : "this machine"}. It may not run anywhere else.`);
+  if (!typed.includes("/"))
+    notes.push(
+      `This ties ${typed} to one build, the one for ${onModal ? "Modal" : "this machine"}. It may not run anywhere else.`,
+    );
   if (await confirm("Pin this model?", notes, "Pin")) setValue(source, model);
 }

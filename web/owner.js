@@ -35,7 +35,12 @@ function openCodeDialog(wasWrong) {
     element("p", {}, "Paste it here. This browser remembers it."),
     field,
     problem,
-    element("div", { className: "rllm-row rllm-end" }, button("Cancel", () => dialog.close()), button("Continue", accept)),
+    element(
+      "div",
+      { className: "rllm-row rllm-end" },
+      button("Cancel", () => dialog.close()),
+      button("Continue", accept),
+    ),
   );
   return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "typed")));
 }

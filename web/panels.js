@@ -56,8 +56,15 @@ export function addAnswer(node) {
   const sign = leavingSign();
   const folding = new Folding(node);
   const tools = [
-    button("Choose model…", reporting(() => pickModel(node))),
-    button("Pin", reporting(() => pinModel(node)), "Write the exact commit into the workflow"),
+    button(
+      "Choose model…",
+      reporting(() => pickModel(node)),
+    ),
+    button(
+      "Pin",
+      reporting(() => pinModel(node)),
+      "Write the exact commit into the workflow",
+    ),
   ];
   if (node.comfyClass === "ResidentLLMCaptionFolder") {
     const review = reporting(() => openReview(node, view.answer.place));
@@ -85,10 +92,18 @@ export function addUpload(node) {
       const body = new FormData();
       body.append("image", file); // ComfyUI's upload route takes any file under this name
       const response = await api.fetchApi("/upload/image", { method: "POST", body });
-      if (!response.ok) throw new Error(`${file.name} could not be uploaded (${response.status}). Copy it into ComfyUI's input folder.`);
+      if (!response.ok)
+        throw new Error(
+          `${file.name} could not be uploaded (${response.status}). Copy it into ComfyUI's input folder.`,
+        );
       const lines = [...widgetOf(node, "paths").value.split("\n"), (await response.json()).name];
       setWidget(node, "paths", [...new Set(lines.filter((line) => line.trim()))].join("\n"));
     }
   });
-  addPanel(node, { getMinHeight: () => 46, getMaxHeight: () => 46 }, button("Upload documents…", () => chooser.click()), chooser);
+  addPanel(
+    node,
+    { getMinHeight: () => 46, getMaxHeight: () => 46 },
+    button("Upload documents…", () => chooser.click()),
+    chooser,
+  );
 }

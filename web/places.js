@@ -33,7 +33,13 @@ function isMutedOrBypassed({ mode }) {
 // Gives that `node` with its `holders`, and its `widget` unless the node works the value out during the run.
 export function sourceOf({ node, holders }, name) {
   const own = { node, holders, widget: widgetOf(node, name) };
-  return linkedSource(node, holders, node.inputs.find((input) => input.name === name)) ?? own;
+  return (
+    linkedSource(
+      node,
+      holders,
+      node.inputs.find((input) => input.name === name),
+    ) ?? own
+  );
 }
 
 function linkedSource(node, holders, input) {

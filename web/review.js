@@ -11,7 +11,12 @@ const FAULTS = ["cut off", "looping", "refusal", "failed", "duplicate"];
 const FILTERS = {
   All: () => true,
   Flagged: ({ flags }) => flags.some((flag) => FAULTS.includes(flag)),
-  ...Object.fromEntries([...FAULTS, "no caption"].map((flag) => [flag[0].toUpperCase() + flag.slice(1), ({ flags }) => flags.includes(flag)])),
+  ...Object.fromEntries(
+    [...FAULTS, "no caption"].map((flag) => [
+      flag[0].toUpperCase() + flag.slice(1),
+      ({ flags }) => flags.includes(flag),
+    ]),
+  ),
 };
 
 let isOpening = false;
@@ -19,8 +24,11 @@ let isOpening = false;
 export async function openReview(node, lastPlace) {
   if (isOpening || document.querySelector(".rllm-review")) return; // the second half of a double click
   const linked = PLACE.filter((name) => isLinked(node, name));
-  if (linked.length && !lastPlace) throw new Error(`${linked[0]} comes from another node. Run the workflow once, then review.`);
-  const place = Object.fromEntries(PLACE.map((name) => [name, linked.includes(name) ? lastPlace[name] : widgetOf(node, name).value]));
+  if (linked.length && !lastPlace)
+    throw new Error(`${linked[0]} comes from another node. Run the workflow once, then review.`);
+  const place = Object.fromEntries(
+    PLACE.map((name) => [name, linked.includes(name) ? lastPlace[name] : widgetOf(node, name).value]),
+  );
   isOpening = true;
   try {
     new Review(node, place, await route("captions", place));
@@ -38,25 +46,52 @@ class Review {
   constructor(node, place, listing) {
     Object.assign(this, { node, place });
     const refilter = () => ((this.page = 0), this.draw());
-    this.filter = element("select", { ariaLabel: "Show", onchange: refilter }, ...Object.keys(FILTERS).map((value) => element("option", { value })));
+    this.filter = element(
+      "select",
+      { ariaLabel: "Show", onchange: refilter },
+      ...Object.keys(FILTERS).map((value) => element("option", { value })),
+    );
     this.search = element("input", { placeholder: "Search captions and names", oninput: refilter });
     this.replacement = element("input", { placeholder: "Replace with" });
-    this.replace = button("Replace…", this.act(() => this.replaceAll()), "In every caption that the search finds");
+    this.replace = button(
+      "Replace…",
+      this.act(() => this.replaceAll()),
+      "In every caption that the search finds",
+    );
     this.selectAll = button("Select all", () => this.toggleAll(), "All that the filter and the search find");
-    this.redo = button("Redo", this.act(() => this.redoSelected()), "Captions these again, with the node's settings");
-    this.undo = button("Undo…", this.act(() => this.undoStep()), "Takes back a run, an edit, a replacement or an undo");
+    this.redo = button(
+      "Redo",
+      this.act(() => this.redoSelected()),
+      "Captions these again, with the node's settings",
+    );
+    this.undo = button(
+      "Undo…",
+      this.act(() => this.undoStep()),
+      "Takes back a run, an edit, a replacement or an undo",
+    );
     this.message = element("div", { className: "rllm-message", role: "status" });
     this.progress = element("span", { className: "rllm-status" });
     this.position = element("span", { className: "rllm-position" });
     this.grid = element("div", { className: "rllm-grid" });
     const row = (...parts) => element("div", { className: "rllm-row" }, ...parts);
-    const pager = [button("‹", () => this.turn(-1), "Previous page"), this.position, button("›", () => this.turn(1), "Next page")];
+    const pager = [
+      button("‹", () => this.turn(-1), "Previous page"),
+      this.position,
+      button("›", () => this.turn(1), "Next page"),
+    ];
     this.dialog = openDialog(
       listing.folder,
       row(this.filter, this.search, this.replacement, this.replace),
       this.grid,
       this.message,
-      row(this.selectAll, this.redo, this.undo, this.progress, ...pager, button("Close", () => this.close())),
+      row(
+        this.selectAll,
+        this.redo,
+        this.undo,
+        this.progress,
+        ...pager,
+        button("Close", () => this.close()),
+      ),
     );
     this.dialog.classList.add("rllm-review");
     this.dialog.addEventListener("cancel", (event) => (event.preventDefault(), this.close()));
@@ -76,7 +111,8 @@ class Review {
         if (isOurs(detail.node) && detail.status) this.progress.textContent = detail.status;
       },
       executed: ({ detail }) => {
-        if (isOurs(detail.node)) this.say(detail.output.resident_llm[0].response, detail.output.resident_llm[0].has_failures);
+        if (isOurs(detail.node))
+          this.say(detail.output.resident_llm[0].response, detail.output.resident_llm[0].has_failures);
       },
       execution_success: this.act(ended),
       execution_interrupted: ({ detail }) => {
@@ -96,7 +132,10 @@ class Review {
 
   // An edit is saved when its box is left, which a press of any button does first.
   act(action) {
-    return () => Promise.all(this.saving).then(action).catch((error) => this.say(error.message, true));
+    return () =>
+      Promise.all(this.saving)
+        .then(action)
+        .catch((error) => this.say(error.message, true));
   }
 
   say(text, isError = false) {
@@ -117,12 +156,16 @@ class Review {
 
   found() {
     const wanted = this.search.value.toLowerCase();
-    return this.entries.filter(FILTERS[this.filter.value]).filter(({ name, text }) => `${name}\n${text}`.toLowerCase().includes(wanted));
+    return this.entries
+      .filter(FILTERS[this.filter.value])
+      .filter(({ name, text }) => `${name}\n${text}`.toLowerCase().includes(wanted));
   }
 
   // A tick that the search or the filter hides does not count.
   ticked() {
-    return this.found().map(({ name }) => name).filter((name) => this.selected.has(name));
+    return this.found()
+      .map(({ name }) => name)
+      .filter((name) => this.selected.has(name));
   }
 
   draw() {
@@ -137,13 +180,17 @@ class Review {
     });
     // Putting back the same cards would take the cursor out of the one that is being edited.
     if (!parts.length) this.grid.replaceChildren(element("small", {}, "Nothing to show."));
-    else if (parts.length !== this.grid.children.length || parts.some((part, at) => part !== this.grid.children[at])) this.grid.replaceChildren(...parts);
-    this.position.textContent = found.length ? `${this.page * PAGE + 1}–${this.page * PAGE + shown.length} of ${found.length}` : "0";
+    else if (parts.length !== this.grid.children.length || parts.some((part, at) => part !== this.grid.children[at]))
+      this.grid.replaceChildren(...parts);
+    this.position.textContent = found.length
+      ? `${this.page * PAGE + 1}–${this.page * PAGE + shown.length} of ${found.length}`
+      : "0";
     this.drawControls();
   }
 
   drawControls() {
-    for (const option of this.filter.options) option.textContent = `${option.value} (${this.entries.filter(FILTERS[option.value]).length})`;
+    for (const option of this.filter.options)
+      option.textContent = `${option.value} (${this.entries.filter(FILTERS[option.value]).length})`;
     const ticked = this.ticked().length;
     this.selectAll.textContent = ticked ? "Select none" : "Select all";
     this.redo.textContent = `Redo selected (${ticked})`;
@@ -189,13 +236,21 @@ class Review {
   async replaceAll() {
     const old = this.search.value;
     const replacement = this.replacement.value;
-    const holding = this.found().filter(({ text, is_editable }) => is_editable && text.toLowerCase().includes(old.toLowerCase()));
+    const holding = this.found().filter(
+      ({ text, is_editable }) => is_editable && text.toLowerCase().includes(old.toLowerCase()),
+    );
     if (!holding.length) return this.say(`No caption that can be edited holds “${old}”.`, true);
     const change = replacement ? `“${old}” becomes “${replacement}”` : `“${old}” is removed`;
     const effect = `${change}, also in capitals and inside longer words. You can undo this.`;
     if (!(await confirm(`Change ${captions(holding.length)}?`, [effect], "Replace"))) return;
     const versions = Object.fromEntries(holding.map(({ name, version }) => [name, version]));
-    const { changed, notes } = await route("captions_replace", { ...this.place, names: Object.keys(versions), versions, old, new: replacement });
+    const { changed, notes } = await route("captions_replace", {
+      ...this.place,
+      names: Object.keys(versions),
+      versions,
+      old,
+      new: replacement,
+    });
     this.search.value = "";
     await this.reload();
     this.say([`Changed ${captions(changed)}.`, ...notes].join("\n"), notes.length > 0);
@@ -221,7 +276,9 @@ class Review {
     if (!steps.length) return this.say("There is nothing to undo.");
     const chosen = await chooseStep(steps);
     if (!chosen) return;
-    const { report, is_whole } = await route("captions_undo", { ...this.place, step: chosen.step }).finally(() => this.reload());
+    const { report, is_whole } = await route("captions_undo", { ...this.place, step: chosen.step }).finally(() =>
+      this.reload(),
+    );
     this.say(report, !is_whole);
   }
 
@@ -229,7 +286,11 @@ class Review {
     document.activeElement.blur();
     await Promise.all(this.saving);
     const unsaved = [...this.cards].filter(([, card]) => card.isUnsaved).map(([name]) => name);
-    if (!unsaved.length || (await confirm("Close without saving?", [`Your edit is not saved for ${unsaved.join(", ")}.`], "Close anyway"))) this.dialog.close();
+    if (
+      !unsaved.length ||
+      (await confirm("Close without saving?", [`Your edit is not saved for ${unsaved.join(", ")}.`], "Close anyway"))
+    )
+      this.dialog.close();
   }
 }
 

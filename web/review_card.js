@@ -6,10 +6,20 @@ export class ReviewCard {
   constructor(entry, review) {
     Object.assign(this, { entry, review });
     const { name } = entry;
-    this.tick = element("input", { type: "checkbox", ariaLabel: `Select ${name}`, onchange: () => review.select(name, this.tick.checked) });
+    this.tick = element("input", {
+      type: "checkbox",
+      ariaLabel: `Select ${name}`,
+      onchange: () => review.select(name, this.tick.checked),
+    });
     this.picture = element("img", { loading: "lazy", alt: "", onclick: () => this.tick.click() });
-    this.box = element("textarea", { value: entry.text, ariaLabel: `Caption of ${name}`, placeholder: "No caption", onblur: () => this.save() });
-    this.box.onkeydown = (event) => event.key === "Enter" && !event.shiftKey && !event.isComposing && (event.preventDefault(), this.save());
+    this.box = element("textarea", {
+      value: entry.text,
+      ariaLabel: `Caption of ${name}`,
+      placeholder: "No caption",
+      onblur: () => this.save(),
+    });
+    this.box.onkeydown = (event) =>
+      event.key === "Enter" && !event.shiftKey && !event.isComposing && (event.preventDefault(), this.save());
     this.box.oninput = () => this.drawNotes("Enter saves");
     this.notes = element("div", { className: "rllm-notes" });
     const title = element("label", { className: "rllm-row", title: name }, this.tick, element("b", {}, name));
@@ -24,7 +34,9 @@ export class ReviewCard {
   show(entry) {
     if (this.isUnsaved) this.onDisk = entry.version === this.entry.version ? null : entry;
     else this.take(entry);
-    const source = api.apiURL(`/resident_llm/captions_thumbnail?${new URLSearchParams({ folder: this.review.place.folder, name: entry.name, stamp: entry.stamp })}`);
+    const source = api.apiURL(
+      `/resident_llm/captions_thumbnail?${new URLSearchParams({ folder: this.review.place.folder, name: entry.name, stamp: entry.stamp })}`,
+    );
     if (this.picture.getAttribute("src") !== source) this.picture.src = source;
     this.tick.checked = this.review.selected.has(entry.name);
     this.drawNotes();
@@ -40,7 +52,9 @@ export class ReviewCard {
 
   // One at a time, since each must quote the version that the last one left.
   save() {
-    const saving = (this.saving = Promise.resolve(this.saving).then(() => this.send()).catch((error) => this.drawNotes("", error.message)));
+    const saving = (this.saving = Promise.resolve(this.saving)
+      .then(() => this.send())
+      .catch((error) => this.drawNotes("", error.message)));
     this.review.saving.add(saving);
     saving.finally(() => this.review.saving.delete(saving));
   }
@@ -48,7 +62,12 @@ export class ReviewCard {
   async send() {
     if (!this.isUnsaved || this.onDisk) return;
     const { name, version } = this.entry;
-    const { saved, entry, notes } = await route("captions_save", { ...this.review.place, name, version, text: this.box.value });
+    const { saved, entry, notes } = await route("captions_save", {
+      ...this.review.place,
+      name,
+      version,
+      text: this.box.value,
+    });
     if (saved) this.entry = entry;
     else this.onDisk = entry;
     this.review.saved(entry, notes);
@@ -65,7 +84,8 @@ export class ReviewCard {
       (state || is_corrected) && element("small", {}, state || "Corrected by hand"),
       alert(error || problem),
       this.onDisk && alert(`Not saved: the file has changed meanwhile. It now reads: ${this.onDisk.text}`),
-      this.onDisk && element("div", { className: "rllm-row" }, button("Save mine", mine), button("Keep the file's", theirs)),
+      this.onDisk &&
+        element("div", { className: "rllm-row" }, button("Save mine", mine), button("Keep the file's", theirs)),
       earlier && element("details", {}, element("summary", {}, "Before"), earlier),
     ];
     this.notes.replaceChildren(...parts.filter(Boolean));

@@ -35,8 +35,15 @@ function effectsOf({ restored, removed, kept }) {
     ["Removed, since the step made them", removed],
     ["Kept, since they have changed or moved", kept],
   ];
-  return groups.filter(([, names]) => names.length).map(([effect, names]) => {
-    const more = names.length > MOST_NAMES ? ` and ${names.length - MOST_NAMES} more` : "";
-    return element("p", {}, element("b", {}, `${effect} (${names.length}): `), names.slice(0, MOST_NAMES).join(", ") + more);
-  });
+  return groups
+    .filter(([, names]) => names.length)
+    .map(([effect, names]) => {
+      const more = names.length > MOST_NAMES ? ` and ${names.length - MOST_NAMES} more` : "";
+      return element(
+        "p",
+        {},
+        element("b", {}, `${effect} (${names.length}): `),
+        names.slice(0, MOST_NAMES).join(", ") + more,
+      );
+    });
 }

@@ -13,15 +13,22 @@ function fill(section, rows, empty) {
 }
 
 export function renderSidebar(container) {
-  const [runtime, residents, devices, downloaded, engines, modal, folders, servers] = Array.from({ length: 8 }, () => element("div"));
+  const [runtime, residents, devices, downloaded, engines, modal, folders, servers] = Array.from({ length: 8 }, () =>
+    element("div"),
+  );
   const problem = element("p", { className: "rllm-alert" });
   const act = (action) => async () => {
     problem.textContent = "";
-    await action().then(refresh).catch((error) => (problem.textContent = error.message));
+    await action()
+      .then(refresh)
+      .catch((error) => (problem.textContent = error.message));
     if (problem.textContent) problem.scrollIntoView({ block: "nearest" });
   };
   const folder = element("input", { placeholder: "Full path of a dataset folder" });
-  const allow = button("Allow", act(() => route("allow_folder", { folder: folder.value }).then(() => (folder.value = ""))));
+  const allow = button(
+    "Allow",
+    act(() => route("allow_folder", { folder: folder.value }).then(() => (folder.value = ""))),
+  );
   folder.onkeydown = (event) => event.key === "Enter" && allow.click();
   const titled = (title, ...content) => element("section", {}, element("h3", {}, title), ...content);
   const panel = element(
@@ -49,19 +56,70 @@ export function renderSidebar(container) {
       look().catch((error) => (problem.textContent = error.message));
     }
     const resident = ({ id, model, engine, device, bytes, busy }) =>
-      row(model, `${size(bytes)}, ${engine} on ${device}, process ${id}${busy ? ", in use" : ""}`, button("Unload", act(() => route("unload", { id }))));
-    const loading = ({ id, model, progress }) => row(model, progress, button("Stop", act(() => route("warm_stop", { id }))));
+      row(
+        model,
+        `${size(bytes)}, ${engine} on ${device}, process ${id}${busy ? ", in use" : ""}`,
+        button(
+          "Unload",
+          act(() => route("unload", { id })),
+        ),
+      );
+    const loading = ({ id, model, progress }) =>
+      row(
+        model,
+        progress,
+        button(
+          "Stop",
+          act(() => route("warm_stop", { id })),
+        ),
+      );
     fill(residents, [...status.residents.map(resident), ...status.loading.map(loading)], "No model is loaded.");
-    fill(devices, status.devices.map(({ device, total, free }) => element("small", {}, `${device}: ${free == null ? "" : `${size(free)} free of `}${size(total)}`)), "");
-    const allowed = (path) => row(path, "", button("Remove", act(() => route("allow_folder", { folder: path, allowed: false }))));
+    fill(
+      devices,
+      status.devices.map(({ device, total, free }) =>
+        element("small", {}, `${device}: ${free == null ? "" : `${size(free)} free of `}${size(total)}`),
+      ),
+      "",
+    );
+    const allowed = (path) =>
+      row(
+        path,
+        "",
+        button(
+          "Remove",
+          act(() => route("allow_folder", { folder: path, allowed: false })),
+        ),
+      );
     fill(folders, status.allowed_folders.map(allowed), "Only ComfyUI's input and output folders.");
     const { consent, signed_in, max_gpu } = status.modal;
-    const change = consent ? button("Withdraw", act(() => route("modal_consent", { agreed: false }))) : button("Agree…", act(askConsent));
-    fill(modal, [row(consent ? "Agreed to costs" : "Off: nothing is sent", `${signed_in ? "Signed in" : "Not signed in"}. GPUs up to the ${max_gpu}.`, change)], "");
+    const change = consent
+      ? button(
+          "Withdraw",
+          act(() => route("modal_consent", { agreed: false })),
+        )
+      : button("Agree…", act(askConsent));
+    fill(
+      modal,
+      [
+        row(
+          consent ? "Agreed to costs" : "Off: nothing is sent",
+          `${signed_in ? "Signed in" : "Not signed in"}. GPUs up to the ${max_gpu}.`,
+          change,
+        ),
+      ],
+      "",
+    );
   }
 
   async function remove({ name, bytes, deleted_as }) {
-    if (!(await confirm("Delete this download?", [`${name} takes ${size(bytes)}. A workflow that names it will download it again.`], "Delete"))) return;
+    if (
+      !(await confirm(
+        "Delete this download?",
+        [`${name} takes ${size(bytes)}. A workflow that names it will download it again.`],
+        "Delete",
+      ))
+    )
+      return;
     await route("remove", { model: deleted_as });
     await look();
   }
@@ -70,12 +128,28 @@ export function renderSidebar(container) {
     const lookedAt = installed;
     fill(engines, [], "Checking…");
     const { models } = await route("models");
-    const stored = (model) => row(model.name, [size(model.bytes), model.about].filter(Boolean).join(", "), model.deleted_as && button("Delete…", act(() => remove(model))));
+    const stored = (model) =>
+      row(
+        model.name,
+        [size(model.bytes), model.about].filter(Boolean).join(", "),
+        model.deleted_as &&
+          button(
+            "Delete…",
+            act(() => remove(model)),
+          ),
+      );
     fill(downloaded, models.filter(({ kind }) => kind !== "catalogue").map(stored), "Nothing yet.");
     const states = (await route("engines")).engines;
     if (lookedAt !== installed) return; // a later look may have answered first
     const engine = ({ name, ready, state }) =>
-      ready ? row(name, state) : element("details", { className: "rllm-missing" }, element("summary", {}, `${name}: not available`), element("small", {}, state));
+      ready
+        ? row(name, state)
+        : element(
+            "details",
+            { className: "rllm-missing" },
+            element("summary", {}, `${name}: not available`),
+            element("small", {}, state),
+          );
     fill(engines, states.sort((a, b) => b.ready - a.ready).map(engine), "");
   }
 

@@ -16,7 +16,13 @@ let box = null; // which that was showing then
 let imageNode = null; // that was selected last
 
 export const settings = [
-  { id: SHOWN, category: category("Button"), name: "Show the writing button in text boxes", type: "boolean", defaultValue: true },
+  {
+    id: SHOWN,
+    category: category("Button"),
+    name: "Show the writing button in text boxes",
+    type: "boolean",
+    defaultValue: true,
+  },
   { id: MODEL, category: category("Model"), name: "Model", type: "text", defaultValue: "qwen3.5-4b" },
   { id: PRESET, category: category("Preset"), name: "Preset for Expand", type: "text", defaultValue: "prompt-flux" },
 ];
@@ -24,7 +30,8 @@ export const settings = [
 const ACTIONS = {
   Expand: (target) => ask(target, { preset: setting(PRESET), text: target.text }),
   Translate: (target) => ask(target, { preset: "translate", text: target.text }),
-  "Describe the selected image": async (target) => ask(target, { preset: "caption-detailed", text: "", image: await selectedImage() }),
+  "Describe the selected image": async (target) =>
+    ask(target, { preset: "caption-detailed", text: "", image: await selectedImage() }),
   Undo: async (target) => target.undo(),
 };
 
@@ -45,7 +52,9 @@ async function ask(target, request) {
 function imageUrl(node) {
   const [saved] = app.nodeOutputs[node.id]?.images ?? [];
   const name = node.comfyClass === "LoadImage" && widgetOf(node, "image")?.value;
-  const query = name ? { filename: name.split("/").pop(), subfolder: name.split("/").slice(0, -1).join("/"), type: "input" } : saved;
+  const query = name
+    ? { filename: name.split("/").pop(), subfolder: name.split("/").slice(0, -1).join("/"), type: "input" }
+    : saved;
   return node.imgs?.[node.imageIndex ?? 0]?.src ?? (query && api.apiURL(`/view?${new URLSearchParams(query)}`));
 }
 
@@ -56,7 +65,10 @@ async function selectedImage() {
   if (!node) throw new Error("Select a node that shows an image, and then click in the text box.");
   const picture = await createImageBitmap(await (await fetch(imageUrl(node))).blob());
   const scale = Math.min(IMAGE_SIDE / Math.max(picture.width, picture.height), 1);
-  const canvas = element("canvas", { width: Math.ceil(picture.width * scale), height: Math.ceil(picture.height * scale) });
+  const canvas = element("canvas", {
+    width: Math.ceil(picture.width * scale),
+    height: Math.ceil(picture.height * scale),
+  });
   canvas.getContext("2d").drawImage(picture, 0, 0, canvas.width, canvas.height);
   return canvas.toDataURL("image/png").split(",")[1];
 }
@@ -64,11 +76,24 @@ async function selectedImage() {
 async function openMenu(menu) {
   const { presets } = await route("presets");
   const offered = presets.filter((name) => !/^(caption-|ocr$|video-description$|transcribe$|translate$)/.test(name));
-  const choice = element("select", { ariaLabel: "Preset", onchange: () => app.extensionManager.setting.set(PRESET, choice.value) }, ...offered.map((name) => element("option", {}, name)));
+  const choice = element(
+    "select",
+    { ariaLabel: "Preset", onchange: () => app.extensionManager.setting.set(PRESET, choice.value) },
+    ...offered.map((name) => element("option", {}, name)),
+  );
   choice.value = setting(PRESET);
-  const item = (label, action = ACTIONS[label]) => button(label, reporting(async () => (menu.replaceChildren(), action(box))));
+  const item = (label, action = ACTIONS[label]) =>
+    button(
+      label,
+      reporting(async () => (menu.replaceChildren(), action(box))),
+    );
   const chooseAnother = () => chooseModel(setting(MODEL), (name) => app.extensionManager.setting.set(MODEL, name));
-  const items = [item("Translate"), item("Describe the selected image"), box.canUndo && item("Undo"), item(`Model: ${shortName(setting(MODEL))}…`, chooseAnother)];
+  const items = [
+    item("Translate"),
+    item("Describe the selected image"),
+    box.canUndo && item("Undo"),
+    item(`Model: ${shortName(setting(MODEL))}…`, chooseAnother),
+  ];
   menu.replaceChildren(element("div", { className: "rllm-row" }, item("Expand"), choice), ...items.filter(Boolean));
 }
 
@@ -91,7 +116,11 @@ function undoOrRedo(event) {
 
 export function offerInTextBoxes() {
   const menu = element("div", { className: "rllm-menu" });
-  const opener = button("✦", reporting(async () => (menu.firstChild ? menu.replaceChildren() : openMenu(menu))), "Write with a model");
+  const opener = button(
+    "✦",
+    reporting(async () => (menu.firstChild ? menu.replaceChildren() : openMenu(menu))),
+    "Write with a model",
+  );
   const control = element("div", { className: "rllm rllm-control", hidden: true }, opener, menu);
   control.onmousedown = (event) => {
     event.stopPropagation(); // ComfyUI takes the cursor out of a box at any press outside it

@@ -14,6 +14,17 @@ need_compiler() {
   command -v curl > /dev/null || debian curl  # as Modal's image fetches it
 }
 
+# Biome and tsc, for the page's scripts.
+need_page_checks() {
+  local folder=$RESIDENT_LLM_DEV/page-checks wanted=$ROOT/tests/requirements/page-checks.txt
+  PATH=$folder/node_modules/.bin:$PATH
+  cmp -s "$wanted" "$folder/installed" && return
+  command -v npm > /dev/null || debian nodejs npm
+  mkdir -p "$folder"
+  xargs npm install --silent --no-save --prefix "$folder" < "$wanted"
+  cp "$wanted" "$folder/installed"
+}
+
 need_browser() {
   command -v chromium chromium-browser google-chrome > /dev/null || debian chromium || "$(python_of test)" -m playwright install chromium
 }

@@ -10,6 +10,7 @@ export class Answer {
   finished = false;
   hasFailed = false;
   hasTurned = false;
+  place = null; // which captions a dataset's run was about
   invitation = ""; // to install the fast engine
   unstored = null; // variations that are not in the workflow yet
 

@@ -107,7 +107,8 @@ function setText(part, text) {
 function summary({ engine, device, modal_gpu, output_tokens, tokens_per_second, kept }) {
   if (kept) return "From the workflow";
   if (!engine) return "No model was needed";
-  const where = modal_gpu ? ` on Modal ${modal_gpu}` : device ? ` on ${device}` : "";
+  const machine = modal_gpu ? `Modal ${modal_gpu}` : device;
+  const where = machine ? ` on ${machine}` : "";
   const length = output_tokens ? `, ${output_tokens} tokens` : "";
   const speed = tokens_per_second ? `, ${tokens_per_second.toFixed(1)}/s` : "";
   return `${engine}${where}${length}${speed}`;

@@ -51,7 +51,7 @@ export async function editEndpoint(endpoint) {
   }
 
   async function tryAndSave() {
-    const typed = Object.fromEntries(new FormData(form));
+    const typed = Object.fromEntries([...new FormData(form)].map(([field, value]) => [field, String(value)]));
     const name = endpoint?.name ?? typed.name.trim();
     const key = typed.key.trim() || (typed.forget_key ? "" : undefined); // with none, the saved one stays
     const draft = { name, url: typed.url, key, is_new: !endpoint };

@@ -24,11 +24,15 @@ export function answerRuntimeQuestions(report) {
   // A run asks only a page that has said that it can answer. One on another machine is refused, and so never asked.
   let announced;
   const announce = () => {
-    if (api.clientId && announced !== api.clientId)
-      route("page", { client_id: (announced = api.clientId) }).catch(() => {});
+    if (!api.clientId || announced === api.clientId) return;
+    announced = api.clientId;
+    route("page", { client_id: announced }).catch(() => {});
   };
   api.addEventListener("status", announce);
-  api.addEventListener("reconnected", () => ((announced = null), announce()));
+  api.addEventListener("reconnected", () => {
+    announced = null;
+    announce();
+  });
   announce();
 
   // The run repeats its question while it waits, so that a reloaded page gets it too.

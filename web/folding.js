@@ -45,7 +45,8 @@ export class Folding {
       app.canvas.setDirty(true, true);
     }
     const count = this.changedCount();
-    const label = this.node.showAdvanced ? "Less" : count ? `More (${count} set)` : "More";
+    const more = count ? `More (${count} set)` : "More";
+    const label = this.node.showAdvanced ? "Less" : more;
     if (this.button.textContent !== label) this.button.textContent = label;
     this.button.hidden = !this.widgets.length || Boolean(LiteGraph.vueNodesMode);
   }

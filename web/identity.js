@@ -21,7 +21,10 @@ export function keyedPlaces() {
   const nodes = [...new Set(all.map(({ node }) => node))].sort((a, b) => Number(a.id) - Number(b.id));
   const isCopy = (node, index) => nodes.findIndex((other) => tokenOf(other) === tokenOf(node)) < index;
   const copies = nodes.filter(isCopy);
-  if (copies.length) changeWithoutAStep(() => copies.forEach((node) => (node.properties[TOKEN] = newToken())));
+  if (copies.length)
+    changeWithoutAStep(() => {
+      for (const node of copies) node.properties[TOKEN] = newToken();
+    });
   return all.map((place) => {
     const isFirstUse = all.find(({ node }) => node === place.node) === place;
     return { ...place, key: isFirstUse ? tokenOf(place.node) : `${tokenOf(place.node)} ${place.id}` };

@@ -4,7 +4,10 @@ import { confirm, route } from "./common.js";
 let asking = null; // runs that were queued together share one dialog
 
 export function askConsent(yes = "Agree") {
-  return (asking ??= ask(yes).finally(() => (asking = null)));
+  asking ??= ask(yes).finally(() => {
+    asking = null;
+  });
+  return asking;
 }
 
 async function ask(yes) {

@@ -67,9 +67,12 @@ export async function chooseModel(current, use) {
     () => {},
   );
   draw();
-  ({ models } = await route("models").catch((error) => (dialog.close(), Promise.reject(error))));
+  ({ models } = await route("models").catch((error) => {
+    dialog.close();
+    throw error;
+  }));
   models = models.filter(({ same_as }) => !same_as);
-  models.sort((a, b) => (b.kind === "local") - (a.kind === "local")); // the user's own files first
+  models.sort((a, b) => Number(b.kind === "local") - Number(a.kind === "local")); // the user's own files first
   draw();
   await serving;
   areAllListed = true;
@@ -97,14 +100,9 @@ export async function chooseModel(current, use) {
       words.every((word) => `${name} ${about} ${kind}`.toLowerCase().includes(word)),
     );
     const isExact = ({ name }) => name.toLowerCase() === typed.toLowerCase();
-    found.sort((a, b) => isExact(b) - isExact(a)); // Enter takes the first
+    found.sort((a, b) => Number(isExact(b)) - Number(isExact(a))); // Enter takes the first
     const entries = found.map(({ name, about, kind, bytes, download, fits, runs }) =>
-      entry(
-        name,
-        about || kind,
-        `${download ? `about ${size(download)} to download` : bytes ? size(bytes) : ""}\n${runs}`,
-        fits ? "" : "rllm-alert",
-      ),
+      entry(name, about || kind, `${sizeInWords(download, bytes)}\n${runs}`, fits ? "" : "rllm-alert"),
     );
     if (typed && !found.some(isExact)) entries.push(entry(typed, "Use this name as typed", ""));
     const notes = [...(models ? [] : ["Checking what this machine can run…"]), ...silent];
@@ -131,4 +129,9 @@ export async function pinModel(node) {
       `This ties ${typed} to one build, the one for ${onModal ? "Modal" : "this machine"}. It may not run anywhere else.`,
     );
   if (await confirm("Pin this model?", notes, "Pin")) setValue(source, model);
+}
+
+function sizeInWords(download, bytes) {
+  if (download) return `about ${size(download)} to download`;
+  return bytes ? size(bytes) : "";
 }

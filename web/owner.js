@@ -19,7 +19,10 @@ function openCodeDialog(wasWrong) {
   const field = element("input", { ariaLabel: "Owner's code", autocomplete: "off", spellcheck: false });
   const accept = () => {
     const code = field.value.match(/[0-9a-f]{32}/)?.[0]; // the console's whole line will do
-    if (!code) return (problem.textContent = "The code has 32 letters and digits.");
+    if (!code) {
+      problem.textContent = "The code has 32 letters and digits.";
+      return;
+    }
     localStorage.setItem(STORAGE, code);
     dialog.close("typed");
   };

@@ -44,8 +44,12 @@ class Review {
   saving = new Set();
 
   constructor(node, place, listing) {
-    Object.assign(this, { node, place });
-    const refilter = () => ((this.page = 0), this.draw());
+    this.node = node;
+    this.place = place;
+    const refilter = () => {
+      this.page = 0;
+      this.draw();
+    };
     this.filter = element(
       "select",
       { ariaLabel: "Show", onchange: refilter },
@@ -94,7 +98,10 @@ class Review {
       ),
     );
     this.dialog.classList.add("rllm-review");
-    this.dialog.addEventListener("cancel", (event) => (event.preventDefault(), this.close()));
+    this.dialog.addEventListener("cancel", (event) => {
+      event.preventDefault();
+      this.close();
+    });
     this.listen();
     this.show(listing);
     this.say(listing.left_out.join("\n"));
@@ -283,7 +290,7 @@ class Review {
   }
 
   async close() {
-    document.activeElement.blur();
+    if (document.activeElement instanceof HTMLElement) document.activeElement.blur();
     await Promise.all(this.saving);
     const unsaved = [...this.cards].filter(([, card]) => card.isUnsaved).map(([name]) => name);
     if (

@@ -4,7 +4,8 @@ import { button, element, route } from "./common.js";
 
 export class ReviewCard {
   constructor(entry, review) {
-    Object.assign(this, { entry, review });
+    this.entry = entry;
+    this.review = review;
     const { name } = entry;
     this.tick = element("input", {
       type: "checkbox",
@@ -18,8 +19,11 @@ export class ReviewCard {
       placeholder: "No caption",
       onblur: () => this.save(),
     });
-    this.box.onkeydown = (event) =>
-      event.key === "Enter" && !event.shiftKey && !event.isComposing && (event.preventDefault(), this.save());
+    this.box.onkeydown = (event) => {
+      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+      event.preventDefault();
+      this.save();
+    };
     this.box.oninput = () => this.drawNotes("Enter saves");
     this.notes = element("div", { className: "rllm-notes" });
     const title = element("label", { className: "rllm-row", title: name }, this.tick, element("b", {}, name));
@@ -52,9 +56,10 @@ export class ReviewCard {
 
   // One at a time, since each must quote the version that the last one left.
   save() {
-    const saving = (this.saving = Promise.resolve(this.saving)
+    const saving = Promise.resolve(this.saving)
       .then(() => this.send())
-      .catch((error) => this.drawNotes("", error.message)));
+      .catch((error) => this.drawNotes("", error.message));
+    this.saving = saving;
     this.review.saving.add(saving);
     saving.finally(() => this.review.saving.delete(saving));
   }
@@ -77,8 +82,16 @@ export class ReviewCard {
   drawNotes(state = "", error = "") {
     const { flags, problem, is_corrected, earlier } = this.entry;
     const alert = (text) => text && element("small", { className: "rllm-alert" }, text);
-    const mine = () => ((this.entry = this.onDisk), (this.onDisk = null), this.drawNotes(), this.save());
-    const theirs = () => (this.take(this.onDisk), this.drawNotes());
+    const mine = () => {
+      this.entry = this.onDisk;
+      this.onDisk = null;
+      this.drawNotes();
+      this.save();
+    };
+    const theirs = () => {
+      this.take(this.onDisk);
+      this.drawNotes();
+    };
     const parts = [
       ...flags.map((flag) => element("span", { className: "rllm-flag" }, flag)),
       (state || is_corrected) && element("small", {}, state || "Corrected by hand"),

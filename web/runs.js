@@ -116,7 +116,7 @@ function noteQueuedRuns() {
       if (runs.size > MOST_RUNS) runs.delete(runs.keys().next().value);
       return queued;
     });
-    queueing = Promise.allSettled([queueing, reply]);
+    queueing = Promise.allSettled([queueing, reply]).then(() => {});
     return reply;
   };
   api.queuePrompt = (...parameters) => {

@@ -14,7 +14,10 @@ export function storeVariations(place, answer, allPlaces) {
   if (record) entries.push([place.id, record]);
   const records = entries.length ? Object.fromEntries(entries) : undefined;
   if (JSON.stringify(records) === JSON.stringify(properties[PROPERTY])) return;
-  changeWithoutAStep(() => (records ? (properties[PROPERTY] = records) : delete properties[PROPERTY]));
+  changeWithoutAStep(() => {
+    if (records) properties[PROPERTY] = records;
+    else delete properties[PROPERTY];
+  });
 }
 
 // As a run would show them. A workflow can hold anything, so each is made text.

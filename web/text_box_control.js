@@ -85,7 +85,10 @@ async function openMenu(menu) {
   const item = (label, action = ACTIONS[label]) =>
     button(
       label,
-      reporting(async () => (menu.replaceChildren(), action(box))),
+      reporting(async () => {
+        menu.replaceChildren();
+        await action(box);
+      }),
     );
   const chooseAnother = () => chooseModel(setting(MODEL), (name) => app.extensionManager.setting.set(MODEL, name));
   const items = [
@@ -126,7 +129,10 @@ export function offerInTextBoxes() {
     event.stopPropagation(); // ComfyUI takes the cursor out of a box at any press outside it
     if (!event.target.matches("select, option")) event.preventDefault();
   };
-  control.onkeydown = (event) => (event.stopPropagation(), event.key === "Escape" && textarea.focus());
+  control.onkeydown = (event) => {
+    event.stopPropagation();
+    if (event.key === "Escape") textarea.focus();
+  };
   document.body.append(control);
 
   const follow = () => {
@@ -136,7 +142,8 @@ export function offerInTextBoxes() {
     control.classList.toggle("rllm-upwards", bottom > innerHeight - 200);
     Object.assign(control.style, { left: `${right}px`, top: `${bottom}px` });
     if (control.hidden) menu.replaceChildren();
-    following = hasCursor && requestAnimationFrame(follow);
+    following = hasCursor;
+    if (following) requestAnimationFrame(follow);
   };
   let following = false;
   document.addEventListener("focusin", ({ target }) => {

@@ -76,6 +76,7 @@ export class KeptAnswer {
   }
 
   begin() {
+    this.changed(); // the page may have been turned since the last drawing
     this.shown = this.offeredAt;
     this.original = encoded(this.offered);
     this.write(this.offered);

@@ -89,7 +89,12 @@ class Question:
         return result.with_warning("The idea has no words to write about, so it was passed on as it is.")
 
     def asked(self, watcher: Watcher) -> Asked:
-        return Asked(self.request(), functools.partial(self.finish, watcher=watcher), self.is_checked)
+        return Asked(
+            request=self.request(),
+            finish=functools.partial(self.finish, watcher=watcher),
+            is_checked=self.is_checked,
+            may_be_long=self._may_repeat,
+        )
 
     def request(self) -> Chat:
         media = [part for read in self.media for part in read()]

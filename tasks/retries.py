@@ -31,6 +31,7 @@ class Asked:
     request: Chat
     finish: Callable[[Result], Result]  # raises an AnswerError if the answer cannot be used
     is_checked: bool  # False where the user is to get what the model said
+    may_be_long: bool  # as a copy or a translation is. A prompt or a caption that runs on and on is a fault
 
 
 def answers(
@@ -80,7 +81,9 @@ class _Tries:
         if isinstance(error, BrokenOffError | LoopError):
             return True
         if isinstance(error, CutOffError):
-            return self._asked.is_checked and has_default_limit(self._asked.request.sampling)
+            has_had_more_room = any(isinstance(earlier, CutOffError) for earlier in self._errors)
+            is_our_limit = self._asked.is_checked and has_default_limit(self._asked.request.sampling)
+            return is_our_limit and (self._asked.may_be_long or not has_had_more_room)
         return self._asked.is_checked and isinstance(error, FlawedAnswerError)
 
     def _next_request(self, error: LLMError) -> Chat:

@@ -185,7 +185,8 @@ def test_our_limit_gives_way_and_the_users_ends_at_a_sentence(answer):
     result = answer(say=words(600))
     assert result.response.endswith("w599") and not result.warnings
     with pytest.raises(AnswerError, match="cut off"):
-        answer(say=words(5000))
+        answer(say=words(2000))
+    assert answer(preset="translate", say=words(2000)).response.endswith("w1999")
     result = answer(sampling=Sampling(max_new_tokens=3), say=["A cat sits.", " It is", " on a", " mat."])
     assert result.response == "A cat sits." and "cut off" in result.warnings[0]
     assert answer(preset="none", say=words(600)).response.endswith("w511")

@@ -17,12 +17,15 @@ from .chat.answers import Chances, NextTokens, Weights
 from .chat.template import ChatTemplate, Prompt
 
 LIKELIEST_TOKENS = 100  # an answer that begins with none of these scores 0
+GREEDY_BELOW = 1e-4  # at a lower temperature, our samplers take the likeliest token
+KILLED = -9  # the exit code after SIGKILL, which Windows' `signal` module does not have
 _WINDOWS_LACKS_A_LIBRARY = (0xC0000135, 0xC0000139)
+_SHORT_SEEDS = 2**31
 
 
 @dataclass(frozen=True)
 class Gpu:
-    """As an engine sees it."""
+    """A GPU as an engine sees it."""
 
     kind: str  # as in Device, or any if the engine does not say
     name: str
@@ -180,30 +183,45 @@ def describe_exit(code: int) -> str:
         return signal.strsignal(-code) or f"signal {-code}"
     if code in _WINDOWS_LACKS_A_LIBRARY:
         return "a library is missing or too old; install Microsoft's latest Visual C++ Redistributable"
-    return f"exit code {code if code < 256 else hex(code)}"
+    if code < 256:
+        return f"exit code {code}"
+    return f"exit code {hex(code)}"  # Windows' status codes are known in this form
 
 
 def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((at for at, (one, other) in pairs if one != other), min(len(first), len(second)))
+    """How many items the two have in common at their start."""
+    for at, (one, other) in enumerate(zip(first, second, strict=False)):
+        if one != other:
+            return at
+    return min(len(first), len(second))
 
 
 def short_seed(seed: int) -> int:
     """For engines with 32-bit seeds, to which the highest value means "random"."""
     digest = hashlib.sha256(seed.to_bytes(8, "little")).digest()
-    return seed if seed < 2**31 else int.from_bytes(digest[:4], "little") >> 1
+    if seed < _SHORT_SEEDS:
+        return seed
+    return int.from_bytes(digest[:4], "little") >> 1
 
 
 def token_biases(sampling: Sampling, tokenize: Callable[[str], list[int]], vocabulary: int) -> dict[int, float]:
-    """A word stands for its first token, both with and without a space before it."""
+    """`logit_bias` by token id. Each of its keys is an id or a word."""
     biases = {}
     for key, bias in sampling.logit_bias:
-        spellings = [] if isinstance(key, int) else [key] if key != key.strip() else [key, f" {key}"]
-        tokens = [key] if isinstance(key, int) else [token for text in spellings for token in tokenize(text)[:1]]
-        if len(tokens) == 2 and tokens[1:] == tokenize(" ")[-1:]:  # the space was a token of its own
-            tokens.pop()
+        tokens = [key] if isinstance(key, int) else _first_tokens(key, tokenize)
         for token in tokens:
             if not 0 <= token < vocabulary:
                 raise InputError(f"logit_bias names token {token}, but this model has tokens 0 to {vocabulary - 1}.")
             biases[token] = bias
     return biases
+
+
+def _first_tokens(word: str, tokenize: Callable[[str], list[int]]) -> list[int]:
+    """A word stands for its first token, both with and without a space before it."""
+    spellings = [word]
+    if word == word.strip():
+        spellings.append(f" {word}")
+    tokens = [token for text in spellings for token in tokenize(text)[:1]]
+    if len(tokens) == 2 and tokens[1:] == tokenize(" ")[-1:]:  # the space was a token of its own
+        tokens.pop()
+    return tokens

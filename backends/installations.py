@@ -55,7 +55,7 @@ class Engines:
     managed: Installation | None = None
 
     def offered(self) -> Sequence[EngineInfo]:
-        """Those that `auto` may look at."""
+        """The engines that `auto` may look at."""
         return [engine for engine in ENGINES.values() if not engine.needs_own_python or self._own_python(engine)]
 
     def installations(self, engine: EngineInfo) -> list[Installation]:
@@ -64,7 +64,10 @@ class Engines:
             return [Installation(engine)]
         if self.settings.llama_server:
             return [Installation(engine, self.settings.llama_server)]
-        return [*filter(None, [self.managed]), Installation(engine, shutil.which("llama-server") or "")]
+        unmanaged = Installation(engine, shutil.which("llama-server") or "")
+        if self.managed:
+            return [self.managed, unmanaged]
+        return [unmanaged]
 
     def python(self, engine: EngineInfo) -> str:
         return self._own_python(engine) or sys.executable
@@ -83,10 +86,7 @@ class Engines:
             return installation.expected
         engine = installation.engine
         program = installation.program
-        visible = [value for name, value in sorted(os.environ.items()) if name.endswith("_VISIBLE_DEVICES")]
-        machine = (hardware.fingerprint(), visible, os.environ.get("PYTHONPATH"))
-        circumstances = (_RECORD_LAYOUT, engine.name, self.python(engine), program, machine)
-        path = self.home / "engines" / f"{hashlib.sha256(repr(circumstances).encode()).hexdigest()[:16]}.json"
+        path = self._record_path(installation)
         try:
             record = read_record(path)
         except (ValueError, StorageError):
@@ -105,12 +105,21 @@ class Engines:
         return support
 
     def probe(self, installation: Installation) -> Support:
-        """Afresh, and with the bare reason if it fails."""
+        """Like `support`, but asks afresh, and a failure gives the bare reason."""
         record = self._ask_child(installation)
         support = _support_in(record)
         if not support:
             raise EngineError(str(record.get("problem")))
         return support
+
+    def _record_path(self, installation: Installation) -> Path:
+        """Where a probe is remembered. The file is named after the circumstances that its answer depends on."""
+        engine = installation.engine
+        visible = [value for name, value in sorted(os.environ.items()) if name.endswith("_VISIBLE_DEVICES")]
+        machine = (hardware.fingerprint(), visible, os.environ.get("PYTHONPATH"))
+        circumstances = (_RECORD_LAYOUT, engine.name, self.python(engine), installation.program, machine)
+        digest = hashlib.sha256(repr(circumstances).encode()).hexdigest()
+        return self.home / "engines" / f"{digest[:16]}.json"
 
     def _remedy(self, installation: Installation) -> str:
         engine = installation.engine
@@ -134,7 +143,8 @@ class Engines:
         engine = installation.engine
         self.watcher.emit(Progress("resolve", f"the {engine.name} engine"))
         arguments = ["probe", engine.module, *engine.least_versions]
-        return _reply(self._spawn(engine, arguments, _environment(installation.program)), self.watcher)
+        worker = self._spawn(engine, arguments, _environment(installation.program))
+        return _reply(worker, self.watcher)
 
     def _spawn(self, engine: EngineInfo, arguments: Sequence[str], environment: dict[str, str]) -> Worker:
         words = pack_command(self.python(engine), "--child", *arguments)
@@ -169,9 +179,15 @@ def _reply(worker: Worker, watcher: Watcher) -> dict[str, object]:
 
 def _support_in(record: dict[str, Any]) -> Support | None:
     fields = record.get("support")
-    return Support(**{**fields, "gpus": [Gpu(**gpu) for gpu in fields["gpus"]]}) if fields else None
+    if not fields:
+        return None
+    gpus = [Gpu(**gpu) for gpu in fields["gpus"]]
+    return Support(**{**fields, "gpus": gpus})
 
 
 def _stamp(folders: object, program: str) -> str:
-    paths = [*(folders if isinstance(folders, list) else []), program, *sorted(Path(__file__).parent.rglob("*.py"))]
+    """Changes when a package is installed or removed, or when the program or our own engine code is replaced."""
+    package_folders = folders if isinstance(folders, list) else []
+    own_code = sorted(Path(__file__).parent.rglob("*.py"))
+    paths = [*package_folders, program, *own_code]
     return " ".join(str(os.stat(path).st_mtime_ns) for path in paths if os.path.exists(path))

@@ -16,7 +16,7 @@ class EngineInfo:
     formats: tuple[str, ...]
     abilities: frozenset[str]  # of: image, audio, schema, score, lora, penalties, batch, and the ways to speculate
     packages: str  # what pip is to install
-    runtime: int  # bytes that it takes with no model
+    runtime: int  # bytes that the engine takes with no model
     least_versions: tuple[str, ...] = ()  # of shared libraries, which installing the pack does not upgrade
     gpu_builds: Mapping[str, str] = field(default_factory=dict)  # by the card's maker, what pip is to install
     python_setting: str = ""
@@ -29,7 +29,7 @@ class EngineInfo:
     quantises: bool = False  # to 8 or 4 bits while it loads, with bitsandbytes
     compiles: bool = False  # it can start slowly in order to run faster
     reads_cuda_formats: bool = True  # AWQ, FP8 and the like
-    answer_only_penalties: frozenset[str] = frozenset()  # those that do not count the prompt's tokens
+    answer_only_penalties: frozenset[str] = frozenset()  # penalties that do not count the prompt's tokens
     drafts_with_penalties: bool = True
     faster_twin: str = ""  # an engine that auto prefers for the same files, where that has a drafter
 
@@ -124,7 +124,7 @@ ENGINES = {
     )
 }
 SERVER_ENGINE = next(engine for engine in ENGINES.values() if engine.has_server_program)
-# Never ranked: it is taken by the model's name alone.
+# The endpoint is never ranked: the model's name alone selects it.
 ENDPOINT = EngineInfo(
     name="endpoint",
     module=".targets.endpoint.openai_engine",

@@ -39,11 +39,12 @@ def weigh(answers: Sequence[str], next_tokens: NextTokens) -> Weights:
     found = [0.0] * len(answers)
     undecided = 0.0
     looks = 0
-    waiting = [(-1.0, b"")]  # the likeliest start first
+    waiting = [(-1.0, b"")]  # a heap of starts by their negated chance, so that the likeliest comes first
     while waiting:
         negated, start = heapq.heappop(waiting)
-        left = -negated
-        (text, half_letter) = _decoded(start)
+        start_chance = -negated
+        left = start_chance  # less what the starts that grow from this one take over
+        text, half_letter = _decoded(start)
         whole = spellings.whole(text)
         longer = spellings.longer(text, half_letter)
         if longer and left > _NEGLIGIBLE * sum(found) and looks < _MOST_LOOKS:
@@ -52,14 +53,15 @@ def weigh(answers: Sequence[str], next_tokens: NextTokens) -> Weights:
             if chances is not None:
                 for token, chance in chances.items():
                     if token and spellings.leads_on(text, *_decoded(start + token)):
-                        heapq.heappush(waiting, (negated * chance, start + token))
-                        left += negated * chance
+                        onward_chance = start_chance * chance
+                        heapq.heappush(waiting, (-onward_chance, start + token))
+                        left -= onward_chance
             elif not (half_letter or spellings.plain(text)):
                 continue  # an opening mark favours no answer
             elif whole is None and len(longer) == 1:
                 whole = longer[0]
             else:
-                undecided = undecided + left
+                undecided += left
                 left = 0.0
         if whole is not None:
             found[whole] += max(left, 0)
@@ -69,7 +71,9 @@ def weigh(answers: Sequence[str], next_tokens: NextTokens) -> Weights:
 def _decoded(start: bytes) -> tuple[str, bytes]:
     """A token can end in the middle of a letter."""
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    return decoder.decode(start), decoder.getstate()[0]
+    text = decoder.decode(start)
+    half_letter, _ = decoder.getstate()
+    return text, half_letter
 
 
 class _Spellings:
@@ -97,14 +101,17 @@ class _Spellings:
         return max(begun, key=lambda at: len(self._answers[at]), default=None)
 
     def longer(self, text: str, half_letter: bytes) -> list[int]:
-        """The answers that it could still become."""
+        """The answers that the text could still become."""
         plain = self.plain(text)
         rests = {at: answer[len(plain) :] for at, answer in enumerate(self._answers) if answer.startswith(plain)}
-        return [
-            at
-            for at, rest in rests.items()
-            if rest and any(letter.encode().startswith(half_letter) for letter in (rest[0], rest[0].upper()))
-        ]
+        return [at for at, rest in rests.items() if rest and _could_become(half_letter, rest[0])]
 
     def leads_on(self, before: str, text: str, half_letter: bytes) -> bool:
-        return bool(self.longer(text, half_letter)) or self.whole(text) not in (None, self.whole(before))
+        """Whether the text could still become an answer, or holds one that `before` did not."""
+        if self.longer(text, half_letter):
+            return True
+        return self.whole(text) not in (None, self.whole(before))
+
+
+def _could_become(half_letter: bytes, letter: str) -> bool:
+    return any(cased.encode().startswith(half_letter) for cased in (letter, letter.upper()))

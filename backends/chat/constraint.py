@@ -10,17 +10,17 @@ if TYPE_CHECKING:
 
 # Free whitespace lets a small model fill the whole answer with line breaks.
 JSON_LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": ", "coerce_one_of": True}
+_ERROR_CHARACTERS = 500
 
 
 class Constraint:
     def __init__(self, tokens: object, schema: str) -> None:
         from llguidance import LLMatcher
 
-        self._matcher = LLMatcher(
-            tokens, LLMatcher.grammar_from_json_schema(schema, overrides=JSON_LAYOUT), log_level=0
-        )
+        grammar = LLMatcher.grammar_from_json_schema(schema, overrides=JSON_LAYOUT)
+        self._matcher = LLMatcher(tokens, grammar, log_level=0)
         if self._matcher.is_error():
-            raise UnsupportedError(f"This engine cannot follow the schema: {self._matcher.get_error()[:500]}")
+            raise UnsupportedError(f"This engine cannot follow the schema: {self._error()}")
 
     def forbidden(self, vocabulary: int) -> "NDArray[np.bool_]":
         import numpy as np  # late, since it would hold up the start of every llama-server
@@ -30,4 +30,7 @@ class Constraint:
 
     def accept(self, token: int) -> None:
         if not self._matcher.consume_token(token):
-            raise EngineError(f"The schema could not be followed: {self._matcher.get_error()[:500]}")
+            raise EngineError(f"The schema could not be followed: {self._error()}")
+
+    def _error(self) -> str:
+        return str(self._matcher.get_error()[:_ERROR_CHARACTERS])

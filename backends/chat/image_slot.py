@@ -18,7 +18,8 @@ class ImageSlot:
     def filled(self, text: str, marker: str) -> str:
         """The template writes its slot once in a turn, image or not. Each image gets one, and nothing else does."""
         slot = self.written.replace(self.token, marker or self.token)
-        if text.count(IMAGE_HERE) == text.count(self.written) == 1:  # as its makers meant, so in their place
+        # One image and one slot is what the template's makers meant, so the image goes where they put the slot.
+        if text.count(IMAGE_HERE) == text.count(self.written) == 1:
             return text.replace(IMAGE_HERE, "").replace(self.written, slot)
         return text.replace(self.written, "").replace(IMAGE_HERE, slot)
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from transformers import ProcessorMixin
 
 _SOFT_TOKEN_STEPS = (70, 140, 280, 560, 1120)  # all that Gemma 4 takes
+_FULL_SCALE = 32768  # of 16-bit samples
 
 
 def pixels(image: Image) -> Pillow.Image:
@@ -27,14 +28,17 @@ def pixels(image: Image) -> Pillow.Image:
 
 def samples(audio: Audio) -> NDArray[np.float32]:
     with wave.open(io.BytesIO(audio.wav)) as file:
-        return np.frombuffer(file.readframes(file.getnframes()), "<i2").astype(np.float32) / np.float32(32768)
+        frames = file.readframes(file.getnframes())
+        return np.frombuffer(frames, "<i2").astype(np.float32) / np.float32(_FULL_SCALE)
 
 
 def media_shape(media: Media) -> object:
-    """All that decides how many tokens it becomes."""
+    """All that decides how many tokens the media becomes."""
     if isinstance(media, Video):
         return media_shape(media.frames[0]), media.timestamps
-    return (media.width, media.height, media.max_side) if isinstance(media, Image) else media.seconds
+    if isinstance(media, Image):
+        return media.width, media.height, media.max_side
+    return media.seconds
 
 
 def side_limit(prompt: Prompt) -> int:
@@ -43,7 +47,9 @@ def side_limit(prompt: Prompt) -> int:
 
 
 def _edge(size: object, name: str) -> int:
-    return int((size.get(name) if isinstance(size, dict) else getattr(size, name, 0)) or 0)
+    """A processor's size is a dictionary or an object. An edge that it lacks is 0."""
+    edge = size.get(name) if isinstance(size, dict) else getattr(size, name, 0)
+    return int(edge or 0)
 
 
 @dataclass(frozen=True)
@@ -79,26 +85,42 @@ class MediaInputs:
 
     def image_options(self, side: int) -> dict[str, object]:
         images = self.processor.image_processor
-        least = self.spec.min_image_tokens
-        most = self.spec.max_image_tokens
         if tile := self._tile():
             return self.tile_options(side, tile)
         if hasattr(images, "max_soft_tokens"):
-            allowed = side**2 // (images.patch_size * images.pooling_kernel_size) ** 2
-            wanted = min(allowed, most or max(images.max_soft_tokens, least))
-            steps = [step for step in _SOFT_TOKEN_STEPS if step <= wanted] or [_SOFT_TOKEN_STEPS[0]]
-            return {"max_soft_tokens": max(steps[-1], next((s for s in _SOFT_TOKEN_STEPS if s >= least), steps[-1]))}
+            return {"max_soft_tokens": self._soft_tokens(side)}
         size = getattr(images, "size", None)
         if getattr(images, "min_pixels", None) and getattr(images, "max_pixels", None):
             size = {"shortest_edge": images.min_pixels, "longest_edge": images.max_pixels}
-        if hasattr(images, "merge_size") and _edge(size, "shortest_edge"):  # these two edges are areas
-            token = (images.patch_size * images.merge_size) ** 2
-            largest = most * token or max(_edge(size, "longest_edge"), least * token)
-            smallest = least * token or min(_edge(size, "shortest_edge"), side**2 // 16, largest)
-            return {"size": {"shortest_edge": smallest, "longest_edge": largest}}
+        if hasattr(images, "merge_size") and _edge(size, "shortest_edge"):
+            return {"size": self._area_bounds(side, size)}
         if hasattr(images, "max_patches") and _edge(size, "height"):
-            return {"max_patches": max(1, min(images.max_patches, (side // _edge(size, "height")) ** 2))}
+            fitting = (side // _edge(size, "height")) ** 2
+            return {"max_patches": max(1, min(images.max_patches, fitting))}
         return {}
+
+    def _soft_tokens(self, side: int) -> int:
+        """The highest step that the side and the upper bound allow, unless the lower bound needs a higher one."""
+        images = self.processor.image_processor
+        least = self.spec.min_image_tokens
+        most = self.spec.max_image_tokens or max(images.max_soft_tokens, least)
+        allowed = side**2 // (images.patch_size * images.pooling_kernel_size) ** 2
+        wanted = min(allowed, most)
+        highest = max((step for step in _SOFT_TOKEN_STEPS if step <= wanted), default=_SOFT_TOKEN_STEPS[0])
+        needed = min((step for step in _SOFT_TOKEN_STEPS if step >= least), default=highest)
+        return max(highest, needed)
+
+    def _area_bounds(self, side: int, size: object) -> dict[str, int]:
+        """For processors that merge patches. Their two "edges" are areas, in pixels."""
+        images = self.processor.image_processor
+        token_area = (images.patch_size * images.merge_size) ** 2
+        smallest = self.spec.min_image_tokens * token_area
+        largest = self.spec.max_image_tokens * token_area
+        if not largest:
+            largest = max(_edge(size, "longest_edge"), smallest)
+        if not smallest:
+            smallest = min(_edge(size, "shortest_edge"), side**2 // 16, largest)
+        return {"shortest_edge": smallest, "longest_edge": largest}
 
     def tile_options(self, side: int, tile: int) -> dict[str, object]:
         return {"do_resize": False}
@@ -117,13 +139,14 @@ class MediaInputs:
             yield
 
     def _tile(self) -> int:
+        """The side of a tile, or 0 if the processor does not split images."""
         images = self.processor.image_processor
         splits = getattr(images, "do_image_splitting", False)
         return _edge(getattr(images, "max_image_size", None), "longest_edge") if splits else 0
 
     def picture(self, image: Image) -> Pillow.Image:
         picture = pixels(image)
-        if tile := self._tile():  # it will be stretched to whole tiles
+        if tile := self._tile():  # the processor will stretch the picture to whole tiles
             tiles = min(math.ceil(max(picture.size) / tile), image.max_side // tile)
             side = min(max(tiles, 1) * tile, _edge(self.processor.image_processor.size, "longest_edge"))
             picture.thumbnail((side, side), Pillow.Resampling.LANCZOS)
@@ -132,7 +155,9 @@ class MediaInputs:
 
 def paired(video: Video) -> Video:
     """Video encoders take frames two at a time."""
-    return video if len(video.frames) > 1 else Video(video.frames * 2, video.timestamps * 2, video.seconds)
+    if len(video.frames) > 1:
+        return video
+    return Video(video.frames * 2, video.timestamps * 2, video.seconds)
 
 
 def timing(video: Video) -> dict[str, object]:

@@ -13,7 +13,7 @@ from ...core.errors import ModelError
 
 Content = str | list[dict[str, str]]
 Turn = Mapping[str, object]
-PROBE = "qzprobe"
+PROBE = "qzprobe"  # a word that no template has, to see where a text ends up
 FAULTS = (jinja2.TemplateError, TypeError, ValueError, LookupError, ArithmeticError, RecursionError)
 
 
@@ -44,6 +44,16 @@ def _refuse(message: str) -> None:
     raise jinja2.TemplateError(message)
 
 
+def _without_generation_blocks(source: str) -> str:
+    """Transformers' `generation` blocks only mark text for training, so each becomes an `if` that always holds."""
+
+    def as_if(match: re.Match[str]) -> str:
+        statement = "endif" if match["end"] else "if true"
+        return match["before"] + statement + match["after"]
+
+    return re.sub(r"(?P<before>\{%-?\s*)(?P<end>end)?generation(?P<after>\s*-?%\})", as_if, source)
+
+
 def _compile(source: str) -> jinja2.Template:
     environment = ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
@@ -51,10 +61,7 @@ def _compile(source: str) -> jinja2.Template:
     environment.filters["tojson"] = functools.partial(json.dumps, ensure_ascii=False)
     environment.globals["raise_exception"] = _refuse
     environment.globals["strftime_now"] = lambda pattern: datetime.datetime.now().strftime(pattern)
-    # Transformers' `generation` blocks only mark text for training.
-    source = re.sub(
-        r"(\{%-?\s*)(end)?generation(\s*-?%\})", lambda m: m[1] + ("endif" if m[2] else "if true") + m[3], source
-    )
+    source = _without_generation_blocks(source)
     try:
         return environment.from_string(source)
     except jinja2.TemplateError as error:

@@ -31,8 +31,10 @@ class Responder:
         self._warnings: list[str] = []
         self._before_loop = ""
         self._usages: list[Usage] = []
-        self._tokens = self._reasoning_tokens = 0
-        self._shown = (0, 0)
+        self._tokens = 0
+        self._reasoning_tokens = 0
+        self._answer_shown = 0  # characters
+        self._reasoning_shown = 0
         self._shown_at = 0.0
         self._started = time.monotonic()
         self._first_token_at = 0.0
@@ -42,7 +44,9 @@ class Responder:
         sampling = self._request.sampling
         prompt = self._engine.template.render(request.messages, request.reasoning)
         counted = self._engine.count(prompt)
-        needed = counted + sampling.max_new_tokens + (_HANDOVER_TOKENS if self._may_think else 0)
+        needed = counted + sampling.max_new_tokens
+        if self._may_think:
+            needed += _HANDOVER_TOKENS
         if needed > room.item_tokens:
             raise ContextError(f"{counted:,} for the input and {needed - counted:,} for the answer", needed)
         if request.reasoning and not self._may_think:
@@ -51,9 +55,10 @@ class Responder:
         self._splitter = Splitter(
             self._form, opened=prompt.thought_open, stop=sampling.stop, unseen_opening=unseen_opening
         )
-        written = self._run(
-            prompt, None if self._may_think and self._engine.continues else request.schema, needed, room
-        )
+        # A schema would forbid a thought, so the answer then gets a second pass with the schema.
+        thinks_first = self._may_think and self._engine.continues
+        first_schema = None if thinks_first else request.schema
+        written = self._run(prompt, first_schema, needed, room)
         if written is not None:
             self._run(prompt.continued(written), request.schema, needed, room)
         self._splitter.finish()
@@ -62,9 +67,10 @@ class Responder:
 
     def _run(self, prompt: Prompt, schema: str | None, needed: int, room: Room) -> str | None:
         """One pass of the engine. Returns the text to carry on from if the answer needs a pass of its own."""
-        before = self._tokens
+        tokens_before = self._tokens
         raw = ""
-        sampling = replace(self._request.sampling, max_new_tokens=self._request.sampling.max_new_tokens - before)
+        tokens_left = self._request.sampling.max_new_tokens - tokens_before
+        sampling = replace(self._request.sampling, max_new_tokens=tokens_left)
         completion = Completion(
             prompt=prompt,
             sampling=sampling,
@@ -80,33 +86,38 @@ class Responder:
         with contextlib.closing(self._engine.complete(completion)) as pieces:
             for piece in pieces:
                 self._abort.check()
-                self._first_token_at = self._first_token_at or time.monotonic()
-                self._tokens = before + piece.tokens
-                raw = raw + piece.text
-                thought_before = len(self._splitter.reasoning)
-                self._splitter.feed(piece.text)
-                if self._splitter.state == "thought" or len(self._splitter.reasoning) > thought_before:
-                    self._reasoning_tokens = self._tokens
+                self._take(piece.text, tokens=tokens_before + piece.tokens)
+                raw += piece.text
                 if self._splitter.state == "stopped":
                     completion.usage.finish_reason = "stop"
                     return None
                 if self._request.stops_at_loop and (kept := before_loop(self._splitter.answer)):
                     self._before_loop = kept
                     return None
-                if (
-                    may_hand_over
-                    and piece.tokens < sampling.max_new_tokens
-                    and (written := self._hand_over(raw)) is not None
-                ):
-                    return written
+                if may_hand_over and piece.tokens < tokens_left:
+                    written = self._hand_over(raw)
+                    if written is not None:
+                        return written
                 if time.monotonic() - self._shown_at > _DELTA_SECONDS:
                     self._show()
         self._abort.check()
-        if may_hand_over and completion.usage.finish_reason == "stop" and self._splitter.state == "thought":
-            return self._close_thought(raw) if self._tokens < sampling.max_new_tokens else None  # it ended mid-thought
+        ended_mid_thought = completion.usage.finish_reason == "stop" and self._splitter.state == "thought"
+        if may_hand_over and ended_mid_thought and self._tokens < tokens_left:
+            return self._close_thought(raw)
         return None
 
+    def _take(self, text: str, tokens: int) -> None:
+        """Sorts new text into thought and answer. `tokens` counts all passes so far."""
+        if not self._first_token_at:
+            self._first_token_at = time.monotonic()
+        self._tokens = tokens
+        thought_before = len(self._splitter.reasoning)
+        self._splitter.feed(text)
+        if self._splitter.state == "thought" or len(self._splitter.reasoning) > thought_before:
+            self._reasoning_tokens = tokens
+
     def _hand_over(self, raw: str) -> str | None:
+        """The text that the answer's own pass carries on from, or None while this pass is to go on."""
         splitter = self._splitter
         form = self._form
         request = self._request
@@ -119,7 +130,9 @@ class Responder:
             return self._close_thought(raw)
         if request.schema and (splitter.reasoned or splitter.state != "start"):
             splitter.begin_answer()
-            return raw.partition(form.closing)[0] + form.handover if splitter.reasoned else form.answer_header
+            if splitter.reasoned:
+                return raw.partition(form.closing)[0] + form.handover
+            return form.answer_header
         return None
 
     def _close_thought(self, raw: str) -> str:
@@ -136,8 +149,9 @@ class Responder:
         answer = self._splitter.answer
         reasoning = self._splitter.reasoning
         # An answer that turns out to have been a thought is taken back.
-        restart = self._shown[0] > 0 and len(reasoning) > self._shown[1]
-        answer_at, reasoning_at = (0, 0) if restart else self._shown
+        restart = self._answer_shown > 0 and len(reasoning) > self._reasoning_shown
+        answer_at = 0 if restart else self._answer_shown
+        reasoning_at = 0 if restart else self._reasoning_shown
         self._emit(
             Delta(
                 item=self._item,
@@ -147,7 +161,8 @@ class Responder:
                 restart=restart,
             )
         )
-        self._shown = (len(answer), len(reasoning))
+        self._answer_shown = len(answer)
+        self._reasoning_shown = len(reasoning)
         self._shown_at = time.monotonic()
 
     def _result(self) -> Result:
@@ -157,6 +172,23 @@ class Responder:
         answer = (self._before_loop or self._splitter.answer).strip()
         reasoning = self._splitter.reasoning.strip()
         finish_reason = "loop" if self._before_loop else last.finish_reason
+        self._check_answer(answer, reasoning, finish_reason)
+        has_reasoning = self._engine.template.reasoning or self._splitter.reasoned
+        metadata: dict[str, Json] = {
+            **last.details,
+            "input_tokens": first.input_tokens,
+            "cached_tokens": first.cached_tokens,
+            "output_tokens": self._tokens,
+            "reasoning_tokens": self._reasoning_tokens,
+            "finish_reason": finish_reason,
+            "reasoning_parser": self._form.name if has_reasoning else None,
+            **self._timings(now),
+        }
+        warnings = dict.fromkeys([*self._warnings, *first.warnings, *last.warnings])
+        return Result(self._item, (Reasoning(reasoning), Answer(answer)), metadata, tuple(warnings))
+
+    def _check_answer(self, answer: str, reasoning: str, finish_reason: str) -> None:
+        """Raises if the answer is of no use, and warns if it is only cut off or empty."""
         limit = f"max_new_tokens ({self._request.sampling.max_new_tokens})"
         if finish_reason == "length":
             if self._splitter.reasoned and not answer:
@@ -173,20 +205,17 @@ class Responder:
             )
         if not answer:
             self._warnings.append("The model gave an empty answer.")
+
+    def _timings(self, now: float) -> dict[str, Json]:
+        to_first_token = None
+        if self._first_token_at:
+            to_first_token = round(self._first_token_at - self._started, 4)
         decoding = now - self._first_token_at
-        metadata: dict[str, Json] = {
-            **last.details,
-            "input_tokens": first.input_tokens,
-            "cached_tokens": first.cached_tokens,
-            "output_tokens": self._tokens,
-            "reasoning_tokens": self._reasoning_tokens,
-            "finish_reason": finish_reason,
-            "reasoning_parser": self._form.name if self._engine.template.reasoning or self._splitter.reasoned else None,
+        speed = None
+        if self._tokens > 1 and decoding:
+            speed = round((self._tokens - 1) / decoding, 2)
+        return {
             "generation_seconds": round(now - self._started, 4),
-            "time_to_first_token_seconds": round(self._first_token_at - self._started, 4)
-            if self._first_token_at
-            else None,
-            "tokens_per_second": round((self._tokens - 1) / decoding, 2) if self._tokens > 1 and decoding else None,
+            "time_to_first_token_seconds": to_first_token,
+            "tokens_per_second": speed,
         }
-        warnings = dict.fromkeys([*self._warnings, *first.warnings, *last.warnings])
-        return Result(self._item, (Reasoning(reasoning), Answer(answer)), metadata, tuple(warnings))

@@ -10,6 +10,7 @@ from ...core.errors import StoppedError
 from ..engine import Completion, Fragment
 
 _GATHER_SECONDS = 2.0
+_GATHER_POLL_SECONDS = 0.005
 
 
 class Row:
@@ -62,7 +63,7 @@ class Scheduler(Generic[R]):
         self._run = run
         self._joins = joins
         self._waiting: list[R] = []
-        self._admitted: list[R] = []  # the batch that runs, with those that have joined it
+        self._admitted: list[R] = []  # the batch that runs, with the rows that have joined it
         self._arrived = threading.Condition()
 
     def submit(self, row: R) -> Generator[Fragment, None, None]:
@@ -117,7 +118,10 @@ class Scheduler(Generic[R]):
             del error  # a traceback would keep the failed batch's tensors alive
 
     def _fits(self, batch: list[R], row: R) -> bool:
-        return bool(self._joins and len(batch) < batch[0].completion.room.rows and self._joins(batch, row))
+        if not self._joins:
+            return False
+        has_room = len(batch) < batch[0].completion.room.rows
+        return has_room and self._joins(batch, row)
 
     def _next_batch(self, in_flight: Callable[[], int]) -> list[R]:
         with self._arrived:
@@ -126,7 +130,7 @@ class Scheduler(Generic[R]):
             # Requests that arrived together are still being counted on their threads.
             end = time.monotonic() + _GATHER_SECONDS
             while self._joins and len(self._waiting) < min(in_flight(), most) and time.monotonic() < end:
-                self._arrived.wait(0.005)
+                self._arrived.wait(_GATHER_POLL_SECONDS)
             batch: list[R] = []
             for row in self._waiting:
                 if row.wanted and (not batch or self._fits(batch, row)):

@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ...core.errors import AnswerError, ContextError
@@ -10,7 +10,7 @@ from ...core.events import LEAST_TRUSTED, Event, Json, Progress, Result, Scores
 from ...core.options import Sampling
 from ...core.values import Room, Score
 from ..engine import Abort, ChatEngine, Completion, Scoring
-from .answers import weigh
+from .answers import Weights, weigh
 
 _ONE_TOKEN = Sampling(max_new_tokens=1, temperature=0)
 _MOST_UNDECIDED = 0.1  # of what was found
@@ -27,7 +27,8 @@ class Scorer:
     def respond(self, room: Room) -> Result:
         started = time.monotonic()
         answers = self.score.answers
-        prompts = tuple(self.engine.template.render(messages, False) for messages in self.score.conversations())
+        template = self.engine.template
+        prompts = tuple(template.render(messages, reasoning=False) for messages in self.score.conversations())
         counted = max(map(self.engine.count, prompts))
         needed = counted + max(len(answer.encode()) for answer in answers)
         if needed > room.item_tokens:
@@ -44,10 +45,7 @@ class Scorer:
         weighed = self.engine.score(Scoring(completion, prompts, functools.partial(weigh, answers)))
         self.abort.check()
         for weights in weighed:
-            if not sum(weights.found) and not weights.undecided:
-                raise AnswerError(f"The model would not begin with any of: {', '.join(answers)}. Try a larger model.")
-            if weights.undecided > _MOST_UNDECIDED * sum(weights.found):
-                raise AnswerError(f"The model's first words do not tell these answers apart: {', '.join(answers)}.")
+            _require_decided(weights, answers)
         usage = completion.usage
         for question, weights in zip(self.score.questions, weighed, strict=True):
             if sum(weights.found) < LEAST_TRUSTED:
@@ -66,3 +64,11 @@ class Scorer:
 
     def _prefilled(self, done: int, total: int) -> None:
         self.emit(Progress("prefill", "", done, total))
+
+
+def _require_decided(weights: Weights, answers: Sequence[str]) -> None:
+    found = sum(weights.found)
+    if not found and not weights.undecided:
+        raise AnswerError(f"The model would not begin with any of: {', '.join(answers)}. Try a larger model.")
+    if weights.undecided > _MOST_UNDECIDED * found:
+        raise AnswerError(f"The model's first words do not tell these answers apart: {', '.join(answers)}.")

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from ...core.errors import ModelError, UnsupportedError
 from ...core.values import Audio, Image, Media, Message, Part, Text, Video
@@ -17,6 +18,8 @@ from .thought_form import reasoning_format, switches
 
 _PLAIN_TEMPLATE = "{% for m in messages %}{{ m.role | capitalize }}: {{ m.content }}\n\n{% endfor %}Assistant:"
 _QUESTION_CHARACTERS = 160
+_HUNDREDTHS_A_MINUTE = 6000
+_MATCHES_NOTHING = "(?!)"
 _KINDS = {Image: "image", Video: "video", Audio: "audio"}
 _NOT_FOR_CHAT = (
     "This model is made for one task, such as speech, tool calls or translating between two named languages, and its "
@@ -49,15 +52,14 @@ def control_pattern(tokens: Collection[str]) -> "re.Pattern[str]":
     for token in tokens:
         if len(token.strip()) > 2:
             by_start.setdefault(token[0], []).append(re.escape(token[1:]))
-    return re.compile(
-        "|".join(f"{re.escape(start)}(?={'|'.join(rests)})" for start, rests in by_start.items()) or "(?!)"
-    )
+    choices = [f"{re.escape(start)}(?={'|'.join(rests)})" for start, rests in by_start.items()]
+    return re.compile("|".join(choices) or _MATCHES_NOTHING)
 
 
 def frames_as_images(video: Video) -> Iterator[Part]:
     yield Text(f"These are {len(video.frames)} frames from a video of {video.seconds:.1f} seconds.")
     for frame, seconds in zip(video.frames, video.timestamps, strict=True):
-        minutes, hundredths = divmod(round(seconds * 100), 6000)
+        minutes, hundredths = divmod(round(seconds * 100), _HUNDREDTHS_A_MINUTE)
         yield Text(f"\nFrame from {minutes:02}:{hundredths / 100:05.2f}:")
         yield frame
     yield Text("\n\n")
@@ -70,6 +72,7 @@ class ChatTemplate:
         special: Mapping[str, str],
         control_tokens: Collection[str],
         added_tokens: Collection[str] = (),
+        *,
         marker: str = "",
         image_token: str = "",
     ) -> None:
@@ -77,7 +80,8 @@ class ChatTemplate:
         self.source = source or _PLAIN_TEMPLATE
         self._marker = marker
         self.warnings = () if source else ("This model has no chat template. It is probably not an instruct model.",)
-        renderer = self._renderer = Renderer(self.source, special)
+        renderer = Renderer(self.source, special)
+        self._renderer = renderer
         self._takes_system = PROBE in renderer.attempt([renderer.turn("system", PROBE), renderer.turn("user", "?")])
         if not self._takes_system and PROBE not in renderer.attempt([renderer.turn("user", PROBE)]):
             raise UnsupportedError(_NOT_FOR_CHAT)
@@ -90,16 +94,21 @@ class ChatTemplate:
             bare_token = ImageSlot(image_token, image_token) if image_token else None
             self._slot = own_slot(renderer, tokens, image_token) or bare_token
         self.native_video = "video" in self._listed_kinds and not marker
-        self.video_beside_images = self.several_videos = True
+        self.video_beside_images = True
+        self.several_videos = True
         # Added tokens include plain markup such as <table>; only those that steer the chat are defused.
         steering = [token for token in added_tokens if token in source or "|" in token]
         thought = self.kept_tokens if self.reasoning else ()
         self._controls = control_pattern({*control_tokens, *steering, marker, image_token, *thought})
-        # Some checkpoints leave the token that ends a turn out of their list of stop tokens.
-        after = renderer.attempt([renderer.turn("user", "?"), self._turn("assistant", renderer.text(PROBE))])
-        after = after.partition(PROBE)[2].lstrip()
+        self.turn_end = self._token_after_an_answer(control_tokens)
+
+    def _token_after_an_answer(self, control_tokens: Collection[str]) -> str:
+        """Some checkpoints leave the token that ends a turn out of their list of stop tokens."""
+        renderer = self._renderer
+        chat = renderer.attempt([renderer.turn("user", "?"), self._turn("assistant", renderer.text(PROBE))])
+        after = chat.partition(PROBE)[2].lstrip()
         ends = (token for token in control_tokens if after.startswith(token) and token not in self.kept_tokens)
-        self.turn_end = max(ends, key=len, default="")
+        return max(ends, key=len, default="")
 
     def _kinds_that_it_places(self) -> set[str]:
         """A template that knows no such parts may print them as Python or JSON, or leave them out."""
@@ -109,15 +118,24 @@ class ChatTemplate:
             return self._renderer.attempt([{"role": "user", "content": parts}])
 
         bare = shown()
-        texts = {kind: shown(kind) for kind in _KINDS.values()}
-        return {
-            kind for kind, text in texts.items() if len(text) > len(bare) and not re.search(f"['\"]{kind}['\"]}}", text)
-        }
+        placed = set()
+        for kind in _KINDS.values():
+            text = shown(kind)
+            is_left_out = len(text) <= len(bare)
+            is_printed = re.search(f"['\"]{kind}['\"]}}", text)
+            if not is_left_out and not is_printed:
+                placed.add(kind)
+        return placed
 
     @property
     def kinds(self) -> set[str]:
-        """The media that it has a place for."""
-        return {"image", "audio"} if self._marker else self._listed_kinds | ({"image"} if self._slot else set())
+        """The media that the template has a place for."""
+        if self._marker:
+            return {"image", "audio"}
+        kinds = set(self._listed_kinds)
+        if self._slot:
+            kinds.add("image")
+        return kinds
 
     @classmethod
     def from_gguf(cls, header: Header, marker: str) -> "ChatTemplate":
@@ -150,39 +168,35 @@ class ChatTemplate:
             raise ModelError(f"The tokenizer files in {folder} are damaged ({error}). Download them again.") from error
         if isinstance(source, list):
             source = next((entry for entry in source if entry["name"] == "default"), source[0])["template"]
-        tokens = {key: value.get("content") if isinstance(value, dict) else value for key, value in config.items()}
-        special = {key: value for key, value in tokens.items() if key.endswith("_token") and isinstance(value, str)}
+        special = _special_tokens(config)
         controls = [*special.values(), *(token["content"] for token in added if token.get("special"))]
-        by_id = {token.get("id"): token["content"] for token in added}
-        by_id |= {int(key): token["content"] for key, token in config.get("added_tokens_decoder", {}).items()}
-        image_id = model.get("image_token_index", model.get("image_token_id"))
-        image_token = by_id.get(image_id, "") if isinstance(image_id, int) else ""
-        return cls(source, special, controls, [token["content"] for token in added], image_token=image_token)
+        return cls(
+            source=source,
+            special=special,
+            control_tokens=controls,
+            added_tokens=[token["content"] for token in added],
+            image_token=_image_token(model, config, added),
+        )
 
     def render(self, messages: Sequence[Message], reasoning: bool) -> Prompt:
         if messages[0].role == "system" and not self._takes_system:
             system, first, *later = messages
             messages = [Message(first.role, (*system.parts, Text("\n\n"), *first.parts)), *later]
-        kinds = [type(part) for message in messages for part in message.parts]
-        native_video = (
-            self.native_video
-            and (self.video_beside_images or Image not in kinds)
-            and (self.several_videos or kinds.count(Video) < 2)
-        )
+        native_video = self._takes_video_natively(messages)
         messages = tuple(Message(message.role, self._flatten(message.parts, native_video)) for message in messages)
         variables = self._switches(reasoning)
         try:
-            text = self._renderer.render([self._turn(m.role, self._content(m.parts)) for m in messages], **variables)
+            turns = [self._turn(message.role, self._content(message.parts)) for message in messages]
+            text = self._renderer.render(turns, **variables)
         except FAULTS as error:
             raise UnsupportedError(f"The model's chat template refused these messages: {error}") from error
-        text = self._slot.filled(text, self._marker) if self._slot else text
-        last = messages[-1].parts[-1]
-        question = last.text.strip().rpartition("\n")[2][-_QUESTION_CHARACTERS:] if isinstance(last, Text) else ""
+        if self._slot:
+            text = self._slot.filled(text, self._marker)
         form = self.reasoning or THINK
         prompt = Prompt(
             text=text,
             media=tuple(part for message in messages for part in message.parts if not isinstance(part, Text)),
-            question_at=max(text.rfind(question, 0, _last_turn_end(text, last)), 0) if question else 0,
+            question_at=_question_at(text, last=messages[-1].parts[-1]),
             thought_open=text.rstrip().endswith(form.opening),
             messages=messages,
             switches=tuple(variables.items()),
@@ -191,10 +205,21 @@ class ChatTemplate:
             return replace(prompt.continued(form.handover), thought_open=False)
         return prompt if reasoning else prompt.continued(form.answer_header)
 
+    def _takes_video_natively(self, messages: Sequence[Message]) -> bool:
+        """If not, the frames go in as images."""
+        kinds = [type(part) for message in messages for part in message.parts]
+        if Image in kinds and not self.video_beside_images:
+            return False
+        if kinds.count(Video) > 1 and not self.several_videos:
+            return False
+        return self.native_video
+
     def _flatten(self, parts: Sequence[Part], native_video: bool) -> tuple[Part, ...]:
+        """Joins neighbouring texts before defusing them, since a control token could be split over two."""
         merged: list[Part] = []
         for whole in parts:
-            for part in frames_as_images(whole) if isinstance(whole, Video) and not native_video else [whole]:
+            pieces = frames_as_images(whole) if isinstance(whole, Video) and not native_video else [whole]
+            for part in pieces:
                 if isinstance(part, Text) and merged and isinstance(merged[-1], Text):
                     merged[-1] = Text(merged[-1].text + part.text)
                 else:
@@ -218,7 +243,9 @@ class ChatTemplate:
     def _turn(self, role: str, content: Content) -> Turn:
         """A few templates insist on a thought in each earlier answer, if only an empty one."""
         turn = {"role": role, "content": content}
-        return {**turn, "reasoning_content": ""} if role == "assistant" and self._needs_thoughts else turn
+        if role == "assistant" and self._needs_thoughts:
+            turn["reasoning_content"] = ""
+        return turn
 
     @functools.cached_property
     def _needs_thoughts(self) -> bool:
@@ -227,25 +254,58 @@ class ChatTemplate:
     def _content(self, parts: Sequence[Part]) -> Content:
         kinds = {_KINDS[type(part)] for part in parts if not isinstance(part, Text)}
         require_place(kinds, self.kinds)
-        if kinds and not self._marker and not (self._slot and "image" in kinds):
-            return [
-                {"type": "text", "text": p.text} if isinstance(p, Text) else {"type": _KINDS[type(p)]} for p in parts
-            ]
-        stand_ins: dict[type, str] = {Image: IMAGE_HERE if self._slot else self._marker}
-        texts = (
-            p.text.replace(IMAGE_HERE, "") if isinstance(p, Text) else stand_ins.get(type(p), self._marker)
-            for p in parts
-        )
-        return self._renderer.text("".join(texts))
+        uses_slot = self._slot and "image" in kinds
+        if kinds and not self._marker and not uses_slot:
+            return [_listed(part) for part in parts]
+        return self._renderer.text("".join(self._as_text(part) for part in parts))
+
+    def _as_text(self, part: Part) -> str:
+        if isinstance(part, Text):
+            return part.text.replace(IMAGE_HERE, "")
+        if isinstance(part, Image) and self._slot:
+            return IMAGE_HERE
+        return self._marker
 
 
 def require_place(wanted: Collection[str], kinds: Collection[str]) -> None:
-    for kind in sorted({*wanted} - {*kinds}):
-        raise UnsupportedError(f"This model's chat template has no place for {kind}. Choose another model.")
+    if lacking := sorted({*wanted} - {*kinds}):
+        raise UnsupportedError(f"This model's chat template has no place for {lacking[0]}. Choose another model.")
 
 
-def _last_turn_end(text: str, last: Part) -> int:
+def _listed(part: Part) -> dict[str, str]:
+    """For a template that places the media by itself."""
+    if isinstance(part, Text):
+        return {"type": "text", "text": part.text}
+    return {"type": _KINDS[type(part)]}
+
+
+def _special_tokens(config: Mapping[str, Any]) -> dict[str, str]:
+    """Such as `bos_token`. A tokenizer's config gives each as a string, or as an object with a content."""
+    tokens = {key: value.get("content") if isinstance(value, dict) else value for key, value in config.items()}
+    return {key: value for key, value in tokens.items() if key.endswith("_token") and isinstance(value, str)}
+
+
+def _image_token(model: Mapping[str, Any], config: Mapping[str, Any], added: Sequence[Mapping[str, Any]]) -> str:
+    """The model's config has only the token's id, and the tokenizer's files have its text."""
+    by_id: dict[object, str] = {token.get("id"): token["content"] for token in added}
+    by_id |= {int(key): token["content"] for key, token in config.get("added_tokens_decoder", {}).items()}
+    image_id = model.get("image_token_index", model.get("image_token_id"))
+    return by_id.get(image_id, "") if isinstance(image_id, int) else ""
+
+
+def _question_at(text: str, last: Part) -> int:
+    """Where the question, which is the end of the user's last line, begins in the prompt. 0 if there is none."""
+    if not isinstance(last, Text):
+        return 0
+    last_line = last.text.strip().rpartition("\n")[2]
+    question = last_line[-_QUESTION_CHARACTERS:]
+    if not question:
+        return 0
+    return max(text.rfind(question, 0, _last_turn_end(text, last)), 0)
+
+
+def _last_turn_end(text: str, last: Text) -> int:
     """Where the user's last text ends, so that a short question is not found again in the template's own words."""
-    whole = last.text.strip() if isinstance(last, Text) else ""
+    whole = last.text.strip()
     at = text.rfind(whole)
     return at + len(whole) if at >= 0 else len(text)

@@ -19,7 +19,11 @@ def reasoning_format(renderer: Renderer, source: str, tokens: Collection[str]) -
     """A known form is kept where the template bears it out, since it may also hold what no template shows."""
     known = detect_format(source, tokens)
     derived = _derived(renderer)
-    return derived if derived and not (known and known.closing in derived.handover) else known
+    if not derived:
+        return known
+    if known and known.closing in derived.handover:
+        return known
+    return derived
 
 
 def _derived(renderer: Renderer) -> ReasoningFormat | None:
@@ -32,20 +36,25 @@ def _derived(renderer: Renderer) -> ReasoningFormat | None:
     prompt = after_the_question()
     plain = after_the_question(renderer.turn("assistant", _ANSWER))
     written = [after_the_question(turn) for turn in _turns_with_a_thought(renderer)]
-    # Some write no thought of an earlier turn, but an empty one when reasoning is off.
+    # Some templates write no thought of an earlier turn, but an empty one when reasoning is off.
     empty_thought = after_the_question(reasoning=False).removeprefix(prompt).strip()
     tags = _TAG.findall(empty_thought)
     if len(tags) == 2 and "".join(tags) == empty_thought and plain.startswith(prompt):
         written.append(prompt + _THOUGHT.join(tags) + plain.removeprefix(prompt))
-    return next(filter(None, (_form_of(turn, prompt, plain) for turn in written)), None)
+    for turn in written:
+        if form := _form_of(turn, prompt, plain):
+            return form
+    return None
 
 
 def _turns_with_a_thought(renderer: Renderer) -> Iterator[Turn]:
+    """The same turn, in each shape in which some template expects a thought."""
     fields = dict.fromkeys(("reasoning_content", "reasoning", "thinking"), _THOUGHT)
     yield {**renderer.turn("assistant", _ANSWER), **fields}
     parts = [{"type": "thinking", "thinking": _THOUGHT}, {"type": "text", "text": _ANSWER}]
+    yield {"role": "assistant", "content": parts}
     blocks = [{"type": "thoughts", "text": _THOUGHT}, {"type": "response", "text": _ANSWER}]
-    yield from ({"role": "assistant", "content": content} for content in (parts, {"blocks": blocks}))
+    yield {"role": "assistant", "content": {"blocks": blocks}}
 
 
 def _form_of(turn: str, prompt: str, plain: str) -> ReasoningFormat | None:
@@ -54,11 +63,15 @@ def _form_of(turn: str, prompt: str, plain: str) -> ReasoningFormat | None:
         return None
     before, between, after = pieces.groups()
     closing = _TAG.match(between.lstrip())
-    if not closing or not (opening := _opening(before, between, prompt)):
+    if not closing:
+        return None
+    opening = _opening(before, between, prompt)
+    if not opening:
         return None
     onward = between.partition(closing[0])[2]
     header = plain.partition(_ANSWER)[0].removeprefix(prompt)
-    header = header if header.strip() and onward.endswith(header) else ""
+    if not header.strip() or not onward.endswith(header):
+        header = ""
     ending = _TAG.match(after.lstrip())
     return ReasoningFormat(
         "template",
@@ -73,7 +86,11 @@ def _form_of(turn: str, prompt: str, plain: str) -> ReasoningFormat | None:
 
 def _opening(before: str, between: str, prompt: str) -> str:
     """What the model writes first. Where the prompt has opened the thought, the least that tells it from an answer."""
-    if before.startswith(prompt) and (written := before.removeprefix(prompt).strip()):
+    written = before.removeprefix(prompt).strip()
+    if before.startswith(prompt) and written:
         return written
-    endings = (before[tag.start() :].rstrip() for tag in reversed(list(_TAG.finditer(before))))
-    return next((ending for ending in endings if not between.rstrip().endswith(ending)), "")
+    for tag in reversed(list(_TAG.finditer(before))):
+        ending = before[tag.start() :].rstrip()
+        if not between.rstrip().endswith(ending):
+            return ending
+    return ""

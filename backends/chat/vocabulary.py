@@ -3,7 +3,7 @@
 import functools
 import json
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,6 +30,15 @@ def end_tokens(folder: Path) -> list[object]:
     return [json.loads(file.read_bytes()).get("eos_token_id") for file in files if file.is_file()]
 
 
+def _flattened(end_ids: Iterable[object]) -> Iterator[object]:
+    """A config names one end token or a list of them."""
+    for entry in end_ids:
+        if isinstance(entry, list):
+            yield from entry
+        else:
+            yield entry
+
+
 class Vocabulary:
     def __init__(self, tokenizer: "PreTrainedTokenizerFast", template: ChatTemplate, end_ids: Iterable[object]) -> None:
         if not hasattr(tokenizer, "backend_tokenizer"):
@@ -39,7 +48,7 @@ class Vocabulary:
         self._media_tokens: dict[object, int] = {}
         self.lock = threading.RLock()  # a tokenizer changes its own padding settings as it is called
         self._decoder = type(tokenizer.backend_tokenizer).from_str(tokenizer.backend_tokenizer.to_str())
-        listed = [token for entry in end_ids for token in (entry if isinstance(entry, list) else [entry])]
+        listed = list(_flattened(end_ids))
         turn_end = self.encode(template.turn_end)[:1] if template.turn_end else []
         self.ends = {token for token in (tokenizer.eos_token_id, *listed, *turn_end) if isinstance(token, int)}
         added = tokenizer.added_tokens_decoder.items()
@@ -68,7 +77,9 @@ class Vocabulary:
 
     def text_of(self, stream: DecodeStream, token: int) -> str:
         """Empty until a character is whole."""
-        return "" if token in self._hidden or token in self.ends else stream.step(self._decoder, token) or ""
+        if token in self._hidden or token in self.ends:
+            return ""
+        return stream.step(self._decoder, token) or ""
 
     def chances(self, tokens: Iterable[tuple[int, float]]) -> Chances:
         """By each token's bytes. A model may have more logits than its tokenizer has tokens."""

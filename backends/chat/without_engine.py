@@ -19,7 +19,7 @@ def _template(origin: Origin) -> ChatTemplate:
 
 
 def media_kinds(origin: Origin) -> Iterator[str]:
-    """To find them, it renders several chats."""
+    """The kinds of media that the template has a place for. Finding them renders several chats."""
     yield from _template(origin).kinds
 
 

@@ -22,16 +22,20 @@ from ..chat.scorer import Scorer
 from ..engine import Abort, Engine, is_out_of_memory
 
 _HANDLERS: dict[type[Operation], Any] = {Chat: Responder, Score: Scorer}
+_WHOLE_RUN = -1  # the item of a failure that belongs to no one request
+_ERROR_CHARACTERS = 1500
 
 
 def as_llm_error(error: Exception) -> LLMError:
     if isinstance(error, LLMError):
         return error
     traceback.print_exception(error)
-    described = f"{type(error).__name__}: {str(error).strip()[:1500]}"
+    described = f"{type(error).__name__}: {str(error).strip()[:_ERROR_CHARACTERS]}"
     if is_out_of_memory(error):
         return OutOfMemoryError(described)
-    return EngineUnavailableError(described) if isinstance(error, ImportError) else EngineError(described)
+    if isinstance(error, ImportError):
+        return EngineUnavailableError(described)
+    return EngineError(described)
 
 
 class Child:
@@ -59,8 +63,8 @@ class Child:
         try:
             for command in commands:
                 self._carry_out(engine, command)
-        except Exception as error:  # such as a command that it cannot read, which the parent would wait on in vain
-            self.send(Failure.of(-1, as_llm_error(error)))
+        except Exception as error:  # such as an unreadable command, which the parent would wait on in vain
+            self.send(Failure.of(_WHOLE_RUN, as_llm_error(error)))
         os._exit(0)
 
     def _carry_out(self, engine: Engine, command: object) -> None:
@@ -77,7 +81,9 @@ class Child:
     def _respond(self, engine: Engine, item: int, operation: Operation, room: Room) -> None:
         outcome: Outcome
         try:
-            handler = _HANDLERS[type(operation)](engine, item, operation, self.send, self._running[item])
+            handler_class = _HANDLERS[type(operation)]
+            abort = self._running[item]
+            handler = handler_class(engine, item, operation, self.send, abort)
             outcome = handler.respond(room)
         except Exception as error:
             outcome = Failure.of(item, as_llm_error(error))
@@ -87,9 +93,12 @@ class Child:
 
 def _require_versions(least_versions: Sequence[str]) -> None:
     """Before the import, which fails obscurely on a release that is too old."""
-    for package, _, least in (wanted.partition(">=") for wanted in least_versions):
+    for wanted in least_versions:
+        package, _, least = wanted.partition(">=")
         found = importlib.metadata.version(package)
-        if [int(step) for step in re.findall(r"\d+", found)] < [int(step) for step in least.split(".")]:
+        found_numbers = [int(number) for number in re.findall(r"\d+", found)]
+        least_numbers = [int(number) for number in least.split(".")]
+        if found_numbers < least_numbers:
             raise ModuleNotFoundError(f"it needs {package} {least} or newer, and {found} is installed")
 
 
@@ -99,10 +108,12 @@ def _probe(module: str, *least_versions: str) -> dict[str, object]:
     try:
         _require_versions(least_versions)
         support = dataclasses.asdict(importlib.import_module(module, "resident_llm").probe())
+    except ModuleNotFoundError as error:
+        return {"problem": str(error), "folders": folders}
+    except LLMError as error:
+        return {"problem": str(error)}
     except Exception as error:  # a broken native library raises anything on import
-        lasting = {"folders": folders} if isinstance(error, ModuleNotFoundError) else {}
-        is_plain = isinstance(error, ModuleNotFoundError | LLMError)
-        return {"problem": str(error) if is_plain else f"{type(error).__name__}: {error}", **lasting}
+        return {"problem": f"{type(error).__name__}: {error}"}
     return {"support": support, "folders": folders}
 
 
@@ -117,7 +128,7 @@ def main() -> int:
     try:
         child.run(map(wire.decode, commands))
     except Exception as error:
-        failure = Failure.of(-1, as_llm_error(error))
+        failure = Failure.of(_WHOLE_RUN, as_llm_error(error))
         sys.stderr.flush()
         child.send(failure)
     except SystemExit as reason:

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import IO
+from typing import IO, NamedTuple
 
 from ...core import hardware, wire
 from ...core.errors import EngineError, EngineUnavailableError, LLMError, OutOfMemoryError
@@ -17,11 +17,22 @@ from ...core.events import Delta, Event, Failure, Progress, Result
 from ...core.process.tree import ProcessTree, environment_without_secrets
 from ...core.values import Device, Operation, Room
 from ...core.watcher import POLL_SECONDS, Watcher
-from ..engine import describe_exit, is_out_of_memory
+from ..engine import KILLED, describe_exit, is_out_of_memory
 
 STOP_GRACE_SECONDS = 1.0
 Inbox = queue.SimpleQueue[object]
 _SHOWN_LINES = 15
+_SHOWN_CAUSES = 4
+_KEPT_LINES = 400
+_LINE_CHARACTERS = 300
+_FRAME_STARTS = ("  ", "Extension modules:", "Traceback (")  # a traceback's frames help no user
+
+
+class _Route(NamedTuple):
+    """Where a request's events go: to its caller's inbox, under the caller's own number for it."""
+
+    inbox: Inbox
+    item: int
 
 
 def child_environment(extra: Mapping[str, str], device: Device | None = None) -> dict[str, str]:
@@ -34,9 +45,8 @@ def child_environment(extra: Mapping[str, str], device: Device | None = None) ->
     if device and device.kind == "cpu":
         environment |= dict.fromkeys(("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"), "-1")
         environment["GGML_VK_VISIBLE_DEVICES"] = ""
-        environment.setdefault(
-            "THP_MEM_ALLOC_ENABLE", "1"
-        )  # without huge pages, a batch of images spends long on faults
+        # Without huge pages, a batch of images spends long on faults.
+        environment.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     elif device and device.uuid:
         environment["CUDA_VISIBLE_DEVICES"] = device.uuid
     return {"OMP_NUM_THREADS": str(hardware.cpu_threads()), **environment, **extra}
@@ -52,14 +62,14 @@ class Worker:
             raise EngineUnavailableError(f"Cannot start {command[0]} for {name}: {error.strerror}.") from error
         self.pid = self._tree.root.pid
         self.warnings: tuple[str, ...] = ()
-        self._log: collections.deque[str] = collections.deque(maxlen=400)
+        self._log: collections.deque[str] = collections.deque(maxlen=_KEPT_LINES)
         self._heard_at = time.monotonic()
         self._lock = threading.Lock()
         self._closing = threading.Lock()
         self._death: LLMError | None = None
         self._closed = False
         self._ids = itertools.count()
-        self._routes: dict[int, tuple[Inbox, int]] = {}  # our id for a request, to its caller and item
+        self._routes: dict[int, _Route] = {}  # by our id for the request
         self._replies: Inbox = queue.SimpleQueue()
         self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         root = self._tree.root
@@ -101,7 +111,7 @@ class Worker:
             routed = []
             for item, operation in items:
                 key = next(self._ids)
-                self._routes[key] = (inbox, item)
+                self._routes[key] = _Route(inbox, item)
                 routed.append((key, operation))
         self._outbox.put(wire.encode(wire.Submit(tuple(routed), room)))
 
@@ -131,12 +141,16 @@ class Worker:
                 self._closed = True
                 self._tree.kill()
                 self._outbox.put(b"")
-        for thread in self._threads[:2]:
+        for thread in self._threads[:2]:  # not the thread of `_read`, which calls this too
             thread.join(2)
 
     def _keys(self, inbox: Inbox) -> tuple[int, ...]:
         with self._lock:
-            return tuple(key for key, (owner, _) in self._routes.items() if owner is inbox)
+            return tuple(key for key, route in self._routes.items() if route.inbox is inbox)
+
+    def _waiting_inboxes(self) -> set[Inbox]:
+        """The caller holds the lock."""
+        return {route.inbox for route in self._routes.values()}
 
     def _next(self, inbox: Inbox, watcher: Watcher) -> object:
         watcher.check()
@@ -168,8 +182,8 @@ class Worker:
         with pipe:
             while line := pipe.readline(2000):
                 text = line.decode("utf-8", "replace").rstrip()
-                if text and not text.startswith(("  ", "Extension modules:", "Traceback (")):  # frames help no user
-                    self._log.append(text[:300])
+                if text and not text.startswith(_FRAME_STARTS):
+                    self._log.append(text[:_LINE_CHARACTERS])
                 if not self._routes:  # while loading, the log is the only sign of life
                     self._heard_at = time.monotonic()
 
@@ -183,26 +197,26 @@ class Worker:
                     self._death = error
                     break
                 except (ValueError, TypeError):  # printed before the child took over its output
-                    self._log.append(line.decode("utf-8", "replace").strip()[:300])
+                    self._log.append(line.decode("utf-8", "replace").strip()[:_LINE_CHARACTERS])
         unloaded = self._closed
         with contextlib.suppress(Exception):
             self._tree.root.wait(1)
         self.close()
         with self._lock:
             self._death = self._death or (EngineError(f"{self._name} was unloaded.") if unloaded else self._crash())
-            for inbox in {self._replies, *(inbox for inbox, _ in self._routes.values())}:
+            for inbox in {self._replies, *self._waiting_inboxes()}:
                 inbox.put(self._death)
 
     def _deliver(self, event: object) -> None:
         with self._lock:
             if isinstance(event, Progress):
-                for inbox in {inbox for inbox, _ in self._routes.values()}:
+                for inbox in self._waiting_inboxes():
                     inbox.put(event)
-            elif isinstance(event, Failure) and event.item < 0 and self._routes:
+            elif isinstance(event, Failure) and event.item < 0 and self._routes:  # the whole child has failed
                 self._death = self._with_log(event.error())
             elif isinstance(event, Delta | Result | Failure) and event.item >= 0:
                 if route := self._routes.get(event.item):
-                    route[0].put(replace(event, item=route[1]))
+                    route.inbox.put(replace(event, item=route.item))
                     if not isinstance(event, Delta):
                         del self._routes[event.item]
             else:
@@ -210,7 +224,7 @@ class Worker:
 
     def _crash(self) -> LLMError:
         code = self._tree.root.returncode or 0
-        if code == -9:
+        if code == KILLED:
             return self._with_log(OutOfMemoryError(f"The system killed {self._name}, most likely for lack of memory."))
         how = describe_exit(code)
         return self._with_log(EngineError(f"{self._name} crashed ({how}). It starts afresh at the next run."))
@@ -221,6 +235,7 @@ class Worker:
         lines = list(self._log.copy())
         # A server goes on logging as it shuts down, which would push the cause out of view.
         causes = [line for line in lines[:-_SHOWN_LINES] if re.search(r"\w(Error|Exception): ", line)]
-        log = "\n".join([*list(dict.fromkeys(causes))[-4:], *lines[-_SHOWN_LINES:]])
+        last_causes = list(dict.fromkeys(causes))[-_SHOWN_CAUSES:]
+        log = "\n".join([*last_causes, *lines[-_SHOWN_LINES:]])
         kind = OutOfMemoryError if is_out_of_memory(error, log) else type(error)
         return kind(f"{error}\nThe engine's last log lines:\n{log}")

@@ -19,14 +19,15 @@ def content_part(part: Part) -> Reply:
     if isinstance(part, Text):
         return {"type": "text", "text": part.text}
     if isinstance(part, Image):
-        return {
-            "type": "image_url",
-            "image_url": {"url": f"data:image/png;base64,{base64.b64encode(part.png).decode()}"},
-        }
+        return {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{_base64(part.png)}"}}
     if isinstance(part, Audio):
-        return {"type": "input_audio", "input_audio": {"data": base64.b64encode(part.wav).decode(), "format": "wav"}}
-    frames = ",".join(base64.b64encode(frame.png).decode() for frame in part.frames)
+        return {"type": "input_audio", "input_audio": {"data": _base64(part.wav), "format": "wav"}}
+    frames = ",".join(_base64(frame.png) for frame in part.frames)
     return {"type": "video_url", "video_url": {"url": f"data:video/jpeg;base64,{frames}"}}  # vLLM's form for frames
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
 
 
 def chat_options(completion: Completion) -> Reply:
@@ -60,15 +61,19 @@ def read_chunk(chunk: Reply, usage: Usage) -> Reply:
     """Notes the counts and the finish reason, and gives the chunk's choice."""
     if counts := chunk.get("usage"):
         usage.input_tokens = counts.get("prompt_tokens")
-        usage.cached_tokens = (counts.get("prompt_tokens_details") or {}).get("cached_tokens", usage.cached_tokens)
-    choice: Reply = (chunk.get("choices") or [{}])[0]
+        details = counts.get("prompt_tokens_details") or {}
+        usage.cached_tokens = details.get("cached_tokens", usage.cached_tokens)
+    choices = chunk.get("choices") or [{}]
+    choice: Reply = choices[0]
     if finish_reason_of(choice) in AT_THE_LIMIT:
         usage.finish_reason = "length"
     return choice
 
 
 def token_bytes(entry: Reply) -> bytes:
-    return bytes(entry["bytes"]) if entry.get("bytes") else str(entry["token"]).encode("utf-8", "replace")
+    if entry.get("bytes"):
+        return bytes(entry["bytes"])
+    return str(entry["token"]).encode("utf-8", "replace")
 
 
 def likeliest_tokens(step: Reply) -> Chances:
@@ -79,6 +84,9 @@ def likeliest_tokens(step: Reply) -> Chances:
 def read_steps(chunks: Iterable[Reply], usage: Usage) -> list[Reply]:
     """The log-probabilities at each position of an answer. Its counts are added to `usage`."""
     own = Usage()
-    steps = [step for chunk in chunks for step in (read_chunk(chunk, own).get("logprobs") or {}).get("content") or ()]
+    steps: list[Reply] = []
+    for chunk in chunks:
+        logprobs = read_chunk(chunk, own).get("logprobs") or {}
+        steps.extend(logprobs.get("content") or ())
     usage.add_reading(own.input_tokens or 0, own.cached_tokens or 0)
     return steps

@@ -12,6 +12,7 @@ ADAPTER = "adapter"
 # We render the prompt ourselves; the messages only carry the media to vLLM's loaders.
 PASS_THROUGH_TEMPLATE = "{{ rendered_prompt }}"
 _MOST_SEQUENCES = 32
+_LORA_RANKS = (8, 16, 32, 64, 128, 256, 512)  # vLLM takes only certain values as the highest rank
 
 
 def server_arguments(spec: LoadSpec, port: int, model_context: int, adapter: tuple[str, int] | None) -> list[str]:
@@ -28,7 +29,7 @@ def server_arguments(spec: LoadSpec, port: int, model_context: int, adapter: tup
         # Left alone it takes the whole GPU. The margin is for padded pages and recurrent states.
         "kv-cache-memory-bytes": int(spec.cache_memory * 1.15) + GIB // 2,
         # With the cache size given, this is only the share that must be free at the start.
-        "gpu-memory-utilization": round(min(max(0.9 * spec.memory / spec.device.total, 0.05), 0.92), 3),
+        "gpu-memory-utilization": _memory_share(spec),
         "generation-config": "vllm",
         "chat-template": PASS_THROUGH_TEMPLATE,
         "chat-template-content-format": "openai",
@@ -38,19 +39,28 @@ def server_arguments(spec: LoadSpec, port: int, model_context: int, adapter: tup
     }
     flags = ["enable-prefix-caching", "enable-prompt-tokens-details", "skip-mm-profiling", "disable-log-stats"]
     flags.append("trust-request-mm-kwargs")  # we are its only client, and bound each image this way
-    flags += [] if spec.compiled else ["enforce-eager"]
+    if not spec.compiled:
+        flags.append("enforce-eager")
     if adapter:
-        rank = next((step for step in (8, 16, 32, 64, 128, 256) if step >= adapter[1]), 512)
-        options |= {"lora-modules": f"{ADAPTER}={adapter[0]}", "max-lora-rank": rank}
+        folder, rank = adapter
+        options["lora-modules"] = f"{ADAPTER}={folder}"
+        options["max-lora-rank"] = next((step for step in _LORA_RANKS if step >= rank), _LORA_RANKS[-1])
         flags.append("enable-lora")
-    return [
-        *(word for name, value in options.items() for word in (f"--{name}", str(value))),
-        *(f"--{flag}" for flag in flags),
-    ]
+    words = []
+    for name, value in options.items():
+        words += [f"--{name}", str(value)]
+    return words + [f"--{flag}" for flag in flags]
+
+
+def _memory_share(spec: LoadSpec) -> float:
+    share = 0.9 * spec.memory / spec.device.total
+    return round(min(max(share, 0.05), 0.92), 3)
 
 
 def server_environment(spec: LoadSpec, key: str) -> dict[str, str]:
     private = {"VLLM_API_KEY": key, "VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
     loopback = {"VLLM_HOST_IP": "127.0.0.1", "VLLM_LOOPBACK_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
-    on_cpu = {"VLLM_CPU_OMP_THREADS_BIND": "nobind", "VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
-    return {**(on_cpu if spec.device.kind == "cpu" else {}), **os.environ, **private, **loopback}
+    defaults = {}  # the user's own variables override these
+    if spec.device.kind == "cpu":
+        defaults = {"VLLM_CPU_OMP_THREADS_BIND": "nobind", "VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
+    return {**defaults, **os.environ, **private, **loopback}

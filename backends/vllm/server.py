@@ -34,7 +34,7 @@ def probe() -> Support:
     import vllm
 
     cards = [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())]
-    # It hands architectures that it lacks to Transformers, so it has no list of its own.
+    # vLLM hands architectures that it lacks to Transformers, so it has no list of its own.
     return Support(f"vllm {vllm.__version__}", [Gpu("cuda", card.name, card.total_memory) for card in cards])
 
 
@@ -50,8 +50,10 @@ class Vllm(ChatEngine):
         folder = Path(spec.path)
         port = free_port()
         key = secrets.token_hex(24)
-        context = shape_of_config(json.loads((folder / "config.json").read_bytes())).context
-        arguments = server_arguments(spec, port, context, _scaled_adapter(spec) if spec.lora else None)
+        config = json.loads((folder / "config.json").read_bytes())
+        context = shape_of_config(config).context
+        adapter = _scaled_adapter(spec) if spec.lora else None
+        arguments = server_arguments(spec, port, context, adapter)
         self._process = subprocess.Popen(
             [sys.executable, "-m", ENTRY, *arguments], env=server_environment(spec, key), cwd=tempfile.gettempdir()
         )
@@ -76,7 +78,8 @@ class Vllm(ChatEngine):
     def count(self, prompt: Prompt) -> int:
         def with_media() -> int:
             arguments = self._media.arguments([prompt])
-            return len(self._media.processor(**arguments, add_special_tokens=self._adds_start(prompt))["input_ids"][0])
+            encoded = self._media.processor(**arguments, add_special_tokens=self._adds_start(prompt))
+            return len(encoded["input_ids"][0])
 
         return self._vocabulary.count(prompt, with_media)
 
@@ -93,7 +96,8 @@ class Vllm(ChatEngine):
         with explained("vLLM"), contextlib.closing(chunks):
             for chunk in chunks:
                 choice = read_chunk(chunk, usage)
-                finished |= choice.get("finish_reason") in ("stop", "length")
+                if choice.get("finish_reason") in ("stop", "length"):
+                    finished = True
                 for token in choice.get("token_ids") or ():
                     count += 1
                     yield Fragment(self._vocabulary.text_of(stream, token), count)
@@ -108,7 +112,8 @@ class Vllm(ChatEngine):
         def look(prompt: Prompt) -> Chances:
             completion.prefilled(0, 1)
             body = {**self._body(replace(completion, prompt=prompt)), **asking}
-            steps = read_steps(self._client.stream("/v1/chat/completions", body, completion.abort), completion.usage)
+            chunks = self._client.stream("/v1/chat/completions", body, completion.abort)
+            steps = read_steps(chunks, completion.usage)
             if not steps:
                 raise ServerError(0, {"message": "the answer broke off"})
             return self._vocabulary.chances(
@@ -138,13 +143,16 @@ class Vllm(ChatEngine):
         }
         if side := side_limit(prompt):
             body["mm_processor_kwargs"] = self._media.image_options(side)
-        for video in (part for part in media if isinstance(part, Video)):
-            body["media_io_kwargs"] = {"video": {**timing(video), "num_frames": -1, "do_sample_frames": False}}
+        for part in media:
+            if isinstance(part, Video):
+                body["media_io_kwargs"] = {"video": {**timing(part), "num_frames": -1, "do_sample_frames": False}}
         return body
 
     def _bounded(self, media: Media) -> Media:
+        if isinstance(media, Video):
+            return paired(media)
         if not isinstance(media, Image):
-            return paired(media) if isinstance(media, Video) else media
+            return media
         picture = self._media.picture(media)
         if picture.size == (media.width, media.height):
             return media
@@ -157,14 +165,14 @@ def _scaled_adapter(spec: LoadSpec) -> tuple[str, int]:
     """vLLM has no strength for an adapter, so it gets a view of the folder with alpha scaled."""
     source = Path(spec.lora)
     config = json.loads((source / "adapter_config.json").read_bytes())
+    rank = config["r"]
     if spec.lora_strength == 1:
-        return spec.lora, config["r"]
+        return spec.lora, rank
     view = Path(tempfile.mkdtemp(prefix="resident-llm-adapter-"))
-    (view / "adapter_config.json").write_text(
-        json.dumps({**config, "lora_alpha": config["lora_alpha"] * spec.lora_strength})
-    )
+    scaled = {**config, "lora_alpha": config["lora_alpha"] * spec.lora_strength}
+    (view / "adapter_config.json").write_text(json.dumps(scaled))
     (view / "adapter_model.safetensors").symlink_to(source / "adapter_model.safetensors")
-    return str(view), config["r"]
+    return str(view), rank
 
 
 load = Vllm

@@ -10,7 +10,8 @@ from transformers.generation.utils import MULTIMODAL_INPUTS_TO_DROP_OUTSIDE_PREF
 from .caches import align, can_join, copied, right_aligned
 
 _PER_TOKEN = ("attention_mask", "position_ids", "token_type_ids", "mm_token_type_ids")
-_PREFILL_TOKENS = 2048
+_PREFILL_TOKENS = 2048  # of all rows together, in one slice
+_SHORTEST_SLICE = 64  # tokens of each row
 
 
 class Batch:
@@ -23,12 +24,18 @@ class Batch:
         self._media_end = 0
         self._media_waits = any(key in MEDIA_INPUTS for key in inputs)
         if self._media_waits:  # the media has to go in whole, with the first slice
-            kinds = self._inputs.get("mm_token_type_ids")
-            known = kinds is not None and kinds.any()
-            self._media_end = int(kinds.nonzero()[:, 1].max()) + 1 if known else self.ids.shape[1]
+            self._media_end = self._end_of_media()
         others = (value for key, value in self._inputs.items() if key not in (*_PER_TOKEN, *MEDIA_INPUTS))
         # With an input that we do not know, we cannot cut the batch by row or by token.
         self.divisible = "cache" in self._inputs and not any(isinstance(value, torch.Tensor) for value in others)
+
+    def _end_of_media(self) -> int:
+        """The position after the last media token. If the processor marks none, the end of the prompt."""
+        kinds = self._inputs.get("mm_token_type_ids")
+        if kinds is None or not kinds.any():
+            return int(self.ids.shape[1])
+        positions = kinds.nonzero()[:, 1]
+        return int(positions.max()) + 1
 
     @property
     def cache(self) -> transformers.Cache:
@@ -46,10 +53,10 @@ class Batch:
     def join(self, others: Sequence["Batch"]) -> None:
         """All have seen their last token. The rows end together, with no more padding than the longest needs."""
         batches = (self, *others)
-        masks = [batch._per_token("attention_mask", 1) for batch in batches]
+        masks = [batch._per_token("attention_mask", usual=1) for batch in batches]
         length = max(int(mask.sum(dim=1).max()) for mask in masks)
-        for key in (key for key in _PER_TOKEN if self._inputs.get(key) is not None):
-            parts = [right_aligned(batch._per_token(key, 0), length) for batch in batches]
+        for key in self._per_token_keys():
+            parts = [right_aligned(batch._per_token(key, usual=0), length) for batch in batches]
             self._inputs[key] = torch.cat(parts, dim=-2)
         mask = torch.cat([right_aligned(mask, length) for mask in masks])
         self._inputs["attention_mask"] = None if mask.all() else mask  # attention is faster without one
@@ -60,13 +67,17 @@ class Batch:
         self._media_end = 0
         align(self.cache, length, [other.cache for other in others])
 
+    def _per_token_keys(self) -> list[str]:
+        """The inputs of this batch that have a value for each token."""
+        return [key for key in _PER_TOKEN if self._inputs.get(key) is not None]
+
     def _per_token(self, key: str, usual: int) -> torch.Tensor:
         return torch.full_like(self.ids, usual) if self._inputs.get(key) is None else self._inputs[key]
 
     def branch(self, rows: Sequence[int], tokens: Sequence[Sequence[int]]) -> "Batch":
-        """A copy in which those rows go on, from what the model has seen, with other tokens."""
+        """A copy in which `rows` go on, from what the model has seen, with other tokens."""
         other = copy.copy(self)
-        seen = {key: self._inputs[key][..., : self.seen] for key in _PER_TOKEN if self._inputs.get(key) is not None}
+        seen = {key: self._inputs[key][..., : self.seen] for key in self._per_token_keys()}
         other.ids = self.ids[:, : self.seen]
         other._inputs = {**self._inputs, **seen, "cache": copied(self.cache)}
         if len(rows) < len(self.ids):
@@ -81,9 +92,12 @@ class Batch:
     def forward(self, end: int | None = None, positions: int = 1) -> torch.Tensor:
         """Feeds the model what it has not seen, up to `end`, and gives the logits of the last `positions`."""
         end = end or self.ids.shape[1]
-        step = max(_PREFILL_TOKENS // len(self.ids), 64)
-        while self.divisible and (cut := max(self.seen + step, self._media_end)) < end - positions:
-            self._feed(cut, 1)  # in slices, since working memory grows with the tokens fed at once
+        step = max(_PREFILL_TOKENS // len(self.ids), _SHORTEST_SLICE)
+        while self.divisible:  # in slices, since working memory grows with the tokens fed at once
+            cut = max(self.seen + step, self._media_end)
+            if cut >= end - positions:
+                break
+            self._feed(cut, positions=1)
         return self._feed(end, positions)
 
     def _feed(self, end: int, positions: int) -> torch.Tensor:
@@ -103,8 +117,10 @@ class Batch:
         logits = self._model(**prepared, return_dict=True).logits
         self.seen = end
         self._media_waits = False
-        for key in ("mm_encoder_outputs", *MEDIA_INPUTS) if self.divisible else ("mm_encoder_outputs",):
-            self._inputs.pop(key, None)
+        self._inputs.pop("mm_encoder_outputs", None)
+        if self.divisible:
+            for key in MEDIA_INPUTS:
+                self._inputs.pop(key, None)
         return logits[:, -positions:].float()
 
     def append(self, tokens: Sequence[Sequence[int]]) -> None:
@@ -114,18 +130,14 @@ class Batch:
 
     def take_back(self, count: int) -> None:
         self.ids = self.ids[:, :-count]
-        self.seen = self.seen - count
-        self._inputs |= {
-            key: self._inputs[key][..., :-count] for key in _PER_TOKEN if self._inputs.get(key) is not None
-        }
+        self.seen -= count
+        self._inputs |= {key: self._inputs[key][..., :-count] for key in self._per_token_keys()}
         self.cache.crop(-count)
 
     def keep_rows(self, rows: Sequence[int]) -> None:
         index = self.ids.new_tensor(rows)
         self.ids = self.ids[index]
-        self._inputs |= {
-            key: self._inputs[key].index_select(-2, index) for key in _PER_TOKEN if self._inputs.get(key) is not None
-        }
+        self._inputs |= {key: self._inputs[key].index_select(-2, index) for key in self._per_token_keys()}
         self.cache.reorder_cache(index)
 
 
@@ -137,6 +149,7 @@ def _prepared(
     generation_config: object,
     **inputs: object,
 ) -> tuple[torch.Tensor, dict[str, object]]:
+    """Takes the place of `generate`'s loop, and only hands back what was prepared for it."""
     return input_ids, inputs
 
 

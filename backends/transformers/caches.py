@@ -4,6 +4,7 @@ Its own continuous batching takes only token ids, and no recurrent layers.
 """
 
 import copy
+from collections.abc import Sequence
 
 import torch
 import transformers
@@ -24,30 +25,40 @@ def can_join(cache: transformers.Cache) -> bool:
 def copied(cache: transformers.Cache) -> transformers.Cache:
     # Plain layers replace their tensors and never write into them, so a copy can share them.
     plain = [layer for layer in cache.layers if type(layer) is DynamicLayer]
-    return copy.deepcopy(cache, {id(tensor): tensor for layer in plain for tensor in (layer.keys, layer.values)})
+    shared = {id(tensor): tensor for layer in plain for tensor in (layer.keys, layer.values)}
+    return copy.deepcopy(cache, memo=shared)
 
 
 def right_aligned(tensor: torch.Tensor, length: int, dim: int = -1) -> torch.Tensor:
-    """With zeros put before it, or its start cut off."""
+    """The tensor with zeros put before it, or with its start cut off. `dim` counts from the end."""
     lacking = length - tensor.shape[dim]
     if lacking <= 0:
         return tensor.narrow(dim, -lacking, length)
-    return torch.nn.functional.pad(tensor, (0, 0) * (-dim - 1) + (lacking, 0))
+    later_dimensions = -dim - 1  # `pad` takes a pair for each dimension, from the last one backwards
+    return torch.nn.functional.pad(tensor, (0, 0) * later_dimensions + (lacking, 0))
 
 
 def align(cache: transformers.Cache, length: int, others: list[transformers.Cache]) -> None:
-    """Makes it `length` tokens long, with the rows of `others` below its own. Only padding may be cut off."""
+    """Makes the cache `length` tokens long, with the rows of `others` below its own. Only padding may be cut off."""
     for layers in zip(cache.layers, *(other.layers for other in others), strict=True):
         own = layers[0]
         if isinstance(own, LinearAttentionLayer):
             own.cumulative_length_linear.fill_(length)
-            for name in ("conv_states", "recurrent_states") if others else ():
-                for index in (index for index, state in getattr(own, name).items() if state is not None):
-                    getattr(own, name)[index] = torch.cat([getattr(layer, name)[index] for layer in layers])
+            if others:
+                _stack_states(layers)
         elif own.is_initialized:  # some layers only read another's
             kept = length
             if own.is_sliding:
                 kept = min(length, own.sliding_window - 1)
                 own.cumulative_length = length
-            own.keys = torch.cat([right_aligned(layer.keys, kept, -2) for layer in layers])
-            own.values = torch.cat([right_aligned(layer.values, kept, -2) for layer in layers])
+            own.keys = torch.cat([right_aligned(layer.keys, kept, dim=-2) for layer in layers])
+            own.values = torch.cat([right_aligned(layer.values, kept, dim=-2) for layer in layers])
+
+
+def _stack_states(layers: Sequence[LinearAttentionLayer]) -> None:
+    """Gives the first of these recurrent layers the rows of all of them."""
+    for name in ("conv_states", "recurrent_states"):
+        own_states = getattr(layers[0], name)
+        for index, state in own_states.items():
+            if state is not None:
+                own_states[index] = torch.cat([getattr(layer, name)[index] for layer in layers])

@@ -59,8 +59,8 @@ class Decoding:
         self.batch.join([other.batch for other in others])
         self._lookup = None
         for other in others:
-            self.rows = self.rows + other.rows
-            self._tokens = self._tokens + other._tokens
+            self.rows = [*self.rows, *other.rows]
+            self._tokens = [*self._tokens, *other._tokens]
         for row in self.rows:
             details = row.completion.usage.details
             details["batch_size"] = max(len(self.rows), int(str(details["batch_size"])))
@@ -79,22 +79,27 @@ class Decoding:
             self.rows = [self.rows[at] for at in going]
             self._tokens = [self._tokens[at] for at in going]
             if self.batch.is_joinable:
-                self.batch.join([])  # drops the padding that only the others needed
+                self.batch.join([])  # drops the padding that only the ended rows needed
 
     def _step_with_lookup(self, row: SampledRow) -> None:
-        lookup = self._lookup = self._lookup or Lookup([*self.batch.ids[0].tolist(), *self._tokens])
+        if self._lookup is None:
+            self._lookup = Lookup([*self.batch.ids[0].tolist(), *self._tokens])
+        lookup = self._lookup
         draft = lookup.draft(row.completion.sampling.max_new_tokens - row.position - 1)
         self.batch.append([[*self._tokens, *draft]])
         logits = self.batch.forward(positions=1 + len(draft))[0]
         tokens = [row.step(logits[0])]
-        while not row.ended and len(tokens) <= len(draft) and tokens[-1] == draft[len(tokens) - 1]:
-            tokens.append(row.step(logits[len(tokens)]))
+        for position, guess in enumerate(draft, start=1):
+            if row.ended or tokens[-1] != guess:
+                break
+            tokens.append(row.step(logits[position]))
         if row.ended:
             return
-        lookup.judge(len(draft), len(tokens) - 1)
+        accepted = len(tokens) - 1
+        lookup.judge(drafted=len(draft), accepted=accepted)
         if lookup.drafted:
             row.completion.usage.details["draft_acceptance"] = round(lookup.accepted / lookup.drafted, 3)
-        if rejected := len(draft) + 1 - len(tokens):
+        if rejected := len(draft) - accepted:
             self.batch.take_back(rejected)
         lookup.extend(tokens)
         self._tokens = tokens[-1:]

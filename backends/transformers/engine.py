@@ -22,12 +22,13 @@ from ..engine import ChatEngine, Completion, Fragment, Scoring, is_out_of_memory
 from .batch import Batch, without_media
 from .decoding import Decoding, SampledRow
 from .loading import OWN_FILES_ONLY, cap_memory, load_model, probe
-from .prefixes import PrefixCache, media_key
+from .prefixes import NO_MEDIA, PrefixCache, media_key
 from .scoring import chances, score_together
 
 __all__ = ["load", "probe"]
 _WORTH_SHARING = 96  # tokens; rows that share fewer are read faster together than one after another
-_GPU_LOST = getattr(torch, "AcceleratorError", ())  # after which it stays unusable to this process
+_GPU_LOST = getattr(torch, "AcceleratorError", ())  # after this error the GPU stays unusable to the process
+_PROGRESS_SECONDS = 0.25
 
 
 class TransformersEngine(ChatEngine):
@@ -138,45 +139,49 @@ class TransformersEngine(ChatEngine):
                 decoding.step()
 
     def _joined(self, running: list[Decoding], arrivals: Sequence[Row], is_alone: bool) -> list[Decoding]:
-        """Those that cannot be made one take turns."""
+        """Reads the arrivals' prompts and adds them to what runs. Batches that cannot be made one take turns."""
         rows = [row for row in arrivals if isinstance(row, SampledRow)]
-        shared = {row: self._shared_start(row, rows, is_alone) for row in rows} if self._is_joinable or is_alone else {}
+        shared: dict[SampledRow, _Shared | None] = {}
+        if self._is_joinable or is_alone:
+            shared = {row: self._shared_start(row, rows, is_alone) for row in rows}
         groups: dict[object, list[SampledRow]] = {}
         for row in rows:
-            groups.setdefault(_kind(row) if shared.get(row) is None else row, []).append(row)
+            key = _kind(row) if shared.get(row) is None else row  # a row that uses the prefixes is read by itself
+            groups.setdefault(key, []).append(row)
         for group in groups.values():
             try:
                 with self._interruptible(group):
                     batch = self._read(group, shared.get(group[0]))
-                    running = [*running, Decoding(batch, group, self._spec.speculative == "lookup")]
+                    running = [*running, Decoding(batch, group, looks_up=self._spec.speculative == "lookup")]
             except Exception as error:  # such as Stop, which is no reason to end the others
                 if is_out_of_memory(error) or isinstance(error, _GPU_LOST):
                     raise
                 for row in group:
                     row.end(error)
-        running = [decoding for decoding in running if not decoding.is_over]
-        if not running:
-            return []
-        first, *later = running
-        if joining := [other for other in later if first.batch.takes(other.batch)]:
-            first.join(joining)
-        return [decoding for decoding in running if decoding not in joining]
+        return _merged(running)
 
     def _shared_start(self, row: SampledRow, rows: Sequence[SampledRow], is_alone: bool) -> "_Shared | None":
-        """None if it gains nothing from the prefixes, and is best read together with others."""
+        """None if the row gains nothing from the prefixes, and is best read together with others."""
         prompt = row.completion.prompt
         others = [other for other in rows if other is not row]
         lengths = {shared_length(row.opening, other.opening) for other in others}
         has_twin = any(prompt.media == other.completion.prompt.media for other in others if prompt.media)
-        shared = _Shared(sorted(length for length in lengths if length >= _WORTH_SHARING), is_alone or has_twin)
-        is_known = self._prefixes.covered(b"", row.opening) >= _WORTH_SHARING
-        return shared if shared.lengths or shared.up_to_question or is_known or self._prefixes.has(prompt) else None
+        shared = _Shared(
+            lengths=sorted(length for length in lengths if length >= _WORTH_SHARING),
+            up_to_question=is_alone or has_twin,
+        )
+        is_known = self._prefixes.covered(NO_MEDIA, row.opening) >= _WORTH_SHARING
+        if shared.lengths or shared.up_to_question or is_known or self._prefixes.has(prompt):
+            return shared
+        return None
 
     def _read(self, rows: list[SampledRow], shared: "_Shared | None") -> Batch:
         inputs = self._first_inputs(rows)
         for row in rows:
             row.position = 0
-        return self._read_from_prefixes(rows[0], inputs, shared) if shared else Batch(self._model, inputs)
+        if shared:
+            return self._read_from_prefixes(rows[0], inputs, shared)
+        return Batch(self._model, inputs)
 
     def _inputs(self, prompts: Sequence[Prompt]) -> dict[str, torch.Tensor]:
         return {key: self._on_device(value) for key, value in self._encode(prompts).items()}
@@ -196,16 +201,16 @@ class TransformersEngine(ChatEngine):
         completion = row.completion
         ids = inputs["input_ids"][0].tolist()
         prompt = completion.prompt
-        media = media_key(completion.prompt)
+        media = media_key(prompt)
         before_question = ids[: self._vocabulary.tokens_before_question(prompt, len(ids))]
         found = self._prefixes.find(media, before_question)
         batch = Batch(self._model, without_media(inputs) if found else inputs)
-        completion.usage.cached_tokens = found[1] if found else 0
+        completion.usage.cached_tokens = found.length if found else 0
         if batch.divisible and not (media and found):
-            # A placeholder is the same in both, and only then do they part.
+            # `ids` and `row.opening` also agree on a media placeholder, and part only after it. It is left out.
             opening = ids[: max(shared_length(ids, row.opening) - len(prompt.media), 0)]
             completion.usage.cached_tokens = self._keep_text(opening, shared.lengths)
-            found = self._prefixes.find(b"", opening)
+            found = self._prefixes.find(NO_MEDIA, opening)
         if found:
             batch.resume(*found)
         is_new = batch.seen < len(before_question) and self._prefixes.worth_keeping(len(before_question))
@@ -217,16 +222,17 @@ class TransformersEngine(ChatEngine):
 
     def _keep_text(self, opening: list[int], lengths: list[int]) -> int:
         """Adds the starts of these lengths to the prefixes. Gives how many tokens were there before."""
-        known = self._prefixes.covered(b"", opening)
-        for text in (opening[:length] for length in lengths):
-            if self._prefixes.covered(b"", opening) + _WORTH_SHARING > len(text):
+        known = self._prefixes.covered(NO_MEDIA, opening)
+        for length in lengths:
+            text = opening[:length]
+            if self._prefixes.covered(NO_MEDIA, opening) + _WORTH_SHARING > len(text):
                 continue
             ids = torch.tensor([text], device=self._model.device)
             batch = Batch(self._model, {"input_ids": ids, "attention_mask": torch.ones_like(ids)})
-            if found := self._prefixes.find(b"", text):
+            if found := self._prefixes.find(NO_MEDIA, text):
                 batch.resume(*found)
             batch.forward()
-            self._prefixes.keep(b"", text, batch.cache)
+            self._prefixes.keep(NO_MEDIA, text, batch.cache)
         return known if self._prefixes.worth_keeping(known) else 0
 
     def _on_device(self, value: torch.Tensor) -> torch.Tensor:
@@ -246,7 +252,7 @@ class TransformersEngine(ChatEngine):
             nonlocal reported
             if not any(row.wanted for row in rows):
                 raise StoppedError("Stopped.")
-            if time.monotonic() - reported > 0.25:
+            if time.monotonic() - reported > _PROGRESS_SECONDS:
                 reported = time.monotonic()
                 rows[0].completion.prefilled(layers.index(layer), len(layers))
 
@@ -262,6 +268,17 @@ class _Shared:
 
     lengths: list[int]  # in tokens, before any media; shortest first, since a recurrent cache cannot be cut back
     up_to_question: bool
+
+
+def _merged(decodings: Sequence[Decoding]) -> list[Decoding]:
+    """Drops the batches that are over, and joins to the first all that it can take."""
+    running = [decoding for decoding in decodings if not decoding.is_over]
+    if not running:
+        return []
+    first, *later = running
+    if joining := [other for other in later if first.batch.takes(other.batch)]:
+        first.join(joining)
+    return [decoding for decoding in running if decoding not in joining]
 
 
 def _kind(row: Row) -> object:

@@ -19,16 +19,17 @@ _LOADERS = (
     (modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, "AutoModelForCausalLM"),
 )
 OWN_FILES_ONLY = {"local_files_only": True, "trust_remote_code": False}
+_MOST_OF_A_GPU = 0.95  # as a share of its memory
 
 
 def probe() -> Support:
     importlib.import_module("accelerate")
     features = {"bitsandbytes": importlib.util.find_spec("bitsandbytes"), "cpu_bfloat16": _cpu_has_bfloat16()}
     return Support(
-        f"transformers {transformers.__version__}, torch {torch.__version__}",
-        _gpus(),
-        sorted({name for names, _ in _LOADERS for name in names}),
-        [name for name, is_there in features.items() if is_there],
+        version=f"transformers {transformers.__version__}, torch {torch.__version__}",
+        gpus=_gpus(),
+        architectures=sorted({name for names, _ in _LOADERS for name in names}),
+        features=[name for name, is_there in features.items() if is_there],
     )
 
 
@@ -44,13 +45,15 @@ def _gpus() -> list[Gpu]:
     family = "xpu" if torch.xpu.is_available() else "cuda"  # ROCm also goes by cuda
     kind = "gpu" if family == "xpu" or torch.version.hip else "cuda"
     library = getattr(torch, family)
-    cards = map(library.get_device_properties, range(library.device_count() if library.is_available() else 0))
+    count = library.device_count() if library.is_available() else 0
+    cards = [library.get_device_properties(index) for index in range(count)]
     return [Gpu(kind, card.name, card.total_memory, f"{family}:{index}") for index, card in enumerate(cards)]
 
 
 def torch_device(spec: LoadSpec) -> torch.device:
-    # An NVIDIA child sees only its own GPU.
-    return torch.device("cuda:0" if spec.device.uuid else spec.gpu or spec.device.kind)
+    if spec.device.uuid:  # an NVIDIA child sees only its own GPU
+        return torch.device("cuda:0")
+    return torch.device(spec.gpu or spec.device.kind)
 
 
 def cap_memory(spec: LoadSpec, cap: int) -> None:
@@ -58,29 +61,35 @@ def cap_memory(spec: LoadSpec, cap: int) -> None:
     device = torch_device(spec)
     library = torch.get_device_module(device)
     if cap and spec.device.pool != "system" and hasattr(library, "set_per_process_memory_fraction"):
-        library.set_per_process_memory_fraction(min(cap / spec.device.total, 0.95), device)
+        library.set_per_process_memory_fraction(min(cap / spec.device.total, _MOST_OF_A_GPU), device)
 
 
 def load_model(spec: LoadSpec) -> transformers.PreTrainedModel:
     config = transformers.AutoConfig.from_pretrained(spec.path, **OWN_FILES_ONLY)
-    loader = getattr(transformers, next(loader for names, loader in _LOADERS if config.model_type in names))
+    loader_name = next(name for architectures, name in _LOADERS if config.model_type in architectures)
+    loader = getattr(transformers, loader_name)
     device = torch_device(spec)
     dtype = _number_type(spec, device)
     cap_memory(spec, spec.memory_cap)
+    quantizing = {}
+    if spec.bits:
+        quantizing["quantization_config"] = _quantization(spec, dtype, config, loader)
     model, report = loader.from_pretrained(
         spec.path,
         dtype=dtype,
         device_map={"": device},
         use_safetensors=True,
         output_loading_info=True,
-        **({"quantization_config": _quantization(spec, dtype, config, loader)} if spec.bits else {}),
+        **quantizing,
         **OWN_FILES_ONLY,
     )
     if missing := sorted(report["missing_keys"]):
         raise ModelError(
             f"{spec.label} is incomplete: {len(missing)} of its tensors are missing, such as {missing[0]}."
         )
-    return (_with_adapter(model, spec) if spec.lora else model).eval()
+    if spec.lora:
+        model = _with_adapter(model, spec)
+    return model.eval()
 
 
 def _number_type(spec: LoadSpec, device: torch.device) -> torch.dtype:
@@ -98,7 +107,7 @@ def _quantization(
     # Encoders are small, lose much from quantising, and some read their weights' number type.
     kept = ["lm_head", *(f"model.{name}" for name in ("visual", "vision_model", "vision_tower", "audio_tower"))]
     if spec.bits == 8:
-        logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # it would log a cast for every multiplication
+        logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # or it logs a cast for every multiplication
         return transformers.BitsAndBytesConfig(load_in_8bit=True, llm_int8_skip_modules=kept)
     if spec.device.kind == "cpu":
         kept += _layers_of_odd_size(config, loader)
@@ -137,4 +146,6 @@ def _with_adapter(model: transformers.PreTrainedModel, spec: LoadSpec) -> transf
     for layer in adapted.modules():
         if isinstance(layer, peft.tuners.lora.LoraLayer):
             layer.set_scale("default", spec.lora_strength)
-    return adapted.get_base_model() if getattr(model, "is_quantized", False) else adapted.merge_and_unload()
+    if getattr(model, "is_quantized", False):
+        return adapted.get_base_model()
+    return adapted.merge_and_unload()

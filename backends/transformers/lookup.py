@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable
 
-_MATCH = 4
-_SHORTEST = 3
-_LONGEST = 24
+_MATCH = 4  # tokens that have to repeat
+_SHORTEST_DRAFT = 3
+_LONGEST_DRAFT = 24
 
 
 class Lookup:
     def __init__(self, prompt: Iterable[int]) -> None:
         self._tokens: list[int] = []
         self._followed_at: dict[tuple[int, ...], int] = {}
-        self._length = _SHORTEST
-        self.drafted = self.accepted = 0
+        self._length = _SHORTEST_DRAFT
+        self.drafted = 0
+        self.accepted = 0
         self.extend(prompt)
 
     def extend(self, tokens: Iterable[int]) -> None:
@@ -26,7 +27,11 @@ class Lookup:
 
     def judge(self, drafted: int, accepted: int) -> None:
         """Drafts grow while they are right, because a wrong one costs time."""
-        self.drafted = self.drafted + drafted
-        self.accepted = self.accepted + accepted
-        if drafted:
-            self._length = min(2 * self._length, _LONGEST) if accepted == drafted else _SHORTEST
+        self.drafted += drafted
+        self.accepted += accepted
+        if not drafted:
+            return
+        if accepted == drafted:
+            self._length = min(2 * self._length, _LONGEST_DRAFT)
+        else:
+            self._length = _SHORTEST_DRAFT

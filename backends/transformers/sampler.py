@@ -7,6 +7,7 @@ import torch
 from ...core.errors import EngineError
 from ...core.options import Sampling
 from ..chat.constraint import Constraint
+from ..engine import GREEDY_BELOW
 
 OVERFLOWED = "The model's numbers overflowed. Set precision to bfloat16 or float32 on LLM Model Options."
 
@@ -16,7 +17,8 @@ class Sampler:
         self._sampling = sampling
         self._biases = biases
         self._constraint = constraint
-        self._generator = torch.Generator().manual_seed(sampling.seed ^ (sampling.seed >> 32))  # it uses only 32 bits
+        folded_seed = sampling.seed ^ (sampling.seed >> 32)  # torch's generator uses only 32 bits
+        self._generator = torch.Generator().manual_seed(folded_seed)
         self._counts: collections.Counter[int] = collections.Counter()
         self._penalises = bool(
             sampling.repetition_penalty != 1 or sampling.presence_penalty or sampling.frequency_penalty
@@ -40,7 +42,8 @@ class Sampler:
             scores = torch.where(scores > 0, scores / sampling.repetition_penalty, scores * sampling.repetition_penalty)
             logits[seen] = scores - sampling.presence_penalty - counts * sampling.frequency_penalty
         if self._constraint:
-            logits.masked_fill_(torch.from_numpy(self._constraint.forbidden(len(logits))).to(logits.device), -torch.inf)
+            forbidden = torch.from_numpy(self._constraint.forbidden(len(logits)))
+            logits.masked_fill_(forbidden.to(logits.device), -torch.inf)
         return logits
 
     def _choose(self, logits: torch.Tensor) -> int:
@@ -48,9 +51,13 @@ class Sampler:
         best, token = logits.max(dim=0)
         if not best.isfinite():
             raise EngineError(OVERFLOWED)
-        if sampling.temperature < 1e-4:
+        if sampling.temperature < GREEDY_BELOW:
             return int(token)
-        scores, tokens = logits.topk(min(sampling.top_k or len(logits), len(logits)))
+        top_k = sampling.top_k or len(logits)
+        scores, tokens = logits.topk(min(top_k, len(logits)))
         chances = (scores.cpu() / sampling.temperature).softmax(dim=0)
-        kept = (chances.cumsum(dim=0) - chances < sampling.top_p) & (chances >= sampling.min_p * chances[0])
-        return int(tokens[int(torch.multinomial(chances * kept, 1, generator=self._generator))])
+        within_top_p = chances.cumsum(dim=0) - chances < sampling.top_p
+        above_min_p = chances >= sampling.min_p * chances[0]
+        kept = within_top_p & above_min_p
+        drawn = int(torch.multinomial(chances * kept, 1, generator=self._generator))
+        return int(tokens[drawn])

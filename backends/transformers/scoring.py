@@ -20,13 +20,17 @@ def score_together(batch: Batch, rows: Sequence[ScoreRow], vocabulary: Vocabular
     def next_tokens(at: int, question: int, first: torch.Tensor, written: str) -> Chances:
         if not written:
             return chances(first, vocabulary)
-        return chances(batch.branch([at], [rows[at].tail(question, written)]).forward()[0, -1], vocabulary)
+        tail = rows[at].tail(question, written)
+        logits = batch.branch([at], [tail]).forward()
+        return chances(logits[0, -1], vocabulary)
 
     weighed: list[list[Weights]] = [[] for _ in rows]
     for question in range(len(rows[0].tails)):
-        logits = batch.branch(range(len(rows)), [row.tails[question] for row in rows]).forward()
+        tails = [row.tails[question] for row in rows]
+        logits = batch.branch(range(len(rows)), tails).forward()
         for at, row in enumerate(rows):
-            weighed[at].append(row.scoring.weigh(functools.partial(next_tokens, at, question, logits[at, -1])))
+            look = functools.partial(next_tokens, at, question, logits[at, -1])
+            weighed[at].append(row.scoring.weigh(look))
     for row, weights in zip(rows, weighed, strict=True):
         row.count_reading()
         row.answer(weights)

@@ -14,11 +14,9 @@ _BUFFER_CACHE_BYTES = 512 * 2**20
 def mlx_support(package: str) -> Support:
     from mlx_vlm import models, utils
 
-    gpus = (
-        [Gpu("mps", "Apple Silicon", mx.device_info()["max_recommended_working_set_size"])]
-        if mx.metal.is_available()
-        else []
-    )
+    gpus = []
+    if mx.metal.is_available():
+        gpus.append(Gpu("mps", "Apple Silicon", mx.device_info()["max_recommended_working_set_size"]))
     known = {module.name for module in pkgutil.iter_modules(models.__path__)} | set(utils.MODEL_REMAPPING)
     return Support(f"{package} {importlib.metadata.version(package)}", gpus, sorted(known))
 

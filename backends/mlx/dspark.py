@@ -26,7 +26,7 @@ def probe() -> Support:
         return {mode: entry[mode] for mode in best_first if entry.get(mode)}
 
     support = mlx_support("mlx-dspark")
-    # It also runs mlx-lm's architectures and some of its own, and cannot list them.
+    # mlx-dspark also runs mlx-lm's architectures and some of its own, and cannot list them.
     return replace(support, architectures=None, drafters={entry["id"]: modes(entry) for entry in REGISTRY})
 
 
@@ -40,10 +40,11 @@ class _Listener:
         self.eos_token_ids = vocabulary.ends
         self.convert_tokens_to_ids = vocabulary.tokenizer.convert_tokens_to_ids
         self.unk_token_id = vocabulary.tokenizer.unk_token_id
-        self.drafted = self.accepted = 0
+        self.drafted = 0
+        self.accepted = 0
 
     def add_token(self, token: int) -> None:
-        self._row.add(token)  # which drops what a round makes past max_new_tokens
+        self._row.add(token)  # the row drops what a round makes past max_new_tokens
         self.text += "."
 
     def finalize(self) -> None:
@@ -57,8 +58,8 @@ class _Listener:
             raise StopStreaming
 
     def on_round(self, drafted: int, accepted: int, **more: object) -> None:
-        self.drafted = self.drafted + drafted
-        self.accepted = self.accepted + accepted
+        self.drafted += drafted
+        self.accepted += accepted
         if self.drafted:
             self._row.completion.usage.details["draft_acceptance"] = round(self.accepted / self.drafted, 3)
 
@@ -78,14 +79,13 @@ class MlxDspark(ChatEngine):
             self._target, tokenizer, self._drafter, _ = load_pair(spec.path, drafter=spec.drafter)
             materialise(self._drafter, spec)
         else:
-            (self._target, tokenizer) = mlx_dspark.load_target(spec.path)
+            self._target, tokenizer = mlx_dspark.load_target(spec.path)
             self._drafter = None
         materialise(self._target.model, spec)
         self._vocabulary = Vocabulary(tokenizer, self.template, end_tokens(Path(spec.path)))
+        make_drafter_cache = self._drafter_cache if self._drafter else None
         # Snapshots, since recurrent layers and DFlash's cache cannot be wound back.
-        self._prefixes = PrefixCache(
-            self._target.make_cache, self._drafter_cache if self._drafter else None, slots=1, checkpoint=True
-        )
+        self._prefixes = PrefixCache(self._target.make_cache, make_drafter_cache, slots=1, checkpoint=True)
         self._scheduler: Scheduler[TokenRow] = Scheduler(lambda rows: self._generate(rows[0]))
 
     def serve(self, in_flight: Callable[[], int]) -> None:
@@ -99,7 +99,7 @@ class MlxDspark(ChatEngine):
 
     def _generate(self, row: TokenRow) -> None:
         completion = row.completion
-        sampling = row.completion.sampling
+        sampling = completion.sampling
         ids = self._vocabulary.encode(completion.prompt.text)
         listener = _Listener(row, self._vocabulary)
         generate = {
@@ -117,14 +117,17 @@ class MlxDspark(ChatEngine):
             if position == shared:
                 self._prefixes.checkpoint(cache, drafter_cache, position, ids)
 
+        arguments = [self._target, listener]
+        drafting = {}
+        if self._drafter:
+            arguments.append(self._drafter)
+            drafting["ctx_caches"] = drafter_cache
         generate(
-            self._target,
-            listener,
-            *([self._drafter] if self._drafter else []),
+            *arguments,
             prompt_ids=ids,
             cache=cache,
             reuse_len=reused,
-            **({"ctx_caches": drafter_cache} if self._drafter else {}),
+            **drafting,
             prefill_marks=[shared],
             on_prefill=keep_prefix,
             max_new_tokens=sampling.max_new_tokens,

@@ -16,19 +16,23 @@ _PER_TOKEN = ("input_ids", "attention_mask", "token_type_ids", "mm_token_type_id
 
 
 def score_row(model: "mx.nn.Module", inputs: dict[str, mx.array], row: ScoreRow, vocabulary: Vocabulary) -> None:
-    """`inputs` are those of its first prompt."""
-    if "cross_attention_mask" in inputs:  # its images are not in the cache
+    """`inputs` are those of the row's first prompt."""
+    if "cross_attention_mask" in inputs:  # such a model's images are not in the cache
         raise UnsupportedError("mlx-vlm gives no probabilities for this model. Set engine to transformers.")
     row.completion.usage.input_tokens = inputs["input_ids"].size
-    shared = {key: value[:, : -len(row.tails[0])] if key in _PER_TOKEN else value for key, value in inputs.items()}
-    ids, pixels, mask = (shared.pop(key, None) for key in ("input_ids", "pixel_values", "attention_mask"))
+    tail_length = len(row.tails[0])
+    shared = {key: value[:, :-tail_length] if key in _PER_TOKEN else value for key, value in inputs.items()}
+    ids = shared.pop("input_ids", None)
+    pixels = shared.pop("pixel_values", None)
+    mask = shared.pop("attention_mask", None)
     cache = make_prompt_cache(model.language_model)
     for _ in generate_step(ids, model, pixels, mask, prompt_cache=cache, max_tokens=0, temperature=0, **shared):
         pass
 
     def next_tokens(question: int, written: str) -> Chances:
         row.completion.abort.check()
-        logits = model.language_model(mx.array([row.tail(question, written)]), cache=copy.deepcopy(cache)).logits
+        tail = mx.array([row.tail(question, written)])
+        logits = model.language_model(tail, cache=copy.deepcopy(cache)).logits
         chances = mx.softmax(logits[0, -1].astype(mx.float32))
         likeliest = mx.argpartition(-chances, LIKELIEST_TOKENS)[:LIKELIEST_TOKENS]
         return vocabulary.chances(zip(likeliest.tolist(), chances[likeliest].tolist(), strict=True))

@@ -26,6 +26,7 @@ from .sampler import Sampler
 from .scoring import score_row
 
 _WORTH_SHARING = 500  # characters
+_LEAST_PREFIX_GIB = 0.25
 Inputs = dict[str, mx.array]
 
 
@@ -41,18 +42,21 @@ class MlxVlm(ChatEngine):
         if spec.lora:
             self._apply_adapter(spec)
         materialise(self._model, spec)
-        self._drafter = load_drafter(spec.drafter or spec.path, "mtp")[0] if spec.speculative == "mtp" else None
+        self._drafter = None
+        if spec.speculative == "mtp":
+            self._drafter = load_drafter(spec.drafter or spec.path, "mtp")[0]
         if self._drafter is not None:
             materialise(self._drafter, spec)
         # A processor that takes no timestamps would invent them; timestamped frames are then the honest input.
-        self.template.native_video &= "video_metadata" in inspect.signature(self._processor.__call__).parameters
-        self.template.video_beside_images = False  # its models encode one or the other
+        if "video_metadata" not in inspect.signature(self._processor.__call__).parameters:
+            self.template.native_video = False
+        self.template.video_beside_images = False  # MLX-VLM's models encode one or the other
         tokenizer = getattr(self._processor, "tokenizer", self._processor)
         self._vocabulary = Vocabulary(tokenizer, self.template, end_tokens(Path(spec.path)))
         self._media = MediaInputs(self._processor, spec)
         self.warnings = self._media.warnings()
         # Not PromptCacheState, which ignores what an image shows.
-        self._prefixes = APCManager(overrides={"memory_max_gb": max(spec.cache_memory / GIB, 0.25)})
+        self._prefixes = APCManager(overrides={"memory_max_gb": max(spec.cache_memory / GIB, _LEAST_PREFIX_GIB)})
         self._scheduler: Scheduler[Row] = Scheduler(self._run, self._joins)
 
     def _apply_adapter(self, spec: LoadSpec) -> None:
@@ -89,16 +93,16 @@ class MlxVlm(ChatEngine):
         if videos := arguments.pop("videos_kwargs", None):
             arguments["video_metadata"] = videos["video_metadata"]
             arguments["videos"] = [frames.transpose(0, 3, 1, 2) for frames in arguments["videos"]]
-        with self._vocabulary.lock, self._media.settings(arguments.pop("images_kwargs", {})):
+        image_options = arguments.pop("images_kwargs", {})
+        with self._vocabulary.lock, self._media.settings(image_options):
             encoded = self._processor(**arguments, add_special_tokens=self._vocabulary.lacks_start(prompt.text))
         return {key: _as_array(value) for key, value in encoded.items() if value is not None}
 
     def _joins(self, batch: list[Row], row: Row) -> bool:
         if isinstance(row, ScoreRow) or isinstance(batch[0], ScoreRow):
             return False
-        return (len(batch) + 1) * max(
-            member.completion.tokens for member in (*batch, row)
-        ) <= row.completion.room.cache_tokens
+        padded = (len(batch) + 1) * max(member.completion.tokens for member in (*batch, row))
+        return padded <= row.completion.room.cache_tokens
 
     def _run(self, rows: list[Row]) -> None:
         for row in rows:
@@ -131,9 +135,7 @@ class MlxVlm(ChatEngine):
             for step in steps:
                 completion.usage.cached_tokens = step.cached_tokens
                 if step.token is not None and step.generation_tokens > row.count:
-                    drafter = choosing.get("draft_model")
-                    if drafter is not None and (drafted := sum(drafter.draft_lens)):
-                        completion.usage.details["draft_acceptance"] = round(sum(drafter.accept_lens) / drafted, 3)
+                    _note_acceptance(choosing.get("draft_model"), completion)
                     row.add(step.token)
                 # A generator that has ended by itself is run out, because only then does it store its prefix.
                 if not row.wanted and step.finish_reason is None and row.count < completion.sampling.max_new_tokens:
@@ -158,12 +160,14 @@ class MlxVlm(ChatEngine):
             self._processor,
             sampler=lambda scores: scores.argmax(axis=-1),
             compute_logprobs=False,
-            completion_batch_size=2 * most,  # it reads new prompts only while it has room for a full set of them
+            completion_batch_size=2 * most,  # MLX-VLM reads new prompts only while it has room for a full set
             prefill_batch_size=most,
             apc_manager=self._prefixes if shares else None,
         )
         with contextlib.closing(generator):
-            first, later = (rows[:1], rows[1:]) if shares else (rows, [])  # which then find their start read
+            # Rows that share a start wait until the first has read it, and then find it among the prefixes.
+            first = rows[:1] if shares else rows
+            later = rows[len(first) :]
             running = {self._insert(generator, row): row for row in first}
             while running and generator.has_work:
                 self._step(generator, running)
@@ -173,45 +177,61 @@ class MlxVlm(ChatEngine):
                     later = []
 
     def _admitted(self, running: list[TokenRow]) -> list[TokenRow]:
-        arrivals = [row for row in self._scheduler.admit([*running]) if isinstance(row, TokenRow)] if running else []
+        if not running:
+            return []
+        arrivals = [row for row in self._scheduler.admit([*running]) if isinstance(row, TokenRow)]
         for row in arrivals:
             row.completion.usage.details["batch_size"] = len(running) + len(arrivals)
         return arrivals
 
     def _step(self, generator: BatchGenerator, running: dict[int, TokenRow]) -> None:
         prompts, responses = generator.next()
-        for prompt in (prompt for prompt in prompts if prompt.uid in running):
-            running[prompt.uid].completion.usage.cached_tokens = prompt.cached_tokens
+        for prompt in prompts:
+            if prompt.uid in running:
+                running[prompt.uid].completion.usage.cached_tokens = prompt.cached_tokens
         for response in responses:
             if member := running.get(response.uid):
                 member.add(response.token)
                 if response.finish_reason:
                     running.pop(response.uid).finish(response.finish_reason)
-        for uid in [uid for uid, row in running.items() if not row.wanted]:
+        unwanted = [uid for uid, row in running.items() if not row.wanted]
+        for uid in unwanted:
             generator.remove(uid)
             running.pop(uid).finish("stop")
 
     def _insert(self, generator: BatchGenerator, row: TokenRow) -> int:
         completion = row.completion
         inputs = self._encode(row.completion.prompt)
-        ids, pixels, mask = (inputs.pop(key, None) for key in ("input_ids", "pixel_values", "attention_mask"))
+        ids = inputs.pop("input_ids", None)
+        pixels = inputs.pop("pixel_values", None)
+        mask = inputs.pop("attention_mask", None)
         embedded = self._model.get_input_embeddings(ids, pixels, mask=mask, **inputs)
         mx.eval(embedded.inputs_embeds)
         completion.usage.input_tokens = embedded.inputs_embeds.shape[1]
         completion.usage.cached_tokens = 0
-        arguments = {**inputs, **{key: value for key, value in embedded.to_dict().items() if value is not None}}
-        # By itself it would key the prefixes by the whole prompt's embeddings, which no two share.
+        embeddings = {key: value for key, value in embedded.to_dict().items() if value is not None}
+        arguments = {**inputs, **embeddings}
+        # By itself MLX-VLM would key the prefixes by the whole prompt's embeddings, which no two share.
         arguments["_apc_semantic_hash"] = hash(completion.prompt.media) % 2**63
         prompt = np.asarray(ids).tolist()
         processors = [Sampler(completion, self._vocabulary)]
-        return int(generator.insert(prompt, completion.sampling.max_new_tokens, [arguments], [processors])[0])
+        uids = generator.insert(prompt, completion.sampling.max_new_tokens, [arguments], [processors])
+        return int(uids[0])
+
+
+def _note_acceptance(drafter: Any, completion: Completion) -> None:
+    if drafter is None:
+        return
+    if drafted := sum(drafter.draft_lens):
+        completion.usage.details["draft_acceptance"] = round(sum(drafter.accept_lens) / drafted, 3)
 
 
 def _share_a_start(rows: list[TokenRow]) -> bool:
-    first, second = (row.completion.prompt for row in rows[:2])
-    return first.media == second.media and (
-        bool(first.media) or shared_length(first.text, second.text) >= _WORTH_SHARING
-    )
+    first = rows[0].completion.prompt
+    second = rows[1].completion.prompt
+    if first.media != second.media:
+        return False
+    return bool(first.media) or shared_length(first.text, second.text) >= _WORTH_SHARING
 
 
 def _as_array(value: object) -> object:

@@ -50,7 +50,7 @@ class Activity:
         self._installed_then = installed
 
     def problems(self, installed: Installed | None) -> list[str]:
-        """None once something else is installed, which another process may have done."""
+        """Empty once something else is installed, which another process may have done."""
         return self._problems if installed == self._installed_then else []
 
 

@@ -14,7 +14,10 @@ from ....core.watcher import Watcher
 def unpack(archive: Path, folder: Path, watcher: Watcher) -> None:
     with disk_errors(folder):
         try:
-            (_unpack_zip if archive.suffix == ".zip" else _unpack_tar)(archive, folder, watcher)
+            if archive.suffix == ".zip":
+                _unpack_zip(archive, folder, watcher)
+            else:
+                _unpack_tar(archive, folder, watcher)
         except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError) as error:
             raise InstallError(f"{archive.name} cannot be unpacked: {error}.") from error
 
@@ -24,20 +27,22 @@ def _unpack_zip(archive: Path, folder: Path, watcher: Watcher) -> None:
     with zipfile.ZipFile(archive) as contents:
         for member in contents.infolist():
             watcher.check()
-            if not is_safe_name(member.filename.rstrip("/")) or stat.S_ISLNK(member.external_attr >> 16):
+            is_link = stat.S_ISLNK(member.external_attr >> 16)  # the upper half is the Unix mode
+            if not is_safe_name(member.filename.rstrip("/")) or is_link:
                 raise _hostile(archive, member.filename)
             contents.extract(member, folder)
 
 
 def _unpack_tar(archive: Path, folder: Path, watcher: Watcher) -> None:
-    """The others have a top folder, which is left off, and links between the versions of a library."""
+    """Other systems' archives have a top folder, which is left off, and links between the versions of a library."""
     if not hasattr(tarfile, "data_filter"):
         raise InstallError("This Python is too old to unpack an archive safely. Use 3.10.12, 3.11.4 or newer.")
     with tarfile.open(archive) as contents:
         for member in contents:
             watcher.check()
             top, _, name = member.name.partition("/")
-            if member.isdir() or name.rpartition("/")[2].startswith("._"):  # macOS's tar adds those
+            is_mac_metadata = name.rpartition("/")[2].startswith("._")  # macOS's tar adds such files
+            if member.isdir() or is_mac_metadata:
                 continue
             is_link_to_sibling = member.issym() and is_safe_name(member.linkname) and "/" not in member.linkname
             if not (is_safe_name(f"{top}/{name}") and (member.isfile() or is_link_to_sibling)):

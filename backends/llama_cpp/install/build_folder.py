@@ -22,7 +22,7 @@ class Installed:
     title: str
     folder: str
     files: dict[str, int]  # each with its size
-    hardware: list[str]  # on which it passed its trial
+    hardware: list[str]  # on which the build passed its trial
     asked_for: str = ""  # the backend, if the user named one
     is_stopgap: bool = False  # a better build could not be downloaded at the time
 
@@ -47,7 +47,9 @@ class BuildFolder:
             fields = read_record(self._record)
             entry = fields.pop("installed", None)
             installed = Installed(**entry) if isinstance(entry, dict) else None
-            return InstallRecord(installed if installed and self._is_whole(installed) else None, **fields)  # type: ignore[arg-type]
+            if installed and not self._is_whole(installed):
+                installed = None
+            return InstallRecord(installed, **fields)  # type: ignore[arg-type]
         return InstallRecord()
 
     def write(self, record: InstallRecord) -> None:
@@ -64,13 +66,15 @@ class BuildFolder:
         return folder
 
     def sweep(self, *, downloads: bool = False) -> list[Path]:
-        """Deletes our builds but for the installed one, and gives those that were in use."""
+        """Deletes our builds but for the installed one, and gives the folders that stayed because they are in use."""
         installed = self.read().installed
         # The home may be any folder of the user's, with a `runtime` of its own.
         ours = [path for path in self.root.glob("*") if _BUILD_FOLDER.fullmatch(path.name)]
         unwanted = [path for path in ours if not installed or path.name != installed.folder]
-        for path in [*unwanted, self.downloads] if downloads else unwanted:
+        for path in unwanted:
             shutil.rmtree(path, ignore_errors=True)
+        if downloads:
+            shutil.rmtree(self.downloads, ignore_errors=True)
         return [path for path in unwanted if path.exists()]
 
     def _is_whole(self, installed: Installed) -> bool:

@@ -24,7 +24,7 @@ _UNPACKED_SIZE = 2  # times an archive's
 @dataclass
 class InstallResult:
     installed: Installed | None = None
-    problems: list[str] = field(default_factory=list)  # why each build before it was not
+    problems: list[str] = field(default_factory=list)  # why each build that was tried earlier was not installed
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,7 @@ class Installer:
         return outcome
 
     def _proven(self, build: Build) -> Installed:
-        present = self.store.read().installed
-        is_here = present is not None and present.title == build.title
-        folder = self.store.root / present.folder if present and is_here else self._unpacked(build)
+        folder = self._folder_of(build)
         files = file_sizes(folder)
         self.engines.watcher.emit(Progress("install", f"{build.title}: trying it out"))
         try:
@@ -72,6 +70,13 @@ class Installer:
         return Installed(
             tag=build.tag, build=build.name, title=build.title, folder=folder.name, files=files, hardware=proven_on
         )
+
+    def _folder_of(self, build: Build) -> Path:
+        """A build that is already installed is tried where it lies."""
+        present = self.store.read().installed
+        if present and present.title == build.title:
+            return self.store.root / present.folder
+        return self._unpacked(build)
 
     def _unpacked(self, build: Build) -> Path:
         watcher = self.engines.watcher
@@ -128,5 +133,7 @@ class Installer:
         rejected.pop(build.title, None)
         if rejection:
             rejected[build.title] = rejection
-            installed = record.installed if record.installed and record.installed.title != build.title else None
+            installed = record.installed
+            if installed and installed.title == build.title:  # the installed build has failed its own trial
+                installed = None
         self.store.write(InstallRecord(installed, rejected, here))

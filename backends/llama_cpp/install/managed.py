@@ -62,7 +62,11 @@ class ManagedRuntime:
 
     def users_own(self) -> str:
         """A llama-server of the user's that runs instead. One that is merely on the PATH gives way to ours."""
-        return self.engines.settings.llama_server or ("" if self.installed() else shutil.which("llama-server") or "")
+        if self.engines.settings.llama_server:
+            return self.engines.settings.llama_server
+        if self.installed():
+            return ""
+        return shutil.which("llama-server") or ""
 
     def rejections(self) -> dict[str, str]:
         record = self._record()
@@ -71,21 +75,25 @@ class ManagedRuntime:
     def offer(self) -> Offer | None:
         """What is due: a first install, a newer release, or a new trial after the card or its driver has changed."""
         installed = self.installed()
-        # A card that is hidden or without its driver for a while is no reason to give its build up.
-        is_proven = installed and (installed.hardware == hardware.fingerprint() or not self.measure().any_gpu())
-        is_current = installed and installed.tag == pinned_tag() and is_proven
-        if self.users_own() or (installed and is_current and not installed.is_stopgap):
+        is_settled = installed is not None and self._is_settled(installed)
+        if self.users_own() or is_settled:
             return None
         rejected = self.rejections()
         asked_for = installed.asked_for if installed else ""
         return self._offer([build for build in self._suitable(asked_for) if build.title not in rejected])
+
+    def _is_settled(self, installed: Installed) -> bool:
+        """Whether the build needs neither replacing nor a new trial."""
+        # A card that is hidden or without its driver for a while is no reason to give its build up.
+        is_proven = installed.hardware == hardware.fingerprint() or not self.measure().any_gpu()
+        return installed.tag == pinned_tag() and is_proven and not installed.is_stopgap
 
     def fresh_offer(self, backend: str = "") -> Offer | None:
         """For a user who asks. Builds that failed before get another try."""
         return self._offer(self._suitable(backend))
 
     def install(self, backend: str = "") -> InstallResult:
-        """Asking for it is the user's consent."""
+        """Asking for an install is the user's consent."""
         offer = self.fresh_offer(backend)
         if not offer:
             kind = f"{BACKENDS[backend]} build" if backend else "build"
@@ -99,7 +107,7 @@ class ManagedRuntime:
         return outcome
 
     def install_for_a_run(self, offer: Offer) -> list[str]:
-        """Gives warnings and never fails, since the run can go on without it."""
+        """Gives warnings and never fails, since the run can go on without the fast engine."""
         if time.monotonic() < self.last_failure.until:
             return self.last_failure.warnings
         installed = self.installed()
@@ -116,7 +124,7 @@ class ManagedRuntime:
         return warnings
 
     def remove(self) -> bool:
-        """Also withdraws the consent, or the next run would fetch it again."""
+        """Also withdraws the consent, or the next run would fetch the engine again."""
         save_setting("runtime_consent", value=False)
         with locked(self.store.lock, self.engines.watcher, "an install of llama.cpp"):
             was_installed = self.installed() is not None
@@ -151,11 +159,13 @@ class ManagedRuntime:
         if not builds:
             return None
         gpu = self.measure().any_gpu() if builds[0].backend != "cpu" else None
-        # On a Mac, only the engine can say how much of the memory Metal recommends.
-        gpus = [Gpu(gpu.kind, gpu.name, 0 if gpu.kind == "mps" else gpu.total)] if gpu else []
-        expected = Installation(
-            SERVER_ENGINE, is_managed=True, expected=Support(builds[0].title, gpus, features=["fits"])
-        )
+        gpus = []
+        if gpu:
+            # On a Mac, only the engine can say how much of the memory Metal recommends.
+            total = 0 if gpu.kind == "mps" else gpu.total
+            gpus.append(Gpu(gpu.kind, gpu.name, total))
+        support = Support(builds[0].title, gpus, features=["fits"])
+        expected = Installation(SERVER_ENGINE, is_managed=True, expected=support)
         return Offer(builds, shown_address(self.engines.settings.runtime_mirror), expected)
 
 

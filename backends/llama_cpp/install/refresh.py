@@ -24,14 +24,17 @@ def refresh(tag: str, path: Path = PINNED, api: str = API) -> None:
         for name, file in sorted(listed.items())
         if ARCHIVE.fullmatch(name)
     }
+    # A CUDA build has a second archive, with NVIDIA's libraries.
     whole = [build for build in builds_of(tag, archives) if build.backend != "cuda" or len(build.archives) == 2]
     if missing := _REQUIRED - {(build.system, build.backend) for build in whole}:
-        raise InstallError(f"{tag} lacks these builds or their hashes: {', '.join(map('-'.join, sorted(missing)))}.")
+        names = ", ".join(f"{system}-{backend}" for system, backend in sorted(missing))
+        raise InstallError(f"{tag} lacks these builds or their hashes: {names}.")
     document = tomlkit.document()
     table = tomlkit.table()
     document.add(tomlkit.comment("Written by scripts/pin-llama-cpp, from GitHub's release API."))
-    for file in (file for build in whole for file in build.archives):
-        table[file.name] = tomlkit.inline_table().add("size", file.size).add("sha256", file.digest)
+    for build in whole:
+        for file in build.archives:
+            table[file.name] = tomlkit.inline_table().add("size", file.size).add("sha256", file.digest)
     document.update(tag=tag, archives=table)
     write_atomically(path, tomlkit.dumps(document).encode())
 

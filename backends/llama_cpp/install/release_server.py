@@ -24,7 +24,7 @@ class Releases(FileServer):
     name = "the download server"
     error = InstallError
     unreachable_error = ReleasesUnreachableError
-    wrong_hash_error = BuildRejectedError  # or every run would fetch it again
+    wrong_hash_error = BuildRejectedError  # or every run would fetch the archive again
 
     def __init__(self, tag: str, mirror: str, watcher: Watcher, api: str = API) -> None:
         super().__init__(shown_address(mirror), f"llama.cpp {tag}", watcher)
@@ -38,8 +38,11 @@ class Releases(FileServer):
     def listing(self) -> dict[str, File]:
         """The release's files for which GitHub gives a SHA-256."""
         assets = self._retried(lambda: self._get(f"{self._api}/{self._tag}").json()["assets"])
-        digests = ((asset, re.fullmatch("sha256:([0-9a-f]{64})", asset.get("digest") or "")) for asset in assets)
-        return {asset["name"]: File(asset["name"], asset["size"], digest[1]) for asset, digest in digests if digest}
+        files = {}
+        for asset in assets:
+            if digest := re.fullmatch("sha256:([0-9a-f]{64})", asset.get("digest") or ""):
+                files[asset["name"]] = File(asset["name"], asset["size"], digest[1])
+        return files
 
     def with_digest(self, file: File) -> File:
         if file.digest:
@@ -56,12 +59,12 @@ class Releases(FileServer):
         return super()._get(url, hooks=hooks, **options)
 
     def _require_same_host(self, response: requests.Response, **options: object) -> None:
-        host = urlsplit(urljoin(response.url, response.headers["Location"])).hostname if response.is_redirect else None
+        if not response.is_redirect:
+            return
+        host = urlsplit(urljoin(response.url, response.headers["Location"])).hostname
         if host and host != urlsplit(self._mirror).hostname:
             raise InstallError(f"{self.address} sent the download on to {host}, but only runtime_mirror may be asked.")
 
     def _refusal(self, response: requests.Response) -> LLMError:
-        return InstallError(
-            f"{self.address} refused {self.subject} (HTTP {response.status_code}). "
-            + ("Check runtime_mirror." if self._mirror else "If your network blocks GitHub, set runtime_mirror.")
-        )
+        advice = "Check runtime_mirror." if self._mirror else "If your network blocks GitHub, set runtime_mirror."
+        return InstallError(f"{self.address} refused {self.subject} (HTTP {response.status_code}). {advice}")

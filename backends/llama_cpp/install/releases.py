@@ -22,7 +22,8 @@ ARCHIVE = re.compile(
 # a driver as new as the build's CUDA can finish compiling.
 _COMPILED_SINCE = {8.6: (11, 1), 8.9: (11, 8), 12.0: (12, 8), 12.1: (12, 9)}
 _OLDEST_CARD = {12: 5.0, 13: 7.5}  # by CUDA's major version
-_GLIBC_FOR_CUDA = (2, 38)  # those archives are built on Ubuntu 24.04
+_GLIBC_FOR_CUDA = (2, 38)  # the CUDA archives are built on Ubuntu 24.04
+_GPU_BACKENDS = {"cuda": ["cuda", "vulkan"], "gpu": ["vulkan"], "mps": ["metal"]}  # by kind of GPU, best first
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class Build:
 
     @property
     def title(self) -> str:
-        return f"llama.cpp {self.tag} for {BACKENDS[self.backend]} {'.'.join(map(str, self.version))}".strip()
+        version = ".".join(map(str, self.version))
+        return f"llama.cpp {self.tag} for {BACKENDS[self.backend]} {version}".strip()
 
     @property
     def size(self) -> int:
@@ -82,7 +84,7 @@ def builds_of(tag: str, archives: Mapping[str, Mapping[str, object]]) -> list[Bu
             name=main["build"],
             system=main["system"],
             processor=main["processor"],
-            backend=main["backend"] or ("metal" if main["build"] == "macos-arm64" else "cpu"),
+            backend=_backend_of(main),
             version=_numbers(main["version"] or ""),
             archives=tuple(files[part.string] for part in parts if part["build"] == main["build"]),
         )
@@ -91,16 +93,27 @@ def builds_of(tag: str, archives: Mapping[str, Mapping[str, object]]) -> list[Bu
     ]
 
 
+def _backend_of(archive: re.Match[str]) -> str:
+    """Some archives' names state no backend."""
+    if archive["backend"]:
+        return archive["backend"]
+    return "metal" if archive["build"] == "macos-arm64" else "cpu"
+
+
 def suitable_builds(builds: list[Build], machine: Platform, backend: str = "") -> list[Build]:
     """In the order in which to try them. ROCm needs AMD's own SDK beside it, so it is taken only by name."""
     if backend:
         backends = [backend]
+    elif machine.gpu:
+        backends = [*_GPU_BACKENDS[machine.gpu.kind], "cpu"]
     else:
-        for_gpu = {"cuda": ["cuda", "vulkan"], "gpu": ["vulkan"], "mps": ["metal"]}
-        backends = [*(for_gpu[machine.gpu.kind] if machine.gpu else []), "cpu"]
+        backends = ["cpu"]
     able = [build for build in builds if _runs_on(build, machine)]
-    newest_first = sorted(able, key=lambda build: build.version, reverse=True)
-    return [found for name in backends if (found := next((b for b in newest_first if b.backend == name), None))]
+    suitable = []
+    for name in backends:
+        if candidates := [build for build in able if build.backend == name]:
+            suitable.append(max(candidates, key=lambda build: build.version))
+    return suitable
 
 
 def _runs_on(build: Build, machine: Platform) -> bool:
@@ -114,7 +127,8 @@ def _runs_on(build: Build, machine: Platform) -> bool:
     capability = machine.gpu.capability
     is_compiled = capability in _COMPILED_SINCE and build.version >= _COMPILED_SINCE[capability]
     least_driver = (major, 0) if is_compiled else build.version
-    return capability >= _OLDEST_CARD.get(major, max(_OLDEST_CARD.values())) and machine.cuda >= least_driver
+    oldest_card = _OLDEST_CARD.get(major, max(_OLDEST_CARD.values()))
+    return capability >= oldest_card and machine.cuda >= least_driver
 
 
 def _numbers(version: str) -> tuple[int, ...]:

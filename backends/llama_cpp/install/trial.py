@@ -28,19 +28,27 @@ def try_out(program: Path, build: Build, engines: Engines, machine: Machine) -> 
             _write_tiny_model(model)
             device, gpu = usable[0]
             spec = LoadSpec(
-                SERVER_ENGINE.name, "a test model", str(model), device, program=str(program), gpu=gpu, context=256
+                engine=SERVER_ENGINE.name,
+                label="a test model",
+                path=str(model),
+                device=device,
+                program=str(program),
+                gpu=gpu,
+                context=256,
             )
             with contextlib.closing(engines.start(spec)):
                 pass
     except OutOfMemoryError:
-        raise  # which says nothing against the build
+        raise  # a full card says nothing against the build
     except EngineError as error:
         raise BuildRejectedError(f"{build.title} does not run on this machine: {_in_brief(error)}") from error
 
 
 def _in_brief(error: EngineError) -> str:
-    first, *log = str(error).splitlines()
-    return " ".join([first, *log[1:][-2:]])
+    """The error's first line, and the last two of the engine's log."""
+    first, *rest = str(error).splitlines()
+    log = rest[1:]  # without the line that introduces it
+    return " ".join([first, *log[-2:]])
 
 
 def _write_tiny_model(path: Path) -> None:

@@ -34,6 +34,7 @@ from .server import PENALTY_WINDOW
 
 _MARKER = "<__media__>"
 _PREFILL_STEP = 256
+_LAST_STEP = 32  # tokens at a prompt's end that are a step of their own
 
 
 def probe() -> Support:
@@ -69,7 +70,8 @@ class LlamaCppPython(ChatEngine):
             header = read_header(file.read, spec.label)
         self.template = ChatTemplate.from_gguf(header, _MARKER)
         self._own_start = header.bos_token if self._llama.tokenize(b"") else ""
-        self._kept = {tokens[-1] for text in self.template.kept_tokens if len(tokens := self._tokenize(text)) == 1}
+        kept = [self._tokenize(text) for text in self.template.kept_tokens]
+        self._kept = {tokens[0] for tokens in kept if len(tokens) == 1}
         self._cached: list[int] = []
         self._splitting = threading.Lock()
         self._scheduler: Scheduler[Row] = Scheduler(lambda rows: self._generate(rows[0]))
@@ -118,7 +120,9 @@ class LlamaCppPython(ChatEngine):
             chunks = mtmd_cpp.mtmd_input_chunks_init()
             cleanup.callback(mtmd_cpp.mtmd_input_chunks_free, chunks)
             encoded = prompt.text.removeprefix(self._own_start).encode()
-            text = mtmd_cpp.mtmd_input_text(encoded, len(encoded), True, True)
+            add_special = True
+            parse_special = True
+            text = mtmd_cpp.mtmd_input_text(encoded, len(encoded), add_special, parse_special)
             array = (mtmd_cpp.mtmd_bitmap_p_ctypes * len(bitmaps))(*bitmaps)
             with self._splitting:
                 if mtmd_cpp.mtmd_tokenize(self._projector, chunks, ctypes.byref(text), array, len(bitmaps)):
@@ -129,32 +133,41 @@ class LlamaCppPython(ChatEngine):
         completion = row.completion
         constraint = Constraint(self._guidance_tokens, completion.schema) if completion.schema else None
         with self._sampler(completion) as sampler:
-            (self._prefill_media if completion.prompt.media else self._prefill_text)(row)
+            if completion.prompt.media:
+                self._prefill_media(row)
+            else:
+                self._prefill_text(row)
             decoder = codecs.getincrementaldecoder("utf-8")("replace")
             for count in range(1, completion.sampling.max_new_tokens + 1):
                 if not row.wanted:
                     return None
                 if constraint:
-                    logits = np.ctypeslib.as_array(
-                        llama_cpp.llama_get_logits_ith(self._llama.ctx, -1), [self._llama.n_vocab()]
-                    )
-                    logits[constraint.forbidden(len(logits))] = -np.inf
+                    self._mask_logits(constraint)
                 token = llama_cpp.llama_sampler_sample(sampler, self._llama.ctx, -1)
                 if llama_cpp.llama_vocab_is_eog(self._vocabulary, token):
                     row.send("", count)
                     return row.finish("stop")
-                row.send(decoder.decode(self._llama.detokenize([token], special=token in self._kept)), count)
+                piece = self._llama.detokenize([token], special=token in self._kept)
+                row.send(decoder.decode(piece), count)
                 if constraint:
                     constraint.accept(token)
                 self._llama.eval([token])
         row.finish("length")
 
+    def _mask_logits(self, constraint: Constraint) -> None:
+        """Writes into llama.cpp's own memory, which its sampler reads next."""
+        pointer = llama_cpp.llama_get_logits_ith(self._llama.ctx, -1)
+        logits = np.ctypeslib.as_array(pointer, [self._llama.n_vocab()])
+        logits[constraint.forbidden(len(logits))] = -np.inf
+
     def _forget_from(self, position: int) -> int:
         """A recurrent or sliding cache cannot always go back, and then starts again."""
         memory = llama_cpp.llama_get_memory(self._llama.ctx)
         whole = llama_cpp.llama_memory_seq_pos_min(memory, 0) == 0
-        if not (position and whole and llama_cpp.llama_memory_seq_rm(memory, -1, position, -1)):
-            llama_cpp.llama_memory_clear(memory, False)
+        went_back = position and whole and llama_cpp.llama_memory_seq_rm(memory, -1, position, -1)
+        if not went_back:
+            clear_data = False  # forgetting the positions is enough
+            llama_cpp.llama_memory_clear(memory, clear_data)
             position = 0
         self._llama.n_tokens = position
         self._cached = self._cached[:position]
@@ -165,11 +178,13 @@ class LlamaCppPython(ChatEngine):
         usage = row.completion.usage
         shared = shared_length(self._cached, tokens[:-1])
         # Only whole steps are reused, so that a repeated prompt is computed exactly as it was the first time.
-        steps = [*range(0, len(tokens) - 32, _PREFILL_STEP), *range(max(len(tokens) - 32, 0), len(tokens), 32)]
+        last_step = max(len(tokens) - _LAST_STEP, 0)
+        steps = [*range(0, last_step, _PREFILL_STEP), *range(last_step, len(tokens), _LAST_STEP)]
         start = self._forget_from(max(step for step in steps if step <= shared))
         usage.input_tokens = len(tokens)
         usage.cached_tokens = start
-        for end in (*(step for step in steps if step > start), len(tokens)):
+        later_steps = [step for step in steps if step > start]
+        for end in (*later_steps, len(tokens)):
             if not row.wanted:
                 return
             row.completion.prefilled(len(self._cached), len(tokens))
@@ -198,12 +213,12 @@ class LlamaCppPython(ChatEngine):
     def _sampler(self, completion: Completion) -> Iterator[object]:
         sampling = completion.sampling
         size = self._llama.n_vocab()
-        biases = [llama_cpp.llama_logit_bias(*pair) for pair in token_biases(sampling, self._tokenize, size).items()]
+        by_token = token_biases(sampling, self._tokenize, size)
+        biases = [llama_cpp.llama_logit_bias(token, bias) for token, bias in by_token.items()]
+        bias_array = (llama_cpp.llama_logit_bias * len(biases))(*biases)
         penalties = (sampling.repetition_penalty, sampling.frequency_penalty, sampling.presence_penalty)
         steps = [
-            llama_cpp.llama_sampler_init_logit_bias(
-                size, len(biases), (llama_cpp.llama_logit_bias * len(biases))(*biases)
-            ),
+            llama_cpp.llama_sampler_init_logit_bias(size, len(biases), bias_array),
             llama_cpp.llama_sampler_init_penalties(size, PENALTY_WINDOW, *penalties),
             llama_cpp.llama_sampler_init_top_k(sampling.top_k if sampling.temperature else 1),
             llama_cpp.llama_sampler_init_temp(sampling.temperature),

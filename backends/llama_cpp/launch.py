@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, NamedTuple
 
 from ...core.errors import EngineError
 from ...core.settings import command
@@ -21,17 +21,30 @@ from . import vulkan
 _MIB = 2**20
 _PROMPT_CACHE_MIB = 512
 _DRIVER_MIB = 256  # what a GPU's driver takes for a process, which llama.cpp's fitting does not count
+_SPARE_HTTP_THREADS = 8  # beyond one for each slot
 _LOOKUP_MATCH = 6
 _LOOKUP_DRAFT = 16
 _FEATURE_FLAGS = {"fits": "--fit-target", "lookup": "--spec-ngram-simple-size-n"}
 _KINDS = {"CUDA": "cuda", "MTL": "mps", "Metal": "mps", "ROCm": "gpu", "Vulkan": "gpu", "SYCL": "gpu"}
 
 
+class _Layers(NamedTuple):
+    on_gpu: int
+    total: int
+
+
+class _ListedDevice(NamedTuple):
+    handle: str
+    name: str
+    total: int  # bytes
+    free: int  # bytes
+
+
 class Log:
     """Passes the server's log on, and reads from it how many layers went to the GPU. No route tells that."""
 
     def __init__(self, pipe: IO[bytes]) -> None:
-        self.layers: tuple[int, int] | None = None  # on the GPU, and in all
+        self.layers: _Layers | None = None
         self.is_loading = True
         self.reader = threading.Thread(target=self._read, args=(pipe,), daemon=True)
         self.reader.start()
@@ -39,7 +52,7 @@ class Log:
     def _read(self, pipe: IO[bytes]) -> None:
         for line in pipe:
             if offloaded := re.search(rb"offloaded (\d+)/(\d+) layers", line):
-                self.layers = int(offloaded[1]), int(offloaded[2])
+                self.layers = _Layers(on_gpu=int(offloaded[1]), total=int(offloaded[2]))
             # The chatter about each request would push the cause of a crash out of view.
             if self.is_loading or not re.match(rb"[\d.]+ I |\t", line):
                 sys.stderr.buffer.write(line)
@@ -51,7 +64,7 @@ class Launched:
     client: ServerClient
     process: "subprocess.Popen[bytes] | None" = None
     log: Log | None = None
-    embedded: object = None  # stops when it is collected
+    embedded: object = None  # xllamacpp's server, which stops when it is collected
 
 
 def _program() -> str:
@@ -63,20 +76,20 @@ def _output(flag: str) -> str:
     finished = subprocess.run([_program(), flag], capture_output=True, timeout=120)
     text = (finished.stdout + finished.stderr).decode("utf-8", "replace")
     if finished.returncode:
-        last_words = "".join(f": {line}" for line in text.strip().splitlines()[-1:])
+        lines = text.strip().splitlines()
+        last_words = f": {lines[-1]}" if lines else ""
         raise EngineError(f"llama-server ended ({describe_exit(finished.returncode)}){last_words}")
     return text
 
 
-def _listed_devices() -> list[tuple[str, str, int, int]]:
-    """Each one's handle, name, and total and free bytes."""
+def _listed_devices() -> list[_ListedDevice]:
     rows = re.findall(r"^\s+(\w+): (.*) \((\d+) MiB, (\d+) MiB free", _output("--list-devices"), re.MULTILINE)
-    return [(handle, name, int(total) * _MIB, int(free) * _MIB) for handle, name, total, free in rows]
+    return [_ListedDevice(handle, name, int(total) * _MIB, int(free) * _MIB) for handle, name, total, free in rows]
 
 
 def probe() -> Support:
     if _program():
-        devices = [row[:3] for row in _listed_devices()]
+        devices = [(device.handle, device.name, device.total) for device in _listed_devices()]
         version = re.search(r"version: (.*)", _output("--version"))
         described = f"llama-server {version[1].strip() if version else 'of an unknown version'}"
         features = [name for name, flag in _FEATURE_FLAGS.items() if flag in _output("--help")]
@@ -88,14 +101,16 @@ def probe() -> Support:
         ]
         described = f"xllamacpp {xllamacpp.__version__}"
         features = []
-    gpus = [
-        Gpu(_KINDS[family], name, total, handle)
-        for handle, name, total in devices
-        if (family := handle.rstrip("0123456789")) in _KINDS
-    ]
-    # A laptop lists its processor's graphics too, often first and with the most memory.
-    integrated = {card.name for card in vulkan.cards() if card.is_integrated} if len(gpus) > 1 else set()
-    return Support(described, sorted(gpus, key=lambda gpu: gpu.name in integrated), features=features)
+    gpus = []
+    for handle, name, total in devices:
+        family = handle.rstrip("0123456789")
+        if family in _KINDS:
+            gpus.append(Gpu(_KINDS[family], name, total, handle))
+    if len(gpus) > 1:
+        # A laptop lists its processor's graphics too, often first and with the most memory.
+        integrated = {card.name for card in vulkan.cards() if card.is_integrated}
+        gpus.sort(key=lambda gpu: gpu.name in integrated)
+    return Support(described, gpus, features=features)
 
 
 def launch(spec: LoadSpec) -> Launched:
@@ -108,7 +123,7 @@ def launch(spec: LoadSpec) -> Launched:
         wait_until_healthy(server.client, server.process, "llama-server")
     except EngineError:
         if server.log:
-            server.log.reader.join(2)  # its last lines hold the cause
+            server.log.reader.join(2)  # the log's last lines hold the cause
         raise
     if server.log:
         server.log.is_loading = False
@@ -120,28 +135,22 @@ def _placement(spec: LoadSpec) -> dict[str, object]:
         return {"DEVICE": "none", "N_GPU_LAYERS": 0, "MMPROJ_OFFLOAD": 0, "FIT": "off"}
     margin = spec.reserve // _MIB
     if spec.split and spec.gpu_layers < 0:
-        # It is told what to leave free, and on Windows it takes other programs' memory for free as well.
-        seen_free = next((free for handle, _, _, free in _listed_devices() if spec.gpu in ("", handle)), 0)
+        # llama.cpp is told what to leave free, and on Windows it takes other programs' memory for free as well.
+        seen_free = next((device.free for device in _listed_devices() if spec.gpu in ("", device.handle)), 0)
         margin = max(margin, (seen_free - spec.memory_cap) // _MIB + _DRIVER_MIB)
     return {
         "DEVICE": spec.gpu or None,
-        # A count would switch off its own fitting, which sends experts to system memory before whole layers.
+        # A count would switch off llama.cpp's own fitting, which sends experts to system memory before whole layers.
         "N_GPU_LAYERS": spec.gpu_layers if spec.gpu_layers >= 0 else None,
         "FIT_TARGET": margin,
-        "LOG_VERBOSITY": 4 if "fits" in spec.features else None,  # before that, 4 meant everything
+        "LOG_VERBOSITY": 4 if "fits" in spec.features else None,  # in older builds, 4 meant everything
     }
 
 
 def _launch_program(spec: LoadSpec, key: str) -> Launched:
     port = free_port()
     folder = os.path.dirname(spec.path)
-
-    def short(path: str) -> str:
-        """On Windows the server misreads letters outside ASCII, which a user's own folder often has."""
-        with contextlib.suppress(ValueError):  # blank, or on another drive
-            return os.path.relpath(path, folder) if os.name == "nt" else path
-        return path
-
+    short = functools.partial(_short_path, folder=folder)
     # Variables rather than flags: an older build ignores what it does not know, and the key stays out of `ps`.
     options = {
         "MODEL": short(spec.path),
@@ -151,7 +160,7 @@ def _launch_program(spec: LoadSpec, key: str) -> Launched:
         "N_PARALLEL": spec.slots,
         "KV_UNIFIED": 1,
         "THREADS": cpu_threads(),
-        "THREADS_HTTP": spec.slots + 8,
+        "THREADS_HTTP": spec.slots + _SPARE_HTTP_THREADS,
         "CACHE_RAM": _PROMPT_CACHE_MIB,
         "ENDPOINT_SLOTS": 0,
         "CHAT_TEMPLATE": "chatml",  # unused, but the server would stop at a template that it cannot parse
@@ -161,19 +170,30 @@ def _launch_program(spec: LoadSpec, key: str) -> Launched:
         "IMAGE_MAX_TOKENS": spec.max_image_tokens or None,
     }
     variables = {f"LLAMA_ARG_{name}": str(value) for name, value in options.items() if value is not None}
-    words = [_program(), "--no-webui", *(["--lora", short(spec.lora)] if spec.lora else [])]
+    words = [_program(), "--no-webui"]
+    if spec.lora:
+        words += ["--lora", short(spec.lora)]
     if spec.speculative == "lookup" and "lookup" in spec.features:
         words += ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", str(_LOOKUP_MATCH)]
         words += ["--spec-ngram-simple-size-m", str(_LOOKUP_DRAFT)]
     if spec.speculative == "mtp":
-        words += ["--spec-type", "draft-mtp", *(["--model-draft", short(spec.drafter)] if spec.drafter else [])]
+        words += ["--spec-type", "draft-mtp"]
+        if spec.drafter:
+            words += ["--model-draft", short(spec.drafter)]
         if options["DEVICE"]:
             words += ["--device-draft", str(options["DEVICE"])]
     environment = {**os.environ, **variables, "LLAMA_API_KEY": key}
     process = subprocess.Popen(words, cwd=folder if os.name == "nt" else None, env=environment, stderr=subprocess.PIPE)
-    return Launched(
-        ServerClient(f"http://127.0.0.1:{port}", key), process, Log(process.stderr) if process.stderr else None
-    )
+    client = ServerClient(f"http://127.0.0.1:{port}", key)
+    log = Log(process.stderr) if process.stderr else None
+    return Launched(client, process, log)
+
+
+def _short_path(path: str, folder: str) -> str:
+    """On Windows the server misreads letters outside ASCII, which a user's own folder often has."""
+    with contextlib.suppress(ValueError):  # blank, or on another drive
+        return os.path.relpath(path, folder) if os.name == "nt" else path
+    return path
 
 
 def _launch_embedded(spec: LoadSpec, key: str) -> Launched:
@@ -189,10 +209,11 @@ def _launch_embedded(spec: LoadSpec, key: str) -> Launched:
     params.n_ctx = spec.context
     params.n_parallel = spec.slots
     params.kv_unified = True
-    params.n_threads_http = spec.slots + 8
+    params.n_threads_http = spec.slots + _SPARE_HTTP_THREADS
     params.cache_ram_mib = _PROMPT_CACHE_MIB
     params.chat_template = "chatml"
-    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = cpu_threads()
+    params.cpuparams.n_threads = cpu_threads()
+    params.cpuparams_batch.n_threads = cpu_threads()
     params.n_gpu_layers = spec.gpu_layers
     params.verbosity = 2
     params.mmproj_use_gpu = spec.device.kind != "cpu"

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 _CLASSES = {r"\d": "0-9", r"\s": " ", r"\w": "0-9A-Za-z_À-ÖØ-öø-ɏα-ωА-яぁ-ゖァ-ヺ一-鿋가-힣"}
+_SET_OR_ESCAPE = r"\[(?:\\.|[^\]\\])*\]|\\."
 
 
 def with_plain_patterns(schema: str) -> dict[str, Any]:
@@ -17,8 +18,9 @@ def with_plain_patterns(schema: str) -> dict[str, Any]:
 
 def _spelt_out(pattern: str) -> str:
     def piece(match: re.Match[str]) -> str:
-        if match[0].startswith("["):
-            return re.sub(r"\\.", lambda escape: _CLASSES.get(escape[0], escape[0]), match[0])
-        return f"[{_CLASSES[match[0]]}]" if match[0] in _CLASSES else match[0]
+        text = match[0]
+        if text.startswith("["):  # inside a set, a class needs no brackets of its own
+            return re.sub(r"\\.", lambda escape: _CLASSES.get(escape[0], escape[0]), text)
+        return f"[{_CLASSES[text]}]" if text in _CLASSES else text
 
-    return re.sub(r"\[(?:\\.|[^\]\\])*\]|\\.", piece, pattern)
+    return re.sub(_SET_OR_ESCAPE, piece, pattern)

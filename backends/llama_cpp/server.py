@@ -35,6 +35,8 @@ from .patterns import with_plain_patterns
 __all__ = ["load", "probe"]
 PENALTY_WINDOW = 256
 _LONG_TEXT = 1000  # characters
+_OVERWHELMING_BIAS = 100
+_ROOM_POLL_SECONDS = 0.1
 
 
 class LlamaServer(ChatEngine):
@@ -60,10 +62,11 @@ class LlamaServer(ChatEngine):
         self._scoring_turn = threading.Lock()
         self._whole_letter = self._tokenize("a")[-1]
         self._reserved: list[int] = []
-        self._layers = self._server.log.layers if self._server.log and spec.device.kind != "cpu" else None
-        if self._layers and self._layers[0] < self._layers[1] and spec.gpu_layers < 0:
+        layers = self._server.log.layers if self._server.log and spec.device.kind != "cpu" else None
+        self._layers = layers
+        if layers and layers.on_gpu < layers.total and spec.gpu_layers < 0:
             self.warnings = (
-                f"llama.cpp found room for only {self._layers[0]} of {self._layers[1]} layers on {spec.device.name}. "
+                f"llama.cpp found room for only {layers.on_gpu} of {layers.total} layers on {spec.device.name}. "
                 "The rest run on the CPU, which is slower.",
             )
 
@@ -80,7 +83,7 @@ class LlamaServer(ChatEngine):
     def complete(self, completion: Completion) -> Generator[Fragment, None, None]:
         usage = completion.usage
         if self._layers:
-            usage.details["gpu_layers"] = self._layers[0]
+            usage.details["gpu_layers"] = self._layers.on_gpu
         with self._reserve(completion), explained("llama.cpp"):
             read_ahead = self._leave_checkpoint(completion)
             events = self._client.stream("/completion", self._body(completion), completion.abort)
@@ -94,10 +97,9 @@ class LlamaServer(ChatEngine):
                         completion.prefilled(progress["processed"], progress["total"])
                         continue
                     if event["stop"]:
-                        usage.finish_reason = "length" if event["stop_type"] == "limit" else "stop"
-                        if drafted := event["timings"].get("draft_n"):
-                            usage.details["draft_acceptance"] = round(event["timings"]["draft_n_accepted"] / drafted, 3)
-                    yield Fragment(event["content"], min(event["tokens_predicted"], completion.sampling.max_new_tokens))
+                        _note_ending(event, usage)
+                    tokens = min(event["tokens_predicted"], completion.sampling.max_new_tokens)
+                    yield Fragment(event["content"], tokens)
                     if event["stop"]:
                         return
             raise ServerError(0, {"message": "the answer broke off"})
@@ -110,12 +112,14 @@ class LlamaServer(ChatEngine):
         prompt = completion.prompt
         start = replace(prompt, text=prompt.text[: prompt.question_at])
         is_worth_it = prompt.media or prompt.question_at > _LONG_TEXT
-        if self._rewinds or not is_worth_it or self._in_flight() > 1 or self._marker in prompt.text[len(start.text) :]:
+        has_media_later = self._marker in prompt.text[len(start.text) :]
+        if self._rewinds or not is_worth_it or self._in_flight() > 1 or has_media_later:
             return 0
         key = hash((start.text, start.media))
         if key in self._checkpoints:
             return 0
-        shorter, longer = (self._tokenize(one.text.rpartition(self._marker)[2]) for one in (start, prompt))
+        shorter = self._tokens_after_media(start)
+        longer = self._tokens_after_media(prompt)
         if longer[: len(shorter)] != shorter:  # no token ends there
             return 0
         ahead = Usage()
@@ -123,11 +127,14 @@ class LlamaServer(ChatEngine):
         self._checkpoints.append(key)
         return (ahead.input_tokens or 0) - (ahead.cached_tokens or 0)
 
+    def _tokens_after_media(self, prompt: Prompt) -> list[int]:
+        return self._tokenize(prompt.text.rpartition(self._marker)[2])
+
     def score(self, scoring: Scoring) -> list[Weights]:
         completion = scoring.completion
         first = scoring.prompts[0]
         if self._layers:
-            completion.usage.details["gpu_layers"] = self._layers[0]
+            completion.usage.details["gpu_layers"] = self._layers.on_gpu
         has_media_to_reuse = bool(first.media) and len(scoring.prompts) > 1
         # Whenever a request starts, the server empties its idle slots, and their images would be encoded again.
         turn = self._scoring_turn if has_media_to_reuse else contextlib.nullcontext()
@@ -144,8 +151,9 @@ class LlamaServer(ChatEngine):
         return media + marker + words.rpartition(" ")[0]
 
     def _next_tokens(self, completion: Completion, prompt: Prompt) -> Chances:
-        # It gives no probabilities if the token that it then picks is half a letter, so it is made to pick a whole one.
-        events = self._read(completion, prompt, n_probs=LIKELIEST_TOKENS, logit_bias=[(self._whole_letter, 100)])
+        # The server gives no probabilities if the token that it picks is half a letter, so we make it pick a whole one.
+        bias = [(self._whole_letter, _OVERWHELMING_BIAS)]
+        events = self._read(completion, prompt, n_probs=LIKELIEST_TOKENS, logit_bias=bias)
         for event in events:
             for step in event.get("completion_probabilities", ()):
                 return likeliest_tokens(step)
@@ -160,7 +168,8 @@ class LlamaServer(ChatEngine):
             events.append(event)
         if not events or not events[-1]["stop"]:
             raise ServerError(0, {"message": "the answer broke off"})
-        completion.usage.add_reading(events[-1]["tokens_evaluated"], events[-1]["timings"].get("cache_n", 0))
+        last = events[-1]
+        completion.usage.add_reading(tokens=last["tokens_evaluated"], cached=last["timings"].get("cache_n", 0))
         return events
 
     def _body(self, completion: Completion) -> Reply:
@@ -184,7 +193,8 @@ class LlamaServer(ChatEngine):
             "logit_bias": list(token_biases(sampling, self._tokenize, self._vocabulary).items()),
         }
         if completion.schema:
-            body["json_schema"] = with_plain_patterns(completion.schema) | {"x-guidance": JSON_LAYOUT}  # where built in
+            # Only a server that was built with llguidance reads x-guidance.
+            body["json_schema"] = with_plain_patterns(completion.schema) | {"x-guidance": JSON_LAYOUT}
         if self._spec.lora:
             body["lora"] = [{"id": 0, "scale": self._spec.lora_strength}]
         return body
@@ -199,27 +209,22 @@ class LlamaServer(ChatEngine):
         with self._measuring, explained("llama.cpp"):
             if size not in self._media_tokens:
                 filler = " a" * self._spec.context
+                too_long = _prompt(self._marker + filler, (media,))
                 try:
-                    self._client.call(
-                        "/completion", {"prompt": _prompt(self._marker + filler, (media,)), "n_predict": 1}
-                    )
+                    self._client.call("/completion", {"prompt": too_long, "n_predict": 1})
                 except ServerError as refusal:
                     if "n_prompt_tokens" not in refusal.details:
                         raise
-                    self._media_tokens[size] = refusal.details["n_prompt_tokens"] - len(
-                        self._tokenize(filler, add_special=True)
-                    )
+                    filler_tokens = len(self._tokenize(filler, add_special=True))
+                    self._media_tokens[size] = refusal.details["n_prompt_tokens"] - filler_tokens
             return self._media_tokens[size]
 
     @contextlib.contextmanager
     def _reserve(self, completion: Completion) -> Iterator[None]:
         """The slots share one cache, and the server fails them all if it fills."""
         with self._room:
-            while self._reserved and (
-                len(self._reserved) >= min(self._slots, completion.room.rows)
-                or sum(self._reserved) + completion.tokens > self._spec.context
-            ):
-                self._room.wait(0.1)
+            while self._has_to_wait(completion):
+                self._room.wait(_ROOM_POLL_SECONDS)
                 completion.abort.check()
             self._reserved.append(completion.tokens)
         try:
@@ -229,6 +234,21 @@ class LlamaServer(ChatEngine):
                 self._reserved.remove(completion.tokens)
                 self._room.notify_all()
 
+    def _has_to_wait(self, completion: Completion) -> bool:
+        """For a slot, or for room in the cache. A request that is alone never waits."""
+        if not self._reserved:
+            return False
+        lacks_a_slot = len(self._reserved) >= min(self._slots, completion.room.rows)
+        lacks_cache = sum(self._reserved) + completion.tokens > self._spec.context
+        return lacks_a_slot or lacks_cache
+
+
+def _note_ending(event: Reply, usage: Usage) -> None:
+    usage.finish_reason = "length" if event["stop_type"] == "limit" else "stop"
+    timings = event["timings"]
+    if drafted := timings.get("draft_n"):
+        usage.details["draft_acceptance"] = round(timings["draft_n_accepted"] / drafted, 3)
+
 
 def _header_of(spec: LoadSpec) -> Header:
     with open(spec.path, "rb") as file:
@@ -237,11 +257,9 @@ def _header_of(spec: LoadSpec) -> Header:
 
 def _prompt(text: str, media: tuple[Media, ...]) -> object:
     files = [part.png if isinstance(part, Image) else part.wav for part in media if isinstance(part, Image | Audio)]
-    return (
-        {"prompt_string": text, "multimodal_data": [base64.b64encode(data).decode() for data in files]}
-        if files
-        else text
-    )
+    if not files:
+        return text
+    return {"prompt_string": text, "multimodal_data": [base64.b64encode(data).decode() for data in files]}
 
 
 load = LlamaServer

@@ -9,11 +9,14 @@ from dataclasses import dataclass
 from ..engine import Gpu, Support
 
 _LOADER = "vulkan-1.dll" if sys.platform == "win32" else "libvulkan.so.1"
+_MOST_CARDS = 32
+# Values of VkPhysicalDeviceType.
 _INTEGRATED = 1
 _DISCRETE = 2
-_MOST_CARDS = 32
+# In VkPhysicalDeviceMemoryProperties: where the heaps lie, and the flag of a heap that is on the card.
 _HEAPS_AT = 264
-_DEVICE_LOCAL = 1  # in VkPhysicalDeviceMemoryProperties
+_HEAPS_BYTES = 256
+_DEVICE_LOCAL = 1
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Card:
 
 
 def cards() -> list[Card]:
-    """The same ones that llama.cpp would take."""
+    """The cards that llama.cpp would take."""
     try:
         loader = ctypes.CDLL(_LOADER)
     except OSError:
@@ -44,13 +47,20 @@ def cards() -> list[Card]:
         memory = ctypes.create_string_buffer(1024)
         loader.vkGetPhysicalDeviceProperties(handle, properties)
         loader.vkGetPhysicalDeviceMemoryProperties(handle, memory)
-        kind, name = struct.unpack_from("16xI256s", properties)
-        heaps = struct.iter_unpack("QI4x", memory.raw[_HEAPS_AT : _HEAPS_AT + 256])
+        kind, padded_name = struct.unpack_from("16xI256s", properties)
+        heaps = struct.iter_unpack("QI4x", memory.raw[_HEAPS_AT : _HEAPS_AT + _HEAPS_BYTES])
         total = sum(size for size, flags in heaps if flags & _DEVICE_LOCAL)
-        is_taken = kind in (_INTEGRATED, _DISCRETE) if named is None else str(index) in named.replace(",", " ").split()
-        if is_taken:
-            found.append(Card(name.partition(b"\0")[0].decode("utf-8", "replace"), total, kind == _INTEGRATED))
+        if _is_taken(index, kind, named):
+            name = padded_name.partition(b"\0")[0].decode("utf-8", "replace")
+            found.append(Card(name, total, is_integrated=kind == _INTEGRATED))
     return found
+
+
+def _is_taken(index: int, kind: int, named: str | None) -> bool:
+    """llama.cpp takes the devices that the user has named, or else every real GPU."""
+    if named is None:
+        return kind in (_INTEGRATED, _DISCRETE)
+    return str(index) in named.replace(",", " ").split()
 
 
 def probe() -> Support:

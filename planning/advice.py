@@ -22,19 +22,25 @@ def how_to_use_gpu(installation: Installation, gpu: Device, python: str) -> str:
         if installation.program and not installation.is_managed:
             return f"{installation.program} is your own build. Replace it, or use the fast engine in the LLM sidebar."
         return "See Fast engine in the LLM sidebar."
-    maker = "NVIDIA" if gpu.kind == "cuda" else next((_MAKERS[key] for key in _MAKERS if key in gpu.name.lower()), "")
-    if packages := engine.gpu_builds.get(maker):
+    if packages := engine.gpu_builds.get(_maker_of(gpu)):
         return f"Install: {pip_command(packages, python)}"
     return "A GGUF model can use it, with the fast engine in the LLM sidebar."
+
+
+def _maker_of(gpu: Device) -> str:
+    if gpu.kind == "cuda":
+        return "NVIDIA"
+    return next((maker for word, maker in _MAKERS.items() if word in gpu.name.lower()), "")
 
 
 def about_choice(choice: Choice, machine: Machine, python: Callable[[EngineInfo], str]) -> Iterator[str]:
     if choice.device.kind == "cpu" and choice.options.device == "auto":
         if usable := machine.gpus_for(choice.support):
-            yield f"{usable[0][0].name} has too little free memory for any of this model, so it runs on the CPU."
-        elif gpu := machine.any_gpu():
-            remedy = how_to_use_gpu(choice.installation, gpu, python(choice.engine))
-            yield f"This {choice.engine.name} has no GPU support, so the {gpu.name} is idle. {remedy}"
+            gpu, _ = usable[0]
+            yield f"{gpu.name} has too little free memory for any of this model, so it runs on the CPU."
+        elif idle := machine.any_gpu():
+            remedy = how_to_use_gpu(choice.installation, idle, python(choice.engine))
+            yield f"This {choice.engine.name} has no GPU support, so the {idle.name} is idle. {remedy}"
     if usual := choice.instead_of:
         yield (
             f"The usual {usual.quantization} build does not fit on {choice.device.name}, so this is the smaller "
@@ -49,10 +55,12 @@ def about_choice(choice: Choice, machine: Machine, python: Callable[[EngineInfo]
 
 
 def about_refusal(problem: LLMError, installation: Installation) -> list[str]:
-    """Most refusals are the ordinary course of things. These are not."""
+    """Most refusals are routine. Only a failure of the Hub, or of an engine's program, is worth a warning."""
     if isinstance(problem, HubError):
         return [f"Another build was tried first: {problem}"]
-    return [str(problem)] if isinstance(problem, EngineUnavailableError) and installation.program else []
+    if isinstance(problem, EngineUnavailableError) and installation.program:
+        return [str(problem)]
+    return []
 
 
 def does_not_fit(choice: Choice) -> DoesNotFitError:
@@ -80,9 +88,8 @@ def no_such_gpu(
 def _unused_options(choice: Choice) -> list[str]:
     options = choice.options
     is_gguf = choice.profile.format == "gguf"
-    on_cpu = choice.device.kind == "cpu"
     unused = {
-        "gpu_layers": options.gpu_layers > 0 if on_cpu else options.gpu_layers >= 0 and not choice.engine.splits,
+        "gpu_layers": _ignores_gpu_layers(choice),
         "projector": options.projector != "auto" and not is_gguf,
         "precision": options.precision != "auto" and is_gguf,
         "quantization": not _has_asked_quantization(choice),
@@ -90,6 +97,13 @@ def _unused_options(choice: Choice) -> list[str]:
         "context_length": options.context_length > choice.profile.shape.context,
     }
     return [name for name, is_unused in unused.items() if is_unused]
+
+
+def _ignores_gpu_layers(choice: Choice) -> bool:
+    asked = choice.options.gpu_layers
+    if choice.device.kind == "cpu":
+        return asked > 0
+    return asked >= 0 and not choice.engine.splits
 
 
 def _has_asked_quantization(choice: Choice) -> bool:

@@ -17,14 +17,14 @@ T = TypeVar("T")
 
 
 class Builds(ABC):
-    """Each is looked at only when it is asked for, so one that is never chosen is never fetched."""
+    """A build is looked at only when it is asked for, so one that is never chosen is never fetched."""
 
     name: str
     formats: Collection[str]
 
     @abstractmethod
     def profiles(self, form: str) -> Sequence[Profile]:
-        """The usual one, and then smaller ones."""
+        """The usual build, and then smaller ones."""
 
     def is_downloaded(self, form: str) -> bool:
         return False
@@ -93,7 +93,9 @@ class Inspected(Builds):
 
     def adapter(self, form: str) -> tuple[Snapshot, str] | None:
         lora = self._options.lora
-        return self._once(("adapter", form), lambda: self._resolver.adapter(lora, form)) if lora else None
+        if not lora:
+            return None
+        return self._once(("adapter", form), lambda: self._resolver.adapter(lora, form))
 
     def drafter(self, repository: str) -> Snapshot:
         return self._once(("drafter", repository), lambda: self._resolver.drafter(repository))

@@ -40,16 +40,17 @@ class Demand:
     @property
     def abilities(self) -> frozenset[str]:
         """What an engine must have, for the operations and the options together."""
-        adapter = {"lora"} if self.options.lora else set()
-        return self.needs | adapter | ({self.options.speculative} - {"auto", "off"})
+        abilities = set(self.needs)
+        if self.options.lora:
+            abilities.add("lora")
+        if self.options.speculative not in ("auto", "off"):
+            abilities.add(self.options.speculative)
+        return frozenset(abilities)
 
 
 def require_senses(profile: Profile, needs: frozenset[str]) -> None:
     for sense in sorted((needs & {"image", "audio"}) - profile.modalities):
         example = "qwen3.5-4b" if sense == "image" else "gemma-4-e4b"
-        projector = (
-            " If it should, its mmproj projector file is missing, damaged or off." if profile.format == "gguf" else ""
-        )
         if profile.unsure_projectors:
             raise UnsupportedError(
                 f"{profile.label} does not take {NOUNS[sense]}, since no projector is known to be its own. Choose a "
@@ -57,6 +58,9 @@ def require_senses(profile: Profile, needs: frozenset[str]) -> None:
                 "set that as projector on LLM Model Options."
             )
         scans = " (scanned PDF pages count as images)" if sense == "image" else ""
+        projector = ""
+        if profile.format == "gguf":
+            projector = " If it should, its mmproj projector file is missing, damaged or off."
         raise UnsupportedError(
             f"{profile.label} does not take {NOUNS[sense]}{scans}. Choose a model that does, such as "
             f"{example}.{projector}"

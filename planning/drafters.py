@@ -27,8 +27,11 @@ def with_drafters(
         yield choice
         return
     twin = Installation(ENGINES[choice.engine.faster_twin])
+    needed = set(demand.abilities)
+    if demand.items > 1:
+        needed.add("batch")
     # A model that has needed the plain engine stays on it, so that a mixed graph loads it again at most once.
-    if lacking := sorted((demand.abilities | ({"batch"} if demand.items > 1 else set())) - twin.engine.abilities):
+    if lacking := sorted(needed - twin.engine.abilities):
         stays = f"This model has needed {choice.engine.name} before, and changing engine would load it again."
         yield replace(choice, reason=f"{twin.engine.name} does not take {NOUNS[lacking[0]]}.", stays_undrafted=stays)
     elif reason := history.undrafted.get(choice.profile.path):

@@ -17,13 +17,19 @@ class PastRuns:
     undrafted: dict[str, str] = field(default_factory=dict)  # models that stay without a drafter, each with why
 
     def runs(self, reference: str) -> int:
-        """On an engine that compiles, counted up to REPEAT_RUNS."""
+        """How often a model has run on an engine that compiles, counted up to REPEAT_RUNS."""
+        if not self.home:
+            return 0
         with contextlib.suppress(ValueError, StorageError):
-            return int(str(read_record(_path(self.home, reference)).get("runs", 0))) if self.home else 0
+            record = read_record(_path(self.home, reference))
+            return int(str(record.get("runs", 0)))
         return 0
 
     def count_run(self, reference: str) -> None:
-        if self.home and (runs := self.runs(reference)) < REPEAT_RUNS:
+        if not self.home:
+            return
+        runs = self.runs(reference)
+        if runs < REPEAT_RUNS:
             with contextlib.suppress(StorageError):
                 write_record(_path(self.home, reference), {"runs": runs + 1})
 

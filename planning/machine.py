@@ -10,8 +10,13 @@ from .history import PastRuns
 
 def default_reserve(device: Device) -> int:
     """Left free for the desktop and the system."""
-    share, least, most = (0.10, 1, 4) if device.pool == "system" else (0.06, 0.5, 2)
-    return int(min(max(device.total * share, least * GIB), most * GIB, device.total / 4))
+    if device.pool == "system":
+        wanted = max(device.total * 0.10, GIB)
+        most = 4 * GIB
+    else:
+        wanted = max(device.total * 0.06, GIB / 2)
+        most = 2 * GIB
+    return int(min(wanted, most, device.total / 4))
 
 
 @dataclass(frozen=True)
@@ -40,12 +45,14 @@ class Machine:
         usable = []
         for device in self.devices[:-1]:
             if kinds & {device.kind, "any"}:
-                usable.append((device, ""))  # its child is shown no other card
+                usable.append((device, ""))  # no name is needed: the engine's process is shown no other card
             elif same := next((gpu for gpu in unmatched if _is_same_card(gpu, device)), None):
                 unmatched.remove(same)  # Vulkan drives an NVIDIA card as well, and NVML still measures it
                 usable.append((device, same.handle))
         others = [gpu for gpu in unmatched if gpu.total and (gpu.kind == "gpu" or not usable)]
-        return usable + [(Device(gpu.kind, gpu.name, gpu.total, at), gpu.handle) for at, gpu in enumerate(others)]
+        for index, gpu in enumerate(others):
+            usable.append((Device(gpu.kind, gpu.name, gpu.total, index), gpu.handle))
+        return usable
 
 
 def _is_same_card(gpu: Gpu, device: Device) -> bool:

@@ -57,8 +57,9 @@ def _with_recommended(choice: Choice, chat: Chat) -> Chat:
 def _with_loop_penalty(choice: Choice, chat: Chat) -> Chat:
     if not chat.loop_penalty or "frequency_penalty" not in _usable_penalties(choice):
         return chat
-    penalty = min(max(chat.sampling.frequency_penalty, 0) + chat.loop_penalty, _MOST_FREQUENCY_PENALTY)
-    return replace(chat, sampling=replace(chat.sampling, frequency_penalty=penalty), loop_penalty=0.0)
+    raised = max(chat.sampling.frequency_penalty, 0) + chat.loop_penalty
+    sampling = replace(chat.sampling, frequency_penalty=min(raised, _MOST_FREQUENCY_PENALTY))
+    return replace(chat, sampling=sampling, loop_penalty=0.0)
 
 
 def _usable_penalties(choice: Choice) -> frozenset[str]:

@@ -50,7 +50,7 @@ class Planner:
 
 
 def faster_name(plan: Plan) -> str:
-    """What to type for that build of a catalogue model."""
+    """What to type as the model, to get the catalogue build that `plan` uses."""
     profile = plan.choice.profile
     name = catalogue_name_of(profile.snapshot.repository)
     return f"{name}:{profile.quantization}" if profile.format == "gguf" else profile.label

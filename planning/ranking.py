@@ -49,7 +49,7 @@ def plans(builds: Builds, demand: Demand, engines: InstalledEngines, machine: Ma
 
 
 def best(ranking: Iterable[Plan | Refusal]) -> Plan:
-    """Or else the most telling refusal: an engine that is not installed matters only if nothing else does."""
+    """The first plan, or else the most telling refusal is raised. A missing engine is the least telling."""
     errors = []
     for entry in ranking:
         if isinstance(entry, Plan):
@@ -60,12 +60,7 @@ def best(ranking: Iterable[Plan | Refusal]) -> Plan:
 
 def routes(builds: Builds, demand: Demand, engines: InstalledEngines, machine: Machine) -> list[Route]:
     options = demand.options
-    if options.engine == "auto":
-        allowed = [engine for engine in engines.offered() if engine.chosen_on in ("", machine.devices[0].kind)]
-        if options.speculative in ("auto", "off"):  # these are then reached through their twins
-            allowed = [engine for engine in allowed if not engine.uses_drafters]
-    else:
-        allowed = [ENGINES[options.engine]]
+    allowed = _allowed_engines(demand, engines, machine)
     pairs = [(form, engine) for engine in allowed for form in engine.formats if form in builds.formats]
     if not pairs:
         able = [engine.name for engine in ENGINES.values() if set(builds.formats) & set(engine.formats)]
@@ -73,20 +68,35 @@ def routes(builds: Builds, demand: Demand, engines: InstalledEngines, machine: M
             f"{builds.name} has {' and '.join(builds.formats)} weights, which the {options.engine} engine does not run "
             f"here. Set engine to {' or '.join(able)}, or choose another build of the model."
         )
-    able_pairs = [pair for pair in pairs if demand.abilities <= pair[1].abilities]
+    able_pairs = [(form, engine) for form, engine in pairs if demand.abilities <= engine.abilities]
     if not able_pairs:
-        require_abilities(pairs[0][1], demand.abilities)
+        _, first_engine = pairs[0]
+        require_abilities(first_engine, demand.abilities)
     # A build that was fetched for the GPU would take many times a GGUF's memory on the CPU.
-    prefers_downloaded = machine.keeps_downloads and not (options.device == "cpu" and len(machine.devices) > 1)
+    leaves_gpu_idle = options.device == "cpu" and len(machine.devices) > 1
+    prefers_downloaded = machine.keeps_downloads and not leaves_gpu_idle
 
     def rank(pair: tuple[str, EngineInfo]) -> tuple[bool, int, bool]:
         form, engine = pair
         ignores_bits = bool(options.bits) and form == "safetensors" and not engine.quantises
-        return not (prefers_downloaded and builds.is_downloaded(form)), machine.formats.index(form), ignores_bits
+        has_head_start = prefers_downloaded and builds.is_downloaded(form)
+        return not has_head_start, machine.formats.index(form), ignores_bits
 
     return [
-        Route(form, copy) for form, engine in sorted(able_pairs, key=rank) for copy in engines.installations(engine)
+        Route(form, installation)
+        for form, engine in sorted(able_pairs, key=rank)
+        for installation in engines.installations(engine)
     ]
+
+
+def _allowed_engines(demand: Demand, engines: InstalledEngines, machine: Machine) -> list[EngineInfo]:
+    options = demand.options
+    if options.engine != "auto":
+        return [ENGINES[options.engine]]
+    allowed = [engine for engine in engines.offered() if engine.chosen_on in ("", machine.devices[0].kind)]
+    if options.speculative in ("auto", "off"):  # an engine that drafts is then reached through its twin
+        return [engine for engine in allowed if not engine.uses_drafters]
+    return allowed
 
 
 @dataclass
@@ -99,7 +109,8 @@ class _Ranker:
     def rank(self) -> Iterator[Plan | Refusal]:
         self._require_device()
         if len(self.builds.formats) == 1:  # before any engine is started for nothing
-            require_senses(self.builds.profiles(*self.builds.formats)[0], self.demand.needs)
+            [form] = self.builds.formats
+            require_senses(self.builds.profiles(form)[0], self.demand.needs)
         remaining = routes(self.builds, self.demand, self.engines, self.machine)
         notes: list[str] = []
         too_large: dict[Route, Choice] = {}
@@ -116,8 +127,9 @@ class _Ranker:
                     remaining = [other for other in remaining if other != route]
                     notes += advice.about_refusal(problem, route.installation)
                     yield Refusal(problem)
-        yield from (Refusal(advice.does_not_fit(choice)) for choice in too_large.values())
-        if remaining and not too_large:  # they work, but not on the device that was asked for
+        for choice in too_large.values():
+            yield Refusal(advice.does_not_fit(choice))
+        if remaining and not too_large:  # these routes work, but not on the device that was asked for
             yield Refusal(
                 advice.no_such_gpu(self.demand.options, remaining[0].installation, self.machine, self.engines)
             )
@@ -137,17 +149,20 @@ class _Ranker:
         if self._is_here(usual):  # splitting it beats a second download of the same model
             choices = [choice for choice in choices if self._is_here(choice)]
         # A smaller build that would be split all the same, once the desktop has its share, is the worst of both.
-        return next((it for it in choices if replace(it, reserve=it.reserve + _DESKTOP).fits(whole=True)), None)
+        return next((choice for choice in choices if _fits_beside_the_desktop(choice)), None)
 
     def _split(self, route: Route) -> Choice | None:
         return _first_that_fits([choice for choice in self._on_gpu(route) if choice.spill])
 
     def _on_cpu(self, route: Route) -> Choice | None:
         wanted = self.demand.options.device
-        # Only an engine that is made to share with the CPU is moved there from a GPU that is too small.
         gpu = self._gpu(route)
-        stays_on_gpu = gpu and (not route.installation.engine.splits or gpu[0].pool == "system")
-        if wanted not in ("auto", "cpu") or stays_on_gpu:
+        if gpu:
+            device, _ = gpu
+            # Only an engine that is made to share with the CPU is moved there from a GPU that is too small.
+            if not route.installation.engine.splits or device.pool == "system":
+                return None
+        if wanted not in ("auto", "cpu"):
             return None
         return _first_that_fits(self._choices(route, self.machine.cpu))
 
@@ -159,8 +174,10 @@ class _Ranker:
         wanted = self.demand.options.device
         if wanted == "cpu":
             return None
-        usable = self.machine.gpus_for(self.engines.support(route.installation))
-        return next((gpu for gpu in usable if wanted in ("auto", "gpu", gpu[0].kind, gpu[0].label)), None)
+        for device, handle in self.machine.gpus_for(self.engines.support(route.installation)):
+            if wanted in ("auto", "gpu", device.kind, device.label):
+                return device, handle
+        return None
 
     def _is_here(self, choice: Choice) -> bool:
         return self.machine.keeps_downloads and not self.builds.bytes_to_download([choice.profile.snapshot])
@@ -170,14 +187,11 @@ class _Ranker:
         support = self.engines.support(route.installation)
         usual, *smaller = self.builds.profiles(route.format)
         first = self._placed(self._choice(usual, route.installation, support, device), device, gpu)
-        return [
-            first,
-            *(
-                self._placed(replace(first, profile=profile, instead_of=usual), device, gpu)
-                for profile in smaller
-                if bits_of(profile.quantization) >= _LEAST_BITS
-            ),
-        ]
+        choices = [first]
+        for profile in smaller:
+            if bits_of(profile.quantization) >= _LEAST_BITS:
+                choices.append(self._placed(replace(first, profile=profile, instead_of=usual), device, gpu))
+        return choices
 
     def _choice(self, profile: Profile, installation: Installation, support: Support, device: Device) -> Choice:
         engine = installation.engine
@@ -186,8 +200,10 @@ class _Ranker:
         require_portable_format(profile, engine, device)
         self._require_architecture(profile, engine, support)
         quantisable = engine.quantises and not profile.quantization
-        if quantisable and options.bits and "bitsandbytes" not in support.features:
+        has_bitsandbytes = "bitsandbytes" in support.features
+        if quantisable and options.bits and not has_bitsandbytes:
             raise EngineUnavailableError(f"Loading in {options.quantization} needs: {pip_command('bitsandbytes')}")
+        may_quantise_here = device.kind != "mps" or bool(options.bits)
         looks_up = options.speculative in ("auto", "lookup") and "lookup" in engine.abilities
         return Choice(
             profile=profile,
@@ -197,9 +213,7 @@ class _Ranker:
             options=options,
             reserve=0,
             working_set=0,
-            can_quantise=quantisable
-            and "bitsandbytes" in support.features
-            and (device.kind != "mps" or bool(options.bits)),
+            can_quantise=quantisable and has_bitsandbytes and may_quantise_here,
             speculative="lookup" if looks_up else "off",
             adapter=self.builds.adapter(engine.adapter_format),
             compiled=engine.compiles and self._repays_compiling(profile, device),
@@ -226,9 +240,10 @@ class _Ranker:
         )
 
     def _plans(self, choice: Choice, notes: Sequence[str]) -> Iterator[Plan]:
-        is_crowded_out = choice.spill and not choice.fits_now() and choice.options.device == "auto"
-        if is_crowded_out and (on_cpu := self._placed(choice, self.machine.cpu)).fits():
-            choice = on_cpu
+        if choice.spill and not choice.fits_now() and choice.options.device == "auto":  # crowded out of the GPU
+            on_cpu = self._placed(choice, self.machine.cpu)
+            if on_cpu.fits():
+                choice = on_cpu
         if choice.options.speculative == "mtp":
             choice = with_its_head(choice, self.builds)
         for option in with_drafters(
@@ -247,7 +262,7 @@ class _Ranker:
         if mode != "auto":
             return mode == "throughput"
         is_used_much = self.demand.items >= _LARGE_BATCH or self.machine.history.runs(profile.reference) >= REPEAT_RUNS
-        return is_used_much and device.kind != "cpu"  # it gains its speed from CUDA graphs
+        return is_used_much and device.kind != "cpu"  # compiling gains its speed from CUDA graphs
 
     def _require_architecture(self, profile: Profile, engine: EngineInfo, support: Support) -> None:
         if support.architectures is None or profile.architecture in support.architectures:
@@ -264,13 +279,21 @@ class _Ranker:
 
     def _require_device(self) -> None:
         wanted = self.demand.options.device
-        known = ["auto", *(name for device in self.machine.devices for name in (device.label, device.kind))]
+        known = ["auto"]
+        for device in self.machine.devices:
+            known += [device.label, device.kind]
         if wanted not in known and wanted.partition(":")[0] != "gpu":
             raise InputError(
                 f"This machine has no device {wanted!r}. Set device to one of {', '.join(dict.fromkeys(known))}."
             )
 
 
+def _fits_beside_the_desktop(choice: Choice) -> bool:
+    return replace(choice, reserve=choice.reserve + _DESKTOP).fits(whole=True)
+
+
 def _first_that_fits(choices: Sequence[Choice]) -> Choice | None:
-    """Or else the smallest, to say why not."""
-    return next((choice for choice in choices if choice.fits()), choices[-1] if choices else None)
+    """If none fits, the smallest, so that the refusal can give its figures."""
+    if not choices:
+        return None
+    return next((choice for choice in choices if choice.fits()), choices[-1])

@@ -30,18 +30,32 @@ def recover(setback: Setback, plan: Plan, ranking: Iterable[Plan | Refusal], bui
         return None
     later = _after(plan.choice, candidates)
     if plan.choice.drafter:
-        if not plan.choice.options.engine == plan.choice.options.speculative == "auto":
-            return None
-        reason = f"Speculative decoding is not available: {setback.error}"  # nobody asked for it, so no warning
-        return next((replace(other, reason=reason) for other in later if not other.choice.drafter), None)
-    if not isinstance(setback.error, EngineError | HubRefusedError):
-        return None
-    for other in later:
-        is_same_download = isinstance(setback.error, HubRefusedError) and other.choice.profile == plan.choice.profile
-        if not is_same_download and builds.bytes_to_download(other.choice.snapshots) < _SMALL_DOWNLOAD:
-            failed, now = (f"{it.choice.profile.label} on {it.choice.support.version}" for it in (plan, other))
-            return _noted(other, f"{failed} failed, so this is {now}. The failure: {setback.error}")
+        return _without_drafter(setback.error, plan, later)
+    if isinstance(setback.error, EngineError | HubRefusedError):
+        return _stand_in(setback.error, plan, later, builds)
     return None
+
+
+def _without_drafter(error: LLMError, failed: Plan, later: Iterator[Plan]) -> Plan | None:
+    """Only a drafter that nobody asked for is dropped, so there is no warning."""
+    options = failed.choice.options
+    if options.engine != "auto" or options.speculative != "auto":
+        return None
+    reason = f"Speculative decoding is not available: {error}"
+    return next((replace(other, reason=reason) for other in later if not other.choice.drafter), None)
+
+
+def _stand_in(error: LLMError, failed: Plan, later: Iterator[Plan], builds: Builds) -> Plan | None:
+    """Another engine or build, if it needs little or no download."""
+    for other in later:
+        is_same_download = isinstance(error, HubRefusedError) and other.choice.profile == failed.choice.profile
+        if not is_same_download and builds.bytes_to_download(other.choice.snapshots) < _SMALL_DOWNLOAD:
+            return _noted(other, f"{_named(failed)} failed, so this is {_named(other)}. The failure: {error}")
+    return None
+
+
+def _named(plan: Plan) -> str:
+    return f"{plan.choice.profile.label} on {plan.choice.support.version}"
 
 
 def _is_same_route(one: Choice, other: Choice) -> bool:
@@ -66,4 +80,6 @@ def _smaller(failed: Plan, candidates: Iterator[Plan]) -> Plan | None:
 
 
 def _noted(plan: Plan | None, warning: str) -> Plan | None:
-    return plan and replace(plan, notes=(warning,))
+    if plan is None:
+        return None
+    return replace(plan, notes=(warning,))

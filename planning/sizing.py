@@ -17,6 +17,8 @@ from .demand import Demand
 BASE_CONTEXT = 4096
 _LEAST_CONTEXT = 1024
 _MOST_BATCH_TOKENS = 32_768
+_CONTEXT_STEP = 256
+_MOST_SHARE_IN_8_BITS = 0.85  # of the room: 8 bits are slower than 4, and not worth a full GPU
 _SPLIT_SHARES = (1.0, 0.75, 0.5, 0.25)  # of the GPU's room; the later ones are for when memory runs out
 
 
@@ -51,7 +53,8 @@ class Plan:
 
     def room(self, resident: LoadSpec) -> Room:
         tokens = resident.context or self.cache_tokens
-        return Room(min(tokens, self.ceiling), tokens, self.rows, self.claim.spec.memory_cap)
+        item_tokens = min(tokens, self.ceiling)
+        return Room(item_tokens, tokens, self.rows, self.claim.spec.memory_cap)
 
 
 @dataclass(frozen=True)
@@ -88,8 +91,13 @@ class Choice:
 
     @property
     def snapshots(self) -> list[Snapshot]:
-        extras = (self.adapter[0] if self.adapter else None, self.drafter)
-        return [self.profile.snapshot, *filter(None, extras)]
+        snapshots = [self.profile.snapshot]
+        if self.adapter:
+            adapter, _ = self.adapter
+            snapshots.append(adapter)
+        if self.drafter:
+            snapshots.append(self.drafter)
+        return snapshots
 
     @property
     def capacity(self) -> int:
@@ -100,7 +108,10 @@ class Choice:
         return self.capacity if self.available is None else min(self.capacity, self.available - self.reserve)
 
     def fits(self, *, whole: bool = False) -> bool:
-        return any(not (whole and variant.gpu_bytes) for variant in self._fitting(self._base_context(), self.capacity))
+        variants = self._fitting(self._base_context(), self.capacity)
+        if whole:
+            return any(not variant.gpu_bytes for variant in variants)
+        return bool(variants)
 
     def fits_now(self) -> bool:
         return bool(self._fitting(self._base_context(), self.free_capacity))
@@ -132,11 +143,12 @@ class Choice:
     def refusal(self) -> DoesNotFitError:
         profile = self.profile
         context = self._base_context()
-        least = self._estimate(list(self._variants(context, self.capacity))[-1], context)
+        *_, smallest = self._variants(context, self.capacity)
+        least = self._estimate(smallest, context)
         advice = []
         shorter = self._longest(context, self.capacity)
         if shorter >= _LEAST_CONTEXT:
-            advice.append(f"a context_length of {shorter // 256 * 256:,} or less")
+            advice.append(f"a context_length of {shorter // _CONTEXT_STEP * _CONTEXT_STEP:,} or less")
         spare = self.capacity + self.spill - least.cache - least.overhead
         if spare > GIB // 4:
             advice.append(f"a smaller model or quantisation, with weights up to {gib(spare)}")
@@ -153,8 +165,9 @@ class Choice:
     def _plan(self, variant: Variant, demand: Demand, needed: int, ceiling: int, room: int) -> Plan:
         """The context is rounded well up, so that a slightly longer request finds the model resident."""
         together = self._batch_tokens(variant, demand, room)
-        roomy = min(max(BASE_CONTEXT, self.engine.roomy_context, 1 << (needed - 1).bit_length()), ceiling)
-        step = BASE_CONTEXT if self.engine.fixed_context and together > roomy else 256
+        next_power_of_two = 1 << (needed - 1).bit_length()
+        roomy = min(max(BASE_CONTEXT, self.engine.roomy_context, next_power_of_two), ceiling)
+        step = BASE_CONTEXT if self.engine.fixed_context and together > roomy else _CONTEXT_STEP
         cache_tokens = self._longest(round_up(max(roomy, together), step), room, variant)
         spec = self._spec(variant, cache_tokens, room)
         if self.engine.fixed_context:
@@ -196,44 +209,71 @@ class Choice:
         if "batch" not in self.engine.abilities:
             return 0
         together = min(demand.tokens * demand.items, _MOST_BATCH_TOKENS)
-        each = self.profile.shape.cache_bytes(BASE_CONTEXT, variant.value_bytes) // BASE_CONTEXT + 1
-        if not self.engine.fixed_context:  # it prefills a batch at once, so each token needs working memory too
+        token_bytes = self.profile.shape.cache_bytes(BASE_CONTEXT, variant.value_bytes) // BASE_CONTEXT + 1
+        if not self.engine.fixed_context:  # such an engine prefills a batch at once, which takes working memory too
             spare = max(room - self._on_device(variant, BASE_CONTEXT), 0)
-            return min(together, BASE_CONTEXT + spare // (each + working_bytes(self.profile, variant.value_bytes)))
+            token_bytes += working_bytes(self.profile, variant.value_bytes)
+            return min(together, BASE_CONTEXT + spare // token_bytes)
         together = max(together, self.profile.shape.tokens_for_slots(demand.items))
-        # On a split model, the cache takes the place of weights.
-        return min(together, variant.gpu_bytes // 4 // each) if variant.gpu_bytes else together
+        if variant.gpu_bytes:  # on a split model, the cache takes the place of weights
+            most_cache_bytes = variant.gpu_bytes // 4
+            return min(together, most_cache_bytes // token_bytes)
+        return together
 
     def _base_context(self) -> int:
         return min(self.options.context_length or BASE_CONTEXT, self.profile.shape.context)
 
     def _longest(self, most: int, room: int, variant: Variant | None = None) -> int:
-        def too_long(tokens: int) -> bool:
-            return not self._holds(variant, tokens, room) if variant else not self._fitting(tokens, room)
+        """The most tokens that fit in `room`: with `variant`, or else with any."""
 
-        return bisect.bisect_left(range(1, most + 1), True, key=too_long)
+        def too_long(tokens: int) -> bool:
+            if variant:
+                return not self._holds(variant, tokens, room)
+            return not self._fitting(tokens, room)
+
+        # The index of the first length that is too long is the length before it.
+        return bisect.bisect_left(range(1, most + 1), x=True, key=too_long)
 
     def _fitting(self, tokens: int, room: int) -> list[Variant]:
         return [variant for variant in self._variants(tokens, room) if self._holds(variant, tokens, room)]
 
     def _variants(self, tokens: int, room: int) -> Iterator[Variant]:
         """Best first."""
-        options = self.options
-        on_cpu = self.device.kind == "cpu"
         if self.profile.format == "gguf":
             yield Variant()
-            whole = self._estimate(Variant(), tokens).total
-            unmovable = self._unmovable(tokens)
-            if self.spill and options.gpu_layers < 0 and room > unmovable:
-                parts = (unmovable + int((min(room, whole) - unmovable) * share) for share in _SPLIT_SHARES)
-                yield from (Variant(gpu_bytes=part) for part in parts if part < whole)
+            yield from self._splits(tokens, room)
             return
+        for bits in self._bit_widths():
+            for precision in self._precisions():
+                yield Variant(precision, bits)
+
+    def _splits(self, tokens: int, room: int) -> Iterator[Variant]:
+        """Ever less of a GGUF on the GPU."""
+        whole = self._estimate(Variant(), tokens).total
+        unmovable = self._unmovable(tokens)
+        if not self.spill or self.options.gpu_layers >= 0 or room <= unmovable:
+            return
+        movable = min(room, whole) - unmovable
+        for share in _SPLIT_SHARES:
+            gpu_bytes = unmovable + int(movable * share)
+            if gpu_bytes < whole:
+                yield Variant(gpu_bytes=gpu_bytes)
+
+    def _bit_widths(self) -> list[int]:
+        """0 leaves the weights as they are stored."""
+        if not self.can_quantise:
+            return [0]
+        if self.options.quantization == "auto" and self.device.kind != "cpu":
+            return [0, 8, 4]
+        return [self.options.bits]
+
+    def _precisions(self) -> list[str]:
+        if self.device.kind != "cpu" or self.options.precision != "auto":
+            return [self.options.precision]
+        if "cpu_bfloat16" in self.support.features:
+            return ["bfloat16"]
         # A CPU that has to emulate bfloat16 is faster in float32, which takes twice the memory.
-        for_cpu = ["bfloat16"] if "cpu_bfloat16" in self.support.features else ["float32", "bfloat16"]
-        precisions = for_cpu if on_cpu and options.precision == "auto" else [options.precision]
-        is_free_to_choose = self.can_quantise and options.quantization == "auto" and not on_cpu
-        for bits in (0, 8, 4) if is_free_to_choose else (options.bits if self.can_quantise else 0,):
-            yield from (Variant(precision, bits) for precision in precisions)
+        return ["float32", "bfloat16"]
 
     def _estimate(self, variant: Variant, tokens: int) -> Estimate:
         need = estimate(
@@ -243,7 +283,8 @@ class Choice:
             value_bytes=variant.value_bytes,
             bits=variant.bits,
         )
-        return replace(need, weights=need.weights + sum(snapshot.size for snapshot in self.snapshots[1:]))
+        extra_bytes = sum(snapshot.size for snapshot in self.snapshots[1:])  # the adapter and the drafter
+        return replace(need, weights=need.weights + extra_bytes)
 
     def _unmovable(self, tokens: int) -> int:
         """What stays on the GPU however few layers do."""
@@ -259,8 +300,8 @@ class Choice:
 
     def _holds(self, variant: Variant, tokens: int, room: int) -> bool:
         on_device = self._on_device(variant, tokens)
-        if variant.bits == 8 and self.options.quantization == "auto" and on_device > 0.85 * room:
-            return False  # 8 bits are slower than 4, and not worth a full GPU
+        if variant.bits == 8 and self.options.quantization == "auto" and on_device > _MOST_SHARE_IN_8_BITS * room:
+            return False
         return on_device <= room and self._estimate(variant, tokens).total - on_device <= self.spill
 
     def _gpu_layers(self, variant: Variant, tokens: int) -> int:
@@ -272,13 +313,18 @@ class Choice:
             return self.options.gpu_layers
         unmovable = self._unmovable(tokens)
         layers = self.profile.shape.layers + 1
-        return layers * (variant.gpu_bytes - unmovable) // (self._estimate(variant, tokens).total - unmovable)
+        movable = self._estimate(variant, tokens).total - unmovable
+        return layers * (variant.gpu_bytes - unmovable) // movable
 
     def _spec(self, variant: Variant, tokens: int, room: int) -> LoadSpec:
         profile = self.profile
         options = self.options
         folder = self.profile.snapshot.folder
         head = profile.head.files[0].name if profile.head else ""
+        lora = ""
+        if self.adapter:
+            adapter, file_name = self.adapter
+            lora = str(adapter.folder / file_name)
         return LoadSpec(
             engine=self.engine.name,
             label=profile.label,
@@ -295,7 +341,7 @@ class Choice:
             split=bool(variant.gpu_bytes),
             min_image_tokens=options.min_image_tokens,
             max_image_tokens=options.max_image_tokens,
-            lora=str(self.adapter[0].folder / self.adapter[1]) if self.adapter else "",
+            lora=lora,
             lora_strength=options.lora_strength if self.adapter else 1.0,
             speculative=self.speculative,
             drafter=str(self.drafter.folder / head) if self.drafter else "",
@@ -309,11 +355,11 @@ class Choice:
         )
 
     def _reason(self, spec: LoadSpec) -> str:
-        if self.device.kind == "cpu":
-            return (
-                "It runs on the CPU, as asked." if self.options.device == "cpu" else "No engine could use a GPU for it."
-            )
-        return f"{'Part' if spec.split else 'All'} of it fits on {self.device.name}."
+        if self.device.kind != "cpu":
+            return f"{'Part' if spec.split else 'All'} of it fits on {self.device.name}."
+        if self.options.device == "cpu":
+            return "It runs on the CPU, as asked."
+        return "No engine could use a GPU for it."
 
     def _compromises(self, variant: Variant, share: float, tokens: int) -> Iterator[str]:
         label = self.profile.label
@@ -331,5 +377,6 @@ class Choice:
 
 
 def _halves(count: int) -> Iterator[int]:
-    while count := count // 2:
+    while count > 1:
+        count //= 2
         yield count

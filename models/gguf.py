@@ -9,11 +9,15 @@ from ..core.errors import ModelError
 from ..core.events import Json
 
 MAGIC = b"GGUF"
+# The types of a header's values, by their numbers. For a number, its format in `struct`.
 _NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 _STRING = 8
 _ARRAY = 9
+# The types of tokens.
 _CONTROL = 3
 _USER_DEFINED = 4
+
+_OLDEST_VERSION = 2
 _MAX_HEADER_BYTES = 256 * 2**20
 _MAX_ENTRIES = 4_000_000  # in all; the largest vocabularies take about one million
 _MAX_DIMENSIONS = 8
@@ -43,7 +47,8 @@ class _Reader:
     def __init__(self, read: Callable[[int], bytes], name: str) -> None:
         self._read = read
         self._name = name
-        self.position = self._entries = 0
+        self.position = 0
+        self._entries = 0
 
     def take(self, count: int) -> bytes:
         self.position += count
@@ -54,9 +59,11 @@ class _Reader:
 
     def start(self) -> tuple[int, int]:
         """The numbers of tensors and of keys."""
-        if self.take(4) != MAGIC or self.count(4) < 2:
+        if self.take(len(MAGIC)) != MAGIC or self.count(size=4) < _OLDEST_VERSION:
             raise ModelError(f"{self._name} is not a GGUF model file. Download it again.")
-        return self.entries(), self.entries()
+        tensors = self.entries()
+        keys = self.entries()
+        return tensors, keys
 
     def count(self, size: int = 8) -> int:
         return int.from_bytes(self.take(size), "little")
@@ -81,8 +88,11 @@ class _Reader:
         return list(struct.unpack(f"<{count}{_NUMBERS[kind]}", data))
 
     def value(self) -> Json:
-        kind = self.count(4)
-        return self.values(self.count(4), self.entries()) if kind == _ARRAY else self.values(kind, 1)[0]
+        kind = self.count(size=4)
+        if kind != _ARRAY:
+            return self.values(kind, count=1)[0]
+        element_kind = self.count(size=4)
+        return self.values(element_kind, count=self.entries())
 
 
 def read_summary(read: Callable[[int], bytes], name: str) -> Summary:
@@ -112,9 +122,7 @@ def read_header(read: Callable[[int], bytes], name: str) -> Header:
         return str(tokens[index]) if isinstance(index, int) and 0 <= index < len(tokens) else ""
 
     return Header(
-        values={
-            key: value for key, value in values.items() if not isinstance(value, list) or len(value) <= _MAX_KEPT_ARRAY
-        },
+        values={key: value for key, value in values.items() if not _is_long_array(value)},
         control_tokens=[str(text) for text, kind in zip(tokens, kinds, strict=False) if kind == _CONTROL],
         added_tokens=[str(text) for text, kind in zip(tokens, kinds, strict=False) if kind == _USER_DEFINED],
         bos_token=token("bos"),
@@ -122,6 +130,10 @@ def read_header(read: Callable[[int], bytes], name: str) -> Header:
         vocabulary=len(tokens),
         file_bytes=reader.position + data_bytes,
     )
+
+
+def _is_long_array(value: Json) -> bool:
+    return isinstance(value, list) and len(value) > _MAX_KEPT_ARRAY
 
 
 def _list(values: dict[str, Json], key: str) -> list[Json]:
@@ -135,8 +147,11 @@ def _data_bytes(reader: _Reader, tensors: int) -> int:
     sizes = {int(kind): size for kind, size in GGML_QUANT_SIZES.items()}
     end = 0
     for _ in range(tensors):
-        reader.string()
-        elements = math.prod([reader.count() for _ in range(reader.entries(4, _MAX_DIMENSIONS))])
-        block, block_bytes = sizes.get(reader.count(4), (1, 0))  # a newer type still has to start in the file
-        end = max(end, reader.count() + elements // block * block_bytes)
+        reader.string()  # the tensor's name
+        dimensions = reader.entries(size=4, most=_MAX_DIMENSIONS)
+        elements = math.prod([reader.count() for _ in range(dimensions)])
+        kind = reader.count(size=4)
+        offset = reader.count()
+        block, block_bytes = sizes.get(kind, (1, 0))  # a tensor of a newer type still has to start in the file
+        end = max(end, offset + elements // block * block_bytes)
     return end

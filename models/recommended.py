@@ -16,7 +16,7 @@ AS_RECOMMENDED = -1.0  # a temperature below 0 leaves it to the model
 
 
 def chosen_by_the_user(typed: Mapping[str, Any]) -> dict[str, Any]:
-    """A node's inputs or a command's flags, without those that were left open."""
+    """A node's inputs or a command's flags, without the ones that the user left open."""
     given = {name: value for name, value in typed.items() if value is not None}
     if given.get("temperature", 0) < 0:
         del given["temperature"]

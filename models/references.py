@@ -10,6 +10,7 @@ _REPOSITORY = re.compile(r"(?!.*(?:--|\.\.))\w[\w.-]{0,95}/\w[\w.-]{0,95}(?<![.-
 _REVISION = re.compile(r"(?!.*\.\.)\w[\w./+-]{0,199}", re.ASCII)
 _HUB_LINK = re.compile(r"(https?://)?(www\.)?(huggingface\.co|hf\.co)/", re.IGNORECASE)
 _ELSEWHERE = re.compile(r"[a-z]{2,}:[\w-]+/", re.ASCII | re.IGNORECASE)
+_CATALOGUE_NAME = re.compile(r"\w[\w.-]+(:\w+)?", re.ASCII)
 OTHER_PROGRAMS = {"ollama": "Ollama", "lmstudio": "LM Studio", "hfcache": "the Hugging Face cache"}
 _FORMS = "Use a catalogue name such as qwen3.5-4b, owner/repo, a huggingface.co link, or local:name.gguf."
 
@@ -60,7 +61,7 @@ def parse_reference(typed: str) -> Reference:
         return Local(rest.strip(), scheme.lower())
     if scheme.lower() == "endpoint" or _ELSEWHERE.match(text):
         return _elsewhere(scheme.lower(), rest)
-    if re.fullmatch(r"\w[\w.-]+(:\w+)?", text, re.ASCII):
+    if _CATALOGUE_NAME.fullmatch(text):
         return Named(scheme.lower(), rest)
     link = _HUB_LINK.match(text)
     reference = _from_link(text[link.end() :]) if link else _from_name(text)
@@ -84,10 +85,13 @@ def _from_name(text: str) -> OnHub:
 
 
 def _from_link(path: str) -> OnHub:
-    steps = [unquote(step) for step in re.split("[?#]", path)[0].strip("/").split("/")]
+    """The path is `owner/repo`, or `owner/repo/blob/revision/file` and its like."""
+    without_query = re.split("[?#]", path)[0]
+    steps = [unquote(step) for step in without_query.strip("/").split("/")]
     if steps[0] in ("datasets", "spaces", "collections"):
         raise InputError(f"That link leads to Hugging Face's {steps[0]}, not to a model. Paste a model's page.")
+    repository = "/".join(steps[:2])
     if len(steps) < 4 or steps[2] not in ("tree", "blob", "resolve", "commit"):
-        return _from_name("/".join(steps[:2]))
+        return _from_name(repository)
     file = "/".join(steps[4:])
-    return OnHub("/".join(steps[:2]), steps[3], file if file.lower().endswith(".gguf") else "")
+    return OnHub(repository, revision=steps[3], quantization=file if file.lower().endswith(".gguf") else "")

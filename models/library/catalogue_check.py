@@ -47,7 +47,9 @@ def _differences(stated: Sequence[Profile], found: Sequence[Profile]) -> Iterato
         if said != seen:
             yield f"Its {what} is {seen}, not {said}."
     by_build = {profile.quantization: profile.stored_bytes for profile in reversed(found)}
-    sizes = {f"{it.quantization} weights".strip(): (it.stored_bytes, by_build.get(it.quantization, 0)) for it in stated}
+    sizes = {}
+    for build in stated:
+        sizes[f"{build.quantization} weights".strip()] = (build.stored_bytes, by_build.get(build.quantization, 0))
     sizes["projector"] = (usual.projector_bytes, real.projector_bytes)
     for what, (stated_size, size) in sizes.items():
         if not math.isclose(stated_size, size, rel_tol=_TOLERANCE):

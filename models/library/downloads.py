@@ -44,42 +44,45 @@ def downloaded(home: Path) -> tuple[list[Downloaded], list[Unreadable]]:
 
 
 def _commits(root: Path) -> Iterator[Downloaded]:
-    if pins := read_pins(root):
-        for commit in pins.files:
-            folder = root / commit
-            files = {name: entry for name, entry in read_manifest(folder).items() if (folder / name).exists()}
-            if files or unfinished_in(folder):
-                weights = tuple(
-                    name for name in files if name.endswith((".gguf", ".safetensors")) and not is_projector(name)
-                )
-                size = sum(int(entry["size"]) for entry in files.values())
-                yield Downloaded(
-                    repository=pins.repository,
-                    commit=commit,
-                    folder=folder,
-                    size=size,
-                    weights=weights,
-                    current=pins.refs.get("main") == commit,
-                )
+    pins = read_pins(root)
+    if not pins:
+        return
+    for commit in pins.files:
+        folder = root / commit
+        files = {name: entry for name, entry in read_manifest(folder).items() if (folder / name).exists()}
+        if not files and not unfinished_in(folder):
+            continue
+        weights = tuple(name for name in files if name.endswith((".gguf", ".safetensors")) and not is_projector(name))
+        yield Downloaded(
+            repository=pins.repository,
+            commit=commit,
+            folder=folder,
+            size=sum(int(entry["size"]) for entry in files.values()),
+            weights=weights,
+            current=pins.refs.get("main") == commit,
+        )
 
 
 def unfinished_in(folder: Path) -> dict[str, int]:
-    """The bytes that have arrived, by each file's name to be."""
-    return {
-        path.relative_to(folder).as_posix().removesuffix(".part"): path.stat().st_size
-        for path in folder.rglob("*.part")
-    }
+    """The bytes that have arrived, by the name that each file will have."""
+    return {_final_name(path, folder): path.stat().st_size for path in folder.rglob("*.part")}
+
+
+def _final_name(path: Path, folder: Path) -> str:
+    return path.relative_to(folder).as_posix().removesuffix(".part")
 
 
 def hub_references(typed: str) -> list[OnHub]:
     reference = parse_reference(typed)
     if not isinstance(reference, Named | OnHub):
         raise InputError(f"{typed} is not a download of this pack's, so it is left alone.")
-    return list(catalogue_builds(reference).values()) if isinstance(reference, Named) else [reference]
+    if isinstance(reference, Named):
+        return list(catalogue_builds(reference).values())
+    return [reference]
 
 
 def remove(home: Path, typed: str, watcher: Watcher) -> list[Path]:
-    """With @commit or :QUANT, only those files, and the pin stays."""
+    """With @commit or :QUANT, only that commit's or build's files are deleted, and the pin stays."""
     removed = []
     explicit = isinstance(parse_reference(typed), OnHub)
     for reference in hub_references(typed):
@@ -95,7 +98,10 @@ def remove(home: Path, typed: str, watcher: Watcher) -> list[Path]:
             if reference.quantization:
                 paths = [path for folder in paths for path in _files_of_build(folder, reference.quantization)]
             for path in paths:
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
             removed += paths
     if not removed:
         raise InputError(f"{typed} is not downloaded.")
@@ -104,11 +110,14 @@ def remove(home: Path, typed: str, watcher: Watcher) -> list[Path]:
 
 def _files_of_build(folder: Path, wanted: str) -> list[Path]:
     """The projector goes with the last build that needs it."""
-    names = {path: path.relative_to(folder).as_posix().removesuffix(".part") for path in folder.rglob("*.gguf*")}
+    names = {path: _final_name(path, folder) for path in folder.rglob("*.gguf*")}
     builds = {path: name for path, name in names.items() if not is_projector(name)}
-    chosen = [
-        path
-        for path, name in builds.items()
-        if spelt(wanted) == quantization_of(name) or f"/{first_shard(name)}".endswith(f"/{first_shard(wanted)}")
-    ]
-    return list(names) if chosen and len(chosen) == len(builds) else chosen
+    chosen = [path for path, name in builds.items() if _is_of_build(name, wanted)]
+    if chosen and len(chosen) == len(builds):
+        return list(names)
+    return chosen
+
+
+def _is_of_build(name: str, wanted: str) -> bool:
+    """`wanted` is a quantisation, or the name of any of the build's shards."""
+    return spelt(wanted) == quantization_of(name) or f"/{first_shard(name)}".endswith(f"/{first_shard(wanted)}")

@@ -42,9 +42,12 @@ def describe(plan: Plan) -> str:
     spec = plan.claim.spec
     place = "on the CPU" if spec.device.kind == "cpu" else "on the GPU"
     share = f"{plan.gpu_share:.0%} " if spec.split else ""
-    smaller_build = plan.choice.profile.quantization if plan.choice.instead_of else ""
-    fewer_bits = f"in {spec.bits} bits" if spec.bits else smaller_build
-    return ", ".join(filter(None, [spec.engine, f"{share}{place}", fewer_bits]))
+    words = [spec.engine, f"{share}{place}"]
+    if spec.bits:
+        words.append(f"in {spec.bits} bits")
+    elif plan.choice.instead_of:
+        words.append(plan.choice.profile.quantization)
+    return ", ".join(word for word in words if word)
 
 
 def list_catalogue(planning: LocalPlanning, planner: Planner) -> Iterator[Listed]:
@@ -53,7 +56,7 @@ def list_catalogue(planning: LocalPlanning, planner: Planner) -> Iterator[Listed
     for name, entry in catalogue().items():
         here = [form for form, build in catalogue_builds(Named(name)).items() if has_weights(home, build.repository)]
         builds = Estimated(name, here)
-        about = entry.about + (" (downloaded)" if here else "")
+        about = f"{entry.about} (downloaded)" if here else entry.about
         plan, runs = _planned(planner, functools.partial(Estimated, name, here))
         if not plan:
             forms = [route.format for route in routes(builds, ONE_IMAGE, planner.engines, planner.measure())]
@@ -78,7 +81,8 @@ def list_catalogue(planning: LocalPlanning, planner: Planner) -> Iterator[Listed
             runs=runs,
             download=builds.bytes_to_download([snapshot]),
         )
-        if here and (faster := planning.faster_build(planner, plan, ONE_IMAGE)):
+        faster = planning.faster_build(planner, plan, ONE_IMAGE) if here else None
+        if faster:
             size = faster.choice.profile.snapshot.size
             yield Listed(
                 name=faster_name(faster),
@@ -97,16 +101,12 @@ def list_models(planning: LocalPlanning, planner: Planner) -> Iterator[Listed]:
     folders = planner.resolver.folders
     for name, path in local_models(folders).items():
         place, _, inside = name.partition(":")
-        if place != "hfcache":
-            yield _listed(
-                planner=planner,
-                name=name,
-                kind="local",
-                path=path,
-                about=OTHER_PROGRAMS.get(place, "") and f"In {OTHER_PROGRAMS[place]}",
-            )
-        elif not has_weights(folders.home, "/".join(inside.split("/")[:2])) and _is_complete(planner, name):
-            yield _listed(planner=planner, name=name, kind="local", path=path, about=f"In {OTHER_PROGRAMS[place]}")
+        if place == "hfcache":
+            repository = "/".join(inside.split("/")[:2])
+            if has_weights(folders.home, repository) or not _is_complete(planner, name):
+                continue
+        about = f"In {OTHER_PROGRAMS[place]}" if place in OTHER_PROGRAMS else ""
+        yield _listed(planner, name, kind="local", path=path, about=about)
 
 
 def _list_downloaded(planner: Planner) -> Iterator[Listed]:
@@ -124,12 +124,11 @@ def _list_downloaded(planner: Planner) -> Iterator[Listed]:
     for model in sound:
         pinned = f"{model.repository}@{model.commit}"
         unfinished = unfinished_in(model.folder)
-        files = {first_shard(file) if file.endswith(".gguf") else "" for file in (*model.weights, *unfinished)}
-        files = {file for file in files if not is_projector(file)} or ({""} if unfinished else set())
-        for file in sorted(files):
+        for file in _build_files(model, unfinished):
             build = f":{file}" if file else ""
-            name = (model.repository if model.current else pinned) + build
-            if arrived := sum(size for part, size in unfinished.items() if file in ("", first_shard(part))):
+            name = f"{model.repository}{build}" if model.current else f"{pinned}{build}"
+            arrived = sum(size for part, size in unfinished.items() if file in ("", first_shard(part)))
+            if arrived:
                 entry = Listed(
                     name=name,
                     kind="downloaded",
@@ -139,8 +138,17 @@ def _list_downloaded(planner: Planner) -> Iterator[Listed]:
                     runs="The download carries on at its next use",
                 )
             else:
-                entry = _listed(planner, name, "downloaded", model.folder / file)
+                entry = _listed(planner, name, kind="downloaded", path=model.folder / file)
             yield replace(entry, same_as=_catalogue_twin(model, file), deleted_as=pinned + build)
+
+
+def _build_files(model: Downloaded, unfinished: dict[str, int]) -> list[str]:
+    """The first shard of each GGUF build. An empty name stands for the folder as a whole."""
+    files = {first_shard(file) if file.endswith(".gguf") else "" for file in (*model.weights, *unfinished)}
+    builds = sorted(file for file in files if not is_projector(file))
+    if unfinished and not builds:
+        return [""]
+    return builds
 
 
 def _catalogue_twin(model: Downloaded, file: str) -> str:
@@ -181,7 +189,10 @@ def _planned(planner: Planner, inspect: Callable[[], Builds]) -> tuple[Plan | No
     except DoesNotFitError:
         return None, "too large here"
     except LLMError as problem:
-        return None, str(problem) if "endpoint:" in str(problem) else str(problem).partition(". ")[0]
+        if "endpoint:" in str(problem):  # the way out is in a later sentence
+            return None, str(problem)
+        first_sentence, _, _ = str(problem).partition(". ")
+        return None, first_sentence
     return plan, describe(plan)
 
 

@@ -27,7 +27,7 @@ def pull(pipeline: Pipeline, job: Job, watcher: Watcher, *, update: bool = False
     ready = pipeline.planning.prepare(planner, planner.inspect(job), Demand(job.options))
     for warning in (*ready.plan.warnings, *ready.warnings):
         watcher.emit(Warned(warning))
-    stage_with_sound_template(ready.plan.choice, (), settings.download_limit_gib, watcher)
+    stage_with_sound_template(ready.plan.choice, needs=(), limit_gib=settings.download_limit_gib, watcher=watcher)
     return ready.plan.choice.profile
 
 
@@ -45,5 +45,5 @@ def warm_up(pipeline: Pipeline, job: Job, watcher: Watcher) -> list[Result]:
 def preview(pipeline: Pipeline, job: Job, request: Chat, watcher: Watcher) -> str:
     """What the model would get. Only its tokenizer files are downloaded."""
     planner = pipeline.planning.foreseeing_planner(load_settings(), watcher)
-    profile = planner.best(planner.inspect(job), Demand.of(job.options, [request])).choice.profile
-    return rendered(profile, request, watcher)
+    plan = planner.best(planner.inspect(job), Demand.of(job.options, [request]))
+    return rendered(plan.choice.profile, request, watcher)

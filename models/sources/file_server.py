@@ -25,6 +25,7 @@ _CONNECT_SECONDS = 15
 _UNREACHABLE_RETRIES = 2
 _LONGEST_WAIT_SECONDS = 600
 _CHUNK = 256 * 1024
+_PARTIAL_CONTENT = 206  # HTTP's status for a range that was honoured
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,9 @@ class FileServer(ABC):
         def fetch(connection: int, stretch: range, watcher: Watcher) -> Generator[bytes, None, None]:
             twin = copy.copy(self)
             twin._watcher = watcher
-            twin._session = sessions[connection] = sessions.get(connection) or new_session()
+            if connection not in sessions:
+                sessions[connection] = new_session()
+            twin._session = sessions[connection]
             return twin._stream(url, file, stretch, headers)
 
         yield from segments.in_order(stretches, fetch, self._watcher)
@@ -93,7 +96,7 @@ class FileServer(ABC):
     def _takes_ranges(self, url: str, start: int, headers: dict[str, str]) -> bool:
         asking = {**headers, "Accept-Encoding": "identity", "Range": f"bytes={start}-{start}"}
         with self._retried(lambda: self._get(url, headers=asking, stream=True)) as response:
-            return response.status_code == 206 and response.headers.get("Content-Length", "1") == "1"
+            return response.status_code == _PARTIAL_CONTENT and response.headers.get("Content-Length", "1") == "1"
 
     def _stream(self, url: str, file: File, stretch: range, headers: dict[str, str]) -> Generator[bytes, None, None]:
         """The last stretch is asked for with no end, so that a file which is longer than listed shows it."""
@@ -105,7 +108,7 @@ class FileServer(ABC):
                 asking = {**headers, "Accept-Encoding": "identity", "Range": f"bytes={position}-{last}"}
                 with contextlib.closing(self._chunks(url, position, asking)) as chunks:
                     for chunk in chunks:
-                        position = position + len(chunk)
+                        position += len(chunk)
                         failures = 0
                         if position > stretch.stop:
                             raise self.error(f"More of {file.name} came from {self.name} than was asked for.")
@@ -129,18 +132,19 @@ class FileServer(ABC):
     def _chunks(self, url: str, start: int, headers: dict[str, str]) -> Generator[bytes, None, None]:
         response = self._request(lambda: self._get(url, headers=headers, stream=True))
         try:
-            if response.status_code != 206 and response.headers.get("Content-Type", "").startswith("text/html"):
+            is_range = response.status_code == _PARTIAL_CONTENT
+            if not is_range and response.headers.get("Content-Type", "").startswith("text/html"):
                 raise self.unreachable_error(
                     f"{self.address} sent a web page instead of {self.subject}. The network may want you to sign in."
                 )
             body = response.iter_content(_CHUNK)
-            skip = 0 if response.status_code == 206 else start  # a mirror may ignore the range
+            skip = 0 if is_range else start  # a mirror may ignore the range
             while chunk := self._request(lambda: next(body, b"")):
                 if len(chunk) > skip:
                     yield chunk[skip:]
                 skip = max(0, skip - len(chunk))
         finally:
-            # On a thread, because it waits for a read that Stop left behind.
+            # On a thread, because closing waits for a read that Stop left behind.
             threading.Thread(target=response.close, name="resident-llm-close", daemon=True).start()
 
     def _request(self, blocking: Callable[[], T]) -> T:

@@ -1,6 +1,5 @@
 """The builds of a model among the GGUFs of a repository or folder, and which of them to take."""
 
-import contextlib
 import re
 from dataclasses import dataclass
 
@@ -16,9 +15,9 @@ PROJECTOR = "an image projector"
 DRAFTER = "a drafter"
 MATRIX = "an importance matrix"
 _PREFERRED = (
-    *("Q4_K_M", "Q4_K", "UD-Q4_K_M", "UD-Q4_K_XL", "Q4_K_S", "MXFP4", "Q4_0", "IQ4_XS"),
-    *("Q5_K_M", "Q5_K", "Q5_K_S", "Q6_K", "Q8_0"),
-)
+    "Q4_K_M", "Q4_K", "UD-Q4_K_M", "UD-Q4_K_XL", "Q4_K_S", "MXFP4", "Q4_0", "IQ4_XS",
+    "Q5_K_M", "Q5_K", "Q5_K_S", "Q6_K", "Q8_0",
+)  # fmt: skip
 _LAST_IN_THE_FIRST_RELEASE = ("Q4_K", "UD-Q4_K_M", "Q5_K")
 _DRAFTERS = ("dflash", "dspark", "eagle3", "-assistant")
 _IDENTITY = ("general.architecture", "general.name", "general.finetune", "general.size_label")
@@ -39,16 +38,24 @@ def role_of(source: Source, name: str) -> str:
     except HubError:
         raise
     except ModelError:
-        return PROJECTOR if is_projector(name) else MATRIX if is_helper(name) else MODEL
-    kind, architecture = (str(summary.values.get(f"general.{key}")) for key in ("type", "architecture"))
+        return _role_by_name(name)
+    kind = str(summary.values.get("general.type"))
+    architecture = str(summary.values.get("general.architecture"))
     if kind == "imatrix":
         return MATRIX
     if architecture == "clip":
         return PROJECTOR
     # A model's prediction head, saved by itself, has the model's header and the tensors of one layer.
-    layers, heads = (summary.values.get(f"{architecture}.{key}") for key in ("block_count", "nextn_predict_layers"))
+    layers = summary.values.get(f"{architecture}.block_count")
+    heads = summary.values.get(f"{architecture}.nextn_predict_layers")
     is_head = heads and isinstance(layers, int) and summary.tensors < 3 * layers and not SHARD.search(name)
     return DRAFTER if is_head or architecture.endswith(_DRAFTERS) else MODEL
+
+
+def _role_by_name(name: str) -> str:
+    if is_projector(name):
+        return PROJECTOR
+    return MATRIX if is_helper(name) else MODEL
 
 
 def require_model(source: Source, name: str) -> None:
@@ -70,12 +77,15 @@ def find_head(source: Source, model: str, architecture: str) -> File | None:
 
 
 def gguf_builds(source: Source) -> list[GgufBuild]:
-    """All that their names do not give away as something else."""
+    """Every GGUF whose name does not give it away as something other than a model."""
     groups: dict[str, list[File]] = {}
     for name, file in sorted(source.files.items()):
         if name.lower().endswith(".gguf") and not is_helper(name):
             groups.setdefault(first_shard(name), []).append(file)
-    return [GgufBuild(name, quantization_of(name), sum(f.size for f in files)) for name, files in groups.items()]
+    return [
+        GgufBuild(name, quantization_of(name), size=sum(shard.size for shard in shards))
+        for name, shards in groups.items()
+    ]
 
 
 def choose_builds(source: Source, wanted: str) -> list[GgufBuild]:
@@ -87,9 +97,7 @@ def choose_builds(source: Source, wanted: str) -> list[GgufBuild]:
         return [GgufBuild(name, quantization_of(name), size)]
     builds = gguf_builds(source)
     wanted = wanted if wanted.lower().endswith(".gguf") else spelt(wanted)
-    spellings = (wanted, f"UD-{wanted}", f"{wanted}_M", wanted.removesuffix("_M"))
-    by_spelling = ([build for build in builds if spelling in ("", build.quantization)] for spelling in spellings)
-    matching = next(filter(None, by_spelling), None)
+    matching = _with_quantization(builds, wanted)
     if not matching:
         for name in source.files:
             if quantization_of(name) == wanted:
@@ -102,13 +110,22 @@ def choose_builds(source: Source, wanted: str) -> list[GgufBuild]:
     return [usual, *smaller]
 
 
+def _with_quantization(builds: list[GgufBuild], wanted: str) -> list[GgufBuild]:
+    """By the first spelling of `wanted` that any build has. A blank one matches all."""
+    for spelling in (wanted, f"UD-{wanted}", f"{wanted}_M", wanted.removesuffix("_M")):
+        if matching := [build for build in builds if spelling in ("", build.quantization)]:
+            return matching
+    return []
+
+
 def _of_one_model(source: Source, builds: list[GgufBuild]) -> list[GgufBuild]:
     families: dict[str, list[GgufBuild]] = {}
     for build in builds:
         families.setdefault(family_of(build.name), []).append(build)
     groups = list(families.values())
     if 1 < len(groups) <= _MOST_FAMILIES_READ:
-        groups = [group for group in groups if role_of(source, group[0].name) == MODEL] or groups[:1]
+        models = [group for group in groups if role_of(source, group[0].name) == MODEL]
+        groups = models or groups[:1]
     if len(groups) > _MOST_FAMILIES_READ or (len(groups) > 1 and not _are_one_model(source, groups)):
         joiner = ":" if source.repository else "/"
         examples = (min(group, key=lambda build: _preference(source, build)).name for group in groups[:4])
@@ -121,17 +138,19 @@ def _are_one_model(source: Source, groups: list[list[GgufBuild]]) -> bool:
     """Fine-tunes may keep their base model's name in the header, but then each has its own Q4 or Q8."""
     identities = set()
     for group in groups:
-        with contextlib.suppress(ModelError):
+        try:
             values = source.summary(group[0].name).values
-            if values.get("general.name"):
-                identities.add(tuple(values.get(key) for key in _IDENTITY))
-                continue
-        return False
+        except ModelError:
+            return False
+        if not values.get("general.name"):
+            return False
+        identities.add(tuple(values.get(key) for key in _IDENTITY))
     kinds = [kind for group in groups for kind in {build.quantization for build in group} - {""}]
     return len(identities) == 1 and len(kinds) == len(set(kinds))
 
 
 def _preference(source: Source, build: GgufBuild) -> tuple[int, int, int]:
+    """Sorts the best build first: by its place in _PREFERRED, then nearest 4 bits, then by the shortest name."""
     if build.quantization == "Q8_0" and build.size < 1.2 * GIB:  # a small model suffers most from fewer bits
         return -1, 0, len(build.name)
     if build.quantization in _PREFERRED and not _would_replace_a_download(source, build):

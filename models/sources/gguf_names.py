@@ -30,12 +30,17 @@ def spelt(quantization: str) -> str:
 
 def family_of(name: str) -> str:
     """A file's name without what differs between the builds of one model."""
-    return re.sub(_ABOUT_THE_BUILD, "", _QUANTIZATION.sub("", SHARD.sub("", PurePosixPath(name).name.lower())))
+    return re.sub(_ABOUT_THE_BUILD, "", _stem(name))
 
 
 def words_of(name: str) -> set[str]:
-    stem = _QUANTIZATION.sub("", SHARD.sub("", PurePosixPath(name).name.lower()))
-    return set(re.sub(_ABOUT_THE_BUILD, " ", stem).split())
+    return set(re.sub(_ABOUT_THE_BUILD, " ", _stem(name)).split())
+
+
+def _stem(name: str) -> str:
+    """In lower case, without its folder, its shard's number and its quantisation."""
+    file_name = PurePosixPath(name).name.lower()
+    return _QUANTIZATION.sub("", SHARD.sub("", file_name))
 
 
 def bits_of(quantization: str) -> int:

@@ -18,8 +18,15 @@ _COMMIT = re.compile("[0-9a-f]{40}")
 
 
 def _authorisation() -> dict[str, str]:
-    token = huggingface_hub.get_token()  # requests drops it on a redirect to another host
+    token = huggingface_hub.get_token()  # requests drops the header on a redirect to another host
     return {"Authorization": f"Bearer {token}"} if token else {}
+
+
+def _file_of(entry: Any, findings: dict[str, str]) -> File:
+    stored = entry.get("lfs") or entry  # for a large file, git's own hash is only that of a pointer
+    return File(
+        name=entry["path"], size=int(entry["size"]), digest=stored["oid"], finding=findings.get(entry["path"], "")
+    )
 
 
 class Hub(FileServer):
@@ -42,21 +49,13 @@ class Hub(FileServer):
                 raise HubError(f"{self.address} did not give the right commit for {self.subject}.")
             issues = (about.get("securityRepoStatus") or {}).get("filesWithIssues") or []
             findings = {issue.get("path"): issue.get("level", "unsafe") for issue in issues}
-            return commit, [
-                File(
-                    entry["path"],
-                    int(entry["size"]),
-                    (entry.get("lfs") or entry)["oid"],
-                    findings.get(entry["path"], ""),
-                )
-                for entry in self._entries(f"{api}/tree/{commit}")
-                if entry["type"] == "file"
-            ]
+            entries = self._entries(f"{api}/tree/{commit}")
+            return commit, [_file_of(entry, findings) for entry in entries if entry["type"] == "file"]
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise HubError(f"{self.address} did not list {self.subject} as the Hub does. Check HF_ENDPOINT.") from error
 
     def stream(self, commit: str, file: File) -> Generator[bytes, None, None]:
-        """For reading only its start."""
+        """Over one connection, for reading only a file's start."""
         return self._stream(self._url(commit, file), file, range(file.size), _authorisation())
 
     def download(self, commit: str, file: File, start: int) -> Generator[bytes, None, None]:
@@ -72,11 +71,13 @@ class Hub(FileServer):
             yield from entries
 
     def _page(self, url: str, query: dict[str, str]) -> tuple[Any, dict[str, str]]:
-        """With the next page's query. Its host is not followed, since a mirror passes on the Hub's own links."""
+        """A page, and the next one's query. The link's host is ignored: a mirror passes on the Hub's own links."""
 
         def fetch() -> tuple[Any, dict[str, str]]:
             response = self._get(url, params=query, headers=_authorisation())
-            return response.json(), dict(parse_qsl(urlsplit(response.links.get("next", {}).get("url", "")).query))
+            content = response.json()
+            next_link = response.links.get("next", {}).get("url", "")
+            return content, dict(parse_qsl(urlsplit(next_link).query))
 
         return self._retried(fetch)
 

@@ -40,7 +40,8 @@ def cached_snapshots() -> dict[str, Path]:
             ref = folder / "refs" / "main"
             main = ref.read_text("ascii").strip() if ref.is_file() else ""
             snapshot = max((folder / "snapshots").iterdir(), key=lambda path: (path.name == main, path.stat().st_mtime))
-            found[folder.name.removeprefix("models--").replace("--", "/", 1)] = snapshot
+            repository = folder.name.removeprefix("models--").replace("--", "/", 1)
+            found[repository] = snapshot
     return found
 
 

@@ -16,8 +16,9 @@ _PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
 def shards_of(source: Source, name: str) -> list[File]:
     match = SHARD.search(name)
     count = int(match[2]) if match else 0
-    names = [SHARD.sub(f"-{number:05}-of-{count:05}", name) for number in range(1, count + 1)] or [name]
-    return _require_all(source, names)
+    if not count:
+        return _require_all(source, [name])
+    return _require_all(source, [SHARD.sub(f"-{number:05}-of-{count:05}", name) for number in range(1, count + 1)])
 
 
 def shard_pattern(name: str) -> str:
@@ -37,9 +38,10 @@ def _require_all(source: Source, names: list[str]) -> list[File]:
 
 def require_joined(name: str) -> None:
     if cut := CUT_GGUF.fullmatch(name):
+        whole, pieces = cut.groups()
         raise ModelError(
-            f"{name} is a piece of a file that was cut up for its upload. Join the {cut[2]} pieces, in order, into "
-            f"{cut[1]} (on Windows, with copy /b), or choose a smaller build that is one file."
+            f"{name} is a piece of a file that was cut up for its upload. Join the {pieces} pieces, in order, into "
+            f"{whole} (on Windows, with copy /b), or choose a smaller build that is one file."
         )
 
 

@@ -19,9 +19,13 @@ def ollama_models() -> dict[str, Path]:
     """Each manifest, by the name that `ollama list` shows."""
     moved = os.environ.get("OLLAMA_MODELS", "").strip().strip('"')
     usual = [Path.home() / ".ollama" / "models", SERVICE_FOLDER]
+    roots = [Path(moved)] if moved else usual
     found: dict[str, Path] = {}
-    for manifests in (root / "manifests" for root in ([Path(moved)] if moved else usual)):
-        for path in sorted(manifests.glob("*/*/*/[!.]*")) if os.path.isdir(manifests) else ():
+    for root in roots:
+        manifests = root / "manifests"
+        if not os.path.isdir(manifests):
+            continue
+        for path in sorted(manifests.glob("*/*/*/[!.]*")):  # registry/owner/model/tag
             name = path.parent.relative_to(manifests).as_posix().removeprefix(_REGISTRY).removeprefix(_LIBRARY)
             found.setdefault(f"{name}:{path.name}", path)
     return found
@@ -47,7 +51,8 @@ class OllamaSource(FolderSource):
             raise self._refusal("is not one GGUF on this machine")
         self.weights = self._blobs["model"]
         names = [self._blobs[kind] for kind in ("model", "projector") if kind in self._blobs]
-        super().__init__(manifest.parents[4] / "blobs", label, only=names)
+        store = manifest.parents[4]  # above manifests/registry/owner/model
+        super().__init__(store / "blobs", label, only=names)
         if len(self.files) < len(names):
             raise ModelError(f"A file of {label} is missing. Pull the model again in Ollama.")
 

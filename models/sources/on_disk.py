@@ -23,7 +23,7 @@ _MAX_DEPTH = 4
 
 
 def open_local_model(reference: Local, folders: Folders) -> tuple[Source, str]:
-    """With the name of its file, if it is one."""
+    """The source, and the name of the model's file if the reference is to one file."""
     path = find_local(reference, folders)
     label = str(reference)
     if reference.place == "ollama":
@@ -34,10 +34,8 @@ def open_local_model(reference: Local, folders: Folders) -> tuple[Source, str]:
     require_joined(path.name)
     if not _is_gguf(path):
         raise ModelError(f"{label} is not a GGUF file. For a safetensors model, name the folder that holds it.")
-    is_in_a_builds_folder = quantization_of(path.parent.name) and path.parent not in (
-        *folders.models,
-        *folders.text_encoders,
-    )
+    model_folders = (*folders.models, *folders.text_encoders)
+    is_in_a_builds_folder = quantization_of(path.parent.name) and path.parent not in model_folders
     if is_in_a_builds_folder and path.suffix == ".gguf":  # as in model/Q8_0/, with the projector a floor above
         return FolderSource(path.parent.parent, label, nested=True), f"{path.parent.name}/{path.name}"
     return FolderSource(path.parent, label), path.name
@@ -48,42 +46,52 @@ def find_local(reference: Local, folders: Folders) -> Path:
     relative = PureWindowsPath(typed)  # reads both kinds of slash, so a workflow moves between systems
     if reference.place == "local" and folders.any_path and typed and os.path.exists(os.path.expanduser(typed)):
         return Path(typed).expanduser().absolute()
-    if reference.place != "ollama" and (not relative.parts or relative.anchor or ".." in relative.parts):
+    is_inside = relative.parts and not relative.anchor and ".." not in relative.parts
+    if reference.place != "ollama" and not is_inside:
         raise InputError(
             f"{reference} must be a path inside a model folder, such as local:name.gguf. "
             "To use another folder, add it to extra_model_paths.yaml under LLM."
         )
-    roots = [*folders.models, *(folders.text_encoders if typed.lower().endswith(".gguf") else ())]
+    roots = list(folders.models)
+    if typed.lower().endswith(".gguf"):
+        roots += folders.text_encoders
+    for path in _possible_paths(reference, relative.parts, roots):
+        if os.path.exists(path):
+            return path
+    place = OTHER_PROGRAMS.get(reference.place) or ", ".join(map(str, roots))
+    where = f" in {place}" if place else ""
+    close = difflib.get_close_matches(str(reference), local_models(folders), n=1, cutoff=0.8)
+    hint = f" Did you mean {close[0]}?" if close else ""
+    raise ModelError(f"{reference} was not found{where}.{hint}")
+
+
+def _possible_paths(reference: Local, parts: tuple[str, ...], roots: list[Path]) -> list[Path]:
     if reference.place == "ollama":
         manifests = {name.lower(): path for name, path in ollama_models().items()}
-        paths = [manifests[name] for name in (typed.lower(), f"{typed.lower()}:latest") if name in manifests]
-    elif reference.place == "hfcache":
-        snapshot = cached_snapshots().get("/".join(relative.parts[:2]))
-        paths = [snapshot.joinpath(*relative.parts[2:])] if snapshot else []
-    else:
-        paths = [
-            root.joinpath(*relative.parts) for root in (roots if reference.place == "local" else lm_studio_folders())
-        ]
-    if path := next(filter(os.path.exists, paths), None):
-        return path
-    where = OTHER_PROGRAMS.get(reference.place) or ", ".join(map(str, roots))
-    close = difflib.get_close_matches(str(reference), local_models(folders), 1, cutoff=0.8)
-    raise ModelError(
-        f"{reference} was not found{where and f' in {where}'}." + (f" Did you mean {close[0]}?" if close else "")
-    )
+        typed = reference.path.lower()
+        return [manifests[name] for name in (typed, f"{typed}:latest") if name in manifests]
+    if reference.place == "hfcache":
+        repository = "/".join(parts[:2])
+        snapshot = cached_snapshots().get(repository)
+        return [snapshot.joinpath(*parts[2:])] if snapshot else []
+    if reference.place == "local":
+        return [root.joinpath(*parts) for root in roots]
+    return [root.joinpath(*parts) for root in lm_studio_folders()]
 
 
 def local_models(folders: Folders) -> dict[str, Path]:
     """Each reference that `find_local` would take, with the first place that has it."""
     found: dict[str, Path] = {}
     places = [("local", root) for root in (*folders.models, *folders.text_encoders)]
-    for place, root in (*places, *(("lmstudio", root) for root in lm_studio_folders())):
+    places += [("lmstudio", root) for root in lm_studio_folders()]
+    for place, root in places:
+        takes_folders = root in folders.models or root not in folders.text_encoders
         for path in _models_in(root, folders.home, _MAX_DEPTH):
-            if path.is_file() or root not in folders.text_encoders or root in folders.models:
+            if path.is_file() or takes_folders:
                 found.setdefault(f"{place}:{path.relative_to(root).as_posix()}", path)
     found |= {f"ollama:{name}": path for name, path in ollama_models().items()}
     for repository, snapshot in cached_snapshots().items():
-        ggufs = [path for path in _models_in(snapshot, folders.home, 1) if path.is_file()]
+        ggufs = [path for path in _models_in(snapshot, folders.home, depth=1) if path.is_file()]
         found |= {f"hfcache:{repository}/{path.relative_to(snapshot).as_posix()}": path for path in ggufs}
         if _chats(snapshot):
             found[f"hfcache:{repository}"] = snapshot
@@ -94,10 +102,11 @@ def _chats(folder: Path) -> bool:
     """The cache is full of encoders and diffusion models, which have no chat template."""
     with contextlib.suppress(LLMError):
         source = FolderSource(folder, folder.name)
-        has_template = source.files.keys() & {"chat_template.jinja", "chat_template.json"}
-        return "config.json" in source.files and bool(
-            has_template or source.json("tokenizer_config.json").get("chat_template")
-        )
+        if "config.json" not in source.files:
+            return False
+        if "chat_template.jinja" in source.files or "chat_template.json" in source.files:
+            return True
+        return bool(source.json("tokenizer_config.json").get("chat_template"))
     return False
 
 
@@ -108,7 +117,7 @@ def _is_gguf(path: Path) -> bool:
     with contextlib.suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
-                return file.read(4) == MAGIC
+                return file.read(len(MAGIC)) == MAGIC
     return False
 
 
@@ -118,7 +127,8 @@ def _is_model(path: Path) -> bool:
     if not _is_gguf(path) or first_shard(path.name) != path.name:
         return False
     with contextlib.suppress(LLMError):
-        return role_of(FolderSource(path.parent, path.name, only=[path.name]), path.name) == MODEL
+        source = FolderSource(path.parent, path.name, only=[path.name])
+        return role_of(source, path.name) == MODEL
     return True
 
 

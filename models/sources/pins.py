@@ -39,8 +39,10 @@ def read_pins(folder: Path) -> Pins | None:
     path = folder / "pins.json"
     try:
         record = read_record(path)
-        if not all(isinstance(value, str if key == "repository" else dict) for key, value in record.items()):
-            raise ValueError("a field has the wrong type")
+        for key, value in record.items():
+            expected = str if key == "repository" else dict
+            if not isinstance(value, expected):
+                raise ValueError("a field has the wrong type")
         return Pins(**record) if record else None  # type: ignore[arg-type]
     except (ValueError, TypeError) as error:
         raise StorageError(f"{path} is damaged. Delete it, and the model is pinned again at its next use.") from error
@@ -57,7 +59,8 @@ def require_safe_name(name: str, label: str) -> None:
 
 class HubSource(Source):
     def __init__(self, home: Path, repository: str, revision: str, watcher: Watcher, *, update: bool = False) -> None:
-        self.label = self.repository = repository
+        self.label = repository
+        self.repository = repository
         self._revision = revision
         self._watcher = watcher
         self._hub = Hub(repository, watcher)
@@ -81,15 +84,17 @@ class HubSource(Source):
         try:
             return self._hub.listing(self._revision)
         except HubError:
-            if update or not (cached := cached_listing(self.repository, self._revision)):
+            cached = None if update else cached_listing(self.repository, self._revision)
+            if not cached:
                 raise
             self._from_cache = True
             return cached
 
     def _screen(self, file: File) -> None:
-        if {"..", ""} & set(re.split(r"[/\\]", file.name)):
+        steps = re.split(r"[/\\]", file.name)
+        if ".." in steps or "" in steps:
             require_safe_name(file.name, self.label)
-        if not re.fullmatch("|[0-9a-f]{40}|[0-9a-f]{64}", file.digest):
+        if not re.fullmatch("|[0-9a-f]{40}|[0-9a-f]{64}", file.digest):  # a blank hash is allowed
             raise HubError(f"The Hub gave a malformed hash for {file.name} of {self.label}.")
         if file.finding == "unsafe":
             raise ModelError(f"{self.label} is refused: the Hub's security scan marks {file.name} as unsafe.")
@@ -100,7 +105,8 @@ class HubSource(Source):
         file = self.files[name]
         staged = self.folder / name
         whole = staged.is_file() and staged.stat().st_size == file.size
-        if path := (staged if whole else cached_file(self.repository, self.commit, file)):
+        path = staged if whole else cached_file(self.repository, self.commit, file)
+        if path:
             with open_local(path) as read:
                 yield read
         else:
@@ -137,7 +143,8 @@ class _Stream(io.RawIOBase):
         return True
 
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        self._rest = self._rest or memoryview(next(self._chunks, b""))
+        if not self._rest:
+            self._rest = memoryview(next(self._chunks, b""))
         count = min(len(buffer), len(self._rest))
         buffer[:count] = self._rest[:count]
         self._rest = self._rest[count:]

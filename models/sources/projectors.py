@@ -28,14 +28,14 @@ _MADE_FOR = {
     "lfm2": "lfm2.*",
 }
 _KNOWN_FAMILIES = "qwen|gemma|llama|mistral|glm|lfm"
-# These see only through a projector of their own family.
+# These architectures see only through a projector of their own family.
 _NEEDS_ITS_OWN = r"qwen(2vl|3vl.*)|gemma(3n|4)|llama4"
 
 
 @dataclass(frozen=True)
 class Pairing:
     file: File | None = None
-    candidates: tuple[str, ...] = ()  # where it is not sure
+    candidates: tuple[str, ...] = ()  # projectors that would fit, if none is surely the model's own
 
 
 def choose_projector(source: Source, model: str, header: Header, wanted: str) -> Pairing:
@@ -46,52 +46,62 @@ def choose_projector(source: Source, model: str, header: Header, wanted: str) ->
             offered = ", ".join(_projectors(source, model)) or "none"
             raise ModelError(f"{source.label} has no projector {wanted}. It has {offered}.")
         return Pairing(source.files[wanted])
-    family = family_of(model)
     names = _projectors(source, model)
-    is_its_own = source.is_one_model or (
-        source.repository and len({family_of(b.name) for b in gguf_builds(source)}) == 1
-    )
-
-    def affinity(name: str) -> int:
-        """The letters of its name, if the model's name has them all."""
-        is_contained = family_of(name) in family or words_of(name) <= words_of(model)
-        return len(family_of(name)) if is_contained else 0
-
-    def rank(name: str) -> tuple[int, bool, bool, int]:
-        return (
-            -affinity(name),
-            PurePosixPath(name).parent != PurePosixPath(model).parent,
-            quantization_of(name) != "F16",
-            len(name),
-        )
-
+    is_its_own = _holds_one_model(source)
     fitting = []
-    for name in sorted(names, key=rank):  # one at a time, since on the Hub each header is a request
+    # One at a time, since on the Hub each header is a request.
+    for name in sorted(names, key=lambda name: _rank(name, model)):
         values = source.gguf(name).values
-        if is_its_own or (_fits(values, header.values) and (affinity(name) or _has_its_name(values, header.values))):
+        if is_its_own:
             return Pairing(source.files[name])
-        if _fits(values, header.values):
-            fitting.append(name)
+        if not _fits(values, header.values):
+            continue
+        if _affinity(name, model) or _has_its_name(values, header.values):
+            return Pairing(source.files[name])
+        fitting.append(name)
+    return _pair_by_headers(source, model, header, fitting)
+
+
+def _holds_one_model(source: Source) -> bool:
+    if source.is_one_model:
+        return True
+    return bool(source.repository) and len({family_of(build.name) for build in gguf_builds(source)}) == 1
+
+
+def _affinity(projector: str, model: str) -> int:
+    """The number of letters in the projector's name, if the model's name has them all."""
+    is_contained = family_of(projector) in family_of(model) or words_of(projector) <= words_of(model)
+    return len(family_of(projector)) if is_contained else 0
+
+
+def _rank(projector: str, model: str) -> tuple[int, bool, bool, int]:
+    """Sorts the likeliest projector first."""
+    is_elsewhere = PurePosixPath(projector).parent != PurePosixPath(model).parent
+    return -_affinity(projector, model), is_elsewhere, quantization_of(projector) != "F16", len(projector)
+
+
+def _pair_by_headers(source: Source, model: str, header: Header, fitting: list[str]) -> Pairing:
+    """Among projectors that fit the model, but are not named after it."""
     made_for_it = [name for name in fitting if _is_made_for(source.gguf(name).values, header.values)]
-    fitting = made_for_it or fitting
-    is_one_projector = len({(family_of(name), source.gguf(name).values.get("general.name")) for name in fitting}) == 1
+    candidates = made_for_it or fitting
+    identities = {(family_of(name), source.gguf(name).values.get("general.name")) for name in candidates}
     # Fine-tunes share a projector that is made for their architecture. Any other must fit no second model.
-    if is_one_projector and (made_for_it or source.repository or not _fits_another(source, fitting[0], model)):
-        return Pairing(source.files[fitting[0]])
-    return Pairing(None, tuple(fitting))
+    if len(identities) == 1 and (made_for_it or source.repository or not _fits_another(source, candidates[0], model)):
+        return Pairing(source.files[candidates[0]])
+    return Pairing(candidates=tuple(candidates))
 
 
 def _projectors(source: Source, model: str) -> list[str]:
     """On the Hub, only files whose names suggest it are read."""
 
     def might_be(name: str) -> bool:
-        is_suggested = re.search("mmproj|projector|vision|visual|clip", name.lower()) and family_of(name) != family_of(
-            model
-        )
+        has_telling_word = re.search("mmproj|projector|vision|visual|clip", name.lower())
+        is_suggested = has_telling_word and family_of(name) != family_of(model)
         is_gguf = name.lower().endswith(".gguf") or source.is_one_model
         return is_gguf and name != model and bool(is_suggested or not source.repository)
 
-    if source.repository and (named := [name for name in source.files if is_projector(name)]):
+    named = [name for name in source.files if is_projector(name)]
+    if source.repository and named:
         return named
     return [
         name
@@ -101,7 +111,7 @@ def _projectors(source: Source, model: str) -> list[str]:
 
 
 def _is_whole(source: Source, name: str) -> bool:
-    """A damaged one in a shared folder must not stop every model there."""
+    """A damaged projector in a shared folder must not stop every model there."""
     try:
         source.gguf(name)
     except HubError:

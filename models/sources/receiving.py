@@ -14,6 +14,8 @@ from .file_server import File, FileServer
 
 Advance = Callable[[str, int], None]  # a stage, and the position in the file
 _SPARE_DISK = GIB // 4
+_BLOCK_BYTES = 4 * 2**20
+_SHA1_DIGITS = 40
 
 
 def partial_of(target: Path) -> Path:
@@ -25,7 +27,9 @@ def size_of(path: Path) -> int:
 
 
 def require_disk(label: str, size: int, folder: Path) -> None:
-    free = shutil.disk_usage(next(path for path in (folder.absolute() / "_").parents if path.exists())).free
+    absolute = folder.absolute()
+    existing = next(path for path in (absolute, *absolute.parents) if path.exists())
+    free = shutil.disk_usage(existing).free
     if size + _SPARE_DISK > free:
         raise StorageError(
             f"{label} needs {gib(size)} in {folder}, and the disk has {gib(free)} free. "
@@ -35,7 +39,7 @@ def require_disk(label: str, size: int, folder: Path) -> None:
 
 def blocks(path: Path, advance: Advance) -> Iterator[bytes]:
     with path.open("rb") as stream:
-        while block := stream.read(4 * 2**20):
+        while block := stream.read(_BLOCK_BYTES):
             advance("verify", stream.tell())
             yield block
 
@@ -43,10 +47,12 @@ def blocks(path: Path, advance: Advance) -> Iterator[bytes]:
 def matches(path: Path, file: File, advance: Advance) -> bool:
     if not path.is_file() or path.stat().st_size != file.size:
         return False
+    if not file.digest:
+        return True
     digest = _hasher(file)
-    for block in blocks(path, advance) if file.digest else ():
+    for block in blocks(path, advance):
         digest.update(block)
-    return file.digest in ("", digest.hexdigest())
+    return digest.hexdigest() == file.digest
 
 
 def receive(
@@ -56,7 +62,8 @@ def receive(
     partial = partial_of(target)
     try:
         # Bytes left by an earlier run may be bad, so a resumed file gets one clean try as well.
-        for _ in range(2 if partial.exists() else 1):
+        tries = 2 if partial.exists() else 1
+        for _ in range(tries):
             if size_of(partial) > file.size:
                 partial.unlink()
             if _complete(partial, file, rest(size_of(partial)), advance):
@@ -75,15 +82,16 @@ def receive(
 
 
 def _hasher(file: File) -> "hashlib._Hash":
-    if len(file.digest) == 40:
+    if len(file.digest) == _SHA1_DIGITS:  # as git hashes a file
         return hashlib.sha1(b"blob %d\0" % file.size, usedforsecurity=False)
     return hashlib.sha256()
 
 
 def _complete(partial: Path, file: File, rest: Iterator[bytes], advance: Advance) -> bool:
     digest = _hasher(file)
-    for block in blocks(partial, advance) if partial.exists() else ():
-        digest.update(block)
+    if partial.exists():
+        for block in blocks(partial, advance):
+            digest.update(block)
     with partial.open("ab") as stream:
         for chunk in rest:
             stream.write(chunk)

@@ -24,13 +24,7 @@ def segments(start: int, end: int) -> list[range]:
 def in_order(stretches: Sequence[range], fetch: Fetch, watcher: Watcher) -> Generator[bytes, None, None]:
     is_over = threading.Event()
     running = collections.deque[_Arrivals]()
-    is_fast = os.environ.get("HF_XET_HIGH_PERFORMANCE", "").upper() in (
-        "1",
-        "ON",
-        "YES",
-        "TRUE",
-    )  # the Hub's own switch
-    connections = _CONNECTIONS_FOR_A_FAST_LINE if is_fast else CONNECTIONS
+    connections = _CONNECTIONS_FOR_A_FAST_LINE if _is_line_fast() else CONNECTIONS
 
     def run(number: int, arrivals: _Arrivals) -> None:
         own = Watcher(arrivals.put, is_over.is_set)
@@ -52,6 +46,11 @@ def in_order(stretches: Sequence[range], fetch: Fetch, watcher: Watcher) -> Gene
             yield from _drained(running.popleft(), watcher)
     finally:
         is_over.set()
+
+
+def _is_line_fast() -> bool:
+    """By the Hub's own switch."""
+    return os.environ.get("HF_XET_HIGH_PERFORMANCE", "").upper() in ("1", "ON", "YES", "TRUE")
 
 
 def _drained(arrivals: _Arrivals, watcher: Watcher) -> Generator[bytes, None, None]:

@@ -22,6 +22,7 @@ from .file_server import File
 T = TypeVar("T")
 Read = Callable[[int], bytes]
 _MAX_JSON_BYTES = 100 * 2**20
+_LENGTH_BYTES = 8  # a safetensors file starts with the length of its header
 _NEVER_QUANTISED = re.compile("embed|lm_head|wte|visual|vision_|audio_tower")
 
 
@@ -88,10 +89,10 @@ class Source(ABC):
     def tensors(self, name: str) -> Tensors:
         def inspect() -> Tensors:
             with self.open(name) as read:
-                length = int.from_bytes(read(8), "little")
+                length = int.from_bytes(read(_LENGTH_BYTES), "little")
                 header = self._parse(read(length) if length < _MAX_JSON_BYTES else b"", name)
             try:
-                return _summarise(header, 8 + length)
+                return _summarise(header, _LENGTH_BYTES + length)
             except (KeyError, TypeError, IndexError) as error:
                 raise ModelError(f"{name} of {self.label} is damaged. Download it again.") from error
 
@@ -118,16 +119,18 @@ def _summarise(header: dict[str, Json], header_bytes: int) -> Tensors:
     notes = header.pop("__metadata__", None)
     tensors: dict[str, dict[str, list[int]]] = header  # type: ignore[assignment]
     counts = {name: math.prod(tensor["shape"]) for name, tensor in tensors.items()}
+    data_ends = (tensor["data_offsets"][1] for tensor in tensors.values())
     return Tensors(
-        sum(counts.values()),
-        sum(count for name, count in counts.items() if _NEVER_QUANTISED.search(name)),
-        str(notes.get("format", "")) if isinstance(notes, dict) else "",
-        header_bytes + max((tensor["data_offsets"][1] for tensor in tensors.values()), default=0),
+        parameters=sum(counts.values()),
+        unquantised_parameters=sum(count for name, count in counts.items() if _NEVER_QUANTISED.search(name)),
+        framework=str(notes.get("format", "")) if isinstance(notes, dict) else "",
+        file_bytes=header_bytes + max(data_ends, default=0),
     )
 
 
 @functools.lru_cache(maxsize=1024)
 def _inspections(path: Path, size: int, modified: int) -> dict[type, object]:
+    """What is known of a file, for the caller to fill in. A file that has changed gets an empty one."""
     return {}
 
 
@@ -139,13 +142,14 @@ class FolderSource(Source):
         self.folder = folder
         self.is_one_model = bool(only)
         with disk_errors(folder):
-            paths = [folder / name for name in only] or [
-                *folder.iterdir(),
-                *(folder.glob("*/*.gguf") if nested else ()),
-            ]
-            names = sorted(
-                path.relative_to(folder).as_posix() for path in paths if path.is_file() and path.name[0] != "."
-            )
+            if only:
+                paths = [folder / name for name in only]
+            else:
+                paths = list(folder.iterdir())
+                if nested:
+                    paths += folder.glob("*/*.gguf")
+            visible = [path for path in paths if path.is_file() and not path.name.startswith(".")]
+            names = sorted(path.relative_to(folder).as_posix() for path in visible)
             self.files = {name: File(name, (folder / name).stat().st_size) for name in names}
 
     def open(self, name: str) -> AbstractContextManager[Read]:

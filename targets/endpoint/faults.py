@@ -27,7 +27,12 @@ def seconds_to_wait(error: ServerError, retries: int) -> float | None:
     is_failing = error.status == 408 or (error.status >= 500 and error.status not in REFUSALS)
     is_limited = error.status == 429 and error.details.get("code") != "insufficient_quota"
     asked = _asked_to_wait(error)
-    waits = _WHEN_LIMITED if is_limited or (is_failing and asked) else _WHEN_FAILING if is_failing else ()
+    if is_limited or (is_failing and asked):
+        waits: tuple[int, ...] = _WHEN_LIMITED
+    elif is_failing:
+        waits = _WHEN_FAILING
+    else:
+        return None
     if retries >= len(waits) or asked > _LONGEST_WAIT:
         return None
     return max(asked, waits[retries])

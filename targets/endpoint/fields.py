@@ -19,8 +19,9 @@ BOX = "answer"
 
 
 def figures_for(kind: Kind, sampling: Sampling) -> dict[str, Json]:
-    """By our names."""
-    values = {name: getattr(sampling, name) for name in _FIGURES} | {"seed": short_seed(sampling.seed)}
+    """The figures to send, under our own names for them."""
+    values = {name: getattr(sampling, name) for name in _FIGURES}
+    values["seed"] = short_seed(sampling.seed)
     return {name: value for name, value in values.items() if name in kind.always or value != getattr(Sampling, name)}
 
 
@@ -37,8 +38,9 @@ class OptionalFields:
 
     def of(self, completion: Completion) -> Reply:
         sampling = completion.sampling
+        length = _NEWER_LENGTH if _LENGTH in self._refused else _LENGTH
         ours: Reply = {
-            _NEWER_LENGTH if _LENGTH in self._refused else _LENGTH: sampling.max_new_tokens,
+            length: sampling.max_new_tokens,
             "stream_options": {"include_usage": True},
             **figures_for(self.kind, sampling),
         }
@@ -46,56 +48,59 @@ class OptionalFields:
             ours["logit_bias"] = ids
         if completion.schema:
             schema = json.loads(completion.schema)
-            shape = {"name": BOX, "schema": _boxed(schema) if self.boxes(completion) else schema}
-            ours["response_format"] = {"type": "json_schema", "json_schema": shape}
+            if self.boxes(completion):
+                schema = _boxed(schema)
+            ours["response_format"] = {"type": "json_schema", "json_schema": {"name": BOX, "schema": schema}}
         ours |= self.kind.reasoning_on if wants_reasoning(completion) else self._reasoning_off()
         theirs = {self._spelt(name): value for name, value in ours.items()}
         return {name: value for name, value in theirs.items() if name not in self._refused}
 
     def boxes(self, completion: Completion) -> bool:
         """Whether the answer comes as the one field of an object."""
-        is_sent = completion.schema and "response_format" not in self._refused
-        return (
-            bool(is_sent) and self.kind.needs_an_object and json.loads(completion.schema or "").get("type") != "object"
-        )
+        if not completion.schema or "response_format" in self._refused or not self.kind.needs_an_object:
+            return False
+        return bool(json.loads(completion.schema).get("type") != "object")
 
     def learn(self, error: ServerError, sent: Reply) -> bool:
         """Whether the error names fields that a request can do without."""
         about = str(error.details.get("param") or f"{error} {error.details.get('metadata', '')}")
         named = {name for name in sent if re.search(rf"\b{name}\b", about, re.IGNORECASE)}
-        if _NEWER_LENGTH not in str(error) or _LENGTH not in named:  # otherwise it is the figure that is wrong
+        asks_for_newer_name = _NEWER_LENGTH in str(error) and _LENGTH in named
+        if not asks_for_newer_name:  # then the length's figure is wrong, and the field must stay
             named -= {_LENGTH, _NEWER_LENGTH}
         if error.status not in (400, 422) or not named:
             return False
-        if switch := next((off for off in self.kind.reasoning_off if _is_among(off, sent, named)), None):
-            self._refused_switches.append(switch)
-            named -= switch.keys()
+        for switch in self.kind.reasoning_off:
+            if _is_among(switch, sent, named):
+                self._refused_switches.append(switch)
+                named -= switch.keys()
+                break
         self._refused |= named
         return True
 
     def warnings(self, completion: Completion) -> list[str]:
         sampling = completion.sampling
         server = f"The endpoint {self.name}"
-        wanted = [*figures_for(self.kind, sampling), *["logit_bias"] * bool(sampling.logit_bias)]
+        wanted = list(figures_for(self.kind, sampling))
+        if sampling.logit_bias:
+            wanted.append("logit_bias")
         refused = [name for name in wanted if self._spelt(name) in self._refused]
         unsure = [name for name in wanted if name not in {*STANDARD, *self.kind.always, *refused}]
-        findings = {
-            f"{server} refused {', '.join(refused)}, so its own setting was used.": refused,
-            f"{server} was sent {', '.join(unsure)}, which not every server applies.": unsure,
-            f"{server} refused the schema, so the model was only asked to follow it.": (
-                completion.schema and "response_format" in self._refused
-            ),
-            f"{server} refused enable_reasoning.": (
-                wants_reasoning(completion) and self.kind.reasoning_on.keys() <= self._refused
-            ),
-            "This model's reasoning cannot be switched off, and counts towards max_new_tokens.": (
-                not wants_reasoning(completion) and self._refused_switches and self._reasoning_off()
-            ),
-            "An endpoint takes logit_bias only for token ids, so the words were left out.": any(
-                isinstance(token, str) for token, _ in sampling.logit_bias
-            ),
-        }
-        return [warning for warning, holds in findings.items() if holds]
+        warnings = []
+        if refused:
+            warnings.append(f"{server} refused {', '.join(refused)}, so its own setting was used.")
+        if unsure:
+            warnings.append(f"{server} was sent {', '.join(unsure)}, which not every server applies.")
+        if completion.schema and "response_format" in self._refused:
+            warnings.append(f"{server} refused the schema, so the model was only asked to follow it.")
+        if wants_reasoning(completion):
+            if self.kind.reasoning_on.keys() <= self._refused:
+                warnings.append(f"{server} refused enable_reasoning.")
+        elif self._refused_switches and self._reasoning_off():
+            warnings.append("This model's reasoning cannot be switched off, and counts towards max_new_tokens.")
+        if any(isinstance(token, str) for token, _ in sampling.logit_bias):
+            warnings.append("An endpoint takes logit_bias only for token ids, so the words were left out.")
+        return warnings
 
     def _spelt(self, name: str) -> str:
         return self.kind.spellings.get(name, name)
@@ -109,7 +114,6 @@ def _is_among(switch: Fields, sent: Reply, named: set[str]) -> bool:
 
 
 def _boxed(schema: Reply) -> Reply:
-    definitions: Reply = {
-        key: schema.pop(key) for key in ("$defs", "definitions") if key in schema
-    }  # found from the root
+    # References look definitions up from the root, so the definitions move out to the box.
+    definitions: Reply = {key: schema.pop(key) for key in ("$defs", "definitions") if key in schema}
     return {"type": "object", "properties": {BOX: schema}, "required": [BOX], **definitions}

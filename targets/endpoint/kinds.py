@@ -28,18 +28,21 @@ class Kind:
 _THINKING: Fields = {"chat_template_kwargs": {"enable_thinking": True}}
 OTHER = Kind("an OpenAI-compatible server", reasoning_on={"reasoning_effort": "medium", **_THINKING})
 OLLAMA = Kind(
-    "Ollama", _ALL - {"logit_bias"}, {"repetition_penalty": "repeat_penalty"}, module=".targets.endpoint.ollama_engine"
+    name="Ollama",
+    always=_ALL - {"logit_bias"},
+    spellings={"repetition_penalty": "repeat_penalty"},
+    module=".targets.endpoint.ollama_engine",
 )
 LM_STUDIO = Kind(
-    "LM Studio",
-    _ALL - {"min_p"},
-    {"repetition_penalty": "repeat_penalty"},
+    name="LM Studio",
+    always=_ALL - {"min_p"},
+    spellings={"repetition_penalty": "repeat_penalty"},
     reasoning_off=_BY_EFFORT[:1],
     owners=("organization_owner",),
 )
 OPENROUTER = Kind(
-    "OpenRouter",
-    _ALL,
+    name="OpenRouter",
+    always=_ALL,
     reasoning_on={"reasoning": {"enabled": True}},
     reasoning_off=({"reasoning": {"enabled": False}}, {"reasoning": {"effort": "low"}}),
     needs_an_object=True,
@@ -52,13 +55,13 @@ KINDS = {
         LM_STUDIO,
         OPENROUTER,
         Kind(
-            "OpenAI",
+            name="OpenAI",
             spellings={"max_tokens": "max_completion_tokens"},
             reasoning_off=_BY_EFFORT,
             owners=("openai", "openai-internal"),
             needs_an_object=True,
         ),
-        Kind("Gemini", frozenset({"temperature", "top_p"}), reasoning_off=_BY_EFFORT, owners=("google",)),
+        Kind(name="Gemini", always=frozenset({"temperature", "top_p"}), reasoning_off=_BY_EFFORT, owners=("google",)),
         Kind(
             name="llama-server",
             always=_ALL,

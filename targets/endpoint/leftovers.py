@@ -7,6 +7,7 @@ import os
 import threading
 import time
 import uuid
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,7 +26,7 @@ _THIS_START = uuid.uuid4().hex  # a restart in place, as ComfyUI-Manager's, keep
 
 @dataclass(frozen=True)
 class Receipt:
-    """It says that this process had the model loaded."""
+    """A note on disk that this process had the model loaded."""
 
     folders: Folders
     endpoint: str
@@ -68,8 +69,7 @@ def _free(path: Path, settings: Settings) -> None:
     receipt = read_record(path)
     started = float(str(receipt["started"]))
     process = int(str(receipt["process"]))
-    is_held = receipt["start"] == _THIS_START if process == os.getpid() else _is_running(process, started)
-    if is_held:
+    if _is_held(receipt, process, started):
         return
     path.unlink()
     is_still_ours = started > psutil.boot_time() and time.time() < float(str(receipt["until"] or math.inf))
@@ -77,6 +77,12 @@ def _free(path: Path, settings: Settings) -> None:
     if is_still_ours and endpoint and not endpoint.sends_to():
         with contextlib.suppress(ServerError):
             unload_and_wait(survey(endpoint), str(receipt["model"]))
+
+
+def _is_held(receipt: Mapping[str, object], process: int, started: float) -> bool:
+    if process == os.getpid():
+        return receipt["start"] == _THIS_START
+    return _is_running(process, started)
 
 
 def _is_running(process: int, started: float) -> bool:

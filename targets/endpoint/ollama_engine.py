@@ -20,7 +20,7 @@ _SENSES = {Image: ("vision", "images or video"), Audio: ("audio", "audio")}
 
 
 class Ollama(OpenAiEngine):
-    may_cut_input = False  # it is told not to
+    may_cut_input = False  # each request tells Ollama not to
 
     def __init__(self, spec: LoadSpec) -> None:
         super().__init__(spec)
@@ -41,8 +41,10 @@ class Ollama(OpenAiEngine):
             with contextlib.closing(self._client.stream("/api/chat", body, completion.abort)) as lines:
                 for line in lines:
                     is_cut = line.get("done_reason") == "length" and line.get("eval_count", 0) < sampling.max_new_tokens
-                    if is_cut and (needed := line.get("prompt_eval_count", 0) + sampling.max_new_tokens) > context:
-                        raise ContextError("as Ollama counts them", needed)
+                    if is_cut:
+                        needed = line.get("prompt_eval_count", 0) + sampling.max_new_tokens
+                        if needed > context:
+                            raise ContextError("as Ollama counts them", needed)
                     yield _as_chunk(line)
                     if line.get("done"):
                         return
@@ -71,7 +73,8 @@ class Ollama(OpenAiEngine):
         if completion.schema:
             body["format"] = json.loads(completion.schema)
         if "thinking" in self._capabilities:
-            body["think"] = wants_reasoning(completion) or ("low" if self._always_thinks else False)
+            least_thought = "low" if self._always_thinks else False
+            body["think"] = True if wants_reasoning(completion) else least_thought
         elif wants_reasoning(completion):
             warnings.append("Ollama knows no reasoning mode of this model, so enable_reasoning changed nothing.")
         if sampling.logit_bias:
@@ -88,15 +91,17 @@ class Ollama(OpenAiEngine):
                 text += part.text
             elif isinstance(part, Image | Audio):
                 capability, noun = _SENSES[type(part)]
-                if capability not in self._capabilities:  # it would answer as if none had been sent
+                if capability not in self._capabilities:  # Ollama would answer as if no media had been sent
                     raise UnsupportedError(f"{self._model} in Ollama does not take {noun}. Choose a model that does.")
-                files.append(base64.b64encode(part.png if isinstance(part, Image) else part.wav).decode())
-                text += f" (see {type(part).__name__.lower()} {len(files)})" if several and text else ""
+                data = part.png if isinstance(part, Image) else part.wav
+                files.append(base64.b64encode(data).decode())
+                if several and text:
+                    text += f" (see {type(part).__name__.lower()} {len(files)})"
         return {"role": message.role, "content": text, "images": files}
 
 
 def _as_chunk(line: Reply) -> Reply:
-    """In OpenAI's shape."""
+    """One of Ollama's lines, in the shape of OpenAI's chunks."""
     message = line.get("message") or {}
     choice = {
         "delta": {"content": message.get("content"), "reasoning": message.get("thinking")},

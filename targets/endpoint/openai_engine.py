@@ -65,7 +65,7 @@ class OpenAiEngine(ChatEngine):
         count = 0
         thinking = False
         boxed = ""
-        with contextlib.closing(self._chunks(completion, {}, RemoteError)) as chunks:
+        with contextlib.closing(self._chunks(completion, asking={}, refusal=RemoteError)) as chunks:
             for chunk in chunks:
                 delta = read_chunk(chunk, completion.usage).get("delta") or {}
                 thought = delta.get("reasoning_content") or delta.get("reasoning") or ""
@@ -74,9 +74,12 @@ class OpenAiEngine(ChatEngine):
                 if text and (thinking or thought):
                     tagged += THINK.closing
                 thinking = not text and (thinking or bool(thought))
-                count = (chunk.get("usage") or {}).get("completion_tokens") or count + bool(tagged or text)
+                if counted := (chunk.get("usage") or {}).get("completion_tokens"):
+                    count = counted
+                elif tagged or text:  # until the server gives its count, a chunk is taken for a token
+                    count += 1
                 if self._fields.boxes(completion):
-                    boxed = boxed + text
+                    boxed += text
                     text = ""
                 if count:
                     yield Fragment(tagged + text, count)
@@ -85,12 +88,15 @@ class OpenAiEngine(ChatEngine):
         self._require_whole_input(completion)
 
     def score(self, scoring: Scoring) -> list[Weights]:
-        weights = [scoring.weigh(self._along_its_answer(scoring.completion, prompt).get) for prompt in scoring.prompts]
+        weights = []
+        for prompt in scoring.prompts:
+            chances_after = self._along_its_answer(scoring.completion, prompt)
+            weights.append(scoring.weigh(chances_after.get))
         self._require_whole_input(scoring.completion)
         return weights
 
     def _along_its_answer(self, completion: Completion, prompt: Prompt) -> dict[str, Chances]:
-        """It cannot be given the start of an answer, so all that can be known lies along the one that it writes."""
+        """A server cannot be given the start of an answer, so all that can be known lies along the one it writes."""
         completion.prefilled(0, 1)
         sampling = replace(completion.sampling, max_new_tokens=_SCORED_TOKENS)
         asking = {"logprobs": True, "top_logprobs": _MOST_TOP_TOKENS}  # some servers refuse to be asked for them
@@ -105,11 +111,12 @@ class OpenAiEngine(ChatEngine):
         }
 
     def _chunks(self, completion: Completion, asking: Reply, refusal: type[LLMError]) -> Generator[Reply, None, None]:
-        """Of a whole answer. A busy server is asked again, until the answer has begun."""
+        """The chunks of a whole answer. A busy server is asked again, until the answer has begun."""
         if completion.sampling.reasoning_budget:
             completion.usage.warnings.append("An endpoint has no reasoning_budget; max_new_tokens is its only limit.")
         for retries in itertools.count():
-            has_begun = is_whole = False
+            has_begun = False
+            is_whole = False
             try:
                 with contextlib.closing(self._stream(completion, asking)) as chunks:
                     for chunk in chunks:
@@ -118,7 +125,7 @@ class OpenAiEngine(ChatEngine):
                             choice.setdefault("delta", choice.get("message") or {})
                         self._require_unfiltered(choice)
                         is_whole |= self._ends_well(choice)
-                        has_begun |= any(value for key, value in (choice.get("delta") or {}).items() if key != "role")
+                        has_begun |= _has_content(choice)
                         yield chunk
                 if is_whole:
                     return
@@ -173,22 +180,29 @@ class OpenAiEngine(ChatEngine):
             )
 
 
+def _has_content(choice: Reply) -> bool:
+    delta = choice.get("delta") or {}
+    return any(value for key, value in delta.items() if key != "role")
+
+
 def _words_in(text: str) -> int:
     """Chinese and Japanese set no spaces."""
-    return len(text.split()) + len(re.findall("[\u3040-\u30ff\u3400-\u9fff]", text)) // _MOST_CHARACTERS_A_WORD
+    unspaced = re.findall("[\u3040-\u30ff\u3400-\u9fff]", text)
+    return len(text.split()) + len(unspaced) // _MOST_CHARACTERS_A_WORD
 
 
 def _unboxed(text: str) -> str:
     try:
         return json.dumps(json.loads(text)[BOX], ensure_ascii=False)
-    except (ValueError, LookupError, TypeError):  # it is checked against the schema afterwards
+    except (ValueError, LookupError, TypeError):  # the text is checked against the schema afterwards
         return text
 
 
 def _message(message: Message) -> Reply:
     [first, *more] = message.parts
-    content = first.text if isinstance(first, Text) and not more else [content_part(part) for part in message.parts]
-    return {"role": message.role, "content": content}
+    if isinstance(first, Text) and not more:
+        return {"role": message.role, "content": first.text}
+    return {"role": message.role, "content": [content_part(part) for part in message.parts]}
 
 
 load = OpenAiEngine

@@ -28,7 +28,7 @@ class ServedModel(EndpointWorker):
         self._receipt = receipt
         self._server = server
         self._size = size
-        # Once the server has dropped it by itself, a model of that name is somebody else's.
+        # Once the server has dropped the model by itself, one of that name is somebody else's.
         self._ours_until = math.inf
         self._runs = 0
         self._changing = threading.Lock()
@@ -54,8 +54,11 @@ class ServedModel(EndpointWorker):
             if self._runs:
                 return
             loaded = self._loaded()
-            self._size = loaded.size if loaded else self._size
-            self._keep_until(loaded.until if loaded else 0)
+            if loaded:
+                self._size = loaded.size
+                self._keep_until(loaded.until)
+            else:
+                self._keep_until(0)
             if not self._watching:
                 self._watching = threading.Thread(target=self._watch, name="resident-llm-served", daemon=True)
                 self._watching.start()
@@ -82,6 +85,7 @@ class ServedModel(EndpointWorker):
         return None
 
     def _keep_until(self, until: float) -> None:
+        """0 means that the model is ours no longer."""
         self._ours_until = until
         if until:
             self._receipt.keep_until(until)

@@ -34,7 +34,8 @@ def try_out(name: str, draft: Endpoint | None = None) -> str:
     server = _listing(name, endpoint)
     count = len(asking(name, server.models, Watcher()))
     holds = " It cannot be asked to unload them." if not endpoint.sends_to() and not server.unloads else ""
-    return f"It is {server.kind.name}, with {count} model{'s' * (count != 1)}.{holds}"
+    noun = "model" if count == 1 else "models"
+    return f"It is {server.kind.name}, with {count} {noun}.{holds}"
 
 
 def drafted(name: str, url: str, key: str) -> Endpoint:
@@ -56,7 +57,8 @@ def redrafted(name: str, url: str, key: str | None) -> Endpoint:
     if not is_moved:
         return old
     login, at, _ = urlsplit(old.url).netloc.rpartition("@")
-    if not (old.key or login) or "@" in new.url:
+    has_secret = old.key or login
+    if not has_secret or "@" in new.url:
         return new
     if not may_share_a_key(old.url, new.url):
         raise InputError(f"The saved key is not sent to a new address. Type the key for {server_of(new.url)}.")
@@ -66,11 +68,14 @@ def redrafted(name: str, url: str, key: str | None) -> Endpoint:
 def add(name: str, url: str, key: str) -> None:
     with _editing() as entries:
         endpoint = drafted(name, url, key)
-        entries[name] = {"url": endpoint.url} | ({"key": endpoint.key} if endpoint.key else {})
+        entry = {"url": endpoint.url}
+        if endpoint.key:
+            entry["key"] = endpoint.key
+        entries[name] = entry
 
 
 def add_program(name: str) -> None:
-    """One that is running on this machine."""
+    """Adds the endpoint of one of PROGRAMS, which must be running on this machine."""
     url = _ollama_address() if name == "ollama" else f"http://127.0.0.1:{_LM_STUDIO_PORT}"
     try:
         asking(name, lambda: survey(Endpoint(f"{url}/v1")), Watcher())
@@ -79,7 +84,7 @@ def add_program(name: str) -> None:
         raise RemoteError(
             f"{PROGRAMS[name]} does not answer at {without_login(url)}. {start}, and try again."
         ) from None
-    add(name, url, "")
+    add(name, url, key="")
 
 
 def change(name: str, url: str, key: str | None) -> None:
@@ -116,7 +121,7 @@ def _listing(name: str, endpoint: Endpoint) -> Server:
 
 
 def _ollama_address() -> str:
-    """OLLAMA_HOST says where it listens, which is often everywhere."""
+    """Only the port is taken from OLLAMA_HOST, since its host is often 0.0.0.0."""
     listens = os.environ.get("OLLAMA_HOST", "").strip().strip("\"'")
     parts = urlsplit(listens if "//" in listens else f"//{listens}")
     with contextlib.suppress(ValueError):

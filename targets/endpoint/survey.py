@@ -31,18 +31,19 @@ class LoadedModel:
 
 
 class Server:
-    """Of one that only speaks OpenAI's protocol."""
+    """A server that only speaks OpenAI's protocol."""
 
     unloads = False
 
     def __init__(self, endpoint: Endpoint, kind: Kind, listing: list[Reply], problem: ServerError | None) -> None:
         self.kind = kind
-        self.problem = problem
-        self._listing = listing  # `problem` is why it lists nothing
+        self.problem = problem  # why the server lists nothing
+        self._listing = listing
         self._client = ServerClient(endpoint.root, endpoint.key, _PATIENCE)
 
     def models(self) -> list[Model]:
-        return [Model(str(entry.get("id")).removeprefix("models/")) for entry in self._listing]  # as Gemini's begin
+        # Gemini's names begin with "models/".
+        return [Model(str(entry.get("id")).removeprefix("models/")) for entry in self._listing]
 
     def model(self, name: str) -> Model | None:
         return next((model for model in self.models() if model.name == name), None)
@@ -63,15 +64,19 @@ class _Ollama(Server):
     def model(self, name: str) -> Model | None:
         facts = self._client.call("/api/show", {"model": name}).get("model_info") or {}
         size = next((model.size for model in self.models() if _tagged(model.name) == _tagged(name)), 0)
-        return Model(name, size, facts.get(f"{facts.get('general.architecture')}.context_length", 0))
+        architecture = facts.get("general.architecture")
+        return Model(name, size, longest_context=facts.get(f"{architecture}.context_length", 0))
 
     def loaded(self, name: str) -> LoadedModel | None:
         for entry in _entries(self._client, "/api/ps", "models"):
             if _tagged(entry["name"]) == _tagged(name):
                 # Python 3.10 reads neither nanoseconds nor a Z.
-                until = datetime.fromisoformat(re.sub(r"\.\d+", "", entry["expires_at"]).replace("Z", "+00:00"))
+                expiry = re.sub(r"\.\d+", "", entry["expires_at"]).replace("Z", "+00:00")
+                until = datetime.fromisoformat(expiry)
                 size = entry.get("size_vram") or entry.get("size", 0)
-                return LoadedModel(entry["name"], size, entry.get("context_length", 0), until.timestamp())
+                return LoadedModel(
+                    handle=entry["name"], size=size, context=entry.get("context_length", 0), until=until.timestamp()
+                )
         return None
 
     def unload(self, loaded: LoadedModel) -> None:
@@ -91,9 +96,8 @@ class _LMStudio(Server):
         for entry in self._entries():
             for instance in entry.get("loaded_instances") or ():
                 if name in (entry["key"], instance["id"]):
-                    return LoadedModel(
-                        instance["id"], entry.get("size_bytes", 0), 0, time.time() + _LM_STUDIO_KEEPS_SECONDS
-                    )
+                    until = time.time() + _LM_STUDIO_KEEPS_SECONDS
+                    return LoadedModel(handle=instance["id"], size=entry.get("size_bytes", 0), until=until)
         return None
 
     def unload(self, loaded: LoadedModel) -> None:
@@ -101,7 +105,7 @@ class _LMStudio(Server):
 
 
 def survey(endpoint: Endpoint) -> Server:
-    """By what it answers, not by its address, which may be a proxy's. Raises only if nothing answers."""
+    """Knows a server by its answers, not by its address, which may be a proxy's. Raises only if nothing answers."""
     listing = []
     problem = None
     try:
@@ -111,14 +115,22 @@ def survey(endpoint: Endpoint) -> Server:
             raise
         problem = error  # a key may be good for answers and not for the list
     owners = {entry.get("owned_by") for entry in listing}
-    kind = OPENROUTER if listing and "canonical_slug" in listing[0] else OTHER
-    kind = next((known for known in KINDS.values() if owners.intersection(known.owners)), kind)
+    kind = _kind_of(listing, owners)
     own_api = ServerClient(endpoint.root, endpoint.key, _PATIENCE)
     if kind is OTHER and "koboldcpp" not in owners and _lists(own_api, "/api/ps"):  # KoboldCpp half imitates Ollama
-        return _Ollama(endpoint, OLLAMA, listing, None)
+        return _Ollama(endpoint, OLLAMA, listing, problem=None)
     if kind is LM_STUDIO and _lists(own_api, "/api/v1/models"):  # since its version 0.4
-        return _LMStudio(endpoint, kind, listing, None)
+        return _LMStudio(endpoint, kind, listing, problem=None)
     return Server(endpoint, kind, listing, problem)
+
+
+def _kind_of(listing: list[Reply], owners: set[object]) -> Kind:
+    for kind in KINDS.values():
+        if owners.intersection(kind.owners):
+            return kind
+    if listing and "canonical_slug" in listing[0]:
+        return OPENROUTER
+    return OTHER
 
 
 def _entries(client: ServerClient, path: str, key: str) -> list[Reply]:

@@ -87,7 +87,10 @@ class EndpointTarget(Target):
         reference = _reference(job)
         endpoint = require_endpoint(reference.name, load_settings())
         server = asking(reference.name, lambda: survey(endpoint), Watcher())
-        return not server.unloads or bool(asking(reference.name, lambda: server.loaded(reference.model), Watcher()))
+        if not server.unloads:
+            return True
+        loaded = asking(reference.name, lambda: server.loaded(reference.model), Watcher())
+        return loaded is not None
 
 
 def _reference(job: Job) -> Elsewhere:
@@ -126,7 +129,7 @@ class _Run:
         advice = "raise context_length on LLM Model Options" if is_asked_for else "choose a model with a longer context"
         with self._worker(context) as worker:
             while feed.peek(1):
-                room = Room(context, context, rows=_ROWS)
+                room = Room(item_tokens=context, cache_tokens=context, rows=_ROWS)
                 dispatch = Dispatch(
                     worker=worker,
                     room=room,
@@ -157,7 +160,8 @@ class _Run:
             return _UNLIMITED
         if self.loaded and tokens <= self.loaded.context <= self._ceiling:
             return self.loaded.context
-        return min(max(1 << tokens.bit_length(), _LEAST_CONTEXT), self._ceiling)
+        next_power_of_two = 1 << tokens.bit_length()
+        return min(max(next_power_of_two, _LEAST_CONTEXT), self._ceiling)
 
     @contextlib.contextmanager
     def _worker(self, context: int) -> Iterator[Worker]:
@@ -171,7 +175,7 @@ class _Run:
             with contextlib.closing(self._introduced(worker, claim.spec)):
                 yield worker
             return
-        if not self.loaded:  # the user may have unloaded it there, and room has to be made afresh
+        if not self.loaded:  # the user may have unloaded the model on the server, so room has to be made afresh
             manager.unload(lambda resident: resident.claim.identity == claim.identity)
         try:
             with manager.lease(claim, self._start, self.watcher) as lease:
@@ -206,14 +210,16 @@ class _Run:
         if device.kind == "cpu" and self.server.unloads:
             device = host.other_gpu() or device
         label = f"{reference.name}/{reference.model}"
-        spec = LoadSpec(self.server.kind.name, label, reference.model, device, context=self._ceiling)
-        cache = (context if self._sets_context else _LEAST_CONTEXT) * _BYTES_A_TOKEN
+        spec = LoadSpec(
+            engine=self.server.kind.name, label=label, path=reference.model, device=device, context=self._ceiling
+        )
+        cached_tokens = context if self._sets_context else _LEAST_CONTEXT
         return Claim(
             spec=spec,
             identity=(self.endpoint, reference),
             least_context=0,
             at_load=self.model.size + _RUNTIME_BYTES,
-            in_use=cache,
+            in_use=cached_tokens * _BYTES_A_TOKEN,
             reserve=0,
         )
 
@@ -223,7 +229,8 @@ class _Run:
         return self._introduced(ServedModel(receipt, self.settings.stall_seconds, self.server, size), spec)
 
     def _introduced(self, worker: Worker, spec: LoadSpec) -> Worker:
-        worker.ask(wire.Load(self.server.kind.module, replace(spec, device=Device("cpu", "", 0))), self.watcher)
+        on_no_gpu = replace(spec, device=Device("cpu", "", 0))
+        worker.ask(wire.Load(self.server.kind.module, on_no_gpu), self.watcher)
         return worker
 
     def _described(self, outcome: Outcome, operation: Operation, context: int) -> Outcome:

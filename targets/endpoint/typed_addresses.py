@@ -16,11 +16,11 @@ def completed(typed: str) -> str:
     url = typed.strip().rstrip("/").removesuffix("/chat/completions").removesuffix("/models")
     if not url.startswith(("http://", "https://")):
         raise InputError(f"The address must start with http:// or https://, {_EXAMPLE}.")
+    if is_address(url):
+        return url if urlsplit(url).path else f"{url}/v1"
     if "@" in url:  # the settings' own check knows what a password may hold
-        return url if not is_address(url) or urlsplit(url).path else f"{url}/v1"
-    if not is_address(url):
-        raise InputError(f"That is not an address, {_EXAMPLE}. Look for a space, or a letter in the port's number.")
-    return url if urlsplit(url).path else f"{url}/v1"
+        return url
+    raise InputError(f"That is not an address, {_EXAMPLE}. Look for a space, or a letter in the port's number.")
 
 
 def server_of(url: str) -> str:
@@ -41,14 +41,18 @@ def may_share_a_key(old: str, new: str) -> bool:
 def address_fault(url: str, error: ServerError) -> str:
     """For a server that was asked for its models. Empty if the address is not the cause."""
     server = server_of(url)
-    host = urlsplit(url).hostname
-    cause = error.__context__
     if error.status in _NOT_THE_API:
         usual = "Its documentation gives the address for OpenAI's API."
         advice = usual if url.endswith("/v1") else f"Most have it at {server}/v1."
         return f"{server} answers, but has no list of models at this address. {advice}"
     if error.status:
         return ""
+    return _connection_fault(url, error.__context__)
+
+
+def _connection_fault(url: str, cause: BaseException | None) -> str:
+    server = server_of(url)
+    host = urlsplit(url).hostname
     if isinstance(cause, socket.gaierror):
         return f"No machine called {host} was found. Check its spelling, and that you are online."
     if isinstance(cause, ssl.SSLCertVerificationError):

@@ -4,6 +4,7 @@ import contextlib
 import functools
 from collections.abc import Generator, Hashable, Iterable
 from dataclasses import dataclass, field, replace
+from typing import NoReturn
 
 from ...backends.process.worker import Worker
 from ...core.errors import EngineError, LLMError, OutOfMemoryError, StoppedError
@@ -22,7 +23,7 @@ from ...planning.sizing import Choice, Plan
 from ...resident_manager import ResidentManager
 from .templates import stage_with_sound_template
 
-# By the identity of a first plan: why it and those after it could not be loaded.
+# By the identity of a first plan: why that plan, and each that followed it, could not be loaded.
 FailedLoads = dict[Hashable, list[Setback]]
 
 
@@ -68,7 +69,10 @@ class LocalRun:
         setbacks = self.failed_loads.get(first.claim.identity, [])
         notes = list[str]()
         for setback in setbacks:
-            if plan := plan and recover(setback, plan, self.planner.rank(self.builds, self.demand), self.builds):
+            if plan is None:
+                break
+            plan = recover(setback, plan, self.planner.rank(self.builds, self.demand), self.builds)
+            if plan:
                 notes += plan.notes
         if not setbacks or not plan or not self.manager.serves(plan.claim):
             self.failed_loads.pop(first.claim.identity, None)
@@ -117,19 +121,18 @@ class LocalRun:
             )
             with contextlib.closing(dispatch.run(self.feed)) as outcomes:
                 for item, outcome in outcomes:
-                    if isinstance(outcome, Result):
-                        memory = (free_before, self.host.free_memory(device))
-                        residents = self.manager.residents()
-                        outcome = describe_lease(
-                            result=outcome,
-                            operation=item.operation,
-                            plan=plan,
-                            warnings=warnings,
-                            lease=lease,
-                            free=memory,
-                            residents=residents,
-                        )
-                    yield outcome
+                    if not isinstance(outcome, Result):
+                        yield outcome
+                        continue
+                    yield describe_lease(
+                        result=outcome,
+                        operation=item.operation,
+                        plan=plan,
+                        warnings=warnings,
+                        lease=lease,
+                        free=(free_before, self.host.free_memory(device)),
+                        residents=self.manager.residents(),
+                    )
         if dispatch.wanted_tokens:
             items = min(self.demand.items, plan.rows)
             self.demand = replace(self.demand, tokens=dispatch.wanted_tokens, items=items, rows=plan.rows)
@@ -147,17 +150,23 @@ class LocalRun:
             self.manager.unload(lambda resident: resident.spec.device.pool == device.pool)
         plan = recover(setback, self._plan, self.planner.rank(self.builds, self.demand), self.builds)
         if plan is None and not ran_out:
-            # A stand-in that cannot be loaded either is not what the user needs to hear about.
-            error = setback.error if setback.was_loaded or not self._setbacks else self._setbacks[0].error
-            label = self._plan.choice.profile.label
-            if isinstance(error, EngineError) and not setback.was_loaded and label.startswith("ollama:"):
-                raise EngineError(f"llama.cpp cannot load {label}. {by_endpoint(label)}\n{error}") from error
-            raise error
+            self._give_up(setback)
         self._setbacks.append(setback)
-        # With nothing smaller left, it has the device to itself once more, and then its media is reduced.
+        # With nothing smaller left, the same plan has the device to itself once more, and then the media is reduced.
         self._plan = plan or replace(self._plan, rows=1, notes=(RAN_OUT,))
         self._is_last_try = plan is None
         self.notes += self._plan.notes
+
+    def _give_up(self, setback: Setback) -> NoReturn:
+        error = setback.error
+        if setback.was_loaded:
+            raise error
+        if self._setbacks:  # a stand-in that cannot be loaded either is not what the user needs to hear about
+            error = self._setbacks[0].error
+        label = self._plan.choice.profile.label
+        if isinstance(error, EngineError) and label.startswith("ollama:"):
+            raise EngineError(f"llama.cpp cannot load {label}. {by_endpoint(label)}\n{error}") from error
+        raise error
 
     def _remember(self, choice: Choice) -> None:
         history = self.planner.measure().history
@@ -171,6 +180,6 @@ class LocalRun:
 
 
 def _check(choice: Choice, operation: Operation) -> None:
-    """For operations that come after those that the choice was made for."""
+    """A choice is made for a run's first operations, so each later one is checked against it."""
     require_senses(choice.profile, operation.abilities())
     require_abilities(choice.engine, operation.abilities())

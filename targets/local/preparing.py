@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass
 
 from ...backends.installations import Engines
-from ...backends.llama_cpp.install.managed import LastFailure, ManagedRuntime
+from ...backends.llama_cpp.install.managed import LastFailure, ManagedRuntime, Offer
 from ...backends.process.worker import Worker
 from ...core.errors import LLMError
 from ...core.settings import Settings, load_settings
@@ -59,11 +59,12 @@ class LocalPlanning:
         try:
             plan = planner.best(builds, demand)
         except LLMError as error:
-            if warnings:  # they say what would make it run
+            if warnings:  # the warnings say what would make the model run
                 raise type(error)("\n".join([str(error), *warnings])) from error
             raise
         is_downloaded = not builds.bytes_to_download(plan.choice.snapshots)
-        if is_downloaded and (faster := self.faster_build(planner, plan, demand)):
+        faster = self.faster_build(planner, plan, demand) if is_downloaded else None
+        if faster:
             name = faster_name(faster)
             size = faster.choice.profile.snapshot.size
             warnings.append(
@@ -72,9 +73,9 @@ class LocalPlanning:
         return Prepared(planner, plan, warnings)
 
     def faster_build(self, planner: Planner, plan: Plan, demand: Demand) -> Plan | None:
-        return (
-            self.with_offer(planner).faster_build(plan, demand) if plan.choice.profile.format == "safetensors" else None
-        )
+        if plan.choice.profile.format != "safetensors":
+            return None
+        return self.with_offer(planner).faster_build(plan, demand)
 
     def _machine(self, settings: Settings, history: PastRuns) -> Machine:
         residents = self.manager.residents()
@@ -105,18 +106,28 @@ class LocalPlanning:
 
     def _fetch_runtime_if_it_helps(self, planner: Planner, builds: Builds, demand: Demand) -> list[str]:
         runtime = self.runtime(planner)
-        if not self.host.manages_runtime or "gguf" not in builds.formats or not (offer := runtime.offer()):
+        if not self.host.manages_runtime or "gguf" not in builds.formats:
+            return []
+        offer = runtime.offer()
+        if not offer:
             return []
         try:
             hoped = planner.with_managed(offer.expected).best(builds, demand).choice
-        except LLMError:  # it comes again from the real plan
+        except LLMError:  # the real plan raises the same error again
             planner.engines.watcher.check()
             return []
         if not hoped.installation.is_managed:
             return []
         consent = planner.engines.settings.runtime_consent
-        if not (self.host.agrees_to(offer, planner.engines.watcher) if consent is None else consent):
-            has_declined = load_settings().runtime_consent is False  # perhaps just now
-            return [] if has_declined or runtime.installed() else self.host.invite(offer)
-        self.host.make_room(hoped.device, GIB)  # for its trial
+        if consent is None:
+            consent = self.host.agrees_to(offer, planner.engines.watcher)
+        if not consent:
+            return self._invite(runtime, offer)
+        self.host.make_room(hoped.device, GIB)  # for the runtime's trial
         return list(runtime.install_for_a_run(offer))
+
+    def _invite(self, runtime: ManagedRuntime, offer: Offer) -> list[str]:
+        has_declined = load_settings().runtime_consent is False  # perhaps just now
+        if has_declined or runtime.installed():
+            return []
+        return self.host.invite(offer)

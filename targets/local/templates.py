@@ -14,7 +14,7 @@ from ...llm_profiles import Profile
 from ...llm_staging import require_room, stage
 from ...planning.sizing import Choice
 
-_KINDS: dict[tuple[str, str], list[str]] = {}  # of the templates that have been tried
+_KINDS: dict[tuple[str, str], list[str]] = {}  # the kinds of media that each tried template has a place for
 
 
 def stage_with_sound_template(choice: Choice, needs: Collection[str], limit_gib: float, watcher: Watcher) -> None:
@@ -28,7 +28,7 @@ def require_sound_template(profile: Profile, needs: Collection[str], watcher: Wa
     identity = (profile.path, profile.snapshot.stamp())
     if identity not in _KINDS:
         _KINDS[identity] = _in_the_helper(media_kinds, profile, watcher)
-    require_place({"image", "audio"} & {*needs}, _KINDS[identity])
+    require_place({"image", "audio"} & set(needs), _KINDS[identity])
 
 
 def rendered(profile: Profile, request: Chat, watcher: Watcher) -> str:
@@ -43,6 +43,9 @@ def _in_the_helper(
         stage(dataclasses.replace(profile.snapshot, files=small), watcher)
     origin = dataclasses.asdict(profile.header) if profile.header else profile.path
     budget = Budget(
-        f"The chat template of {profile.label}", limits.TEMPLATE_SECONDS, "Choose another model.", ModelError
+        work=f"The chat template of {profile.label}",
+        seconds=limits.TEMPLATE_SECONDS,
+        advice="Choose another model.",
+        error=ModelError,
     )
     return isolated(function, origin, *more, budget=budget, watcher=watcher)

@@ -20,6 +20,8 @@ MOST_STARTS = 3
 KEEPS_DYING = "Modal's container keeps dying, so the call was cancelled. See the app's logs on modal.com."
 _LOOK_SECONDS = 5
 _START_SECONDS = 900  # a scarce GPU and a cold image, at worst
+_SPAWN_SECONDS = 120
+_CANCEL_SECONDS = 30
 
 
 class Call:
@@ -42,15 +44,11 @@ class Call:
         try:
             await asyncio.wait_for(self._call(function, payload), seconds)
         except asyncio.TimeoutError:
-            self._inbox.put(
-                (
-                    self,
-                    RemoteError(
-                        f"Modal gave no result within {seconds:g} s, so the call was cancelled. See the app's "
-                        "logs on modal.com."
-                    ),
-                )
+            late = RemoteError(
+                f"Modal gave no result within {seconds:g} s, so the call was cancelled. See the app's "
+                "logs on modal.com."
             )
+            self._inbox.put((self, late))
         except Exception as error:
             self._inbox.put((self, sdk.explain(error, "running the request")))
         finally:
@@ -58,17 +56,20 @@ class Call:
 
     async def _call(self, function: Remote, payload: bytes) -> None:
         async with modal.Queue.ephemeral() as events:
-            # Shielded: cancelled halfway, it could start a call that we had no handle to cancel.
+            # Shielded: a spawn that is cancelled halfway could start a call that we had no handle to cancel.
             spawning = asyncio.ensure_future(_spawn(function, payload, events.object_id))
             try:
-                await self._relay(await asyncio.shield(spawning), events, _Deaths(function))
+                call = await asyncio.shield(spawning)
+                await self._relay(call, events, _Deaths(function))
             except BaseException:
                 with contextlib.suppress(Exception):
-                    await asyncio.wait_for((await asyncio.wait_for(spawning, 120)).cancel.aio(), 30)
+                    call = await asyncio.wait_for(spawning, _SPAWN_SECONDS)
+                    await asyncio.wait_for(call.cancel.aio(), _CANCEL_SECONDS)
                 raise
 
     async def _relay(self, call: "modal.FunctionCall[None]", events: modal.Queue, deaths: "_Deaths") -> None:
-        returned = has_started = False
+        returned = False
+        has_started = False
         while True:
             try:
                 lines = await events.get_many.aio(100, timeout=1)
@@ -77,7 +78,7 @@ class Call:
                     raise RemoteError(
                         "The Modal call ended without a result. See the app's logs on modal.com."
                     ) from None
-                with contextlib.suppress(TimeoutError):  # it raises what ended the call, if anything has
+                with contextlib.suppress(TimeoutError):  # `get` raises what ended the call, if anything has
                     await call.get.aio(timeout=0)
                     returned = True
                 if not has_started and await deaths.count() >= MOST_STARTS:
@@ -91,7 +92,7 @@ class Call:
 
 
 class _Deaths:
-    """Of containers. One that dies before it takes the call tells us nothing, and Modal starts another, for ever."""
+    """Counts dead containers. One that dies before it takes the call says nothing, and Modal starts more, for ever."""
 
     def __init__(self, function: Remote) -> None:
         self._function = function

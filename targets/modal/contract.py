@@ -51,5 +51,6 @@ def code_version() -> str:
     digest = hashlib.sha256()
     for name in sorted(path.as_posix() for path in shipped_files()):
         # Line ends differ between checkouts, and two machines on one account should agree.
-        digest.update(name.encode() + b"\0" + (PACK_FOLDER / name).read_bytes().replace(b"\r\n", b"\n"))
+        content = (PACK_FOLDER / name).read_bytes().replace(b"\r\n", b"\n")
+        digest.update(name.encode() + b"\0" + content)
     return digest.hexdigest()[:20]

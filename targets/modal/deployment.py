@@ -20,6 +20,7 @@ from . import sdk
 from .contract import APPS, STAGER, code_version
 
 _DEPLOY_SECONDS = 3600
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*\w")
 
 
 def deployed_version(part: str, watcher: Watcher) -> str | None:
@@ -38,7 +39,7 @@ def deployed_version(part: str, watcher: Watcher) -> str | None:
 def ensure_deployed(part: str, home: Path, watcher: Watcher) -> None:
     if deployed_version(part, watcher) == code_version():
         return
-    if part != STAGER:  # its image is small, and it finds out whether the account may use GPUs
+    if part != STAGER:  # the stager's image is small, and its deploy shows whether the account may use GPUs
         ensure_deployed(STAGER, home, watcher)
     with locked(home / "modal" / "deploy.lock", watcher, "another deploy"):
         if deployed_version(part, watcher) != code_version():
@@ -68,7 +69,8 @@ def deploy(part: str, watcher: Watcher) -> None:
                 if not line:
                     tree.root.wait(10)
                     break
-                if text := re.sub(r"\x1b\[[0-9;?]*\w", "", line.decode("utf-8", "replace")).strip():
+                text = _TERMINAL_CODES.sub("", line.decode("utf-8", "replace")).strip()
+                if text:
                     log.append(text)
                     watcher.emit(Progress("deploy", f"to Modal: {text[:100]}"))
     finally:
@@ -81,10 +83,10 @@ def deploy(part: str, watcher: Watcher) -> None:
 
 
 def stop(part: str, watcher: Watcher) -> bool:
-    """Ends its containers and takes it down. The volumes stay."""
+    """Ends an app's containers and takes the app down. The volumes stay."""
     import modal.experimental
 
     if deployed_version(part, watcher) is None:
         return False
-    sdk.wait(modal.experimental.stop_app.aio(APPS[part]), 60, watcher, "stopping the app")
+    sdk.wait(modal.experimental.stop_app.aio(APPS[part]), seconds=60, watcher=watcher, doing="stopping the app")
     return True

@@ -53,7 +53,8 @@ def _rented(gpu: str) -> Machine:
 
 
 def choose_gpu(job: Job, demand: Demand, settings: Settings, resolver: Resolver) -> tuple[Choice, str]:
-    allowed = MODAL_GPUS[: MODAL_GPUS.index(settings.modal_max_gpu) + 1]
+    dearest = MODAL_GPUS.index(settings.modal_max_gpu)
+    allowed = MODAL_GPUS[: dearest + 1]
     asked = job.options.modal_gpu
     cap = f"modal_max_gpu in {settings_path()} allows up to {settings.modal_max_gpu}"
     if asked not in ("auto", *allowed):
@@ -66,9 +67,11 @@ def choose_gpu(job: Job, demand: Demand, settings: Settings, resolver: Resolver)
         if getattr(job.options, name) != default
     )
     builds = Inspected(job, resolver)
-    demand = _with_engine(builds, replace(demand, options=replace(job.options, **_FOR_THIS_MACHINE)))
+    options_there = replace(job.options, **_FOR_THIS_MACHINE)
+    demand = _with_engine(builds, replace(demand, options=options_there))
+    candidates = allowed if asked == "auto" else [asked]
     problem = ""
-    for gpu in allowed if asked == "auto" else [asked]:
+    for gpu in candidates:
         try:
             plan = best(plans(builds, demand, _Images(), _rented(gpu)))
         except DoesNotFitError as error:
@@ -79,7 +82,7 @@ def choose_gpu(job: Job, demand: Demand, settings: Settings, resolver: Resolver)
         if choice.device.capability < _CAPABILITY.get(number_format, 0):
             problem = f"{choice.profile.label} is in {number_format}, which a {gpu} does not support."
         elif not _is_diminished(plan, demand) or gpu in (asked, allowed[-1]):
-            return replace(choice, warnings=left_here), gpu  # the worker gives its own
+            return replace(choice, warnings=left_here), gpu  # the worker gives the plan's warnings itself
     raise DoesNotFitError(f"{problem} Choose another modal_gpu or a smaller model; {cap}.")
 
 
@@ -107,7 +110,8 @@ def _is_diminished(plan: Plan, demand: Demand) -> bool:
     choice = plan.choice
     options = demand.options
     wanted = min(demand.tokens, options.context_length or choice.profile.shape.context)
-    return bool((plan.claim.spec.bits and not options.bits) or plan.ceiling < wanted or choice.instead_of)
+    has_fewer_bits = plan.claim.spec.bits and not options.bits
+    return bool(has_fewer_bits or plan.ceiling < wanted or choice.instead_of)
 
 
 def _number_format(choice: Choice) -> str:

@@ -45,8 +45,9 @@ class _Chunk:
 def run_on_modal(job: Job, feed: Feed, settings: Settings, resolver: Resolver) -> Generator[Outcome, None, None]:
     watcher = resolver.watcher
     home = resolver.folders.home
-    choice, gpu = choose_gpu(job, Demand.of(job.options, feed.upcoming(settings.batch_size)), settings, resolver)
-    feed.adapt = functools.partial(with_own_sampling, choice)  # there, its catalogue name is not known
+    demand = Demand.of(job.options, feed.upcoming(settings.batch_size))
+    choice, gpu = choose_gpu(job, demand, settings, resolver)
+    feed.adapt = functools.partial(with_own_sampling, choice)  # the worker does not know the model's catalogue name
     ensure_deployed(choice.engine.name, home, watcher)
     folders = [place(snapshot, settings, home, watcher) for snapshot in choice.snapshots]
     # The limits come from the settings alone, so a workflow cannot exceed them.
@@ -78,15 +79,17 @@ def _with_mode(choice: Choice, feed: Feed) -> Choice:
     """Settled here, by the whole run. A worker sees only a chunk, and would count each as another run."""
     if not choice.engine.compiles or choice.options.vllm_mode != "auto":
         return choice
-    repays = feed.expected * feed.upcoming(1)[0].answer_tokens >= _TOKENS_THAT_REPAY_COMPILING
+    [first] = feed.upcoming(1)
+    repays = feed.expected * first.answer_tokens >= _TOKENS_THAT_REPAY_COMPILING
     return replace(choice, options=replace(choice.options, vllm_mode="throughput" if repays else "eager"))
 
 
 def _next_chunk(feed: Feed) -> list[Pending]:
     items = list[Pending]()
     size = 0
-    while len(items) < feed.window and (waiting := feed.upcoming(1)):
-        size += sum(map(_bytes_of, waiting[0].parts()))
+    while len(items) < feed.window and feed.peek(1):
+        [operation] = feed.upcoming(1)
+        size += sum(map(_bytes_of, operation.parts()))
         if items and size > _CHUNK_BYTES:
             break
         items += feed.take(1)
@@ -96,7 +99,11 @@ def _next_chunk(feed: Feed) -> list[Pending]:
 def _bytes_of(part: Part) -> int:
     if isinstance(part, Video):
         return sum(map(_bytes_of, part.frames))
-    return len(part.text if isinstance(part, Text) else part.png if isinstance(part, Image) else part.wav)
+    if isinstance(part, Text):
+        return len(part.text)
+    if isinstance(part, Image):
+        return len(part.png)
+    return len(part.wav)
 
 
 def _job_there(job: Job, choice: Choice, folders: list[str]) -> Job:
@@ -106,19 +113,19 @@ def _job_there(job: Job, choice: Choice, folders: list[str]) -> Job:
         return f"local:{folder}/{name}".rstrip("/")
 
     profile = choice.profile
-    options = replace(
-        choice.options,
-        lora=local(folders[1], choice.adapter[1]) if choice.adapter else "",
-        modal_gpu="auto",
-        device="auto",
-    )
+    model_folder = folders[0]
+    lora = ""
+    if choice.adapter:
+        _, file_name = choice.adapter
+        lora = local(folders[1], file_name)  # in the order of `choice.snapshots`
+    options = replace(choice.options, lora=lora, modal_gpu="auto", device="auto")
     if profile.format == "gguf":
         options = replace(options, quantization="auto", projector=profile.projector or "none")
         if not profile.weights.lower().endswith(".gguf"):  # as Ollama's files
-            return Job(local(folders[0], profile.weights), options, job.keep_loaded)
+            return Job(local(model_folder, profile.weights), options, job.keep_loaded)
         # By folder and build, since shards may be in a folder below their projector.
         options = replace(options, quantization=profile.weights)
-    return Job(local(folders[0], ""), options, job.keep_loaded)
+    return Job(local(model_folder, ""), options, job.keep_loaded)
 
 
 @dataclass
@@ -138,11 +145,14 @@ class _Run:
             while self._calls or feed.peek(1):
                 self.watcher.check()
                 # One more than the containers, so that no GPU waits, billed, for the next upload.
-                if len(self._calls) <= self.settings.modal_max_containers and (items := _next_chunk(feed)):
-                    self._send(_Chunk(items, set(range(len(items)))), last=not feed.peek(1))
+                has_room = len(self._calls) <= self.settings.modal_max_containers
+                items = _next_chunk(feed) if has_room else []
+                if items:
+                    self._send(_Chunk(items, unanswered=set(range(len(items)))), last=not feed.peek(1))
                     continue
                 with contextlib.suppress(queue.Empty):
-                    yield from self._handle(*self._inbox.get(timeout=POLL_SECONDS))
+                    call, event = self._inbox.get(timeout=POLL_SECONDS)
+                    yield from self._handle(call, event)
         finally:
             for call in self._calls:
                 call.cancel()
@@ -154,8 +164,10 @@ class _Run:
         self.watcher.emit(Progress("wait", f"a {self.fields['modal_gpu']} on Modal"))
         job = replace(self.job, keep_loaded=self.job.keep_loaded or not last)
         settings = tuple((name, getattr(self.settings, name)) for name in SETTINGS_SENT)
-        order = wire.Run(job, tuple(item.operation for item in chunk.items), self.files, settings)
-        self._calls[Call(self.worker, order, self.settings.modal_run_seconds, self._inbox)] = chunk
+        operations = tuple(item.operation for item in chunk.items)
+        order = wire.Run(job=job, operations=operations, files=self.files, settings=settings)
+        call = Call(self.worker, order, self.settings.modal_run_seconds, self._inbox)
+        self._calls[call] = chunk
 
     def _handle(self, call: Call, event: object) -> Iterator[Outcome]:
         chunk = self._calls.get(call)
@@ -168,36 +180,39 @@ class _Run:
         elif isinstance(event, wire.Ended):
             del self._calls[call]
             self._ended(chunk, event)
-        elif isinstance(event, Warned):
+        elif isinstance(event, Progress) and event.stage == "load":
+            self.watcher.emit(replace(event, detail=f"{self.fields['repository']} on Modal"))
+        elif isinstance(event, Warned | Progress):
             self.watcher.emit(event)
-        elif isinstance(event, Progress):
-            self.watcher.emit(
-                replace(event, detail=f"{self.fields['repository']} on Modal") if event.stage == "load" else event
-            )
         elif isinstance(event, Delta | Result | Failure) and event.item in chunk.unanswered:
-            ours = replace(event, item=chunk.items[event.item].index)
-            if isinstance(ours, Delta):
-                self.watcher.emit(ours)
-                return
-            chunk.unanswered.remove(event.item)
-            if isinstance(ours, Result):
-                metadata = {**ours.metadata, **self.fields, "cold_start": chunk.cold}
-                ours = replace(ours, metadata=metadata, warnings=(*self.warnings, *ours.warnings))
-            yield ours
+            yield from self._answered(chunk, event)
+
+    def _answered(self, chunk: _Chunk, event: Delta | Result | Failure) -> Iterator[Outcome]:
+        """The worker numbers an item by its place in the chunk, and we by its place in the run."""
+        ours = replace(event, item=chunk.items[event.item].index)
+        if isinstance(ours, Delta):
+            self.watcher.emit(ours)
+            return
+        chunk.unanswered.remove(event.item)
+        if isinstance(ours, Result):
+            metadata = {**ours.metadata, **self.fields, "cold_start": chunk.cold}
+            ours = replace(ours, metadata=metadata, warnings=(*self.warnings, *ours.warnings))
+        yield ours
 
     def _started(self, chunk: _Chunk, started: wire.Started) -> None:
         """Modal runs a preempted call again from its start."""
-        chunk.starts = chunk.starts + 1
+        chunk.starts += 1
         chunk.cold = started.cold
         if chunk.starts > MOST_STARTS:
             raise RemoteError(KEEPS_DYING)
-        for place_in_chunk in chunk.unanswered if chunk.starts > 1 else ():
-            self.watcher.emit(Delta(chunk.items[place_in_chunk].index, restart=True))
+        if chunk.starts > 1:
+            for place_in_chunk in chunk.unanswered:
+                self.watcher.emit(Delta(chunk.items[place_in_chunk].index, restart=True))
 
     def _ended(self, chunk: _Chunk, ended: wire.Ended) -> None:
         if ended.retired and not chunk.retried:
-            items = [chunk.items[at] for at in sorted(chunk.unanswered)]
-            self._send(_Chunk(items, set(range(len(items))), starts=1, retried=True), last=False)
+            items = [chunk.items[place_in_chunk] for place_in_chunk in sorted(chunk.unanswered)]
+            self._send(_Chunk(items, unanswered=set(range(len(items))), starts=1, retried=True), last=False)
         elif ended.failure:
             raise ended.failure.error()
         elif chunk.unanswered:

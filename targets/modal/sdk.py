@@ -33,7 +33,7 @@ def is_signed_in() -> bool:
 
 
 def require_sdk() -> None:
-    """Before `modal` is imported, because it reads its token only then."""
+    """Runs before `modal` is imported, because the SDK reads its token only then."""
     if sys.version_info < (3, 11):
         raise EngineUnavailableError("Run on Modal needs Python 3.11 or newer. Install ComfyUI with a newer Python.")
     if not is_signed_in():
@@ -45,7 +45,8 @@ def require_sdk() -> None:
             f"Run on Modal needs its SDK ({error}). Install it with: {pip_command('modal')}"
         ) from error
     if _proxy() and not all(map(importlib.util.find_spec, ("python_socks", "aiohttp_socks"))):
-        raise EngineUnavailableError(  # without them, the SDK would only fail to connect, again and again
+        # Without these packages, the SDK would only fail to connect, again and again.
+        raise EngineUnavailableError(
             "This machine uses a proxy, and for that Modal's SDK needs two more packages. Install them with: "
             + pip_command('"modal[api-proxy-support]"')
         )
@@ -106,7 +107,7 @@ def explain(error: BaseException, doing: str) -> LLMError:
 
 
 def about_the_account(said: str) -> RemoteError | None:
-    """Modal has no error of its own for this."""
+    """Modal has no class of error for an account without a payment method, so its words are searched."""
     if "payment method" not in said.lower():
         return None
     return RemoteError(f"No GPU was rented. {NEEDS_PAYMENT} Then run again.")

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import queue
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import huggingface_hub
@@ -24,6 +25,8 @@ from .contract import APP, STAGER, WEIGHTS_VOLUME
 from .deployment import ensure_deployed
 
 STAGE_SECONDS = 4 * 3600
+_SLOWEST_UPLOAD = 100_000  # bytes a second
+_BLOCK_BYTES = 8 * 2**20
 
 
 def place(snapshot: Snapshot, settings: Settings, home: Path, watcher: Watcher) -> str:
@@ -34,7 +37,7 @@ def place(snapshot: Snapshot, settings: Settings, home: Path, watcher: Watcher) 
     else:
         folder = f"uploads/{_content_hash(snapshot, home, watcher)}"
     # Files get their names only when they are whole and verified, so a listing is proof enough.
-    present = sdk.wait(_listing(volume, folder), 60, watcher, "looking for the model")
+    present = sdk.wait(_listing(volume, folder), seconds=60, watcher=watcher, doing="looking for the model")
     if any(present.get(f"{folder}/{file.name}") != file.size for file in snapshot.files):
         require_within_limit(snapshot.label, snapshot.size, settings.download_limit_gib)
         if snapshot.repository:
@@ -42,12 +45,8 @@ def place(snapshot: Snapshot, settings: Settings, home: Path, watcher: Watcher) 
             _stage(snapshot, folder, watcher)
         else:
             watcher.emit(Progress("upload", snapshot.label))
-            sdk.wait(
-                _upload(volume, snapshot, folder),
-                STAGE_SECONDS + snapshot.size / 100_000,
-                watcher,
-                "uploading the model",
-            )
+            seconds = STAGE_SECONDS + snapshot.size / _SLOWEST_UPLOAD
+            sdk.wait(_upload(volume, snapshot, folder), seconds, watcher, doing="uploading the model")
     return folder
 
 
@@ -75,28 +74,27 @@ def _content_hash(snapshot: Snapshot, home: Path, watcher: Watcher) -> str:
         digest.update(f"{file.name}\0{file.size}\0".encode("utf-8", "replace"))
         path = snapshot.folder / file.name
         with disk_errors(path), path.open("rb") as stream:
-            while block := stream.read(8 * 2**20):
+            while block := stream.read(_BLOCK_BYTES):
                 watcher.check()
                 digest.update(block)
-                done = done + len(block)
+                done += len(block)
                 watcher.emit(Progress("verify", snapshot.label, done, snapshot.size))
-    write_record(note, {"hash": digest.hexdigest()[:32]})
-    return digest.hexdigest()[:32]
+    content_hash = digest.hexdigest()[:32]
+    write_record(note, {"hash": content_hash})
+    return content_hash
 
 
 def _stage(snapshot: Snapshot, folder: str, watcher: Watcher) -> None:
     files = tuple((file.name, file.size, file.digest) for file in snapshot.files)
+    order = wire.Stage(repository=snapshot.repository, commit=snapshot.commit, folder=folder, files=files)
     try:
-        _call_stager(wire.Stage(snapshot.repository, snapshot.commit, folder, files), watcher)
+        _call_stager(order, watcher)
     except HubRefusedError:
         # The token leaves this machine only for a repository that refuses us without it.
         token = huggingface_hub.get_token()
         if not token:
             raise
-        _call_stager(
-            wire.Stage(repository=snapshot.repository, commit=snapshot.commit, folder=folder, files=files, token=token),
-            watcher,
-        )
+        _call_stager(replace(order, token=token), watcher)
 
 
 def _call_stager(order: wire.Stage, watcher: Watcher) -> None:

@@ -36,7 +36,10 @@ class Feed:
         self.adapt: Callable[[Operation], Operation] = lambda operation: operation  # to the model, once that is known
 
     def peek(self, count: int) -> list[Pending]:
-        while len(self._waiting) < count and (item := next(self._source, None)):
+        while len(self._waiting) < count:
+            item = next(self._source, None)
+            if item is None:
+                break
             self._waiting.append(item)
         return list(self._waiting)[:count]
 
@@ -48,7 +51,8 @@ class Feed:
         items = [self._waiting.popleft() for _ in self.peek(count)]
         for item in items:
             if item.operation is item.original:
-                item.original = item.operation = self.adapt(item.operation)
+                item.operation = self.adapt(item.operation)
+                item.original = item.operation
         return items
 
     def put_back(self, items: Iterable[Pending]) -> None:
@@ -74,11 +78,14 @@ class Dispatch:
         try:
             yield from self._submit(feed.take(self.room.rows))
             while self._running or (not self.wanted_tokens and feed.peek(1)):
-                # One at a time, so that the next items are decoded while the engine works.
-                if len(self._running) < feed.window and not self.wanted_tokens and self._inbox.empty() and feed.peek(1):
+                if self._can_submit(feed):
                     self.watcher.check()
-                    yield from self._submit(feed.take(1 if self._running else self.room.rows))
-                elif isinstance(event := self.worker.receive(self._inbox, self.watcher), Result | Failure):
+                    # One at a time, so that the next items are decoded while the engine works.
+                    count = 1 if self._running else self.room.rows
+                    yield from self._submit(feed.take(count))
+                    continue
+                event = self.worker.receive(self._inbox, self.watcher)
+                if isinstance(event, Result | Failure):
                     yield from self._settle(event, feed)
                 elif event:
                     self.watcher.emit(event)
@@ -89,6 +96,10 @@ class Dispatch:
             raise
         finally:
             self.worker.cancel(self._inbox)
+
+    def _can_submit(self, feed: Feed) -> bool:
+        has_room = len(self._running) < feed.window
+        return has_room and not self.wanted_tokens and self._inbox.empty() and bool(feed.peek(1))
 
     def _submit(self, items: list[Pending]) -> Iterator[tuple[Pending, Outcome]]:
         accepted = []
@@ -109,24 +120,29 @@ class Dispatch:
         if isinstance(outcome, Result) and item.operation is not item.original:
             reduction = describe_reduction(item.original, item.operation, item.fitted_to)
             yield item, replace(outcome, warnings=(reduction, *outcome.warnings))
-        elif isinstance(error, OutOfMemoryError) and (smaller := shrink(item.operation, 0.5)):
-            self.watcher.emit(Delta(item.index, restart=True))
-            yield from self._submit([Pending(item.index, item.original, smaller, "in memory")])
-        elif not isinstance(error, ContextError) or not error.needed:
+        elif isinstance(error, OutOfMemoryError) and (smaller := shrink(item.operation, share=0.5)):
+            yield from self._retry(item, smaller, fitted_to="in memory")
+        elif isinstance(error, ContextError) and error.needed:
+            yield from self._fit_to_context(item, error, feed)
+        else:
             yield item, outcome
-        elif error.needed <= self.ceiling:
+
+    def _fit_to_context(self, item: Pending, error: ContextError, feed: Feed) -> Iterator[tuple[Pending, Outcome]]:
+        """A longer context if one can be had, else smaller media, else a failure."""
+        if error.needed <= self.ceiling:
             self.wanted_tokens = max(self.wanted_tokens, error.needed)
             self.watcher.emit(Delta(item.index, restart=True))  # a server may find out only as it writes
             feed.put_back([item])
         elif smaller := shrink(item.operation, self._share(item.operation, error.needed)):
-            self.watcher.emit(Delta(item.index, restart=True))
-            context = f"the context of {self.ceiling:,} tokens"
-            yield from self._submit([Pending(item.index, item.original, smaller, context)])
+            yield from self._retry(item, smaller, fitted_to=f"the context of {self.ceiling:,} tokens")
         else:
-            yield (
-                item,
-                Failure.of(item.index, too_long(f"{error.needed:,} tokens ({error})", self.ceiling, self.limited_by)),
-            )
+            refusal = too_long(f"{error.needed:,} tokens ({error})", self.ceiling, self.limited_by)
+            yield item, Failure.of(item.index, refusal)
+
+    def _retry(self, item: Pending, smaller: Operation, fitted_to: str) -> Iterator[tuple[Pending, Outcome]]:
+        self.watcher.emit(Delta(item.index, restart=True))
+        retried = Pending(index=item.index, original=item.original, operation=smaller, fitted_to=fitted_to)
+        yield from self._submit([retried])
 
     def _share(self, operation: Operation, needed: int) -> float:
         answer = operation.answer_tokens

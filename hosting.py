@@ -28,7 +28,7 @@ class Host:
         return hardware.free_memory(device)
 
     def other_gpu(self) -> Device | None:
-        """An AMD or Intel one."""
+        """An AMD or Intel GPU."""
         return next((Device(gpu.kind, gpu.name, gpu.total) for gpu in vulkan_gpus()), hardware.gpu_of_another_maker())
 
     def reclaimable(self, device: Device) -> int:
@@ -53,4 +53,4 @@ class Host:
         return None
 
     def residents_changed(self, manager: ResidentManager[Worker]) -> None:
-        """Lets the host evict them."""
+        """Lets the host evict our resident models."""

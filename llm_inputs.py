@@ -15,6 +15,11 @@ from .media.video import spread
 _LEAST_FITTED_SIDE = 224
 _ROOMY_SIDE = 512  # below this, fewer frames cost less sense than smaller ones
 _LEAST_FITTED_FRAMES = 2
+# For a first guess at a request's tokens.
+_BYTES_A_TOKEN = 3.5
+_AUDIO_TOKENS_A_SECOND = 25
+_PIXELS_A_TOKEN = 32 * 32
+_MARKER_TOKENS = 32  # around an image or a message
 
 
 def build_chat(
@@ -30,31 +35,40 @@ def build_chat(
     warnings: Sequence[str] = (),
 ) -> Chat:
     """The question comes last, so that a second one about the same material reuses the engine's cache."""
-    parts = [
-        *media,
-        *(part for document in documents for part in document.parts),
-        *([Text(prompt)] if prompt.strip() else []),
-    ]
+    parts = list(media)
+    for document in documents:
+        parts += document.parts
+    if prompt.strip():
+        parts.append(Text(prompt))
     if not parts:
         raise InputError("The prompt is blank. Write one, choose a preset, or connect something to describe.")
-    earlier = [message for message in history if message.role != "system" or not system.strip()]
-    messages = [
-        *([Message("system", (Text(system),))] if system.strip() else []),
-        *earlier,
-        Message("user", tuple(parts)),
-    ]
-    warnings = (*warnings, *(warning for document in documents for warning in document.warnings))
+    if system.strip():  # a typed system prompt replaces the history's
+        messages = [Message("system", (Text(system),))]
+        messages += [message for message in history if message.role != "system"]
+    else:
+        messages = list(history)
+    messages.append(Message("user", tuple(parts)))
+    document_warnings = [warning for document in documents for warning in document.warnings]
     return Chat(
-        tuple(map(_encodable, messages)), sampling, reasoning, schema, file_count=len(documents), warnings=warnings
+        messages=tuple(map(_encodable, messages)),
+        sampling=sampling,
+        reasoning=reasoning,
+        schema=schema,
+        file_count=len(documents),
+        warnings=(*warnings, *document_warnings),
     )
 
 
 def as_score(chat: Chat, questions: Sequence[str], answers: Sequence[str]) -> Score:
     """The questions take the place of the chat's own prompt."""
     *earlier, last = chat.messages
-    messages = (*earlier, Message(last.role, last.parts[:-1]))
-    asked, offered = (tuple(map(_encodable_text, texts)) for texts in (questions, answers))
-    return Score(messages, asked, offered, file_count=chat.file_count, warnings=chat.warnings)
+    return Score(
+        messages=(*earlier, Message(last.role, last.parts[:-1])),
+        questions=tuple(map(_encodable_text, questions)),
+        answers=tuple(map(_encodable_text, answers)),
+        file_count=chat.file_count,
+        warnings=chat.warnings,
+    )
 
 
 def _encodable_text(text: str) -> str:
@@ -72,12 +86,14 @@ def estimate_tokens(operation: Operation) -> int:
 
     def tokens(part: Part) -> float:
         if isinstance(part, Text):
-            return len(part.text.encode()) / 3.5
+            return len(part.text.encode()) / _BYTES_A_TOKEN
         if isinstance(part, Video):
             return sum(map(tokens, part.frames))
-        return 25 * part.seconds if isinstance(part, Audio) else 32 + part.width * part.height / 32**2
+        if isinstance(part, Audio):
+            return _AUDIO_TOKENS_A_SECOND * part.seconds
+        return _MARKER_TOKENS + part.width * part.height / _PIXELS_A_TOKEN
 
-    turn_markers = 32 * len(operation.messages) if isinstance(operation, OnMessages) else 0
+    turn_markers = _MARKER_TOKENS * len(operation.messages) if isinstance(operation, OnMessages) else 0
     return math.ceil(sum(map(tokens, operation.parts()))) + turn_markers + operation.answer_tokens
 
 
@@ -85,7 +101,8 @@ def media_summary(operation: Operation) -> tuple[int, int, int]:
     """The number of images, the number of frames, and the longest side of any."""
     images = [part for part in operation.parts() if isinstance(part, Image)]
     frames = [frame for part in operation.parts() if isinstance(part, Video) for frame in part.frames]
-    return len(images), len(frames), max((max(image.width, image.height) for image in images + frames), default=0)
+    longest_side = max((max(image.width, image.height) for image in images + frames), default=0)
+    return len(images), len(frames), longest_side
 
 
 def shrink(operation: Operation, share: float) -> Operation | None:
@@ -93,31 +110,36 @@ def shrink(operation: Operation, share: float) -> Operation | None:
     if not (operation.may_shrink and isinstance(operation, OnMessages)):
         return None
     _, frames, side = media_summary(operation)
-    longest = max((len(part.frames) for part in operation.parts() if isinstance(part, Video)), default=0)
+    most_frames = max((len(part.frames) for part in operation.parts() if isinstance(part, Video)), default=0)
     share = min(max(share, 0.25), 0.85)
-    if longest > _LEAST_FITTED_FRAMES and side <= _ROOMY_SIDE:
-        longest = max(int(longest * share), _LEAST_FITTED_FRAMES)
+    if most_frames > _LEAST_FITTED_FRAMES and side <= _ROOMY_SIDE:
+        most_frames = max(int(most_frames * share), _LEAST_FITTED_FRAMES)
     elif side > _LEAST_FITTED_SIDE:
-        side = max(int(side * math.sqrt(share)), _ROOMY_SIDE if frames and side > _ROOMY_SIDE else _LEAST_FITTED_SIDE)
+        least_side = _ROOMY_SIDE if frames and side > _ROOMY_SIDE else _LEAST_FITTED_SIDE
+        side = max(int(side * math.sqrt(share)), least_side)
     elif not any(isinstance(part, Image) and part.max_side > side for part in operation.parts()):
         return None
 
     def smaller(part: Part) -> Part:
         if isinstance(part, Video):
-            kept = spread(len(part.frames), longest)
+            kept = spread(len(part.frames), most_frames)
             return Video(
-                tuple(reduced(part.frames[i], side) for i in kept),
-                tuple(part.timestamps[i] for i in kept),
-                part.seconds,
+                frames=tuple(reduced(part.frames[index], side) for index in kept),
+                timestamps=tuple(part.timestamps[index] for index in kept),
+                seconds=part.seconds,
             )
         return reduced(part, side) if isinstance(part, Image) else part
 
-    return replace(operation, messages=tuple(Message(m.role, tuple(map(smaller, m.parts))) for m in operation.messages))
+    messages = tuple(Message(message.role, tuple(map(smaller, message.parts))) for message in operation.messages)
+    return replace(operation, messages=messages)
 
 
 def describe_reduction(original: Operation, fitted: Operation, fitted_to: str) -> str:
-    (_, frames, side) = media_summary(original)
-    (_, fitted_frames, fitted_side) = media_summary(fitted)
-    changes = [f"from {side} to {fitted_side} pixels"] if fitted_side < side else []
-    changes += [f"from {frames} to {fitted_frames} frames"] if fitted_frames < frames else []
+    _, frames, side = media_summary(original)
+    _, fitted_frames, fitted_side = media_summary(fitted)
+    changes = []
+    if fitted_side < side:
+        changes.append(f"from {side} to {fitted_side} pixels")
+    if fitted_frames < frames:
+        changes.append(f"from {frames} to {fitted_frames} frames")
     return f"To fit {fitted_to}, the media was reduced {' and '.join(changes) or 'in detail'}."

@@ -61,8 +61,11 @@ class Snapshot:
         return sum(file.size for file in self.files)
 
     def stamp(self) -> str:
+        """Changes when the files do."""
+        if self.commit:
+            return self.commit
         changes = ((self.folder / file.name).stat().st_mtime_ns for file in self.files)
-        return self.commit or f"{self.size}-{sum(changes)}"
+        return f"{self.size}-{sum(changes)}"
 
 
 @dataclass(frozen=True)
@@ -81,10 +84,10 @@ class Profile:
     unquantised_parameters: int = 0
     remote_code: bool = False
     header: Header | None = None
-    unsure_projectors: tuple[str, ...] = ()  # they would fit, but nothing says which is this model's
+    unsure_projectors: tuple[str, ...] = ()  # projectors that would fit, though nothing says which is this model's
     sampling: Figures = field(default_factory=dict)  # what its own files recommend
     has_own_head: bool = False  # for multi-token prediction, among its weights
-    head: Snapshot | None = None  # the same as a GGUF beside it; looked for only if it is asked for
+    head: Snapshot | None = None  # such a head as a GGUF of its own; looked for only if mtp is asked for
 
     @property
     def label(self) -> str:
@@ -101,7 +104,8 @@ class Profile:
         snapshot = self.snapshot
         if not snapshot.repository:
             return snapshot.label
-        return f"{snapshot.repository}@{snapshot.commit}" + (f":{self.weights}" if self.weights else "")
+        pinned = f"{snapshot.repository}@{snapshot.commit}"
+        return f"{pinned}:{self.weights}" if self.weights else pinned
 
     @property
     def projector_bytes(self) -> int:
@@ -111,7 +115,8 @@ class Profile:
 def estimated_profiles(name: str, form: str) -> list[Profile]:
     """A catalogue model by the catalogue's own figures: its usual build, and then smaller ones."""
     entry = catalogue()[name]
-    sizes = {key: int(size * 1e9) for key, size in {"safetensors": 2 * entry.billions, **entry.gigabytes}.items()}
+    gigabytes = {"safetensors": 2 * entry.billions, **entry.gigabytes}  # plain weights take 2 bytes each
+    sizes = {key: int(size * 1e9) for key, size in gigabytes.items()}
     repository = entry.builds[form].partition("@")[0]
 
     def profile(size: int, quantization: str, projector: int = 0) -> Profile:
@@ -133,7 +138,8 @@ def estimated_profiles(name: str, form: str) -> list[Profile]:
 
     if form != "gguf":
         return [profile(sizes[form], "4bit" if form == "mlx" else "")]
-    return [profile(size, key, sizes.get("projector", 0)) for key, size in sizes.items() if key.isupper()]
+    gguf_sizes = {key: size for key, size in sizes.items() if key.isupper()}  # as Q4_K_M; other keys are lower case
+    return [profile(size, quantization, sizes.get("projector", 0)) for quantization, size in gguf_sizes.items()]
 
 
 @dataclass(frozen=True)
@@ -164,4 +170,6 @@ def estimate(profile: Profile, tokens: int, runtime: int, value_bytes: int = 2, 
         weights = profile.parameters * value_bytes
     activations = min(tokens, 4096) * working_bytes(profile, value_bytes)
     encoders = GIB // 4 if profile.modalities != {"text"} else 0
-    return Estimate(weights, profile.shape.cache_bytes(tokens, value_bytes), runtime + activations + encoders)
+    return Estimate(
+        weights=weights, cache=profile.shape.cache_bytes(tokens, value_bytes), overhead=runtime + activations + encoders
+    )

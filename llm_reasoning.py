@@ -23,46 +23,69 @@ class ReasoningFormat:
         return self.closing + self.next_turn + self.answer_header
 
 
-THINK = ReasoningFormat("think", "<think>", "</think>", ("<think>", "</think>"), next_turn="\n\n")
-GEMMA = ReasoningFormat("gemma", "<|channel>thought", "<channel|>", ("<|channel>", "<channel|>"))
-MISTRAL = ReasoningFormat("mistral", "[THINK]", "[/THINK]", ("[THINK]", "[/THINK]"))
+THINK = ReasoningFormat(
+    name="think", opening="<think>", closing="</think>", tokens=("<think>", "</think>"), next_turn="\n\n"
+)
+GEMMA = ReasoningFormat(
+    name="gemma", opening="<|channel>thought", closing="<channel|>", tokens=("<|channel>", "<channel|>")
+)
+MISTRAL = ReasoningFormat(name="mistral", opening="[THINK]", closing="[/THINK]", tokens=("[THINK]", "[/THINK]"))
 HARMONY = ReasoningFormat(
-    "harmony",
-    "<|channel|>analysis<|message|>",
-    "<|end|>",
-    ("<|channel|>", "<|message|>", "<|end|>", "<|start|>"),
+    name="harmony",
+    opening="<|channel|>analysis<|message|>",
+    closing="<|end|>",
+    tokens=("<|channel|>", "<|message|>", "<|end|>", "<|start|>"),
     header=("<|channel|>", "<|message|>"),
     answer_header="<|channel|>final<|message|>",
     next_turn="<|start|>assistant",
 )
 _FINAL = "[BEGIN FINAL RESPONSE]"  # Apriel's templates tell of their form only in prose
-APRIEL = ReasoningFormat("apriel", "Here are my reasoning steps:", _FINAL, (_FINAL,), ending="[END FINAL RESPONSE]")
+APRIEL = ReasoningFormat(
+    name="apriel",
+    opening="Here are my reasoning steps:",
+    closing=_FINAL,
+    tokens=(_FINAL,),
+    ending="[END FINAL RESPONSE]",
+)
 FORMATS = (HARMONY, GEMMA, MISTRAL, APRIEL, THINK)
+_MOST_KEPT_FOR_THE_ANSWER = 1024  # tokens
 
 
 def detect_format(template: str, tokens: Collection[str]) -> ReasoningFormat | None:
     """The template outranks the vocabulary, which may hold tags that the model never uses."""
     for known in (template, tokens):
         for form in FORMATS:
+            found = [token in known for token in form.tokens]
             # Some templates only ever write one of the two think tags.
-            if (any if form is THINK else all)(token in known for token in form.tokens):
+            if all(found) or (form is THINK and any(found)):
                 return form
     return None
 
 
 def reasoning_budget(sampling: Sampling) -> int:
-    return sampling.reasoning_budget or sampling.max_new_tokens - min(sampling.max_new_tokens // 2, 1024)
+    if sampling.reasoning_budget:
+        return sampling.reasoning_budget
+    for_the_answer = min(sampling.max_new_tokens // 2, _MOST_KEPT_FOR_THE_ANSWER)
+    return sampling.max_new_tokens - for_the_answer
 
 
 def _unfinished(text: str, markers: Iterable[str]) -> int:
     """How many characters at the end of `text` could be the start of a marker."""
-    return max((n for marker in markers for n in range(1, len(marker)) if text.endswith(marker[:n])), default=0)
+    lengths = (length for marker in markers for length in range(1, len(marker)) if text.endswith(marker[:length]))
+    return max(lengths, default=0)
 
 
 def _first(text: str, markers: Iterable[str]) -> tuple[int, str] | None:
     """The marker that is complete first, so that the chunking of the stream cannot change the choice."""
-    ends = [(at + len(marker), at, marker) for marker in markers if (at := text.find(marker)) >= 0]
-    return min(ends)[1:] if ends else None
+    found = []
+    for marker in markers:
+        start = text.find(marker)
+        if start >= 0:
+            found.append((start + len(marker), start, marker))
+    if not found:
+        return None
+    _, start, marker = min(found)
+    return start, marker
 
 
 class Splitter:
@@ -72,11 +95,14 @@ class Splitter:
         self, form: ReasoningFormat, *, opened: bool = False, stop: Iterable[str] = (), unseen_opening: bool = True
     ) -> None:
         """`opened`: the prompt ends inside a thought. `unseen_opening`: a lone closing tag ends one too."""
-        self.reasoning = self.answer = ""
+        self.reasoning = ""
+        self.answer = ""
         self.state = "thought" if opened else "start"
         self.reasoned = opened
         self._form = form
-        self._stop = (*stop, *filter(None, [form.ending]))
+        self._stop = list(stop)
+        if form.ending:
+            self._stop.append(form.ending)
         self._unseen_opening = unseen_opening and not form.header and form.closing != form.ending
         self._waiting = ""
 
@@ -101,8 +127,11 @@ class Splitter:
 
     def _start(self) -> bool:
         form = self._form
-        text = self._waiting = self._waiting.lstrip()
-        preludes = [] if form.header else list(filter(None, (form.next_turn.strip(), form.answer_header.strip())))
+        self._waiting = self._waiting.lstrip()
+        text = self._waiting
+        preludes = []  # what a model may write between its thought and its answer
+        if not form.header:
+            preludes = [marker for marker in (form.next_turn.strip(), form.answer_header.strip()) if marker]
         if text.startswith(form.opening):
             self._waiting = text.removeprefix(form.opening)
             self.state = "thought"
@@ -111,8 +140,10 @@ class Splitter:
             return False
         elif prelude := next(filter(text.startswith, preludes), ""):
             self._waiting = text.removeprefix(prelude)
+        elif form.header and text.startswith(form.header[0]):
+            self.state = "header"
         else:
-            self.state = "header" if form.header and text.startswith(form.header[0]) else "answer"
+            self.state = "answer"
         return True
 
     def _thought(self) -> bool:
@@ -148,7 +179,12 @@ class Splitter:
         return bool(marker)
 
     def _until(self, markers: list[str]) -> tuple[str, str]:
+        """Takes the text before the first marker, and the marker. With none, what may start one keeps waiting."""
         text = self._waiting
-        at, marker = _first(text, markers) or (len(text) - _unfinished(text, markers), "")
+        if found := _first(text, markers):
+            at, marker = found
+        else:
+            at = len(text) - _unfinished(text, markers)
+            marker = ""
         self._waiting = text[at + len(marker) :]
         return text[:at], marker

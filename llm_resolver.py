@@ -30,7 +30,7 @@ _ADAPTER_WEIGHTS = {"PEFT": "adapter_model.safetensors", "MLX": "adapters.safete
 
 def catalogue_builds(reference: Named) -> dict[str, OnHub]:
     if reference.name not in catalogue():
-        close = difflib.get_close_matches(reference.name, catalogue(), 1)
+        close = difflib.get_close_matches(reference.name, catalogue(), n=1)
         hint = f"Did you mean {close[0]}?" if close else f"It has {', '.join(catalogue())}."
         if reference.name.endswith(".gguf"):
             hint = "For a file in models/LLM, write local: before its name."
@@ -100,10 +100,10 @@ class Resolver:
 
     def _open(self, reference: OnHub | Local) -> tuple[Source, str]:
         if isinstance(reference, OnHub):
-            home = self.folders.home
-            repository = reference.repository
-            revision = reference.revision
-            return HubSource(home, repository, revision, self.watcher, update=self.update), reference.quantization
+            source = HubSource(
+                self.folders.home, reference.repository, reference.revision, self.watcher, update=self.update
+            )
+            return source, reference.quantization
         return open_local_model(reference, self.folders)
 
 
@@ -130,17 +130,21 @@ def _snapshot(source: Source, files: Sequence[File]) -> Snapshot:
     )
 
 
+def _require_language_model(source: Source, name: str, header: Header) -> None:
+    require_model(source, name)
+    if isinstance(source, OllamaSource):
+        source.require_loadable(header)
+    if header.values.get("general.type") == "adapter":
+        raise ModelError(f"{name} is a LoRA adapter. Put it in lora on LLM Model Options.")
+    if not header.vocabulary:
+        raise ModelError(f"{name} has no vocabulary, so it is not a language model that can answer.")
+
+
 def _gguf_profiles(source: Source, wanted: str, options: ModelOptions) -> Iterator[Profile]:
     usual, *smaller = choose_builds(source, wanted)
     shards = layout.shards_of(source, usual.name)
     header = source.gguf(usual.name)
-    require_model(source, usual.name)
-    if isinstance(source, OllamaSource):
-        source.require_loadable(header)
-    if header.values.get("general.type") == "adapter":
-        raise ModelError(f"{usual.name} is a LoRA adapter. Put it in lora on LLM Model Options.")
-    if not header.vocabulary:
-        raise ModelError(f"{usual.name} has no vocabulary, so it is not a language model that can answer.")
+    _require_language_model(source, usual.name, header)
     if not source.repository:  # no hash will vouch for the other shards
         for shard in shards[1:]:
             source.gguf(shard.name)
@@ -152,7 +156,9 @@ def _gguf_profiles(source: Source, wanted: str, options: ModelOptions) -> Iterat
     extra = [projector] if projector else []
     architecture = str(header.values.get("general.architecture"))
     has_own_head = bool(header.values.get(f"{architecture}.nextn_predict_layers"))
-    head = find_head(source, usual.name, architecture) if options.speculative == "mtp" and not has_own_head else None
+    head = None
+    if options.speculative == "mtp" and not has_own_head:
+        head = find_head(source, usual.name, architecture)
     profile = Profile(
         snapshot=_snapshot(source, shards + extra),
         format="gguf",
@@ -170,10 +176,12 @@ def _gguf_profiles(source: Source, wanted: str, options: ModelOptions) -> Iterat
         head=_snapshot(source, [head]) if head else None,
     )
     yield profile
-    for build in smaller if source.repository else ():
+    if not source.repository:
+        return
+    for build in smaller:
         try:
             snapshot = _snapshot(source, layout.shards_of(source, build.name) + extra)
-        except ModelError:  # a fault in one that may never be needed
+        except ModelError:  # a fault in a build that may never be needed
             continue
         yield replace(
             profile, snapshot=snapshot, stored_bytes=build.size, weights=build.name, quantization=build.quantization
@@ -205,7 +213,8 @@ def _safetensors_profile(source: Source) -> Profile:
     for_mlx = "quantization" in config or tensors[0].framework == "mlx"
     senses = {"image": config.get("vision_config"), "audio": config.get("audio_config")}
     text = config.get("text_config")
-    numbers = {**(text if isinstance(text, dict) else {}), **{key: value for key, value in config.items() if value}}
+    nested = text if isinstance(text, dict) else {}
+    numbers = nested | {key: value for key, value in config.items() if value}
     return Profile(
         snapshot=_snapshot(source, weights + support),
         format="mlx" if for_mlx else "safetensors",
@@ -219,7 +228,7 @@ def _safetensors_profile(source: Source) -> Profile:
         unquantised_parameters=sum(shard.unquantised_parameters for shard in tensors),
         remote_code="auto_map" in config,
         sampling=from_generation_config(source.json("generation_config.json")),
-        has_own_head=bool(numbers.get("mtp_num_hidden_layers")) and not for_mlx,  # converting leaves it out
+        has_own_head=bool(numbers.get("mtp_num_hidden_layers")) and not for_mlx,  # converting to MLX drops the head
     )
 
 
@@ -231,7 +240,8 @@ def _stored_quantization(config: dict[str, Json]) -> str:
     if not isinstance(method, dict):
         return ""
     described = str(method).lower()
-    number_format = (
-        "nvfp4" if "nvfp4" in described else "fp8" if "fp8" in described or "float-quantized" in described else ""
-    )
-    return number_format or str(method.get("quant_method", "bitsandbytes"))
+    if "nvfp4" in described:
+        return "nvfp4"
+    if "fp8" in described or "float-quantized" in described:
+        return "fp8"
+    return str(method.get("quant_method", "bitsandbytes"))

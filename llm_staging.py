@@ -23,7 +23,7 @@ MANIFEST = ".manifest.json"
 
 
 def missing_files(snapshot: Snapshot) -> list[File]:
-    """Those that were never verified, or have changed since."""
+    """The files that were never verified, or have changed since."""
     if not snapshot.repository:
         return []
     verified = read_manifest(snapshot.folder)
@@ -46,14 +46,16 @@ def require_within_limit(label: str, size: int, limit_gib: float) -> None:
 
 def files_to_download(snapshots: Iterable[Snapshot]) -> list[tuple[Snapshot, File]]:
     wanted = [(snapshot, file) for snapshot in snapshots for file in missing_files(snapshot)]
-    return [(s, file) for s, file in wanted if not cached_file(s.repository, s.commit, file)]
+    return [
+        (snapshot, file) for snapshot, file in wanted if not cached_file(snapshot.repository, snapshot.commit, file)
+    ]
 
 
 def require_room(snapshots: Iterable[Snapshot], limit_gib: float) -> None:
     downloads = files_to_download(snapshots)
     if not downloads:
         return
-    first = downloads[0][0]
+    first, _ = downloads[0]
     size = sum(file.size for _, file in downloads)
     require_within_limit(first.label, size, limit_gib)
     targets = [snapshot.folder / file.name for snapshot, file in downloads]
@@ -90,7 +92,7 @@ def verify(folder: Path, watcher: Watcher) -> list[str]:
     with locked(folder.parent / "files.lock", watcher, "a download"):
         damaged = []
         for name, entry in read_manifest(folder).items():
-            file = File(name, int(entry["size"]), str(entry["digest"]))
+            file = File(name, size=int(entry["size"]), digest=str(entry["digest"]))
             if not matches(folder / name, file, lambda *_: watcher.check()):
                 with disk_errors(folder / name):
                     (folder / name).unlink(missing_ok=True)

@@ -11,7 +11,8 @@ def working_set(device: Device, support: Support) -> int:
     """Past what Metal recommends, the whole machine swaps. An engine that does not say gets Metal's usual share."""
     if device.kind != "mps":
         return device.total
-    return next((gpu.total for gpu in support.gpus if gpu.kind == "mps" and gpu.total), device.total * 2 // 3)
+    usual_share = device.total * 2 // 3
+    return next((gpu.total for gpu in support.gpus if gpu.kind == "mps" and gpu.total), usual_share)
 
 
 def require_portable_format(profile: Profile, engine: EngineInfo, device: Device) -> None:
@@ -25,6 +26,8 @@ def require_portable_format(profile: Profile, engine: EngineInfo, device: Device
 
 def registered_drafters(profile: Profile, support: Support) -> dict[str, str]:
     """Mode to repository, best first. mlx-dspark registers them by a part of the model's name."""
-    name = profile.snapshot.label.replace("\\", "/").rstrip("/").rpartition("/")[2].lower().replace("-", "")
+    path = profile.snapshot.label.replace("\\", "/").rstrip("/")
+    _, _, last_step = path.rpartition("/")
+    name = last_step.lower().replace("-", "")
     matches = [key for key in support.drafters if key.replace("-", "") in name]
     return support.drafters[max(matches, key=len)] if matches else {}

@@ -51,15 +51,20 @@ def describe_files(choice: Choice) -> dict[str, Json]:
         "revision": snapshot.commit or None,
         "model": choice.profile.reference,
     }
-    for name, extra in (("lora", choice.adapter[0] if choice.adapter else None), ("drafter", choice.drafter)):
-        if extra:
-            fields |= {name: extra.label, f"{name}_revision": extra.commit or None}
+    if choice.adapter:
+        adapter, _ = choice.adapter
+        fields["lora"] = adapter.label
+        fields["lora_revision"] = adapter.commit or None
+    if choice.drafter:
+        fields["drafter"] = choice.drafter.label
+        fields["drafter_revision"] = choice.drafter.commit or None
     return fields
 
 
 def describe_lease(
     result: Result,
     operation: Operation,
+    *,
     plan: Plan,
     warnings: Sequence[str],
     lease: Lease[Worker],
@@ -68,6 +73,8 @@ def describe_lease(
 ) -> Result:
     choice = plan.choice
     spec = lease.resident.spec
+    quantization = f"{spec.bits}bit" if spec.bits else choice.profile.quantization
+    free_before, free_after = free
     fields: dict[str, Json] = {
         **describe_files(choice),
         "engine": spec.engine,
@@ -75,14 +82,14 @@ def describe_lease(
         "engine_reason": plan.reason,
         "target": "local",
         "device": spec.device.label,
-        "quantization": f"{spec.bits}bit" if spec.bits else choice.profile.quantization or None,
+        "quantization": quantization or None,
         "context_length": plan.room(spec).item_tokens,
         "speculative": spec.speculative,
         "cache_hit": lease.cache_hit,
         "load_seconds": round(lease.load_seconds, 3),
         "memory_total_gib": _gib(spec.device.total),
-        "memory_free_before_gib": _gib(free[0]),
-        "memory_free_after_gib": _gib(free[1]),
+        "memory_free_before_gib": _gib(free_before),
+        "memory_free_after_gib": _gib(free_after),
         "resident_models": [resident.spec.label for resident in residents],
     }
     return describe_operation(result, operation, fields, (*warnings, *lease.warnings, *lease.resident.worker.warnings))

@@ -23,11 +23,10 @@ caches = modal.Volume.from_name(contract.CACHES_VOLUME, create_if_missing=True)
 
 def _image(name: str, base: str = "", more: Callable[[modal.Image], modal.Image] = lambda image: image) -> modal.Image:
     """Dependencies first and our source last, so that a change of code rebuilds nothing."""
-    image = (
-        modal.Image.from_registry(base, add_python=contract.PYTHON).entrypoint([])
-        if base
-        else modal.Image.debian_slim(contract.PYTHON)
-    )
+    if base:
+        image = modal.Image.from_registry(base, add_python=contract.PYTHON).entrypoint([])
+    else:
+        image = modal.Image.debian_slim(contract.PYTHON)
     image = more(image.uv_pip_install(*contract.PACKAGES[name]))
     return image.add_local_dir(PACK_FOLDER, "/root/resident_llm", ignore=_is_not_shipped)
 

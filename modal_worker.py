@@ -34,6 +34,8 @@ MOUNTS = "/volumes"
 _VOLUMES = Path(os.environ.get("RESIDENT_LLM_VOLUMES", MOUNTS))
 _SEND_SECONDS = 0.1
 _CALLS = itertools.count()
+_NO_ITEM = -1  # for a failure of the whole call
+_LEAST_FREE_SHARE = 0.85  # of a GPU that holds no model
 
 
 class _Container(Host):
@@ -55,17 +57,17 @@ async def serve(work: Callable[[object, Watcher], wire.Ended], payload: bytes, q
 
     def run() -> None:
         try:
-            outbox.put(work(wire.decode(payload), Watcher(outbox.put, stopped.is_set)))
+            order = wire.decode(payload)
+            outbox.put(work(order, Watcher(outbox.put, stopped.is_set)))
         except Exception as error:  # as data, since the client would lose an exception's type
-            outbox.put(wire.Ended(Failure.of(-1, as_llm_error(error))))
+            outbox.put(wire.Ended(Failure.of(_NO_ITEM, as_llm_error(error))))
 
     thread = threading.Thread(target=run, daemon=True)
     thread.start()
     try:
         while True:
             events = [outbox.get() for _ in range(outbox.qsize())]
-            stale = [event for event in events if isinstance(event, Progress)][:-1]
-            if lines := [wire.encode(event) for event in events if not any(event is old for old in stale)]:
+            if lines := [wire.encode(event) for event in _without_stale_progress(events)]:
                 await remote.put_many.aio(lines, timeout=60)
             if events and isinstance(events[-1], wire.Ended):
                 return
@@ -73,6 +75,12 @@ async def serve(work: Callable[[object, Watcher], wire.Ended], payload: bytes, q
     finally:
         stopped.set()
         await asyncio.to_thread(thread.join, 10)
+
+
+def _without_stale_progress(events: list[object]) -> list[object]:
+    """Of several reports of progress, only the last is worth sending."""
+    stale = [event for event in events if isinstance(event, Progress)][:-1]
+    return [event for event in events if not any(event is old for old in stale)]
 
 
 def stage_files(weights: modal.Volume, order: object, watcher: Watcher) -> wire.Ended:
@@ -89,7 +97,8 @@ def stage_files(weights: modal.Volume, order: object, watcher: Watcher) -> wire.
     os.environ["HF_TOKEN"] = order.token  # the stager takes one call at a time
     weights.reload()
     try:
-        stage(snapshot, watcher, lock=Path(tempfile.gettempdir(), f"stage-{os.getpid()}.lock"))  # volumes have no locks
+        lock = Path(tempfile.gettempdir(), f"stage-{os.getpid()}.lock")  # volumes have no locks
+        stage(snapshot, watcher, lock=lock)
     finally:
         del os.environ["HF_TOKEN"]
         weights.commit()  # a partial file too, so that the next call carries on
@@ -101,9 +110,8 @@ def generate(weights: modal.Volume, caches: modal.Volume, order: object, watcher
         raise EngineError("The worker was not told what to run.")
     device = PIPELINE.host.devices()[0]
     started = time.monotonic()
-    os.environ |= _cache_variables(device) | {
-        f"RESIDENT_LLM_{name.upper()}": str(value) for name, value in order.settings
-    }
+    settings = {f"RESIDENT_LLM_{name.upper()}": str(value) for name, value in order.settings}
+    os.environ |= _cache_variables(device) | settings
     has_loaded = False
 
     def emit(event: Event) -> None:
@@ -114,19 +122,25 @@ def generate(weights: modal.Volume, caches: modal.Volume, order: object, watcher
         watcher.emit(event)
 
     try:
-        free = PIPELINE.host.free_memory(device)
-        if device.kind == "cuda" and PIPELINE.manager.is_empty() and free is not None and free < 0.85 * device.total:
-            raise OutOfMemoryError("The worker's GPU memory did not come back.")
+        _require_memory_back(device)
         _see_files(weights, order, watcher)
         for _ in PIPELINE.run(order.job, order.operations, replace(watcher, emit=emit)):
             pass
     except OutOfMemoryError as error:
         modal.experimental.stop_fetching_inputs()
-        return wire.Ended(Failure.of(-1, error), retired=True)
+        return wire.Ended(Failure.of(_NO_ITEM, error), retired=True)
     if has_loaded or ENGINES[order.job.options.engine].compiles:
         with contextlib.suppress(modal.exception.Error, RuntimeError):  # a lost compile cache costs only time
             caches.commit()
     return wire.Ended()
+
+
+def _require_memory_back(device: Device) -> None:
+    free = PIPELINE.host.free_memory(device)
+    if device.kind != "cuda" or not PIPELINE.manager.is_empty() or free is None:
+        return
+    if free < _LEAST_FREE_SHARE * device.total:
+        raise OutOfMemoryError("The worker's GPU memory did not come back.")
 
 
 def _cache_variables(device: Device) -> dict[str, str]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 import pypdfium2
+from pypdfium2 import raw
 
 from ..core import limits
 from ..core.errors import InputError
@@ -12,7 +13,7 @@ from ..core.events import Warned
 from ..core.values import Image, Text
 from .images import bounded
 from .pdf_figures import has_figure, has_ruling, picture_share
-from .pdf_text import annotation_lines, page_text
+from .pdf_text import page_text
 from .reading import Reading, left_out, require_readable_length
 
 _STAMP_CHARACTERS = 200
@@ -47,7 +48,7 @@ def read_pdf(data: bytes, name: str, pages: str, max_side: int, sends_figures: b
             )
             yield from left_out(["attached files"] * document.count_attachments(), name)
     except pypdfium2.PdfiumError as error:
-        if error.err_code in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY):
+        if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
             raise InputError(f"{name} is encrypted. Save a copy without a password.") from error
         raise InputError(f"{name} is damaged, or is not a PDF ({error})") from error
 
@@ -80,9 +81,15 @@ def _read(
     characters = 0
     drawn = 0
     unsent = []
+    annotations = None
     for number, page in _pages(document, numbers):
         text = page_text(page)
-        lines = annotation_lines(page)
+        lines = []
+        if _has_more_than_links(page):
+            from .pdf_annotations import Annotations  # here, since few files need pypdf and its second reading
+
+            annotations = annotations or Annotations(document)
+            lines = annotations.lines_on(number)
         # A watermark or a page number over a picture that fills the page is not the page's text.
         is_stamped = len(text) < _STAMP_CHARACTERS and picture_share(page) >= _SCAN_SHARE
         is_scan = is_stamped if text else not lines or has_figure(page)
@@ -106,6 +113,16 @@ def _read(
             f"The figures on page{'s' * (len(unsent) > 1)} {named} of {name} were left out. To show them to a model "
             "that sees, turn on send_figures."
         )
+
+
+def _has_more_than_links(page: pypdfium2.PdfPage) -> bool:
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, index)
+        kind = raw.FPDFAnnot_GetSubtype(annotation)
+        raw.FPDFPage_CloseAnnot(annotation)
+        if kind != raw.FPDF_ANNOT_LINK:
+            return True
+    return False
 
 
 def _rendered(page: pypdfium2.PdfPage, max_side: int) -> Image | None:

@@ -3,7 +3,7 @@
 import ctypes
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pypdfium2
@@ -16,7 +16,6 @@ _SCRIPT_SIZE = (0.48, 0.9)
 _RAISED = (0.15, 0.7)
 _LOWERED = (-0.5, -0.08)
 _NEXT_LETTER = (-1.0, 1.4)
-_WITHOUT_TEXT_OF_ITS_OWN = (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP)
 _HYPHEN_AT_A_LINE_END = "[\x02\ufffe]"
 
 
@@ -92,43 +91,3 @@ def _marks(size: float, rise: float) -> tuple[str, str]:
 
 def _is_within(value: float, bounds: tuple[float, float]) -> bool:
     return bounds[0] <= value <= bounds[1]
-
-
-def annotation_lines(page: pypdfium2.PdfPage) -> list[str]:
-    """Filled form fields, and notes."""
-    lines = []
-    form = page.pdf.formenv
-    for index in range(raw.FPDFPage_GetAnnotCount(page)):
-        annotation = raw.FPDFPage_GetAnnot(page, index)
-        kind = raw.FPDFAnnot_GetSubtype(annotation)
-        if kind == raw.FPDF_ANNOT_WIDGET and form:
-            lines += _field_lines(form, annotation)
-        elif kind == raw.FPDF_ANNOT_WIDGET:  # a field that was copied out of its form
-            if value := _string(raw.FPDFAnnot_GetStringValue, annotation, b"V"):
-                lines.append(f"{_string(raw.FPDFAnnot_GetStringValue, annotation, b'T')}: {value}")
-        elif kind not in _WITHOUT_TEXT_OF_ITS_OWN and (
-            note := _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
-        ):
-            lines.append(f"[Note] {note}")
-        raw.FPDFPage_CloseAnnot(annotation)
-    return list(dict.fromkeys(lines))
-
-
-def _field_lines(form: object, field: object) -> list[str]:
-    """By the words that the form shows, where it has any."""
-    options = range(raw.FPDFAnnot_GetOptionCount(form, field))
-    chosen = [
-        _string(raw.FPDFAnnot_GetOptionLabel, form, field, option)
-        for option in options
-        if raw.FPDFAnnot_IsOptionSelected(form, field, option)
-    ]
-    value = ", ".join(chosen) or _string(raw.FPDFAnnot_GetFormFieldValue, form, field)
-    name = _string(raw.FPDFAnnot_GetFormFieldAlternateName, form, field)
-    return [f"{name or _string(raw.FPDFAnnot_GetFormFieldName, form, field)}: {value}"] if value else []
-
-
-def _string(getter: Callable[..., int], *arguments: object) -> str:
-    """PDFium tells the length first, and then fills a buffer."""
-    buffer = ctypes.create_string_buffer(getter(*arguments, None, 0))
-    getter(*arguments, ctypes.cast(buffer, ctypes.POINTER(raw.FPDF_WCHAR)), len(buffer))
-    return " ".join(buffer.raw[:-2].decode("utf-16-le", "replace").split())

@@ -281,6 +281,50 @@ def test_a_filled_form_reads_by_what_it_shows():
     assert text_of("a.html", page) == "Ann [x] Yes\nS\n[x] M"
 
 
+def filled_form(canvas):
+    canvas.textAnnotation("Signed é")
+    canvas.acroForm.checkbox(name="paid", checked=True)
+    canvas.acroForm.checkbox(name="sent")
+    canvas.acroForm.radio(name="size", value="S")
+    canvas.acroForm.radio(name="size", value="M", selected=True)
+    canvas.acroForm.listbox(name="days", value=["Mo", "We"], options=["Mo", "Tu", "We"], fieldFlags="multiSelect")
+    canvas.showPage()
+
+
+def test_a_form_reads_the_same_when_it_is_locked_or_damaged(capfd):
+    import pypdf
+
+    form = drawn(filled_form)
+    writer = pypdf.PdfWriter(clone_from=io.BytesIO(form))
+    writer.encrypt("", "owner", algorithm="AES-256")
+    writer.write(locked := io.BytesIO())
+    for data in (form, locked.getvalue(), form[: form.rindex(b"startxref")]):
+        assert text_of("a.pdf", data) == "[Page 1]\n[Note] Signed é\npaid: Yes\nsent: Off\nsize: M\ndays: Mo, We"
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("annotation", "line"),
+    [
+        ("/Subtype/Text/Contents<FEFF00E9D83D>", "[Note] é\ufffd"),
+        ("/Subtype/Text/Contents<FEFF001B656E001B0061>", "[Note] a"),
+        ("/Subtype/Text/Contents<E9AD62>", "[Note] éb"),
+        ("/Subtype/Widget/FT/Btn/T(a)/AS/m#E4nnlich/AP<</N<</m#E4nnlich 1 0 R>>>>", "a: männlich"),
+        ("/Subtype/Widget/FT/Ch/T(a)/Opt[[(1)(x)][(1)(y)]]/V(1)/I[1]", "a: y"),
+        ("/Subtype/Widget/T(b)/Parent<</FT/Tx/T(a)/V(c)>>", "a.b: c"),
+        ("/Subtype/Widget/FT/Tx/T(a)/V(b)/Parent 4 0 R", "a: b"),
+    ],
+)
+def test_an_odd_annotation_after_a_lost_page_is_read(annotation, line):
+    data = f"""%PDF-1.7
+1 0 obj <</Type/Catalog/Pages 2 0 R/AcroForm<</Fields[4 0 R]>>>> endobj
+2 0 obj <</Type/Pages/Kids[9 0 R 3 0 R]/Count 2>> endobj
+3 0 obj <</Type/Page/Parent 2 0 R/MediaBox[0 0 99 99]/Annots[4 0 R]>> endobj
+4 0 obj <</Rect[0 0 9 9]{annotation}>> endobj
+trailer <</Root 1 0 R>>"""
+    assert text_of("a.pdf", data.encode(), pages="2") == f"[Page 2]\n{line}"
+
+
 def test_a_page_that_was_saved_as_one_file():
     mail = b"Content-Type: text/html; charset=utf-8\nContent-Transfer-Encoding: quoted-printable\n\n<p>caf=C3=A9"
     assert text_of("a.mhtml", mail) == "café"

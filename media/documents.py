@@ -16,7 +16,8 @@ from ..core.watcher import Watcher
 from .images import IMAGE_SUFFIXES
 from .reading import Reading, require_readable_length
 
-_OLE = b"\xd0\xcf\x11\xe0"
+_OLE = b"\xd0\xcf\x11\xe0"  # how old and encrypted Office files start
+_ZIP = b"PK\x03\x04"
 _MOST_BYTES_A_CHARACTER = 4
 
 
@@ -39,7 +40,7 @@ class DocumentFile:
             raise InputError(
                 f"{self.name} is encrypted, or in an old Office format. Save it as DOCX or XLSX without a password."
             )
-        if self.data.startswith(b"PK\x03\x04") or suffix in (".docx", ".xlsx"):
+        if self.data.startswith(_ZIP) or suffix in (".docx", ".xlsx"):
             return "office"
         if suffix in IMAGE_SUFFIXES:
             raise InputError(f"{self.name} is an image, not a document. Connect it to images, or pass it with --image.")
@@ -98,13 +99,16 @@ def _read_formatted(fields: dict[str, object], max_side: int) -> Reading:
         from .markup import read_html
 
         for entry in _read_text(file):
-            yield from read_html(entry.text, file.name) if isinstance(entry, Text) else [entry]
+            if isinstance(entry, Text):
+                yield from read_html(entry.text, file.name)
+            else:
+                yield entry
 
 
 def _read_text(file: DocumentFile) -> Reading:
-    text, guess = decode_text(file.data, file.name, file.encoding.strip() or "auto")
+    text, warning = decode_text(file.data, file.name, file.encoding.strip() or "auto")
     if text.startswith("{\\rtf"):
         raise InputError(f"{file.name} is rich text (RTF). Save it as plain text or DOCX.")
     yield Text(text.strip("\n"))
-    if guess:
-        yield Warned(guess)
+    if warning:
+        yield Warned(warning)

@@ -20,14 +20,15 @@ _BLOCKS = {
     *("h1", "h2", "h3", "h4", "h5", "h6", "figure", "fieldset", "legend", "center", "details", "textarea", "ul", "ol"),
 }
 _MOST_SPANNED = 1000
+_CHUNK_CHARACTERS = 2**16
 
 
 def read_html(markup: str, name: str) -> Reading:
     require_at_most(limits.PAGE_TAGS, markup.count("<"), "tags", name)
     page = _Page(GrowingText(name))
     parser = etree.HTMLParser(target=page, huge_tree=True)
-    for start in range(0, len(markup) + 1, 2**16):
-        parser.feed(markup[start : start + 2**16])
+    for start in range(0, len(markup) + 1, _CHUNK_CHARACTERS):
+        parser.feed(markup[start : start + _CHUNK_CHARACTERS])
     parser.close()
     yield page.output.text()
     yield from left_out(page.left_out, name)
@@ -36,9 +37,11 @@ def read_html(markup: str, name: str) -> Reading:
 def read_saved_page(data: bytes, name: str) -> Reading:
     """MHTML, which a browser saves as a mail with the page for its body."""
     body = email.message_from_bytes(data, policy=email.policy.default).get_body(("html",))
-    page = body.get_payload(decode=True) if body else b""
+    payload = body.get_payload(decode=True) if body else None
+    page = payload if isinstance(payload, bytes) else b""
     encoding = body.get_content_charset("auto") if body else "auto"
-    yield from read_html(decode_text(page if isinstance(page, bytes) else b"", name, encoding)[0], name)
+    markup, _ = decode_text(page, name, encoding)
+    yield from read_html(markup, name)
 
 
 @dataclass
@@ -100,13 +103,11 @@ class _Page:
         elif tag == "ol":
             element.next_number = _number(attributes, "start")
         elif tag == "li" and outer.tag == "ol":
-            outer.next_number = _number(attributes, "value") if "value" in attributes else outer.next_number
-            self.data(f"{outer.next_number}. ")
-            outer.next_number += 1
+            self._begin_numbered_entry(outer, attributes)
         elif tag in ("input", "option"):
             self.data(_entry(tag, attributes))
         elif tag == "tr":
-            element.table.row = element.table.row + 1
+            element.table.row += 1
             element.table.column = 0
         elif tag in ("td", "th"):
             self._begin_cell(element, attributes)
@@ -115,19 +116,27 @@ class _Page:
             if described := attributes.get("alt") or attributes.get("alttext"):
                 self.data(f"[{described}]")
 
+    def _begin_numbered_entry(self, numbered_list: _Element, attributes: Mapping[str, str]) -> None:
+        if "value" in attributes:
+            numbered_list.next_number = _number(attributes, "value")
+        self.data(f"{numbered_list.next_number}. ")
+        numbered_list.next_number += 1
+
     def _begin_cell(self, cell: _Element, attributes: Mapping[str, str]) -> None:
         """Merged cells leave empty ones behind, so that the columns stay in line."""
         table = cell.table
-        bars = int(cell.table.column > 0)
+        bars = 1 if table.column else 0
         while table.covered.get(table.column, 0) >= table.row > 0:
-            table.column = table.column + 1
-            bars = bars + 1
+            table.column += 1
+            bars += 1
         if bars:
             self.data(" | " * bars)
         width = min(max(_number(attributes, "colspan"), 1), _MOST_SPANNED)
         height = _number(attributes, "rowspan")
         if height > 1:
-            table.covered |= dict.fromkeys(range(table.column, table.column + width), table.row + height - 1)
+            columns = range(table.column, table.column + width)
+            last_row = table.row + height - 1
+            table.covered |= dict.fromkeys(columns, last_row)
         table.column += width
         cell.closing = " |" * (width - 1)
 
@@ -145,9 +154,10 @@ class _Page:
         self._is_after_link = False
         element = self._open[-1]
         if element.is_hidden:
-            return None
+            return
         if element.keeps_spaces and not element.is_in_cell:
-            return self._write(text)
+            self._write(text)
+            return
         if text[:1].isspace():
             self._space()
         if words := text.split():
@@ -168,18 +178,22 @@ class _Page:
 
     def _break(self) -> None:
         """A row stays on one line."""
-        self._gap = (self._gap or " ") if self._open[-1].is_in_cell else "\n"
+        if self._open[-1].is_in_cell:
+            self._space()
+        else:
+            self._gap = "\n"
 
     def close(self) -> None:
         pass
 
 
 def _is_hidden(tag: str, attributes: Mapping[str, str]) -> bool:
-    return (
-        (tag in _UNSEEN and "shadowrootmode" not in attributes)
-        or attributes.get("hidden", "until-found") != "until-found"  # that one is only folded up
-        or "display:none" in attributes.get("style", "").replace(" ", "").lower()
-    )
+    if tag in _UNSEEN and "shadowrootmode" not in attributes:
+        return True
+    if "hidden" in attributes and attributes["hidden"] != "until-found":  # "until-found" is only folded up
+        return True
+    style = attributes.get("style", "").replace(" ", "").lower()
+    return "display:none" in style
 
 
 def _entry(tag: str, attributes: Mapping[str, str]) -> str:

@@ -13,6 +13,7 @@ from ..core.values import gib
 from .reading import Reading, left_out, require_at_most, require_readable_length
 
 _FOLDERS = {"media": "pictures", "charts": "charts", "diagrams": "diagrams", "embeddings": "embedded files"}
+_CHUNK_BYTES = 2**18
 _WORD_PARTS = r"word/(document|footnotes|endnotes|comments|header|footer)\d*\.xml"
 _WORKBOOK_PARTS = r"xl/(sharedStrings|(worksheets|drawings)/[^/]+|comments.*)\.xml"
 
@@ -36,13 +37,17 @@ def _read(archive: zipfile.ZipFile, data: bytes, name: str) -> Reading:
         from .word import read_word
 
         found = _Census(name, limits.WORD_ELEMENTS).of(archive, _WORD_PARTS)
-        missing += ["equations"] * ("oMath" in found) + ["embedded files"] * ("altChunk" in found)
+        if "oMath" in found:
+            missing.append("equations")
+        if "altChunk" in found:
+            missing.append("embedded files")
         yield from read_word(archive, name)
     elif any(path[0] == "xl" for path in paths):
         from .workbook import read_workbook
 
         found = _Census(name, limits.SHEET_ELEMENTS).of(archive, _WORKBOOK_PARTS)
-        missing += ["text boxes"] * ("txBody" in found)
+        if "txBody" in found:
+            missing.append("text boxes")
         yield from read_workbook(data, name, has_formulas="f" in found)
         if "hidden" in found:
             yield Warned(f"The hidden rows or columns of {name} were read too.")
@@ -58,7 +63,8 @@ class _Census:
         self._name = name
         self._most_elements = most_elements
         self._counts = collections.Counter[str]()
-        self._elements = self._characters = 0
+        self._elements = 0
+        self._characters = 0
         self._is_in_text = False
 
     def of(self, archive: zipfile.ZipFile, parts: str) -> collections.Counter[str]:
@@ -69,7 +75,7 @@ class _Census:
                 parser.StartElementHandler = self._start
                 parser.CharacterDataHandler = self._text
                 with archive.open(path) as part:
-                    while chunk := part.read(2**18):
+                    while chunk := part.read(_CHUNK_BYTES):
                         parser.Parse(chunk)
                         self._check()
         return self._counts
@@ -87,6 +93,7 @@ class _Census:
             self._characters += len(text)
 
     def _check(self) -> None:
-        require_at_most(limits.SHEET_CELLS, self._counts["v"] + self._counts["is"], "filled cells", self._name)
+        filled_cells = self._counts["v"] + self._counts["is"]  # values, and inline strings
+        require_at_most(limits.SHEET_CELLS, filled_cells, "filled cells", self._name)
         require_at_most(self._most_elements, self._elements, "pieces of text and formatting", self._name)
         require_readable_length(self._characters, self._name)

@@ -24,12 +24,15 @@ _MOST_PAGES_NAMED = 10
 def page_numbers(typed: str, total: int, name: str) -> list[int]:
     """From text such as `1-3, 7, 10-`. Blank means all."""
     numbers: set[int] = set()
-    for entry in filter(None, re.split(r"[,;\s]+", re.sub(" ?[-\u2013] ?", "-", " ".join(typed.split())))):
+    with_tight_ranges = re.sub(" ?[-\u2013] ?", "-", " ".join(typed.split()))
+    for entry in re.findall(r"[^,;\s]+", with_tight_ranges):
         match = re.fullmatch(r"(\d{1,9})(-(\d{0,9}))?", entry)
         if not match:
             raise InputError(f"pages must look like 1-3, 7, 10- and not {typed!r}.")
         first = int(match[1])
-        last = int(match[3] or total) if match[2] else int(match[1])
+        last = first
+        if match[2]:
+            last = int(match[3] or total)
         if not 1 <= first <= last <= total:
             raise InputError(f"pages asks for {entry}, but {name} has pages 1 to {total}.")
         numbers.update(range(first, last + 1))
@@ -46,7 +49,8 @@ def read_pdf(data: bytes, name: str, pages: str, max_side: int, sends_figures: b
             yield from _read(
                 document=document, numbers=numbers, name=name, max_side=max_side, sends_figures=sends_figures
             )
-            yield from left_out(["attached files"] * document.count_attachments(), name)
+            if document.count_attachments():
+                yield from left_out(["attached files"], name)
     except pypdfium2.PdfiumError as error:
         if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
             raise InputError(f"{name} is encrypted. Save a copy without a password.") from error
@@ -66,11 +70,13 @@ def _require_few(count: int, limit: int, kind: str, name: str) -> None:
 
 def _require_short(document: pypdfium2.PdfDocument, numbers: Sequence[int], name: str) -> None:
     """Counting is many times quicker than reading."""
-    characters = blank_pages = 0
+    characters = 0
+    blank_pages = 0
     for _, page in _pages(document, numbers):
         count = page.get_textpage().count_chars()
-        characters = characters + count
-        blank_pages = blank_pages + (not count)
+        characters += count
+        if not count:
+            blank_pages += 1
         _require_few(characters, limits.TEXT_CHARACTERS, "characters", name)
         _require_few(blank_pages, limits.SCANNED_PAGES, "pages without text", name)
 
@@ -90,29 +96,51 @@ def _read(
 
             annotations = annotations or Annotations(document)
             lines = annotations.lines_on(number)
-        # A watermark or a page number over a picture that fills the page is not the page's text.
-        is_stamped = len(text) < _STAMP_CHARACTERS and picture_share(page) >= _SCAN_SHARE
-        is_scan = is_stamped if text else not lines or has_figure(page)
+        is_scan = _is_scan(page, text, has_annotations=bool(lines))
         is_illustrated = not is_scan and has_figure(page)
         picture = None
         if is_scan or (sends_figures and (is_illustrated or has_ruling(page))):
-            drawn = drawn + 1
+            drawn += 1
             _require_few(drawn, limits.SCANNED_PAGES, "pages that are sent as images", name)
             picture = _rendered(page, max_side)
         elif is_illustrated:
             unsent.append(number)
             lines.insert(0, "[A figure on this page is not shown]")
         text = "\n".join([text, *lines]).strip()
-        characters = characters + len(text)
+        characters += len(text)
         require_readable_length(characters, name)
-        yield Text(("" if number == numbers[0] else "\n") + f"[Page {number}]\n")
-        yield from [part for part in (picture, Text(text) if text else None) if part] or [Text("(blank)")]
+        line_break = "" if number == numbers[0] else "\n"
+        yield Text(f"{line_break}[Page {number}]\n")
+        yield from _page_parts(picture, text)
     if unsent:
-        named = ", ".join(map(str, unsent[:_MOST_PAGES_NAMED])) + " and more" * (len(unsent) > _MOST_PAGES_NAMED)
-        yield Warned(
-            f"The figures on page{'s' * (len(unsent) > 1)} {named} of {name} were left out. To show them to a model "
-            "that sees, turn on send_figures."
-        )
+        yield _figures_left_out(unsent, name)
+
+
+def _is_scan(page: pypdfium2.PdfPage, text: str, has_annotations: bool) -> bool:
+    if not text:
+        return not has_annotations or has_figure(page)
+    # A watermark or a page number over a picture that fills the page is not the page's text.
+    return len(text) < _STAMP_CHARACTERS and picture_share(page) >= _SCAN_SHARE
+
+
+def _page_parts(picture: Image | None, text: str) -> Reading:
+    if picture:
+        yield picture
+    if text:
+        yield Text(text)
+    if not picture and not text:
+        yield Text("(blank)")
+
+
+def _figures_left_out(numbers: Sequence[int], name: str) -> Warned:
+    pages = "pages" if len(numbers) > 1 else "page"
+    named = ", ".join(map(str, numbers[:_MOST_PAGES_NAMED]))
+    if len(numbers) > _MOST_PAGES_NAMED:
+        named += " and more"
+    return Warned(
+        f"The figures on {pages} {named} of {name} were left out. To show them to a model that sees, "
+        "turn on send_figures."
+    )
 
 
 def _has_more_than_links(page: pypdfium2.PdfPage) -> bool:
@@ -127,4 +155,5 @@ def _has_more_than_links(page: pypdfium2.PdfPage) -> bool:
 
 def _rendered(page: pypdfium2.PdfPage, max_side: int) -> Image | None:
     picture = page.render(scale=max_side / max(page.get_size())).to_pil().convert("RGB")
-    return None if picture.convert("L").getextrema() == (255, 255) else bounded(picture, max_side)
+    is_blank = picture.convert("L").getextrema() == (255, 255)
+    return None if is_blank else bounded(picture, max_side)

@@ -17,7 +17,7 @@ _LANGUAGE_TAG = re.compile("\x1b[^\x1b]*\x1b")
 _UNDEFINED_BYTES = b"\x00\x16\x7f\x9f\xad"  # in PDF's own encoding
 
 # pypdf would try GBK before Latin-1, and read a box named "männlich" as Chinese.
-generic.NameObject.CHARSETS = ("utf-8", "latin1")
+generic.NameObject.CHARSETS = ("utf-8", "latin1")  # type: ignore[assignment]
 
 
 class Annotations:

@@ -9,8 +9,12 @@ from pypdfium2 import raw
 
 Bounds = tuple[float, float, float, float]
 _LEAST_SHARE = 0.02  # of the page; a logo or a bullet is smaller
+# These are enough to tell, however many a map has.
 _MOST_PATHS = 2000
-_MOST_SEGMENTS = 8  # enough to tell, however many a map has
+_MOST_SEGMENTS = 8
+_LEAST_SLOPE = 2  # in points, both across and up
+_THICKEST_RULE = 3  # in points
+_NEARLY_WHITE = 250
 
 
 def picture_share(page: pypdfium2.PdfPage) -> float:
@@ -31,18 +35,20 @@ def has_drawing(page: pypdfium2.PdfPage) -> bool:
 
 
 def _bars(boxes: Sequence[Bounds]) -> list[Bounds]:
-    """Those as thick as another that starts on the same line and ends elsewhere."""
+    """A bar is a box as thick as another that starts on the same line and ends elsewhere."""
     groups: dict[tuple[int, int, int], dict[int, Bounds]] = {}
     for box in boxes:
         for along, across in ((0, 1), (1, 0)):
             start = round(box[along])
+            end = round(box[along + 2])
             thickness = round(box[across + 2] - box[across])
-            groups.setdefault((along, start, thickness), {})[round(box[along + 2])] = box
+            by_end = groups.setdefault((along, start, thickness), {})
+            by_end[end] = box
     return [box for by_end in groups.values() if len(by_end) > 1 for box in by_end.values()]
 
 
 def has_ruling(page: pypdfium2.PdfPage) -> bool:
-    """As a table has. Its text is read, but not which of its cells are empty."""
+    """Lines such as a table has. A table's text is read, but not which of its cells are empty."""
     return _share(page, [_box(path) for path in _paths(page)]) >= _LEAST_SHARE
 
 
@@ -63,11 +69,13 @@ def _box(drawn: pypdfium2.PdfObject) -> Bounds:
 
 
 def _share(page: pypdfium2.PdfPage, boxes: Sequence[Bounds]) -> float:
-    """Of the one box around them all."""
+    """How much of the page the one box around them all covers."""
     if not boxes:
         return 0.0
     left, bottom, right, top = zip(*boxes, strict=True)
-    return float((max(right) - min(left)) * (max(top) - min(bottom)) / max(page.get_width() * page.get_height(), 1))
+    area = (max(right) - min(left)) * (max(top) - min(bottom))
+    page_area = page.get_width() * page.get_height()
+    return float(area / max(page_area, 1))
 
 
 def _points(path: pypdfium2.PdfObject) -> Iterator[tuple[int, float, float]]:
@@ -80,10 +88,12 @@ def _points(path: pypdfium2.PdfObject) -> Iterator[tuple[int, float, float]]:
 
 
 def _is_curved_or_sloping(path: pypdfium2.PdfObject) -> bool:
-    return any(
-        kind == raw.FPDF_SEGMENT_BEZIERTO or (kind == raw.FPDF_SEGMENT_LINETO and min(abs(x - x0), abs(y - y0)) > 2)
-        for (_, x0, y0), (kind, x, y) in itertools.pairwise(_points(path))
-    )
+    for (_, x_before, y_before), (kind, x, y) in itertools.pairwise(_points(path)):
+        if kind == raw.FPDF_SEGMENT_BEZIERTO:
+            return True
+        if kind == raw.FPDF_SEGMENT_LINETO and min(abs(x - x_before), abs(y - y_before)) > _LEAST_SLOPE:
+            return True
+    return False
 
 
 def _is_filled_block(path: pypdfium2.PdfObject) -> bool:
@@ -94,4 +104,5 @@ def _is_filled_block(path: pypdfium2.PdfObject) -> bool:
     raw.FPDFPageObj_GetFillColor(path, *channels)
     colour = [channel.value for channel in channels[:3]]
     left, bottom, right, top = path.get_bounds()
-    return bool(fill.value and min(colour) < 250 and min(right - left, top - bottom) > 3)
+    thickness = min(right - left, top - bottom)
+    return bool(fill.value and min(colour) < _NEARLY_WHITE and thickness > _THICKEST_RULE)

@@ -3,6 +3,7 @@
 import ctypes
 import math
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,6 +17,9 @@ _SCRIPT_SIZE = (0.48, 0.9)
 _RAISED = (0.15, 0.7)
 _LOWERED = (-0.5, -0.08)
 _NEXT_LETTER = (-1.0, 1.4)
+_WORD_STEP = 0.6  # a longer step after a raised or lowered letter holds a space
+_NO_MARKS = ("", "")
+_UNKNOWN_LETTER = "[\x00-\x08\ufffd\ue000-\uf8ff]"
 _HYPHEN_AT_A_LINE_END = "[\x02\ufffe]"
 
 
@@ -39,14 +43,18 @@ class _Letter:
         """Along the line and above it, in its own size."""
         x = end[0] - start[0]
         y = end[1] - start[1]
-        return (x * self.cosine + y * self.sine) / self.size, (y * self.cosine - x * self.sine) / self.size
+        along = x * self.cosine + y * self.sine
+        above = y * self.cosine - x * self.sine
+        return along / self.size, above / self.size
 
 
 def page_text(page: pypdfium2.PdfPage) -> str:
     """Empty for a page whose fonts do not say which letters they draw."""
-    text = "".join(_pieces(page.get_textpage())).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    text = "".join(_pieces(page.get_textpage()))
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # joins the halves of an emoji
     text = re.sub(_HYPHEN_AT_A_LINE_END, "-\n", text).replace("\r\n", "\n").strip()
-    return text if len(re.findall("[\x00-\x08\ufffd\ue000-\uf8ff]", text)) <= len(text) / 4 else ""
+    unknown_letters = len(re.findall(_UNKNOWN_LETTER, text))
+    return text if unknown_letters <= len(text) / 4 else ""
 
 
 def _pieces(letters: pypdfium2.PdfTextPage) -> Iterator[str]:
@@ -56,10 +64,10 @@ def _pieces(letters: pypdfium2.PdfTextPage) -> Iterator[str]:
     ordinary_index = -1
     ordinary_place = (0.0, 0.0)
     last_place = (0.0, 0.0)
-    marks = ("", "")
+    marks = _NO_MARKS
     gap = ""
     for index in range(letters.count_chars()):
-        character = chr(min(raw.FPDFText_GetUnicode(handle, index), 0x10FFFF))
+        character = chr(min(raw.FPDFText_GetUnicode(handle, index), sys.maxunicode))
         if character.isspace():
             gap += character
             continue
@@ -68,13 +76,18 @@ def _pieces(letters: pypdfium2.PdfTextPage) -> Iterator[str]:
         before = marks
         if ordinary_index >= 0 and (any(marks) or place[1] != last_place[1]):
             ordinary = _Letter.at(letters, ordinary_index)
-            step = ordinary.offset(last_place, place)[0]
-            rise = ordinary.offset(ordinary_place, place)[1]
+            step, _ = ordinary.offset(last_place, place)
+            _, rise = ordinary.offset(ordinary_place, place)
             is_adjacent = _is_within(step, _NEXT_LETTER)
-            marks = _marks(_Letter.at(letters, index).size / ordinary.size, rise) if is_adjacent else ("", "")
+            marks = _NO_MARKS
+            if is_adjacent:
+                marks = _marks(_Letter.at(letters, index).size / ordinary.size, rise)
             if marks != before and is_adjacent:  # PDFium takes a change of height for a new line
-                gap = gap.replace("\r\n", " " if step > 0.6 and not any(marks) and " " not in gap else "")
-        yield before[1] + gap + marks[0] + character if marks != before else gap + character
+                lacks_space = step > _WORD_STEP and not any(marks) and " " not in gap
+                gap = gap.replace("\r\n", " " if lacks_space else "")
+        if marks != before:
+            gap = before[1] + gap + marks[0]
+        yield gap + character
         gap = ""
         last_place = place
         if not any(marks):
@@ -85,8 +98,12 @@ def _pieces(letters: pypdfium2.PdfTextPage) -> Iterator[str]:
 
 def _marks(size: float, rise: float) -> tuple[str, str]:
     if not _is_within(size, _SCRIPT_SIZE):
-        return "", ""
-    return SUPERSCRIPT if _is_within(rise, _RAISED) else SUBSCRIPT if _is_within(rise, _LOWERED) else ("", "")
+        return _NO_MARKS
+    if _is_within(rise, _RAISED):
+        return SUPERSCRIPT
+    if _is_within(rise, _LOWERED):
+        return SUBSCRIPT
+    return _NO_MARKS
 
 
 def _is_within(value: float, bounds: tuple[float, float]) -> bool:

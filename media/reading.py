@@ -9,8 +9,9 @@ from ..core.events import Warned
 from ..core.values import Image, Text
 
 Reading = Iterator[Text | Image | Warned]
+# Raised and lowered letters are marked, or 10⁶ would read as 106.
 SUPERSCRIPT = ("^(", ")")
-SUBSCRIPT = ("_(", ")")  # or 10⁶ would read as 106
+SUBSCRIPT = ("_(", ")")
 
 
 def require_at_most(limit: int, count: int, things: str, name: str) -> None:
@@ -23,9 +24,13 @@ def require_readable_length(characters: int, name: str) -> None:
 
 
 def left_out(things: Iterable[str], name: str) -> Reading:
-    if things := sorted(set(things)):
-        listed = " and ".join(filter(None, (", ".join(things[:-1]), things[-1])))
-        yield Warned(f"The {listed} in {name} were left out.")
+    kinds = sorted(set(things))
+    if not kinds:
+        return
+    listed = kinds.pop()
+    if kinds:
+        listed = f"{', '.join(kinds)} and {listed}"
+    yield Warned(f"The {listed} in {name} were left out.")
 
 
 class GrowingText:

@@ -9,7 +9,7 @@ import mammoth
 from ..core.values import Text
 from .markup import read_html
 from .reading import Reading, left_out
-from .word_xml import as_shown, part_of
+from .word_xml import Node, as_shown, part_of
 
 # Lists become plain paragraphs, which have their true numbers already.
 _STYLE_MAP = "\n".join(["comment-reference => sup", *(f"p:ordered-list({depth}) => p:fresh" for depth in range(1, 10))])
@@ -32,7 +32,8 @@ def read_word(archive: zipfile.ZipFile, name: str) -> Reading:
     without_links_back = re.sub(r'<a href="#\w+-ref-[^"<]*">↑</a>', "", page)
     body = [part.text for part in read_html(without_links_back, name) if isinstance(part, Text)]
     yield Text("\n".join([*body, *_margins(archive)]))
-    yield from left_out(["hidden words"] * had_hidden_text, name)
+    if had_hidden_text:
+        yield from left_out(["hidden words"], name)
 
 
 def _margins(archive: zipfile.ZipFile) -> list[str]:
@@ -40,6 +41,12 @@ def _margins(archive: zipfile.ZipFile) -> list[str]:
     for path in archive.namelist():
         if match := re.fullmatch(r"word/(header|footer)\d*\.xml", path):
             pieces = part_of(archive, path).iter("{*}t", "{*}p", "{*}tab", "{*}ptab", "{*}br")
-            if words := "".join((piece.text or "") if piece.tag.endswith("}t") else " " for piece in pieces).split():
+            if words := "".join(map(_text_or_space, pieces)).split():
                 lines.append(f"[Page {match[1]}] {' '.join(words)}")
     return list(dict.fromkeys(lines))
+
+
+def _text_or_space(piece: Node) -> str:
+    if piece.tag.endswith("}t"):
+        return piece.text or ""
+    return " "

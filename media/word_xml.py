@@ -2,6 +2,7 @@
 
 import collections
 import re
+import string
 import zipfile
 from dataclasses import dataclass
 from typing import Any
@@ -22,23 +23,22 @@ def part_of(archive: zipfile.ZipFile, path: str) -> Node:
 def as_shown(archive: zipfile.ZipFile, path: str) -> tuple[bytes, bool]:
     """The part, and whether it had hidden text."""
     root = part_of(archive, path)
-    word = root.tag.partition("}")[0] + "}"
-    hidden = [
-        mark.getparent().getparent() for mark in root.iterfind(".//{*}r/{*}rPr/{*}vanish") if _value(mark) not in _OFF
-    ]
+    namespace = root.tag.partition("}")[0] + "}"
+    hiding_marks = root.iterfind(".//{*}r/{*}rPr/{*}vanish")
+    hidden = [mark.getparent().getparent() for mark in hiding_marks if _value(mark) not in _OFF]
     had_hidden_text = any(run.find("{*}t") is not None for run in hidden)
     for run in hidden:
         run.clear()
     for mark in root.iter("{*}dstrike"):
-        mark.tag = f"{word}strike"
+        mark.tag = f"{namespace}strike"
     etree.strip_elements(root, "{*}rt", "{*}rubyPr")  # the reading aids over Japanese words
     etree.strip_tags(root, "{*}fldSimple", "{*}ruby", "{*}rubyBase")
     numbering = _Numbering(part_of(archive, "word/numbering.xml"), part_of(archive, "word/styles.xml"))
     for paragraph in root.iter("{*}p"):
         if label := numbering.next_label(paragraph):
-            run = etree.Element(f"{word}r")
+            run = etree.Element(f"{namespace}r")
             paragraph.insert(1, run)
-            etree.SubElement(run, f"{word}t").text = f"{label} "
+            etree.SubElement(run, f"{namespace}t").text = f"{label} "
     return etree.tostring(root), had_hidden_text
 
 
@@ -47,8 +47,9 @@ def _attribute(node: Node, name: str) -> str:
 
 
 def _value(node: Node, *path: str) -> str:
-    found = node.find("/".join(f"{{*}}{step}" for step in path)) if path and node is not None else node
-    return "" if found is None else _attribute(found, "val")
+    if node is not None and path:
+        node = node.find("/".join(f"{{*}}{step}" for step in path))
+    return "" if node is None else _attribute(node, "val")
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,13 @@ class _Level:
     def written(self, number: int) -> str:
         text = str(number)
         if self.form.endswith("Letter") and 0 < number < 100:
-            text = chr(ord("a") + (number - 1) % 26) * ((number + 25) // 26)
+            rounds, place = divmod(number - 1, len(string.ascii_lowercase))
+            text = string.ascii_lowercase[place] * (rounds + 1)  # z is followed by aa, then bb
         elif self.form.endswith("Roman") and 0 < number < 4000:
             text = ""
             for letters, worth in _ROMAN:
-                text = text + letters * (number // worth)
-                number = number % worth
+                times, number = divmod(number, worth)
+                text += letters * times
         return text.upper() if self.form.startswith("upper") else text
 
 
@@ -77,7 +79,7 @@ class _Numbering:
         self._lists = {_attribute(entry, "numId"): entry for entry in numbering.iterfind("{*}num")}
         self._levels = {
             (_attribute(kind, "abstractNumId"), int(_attribute(level, "ilvl"))): _Level(
-                _value(level, "numFmt"), _value(level, "lvlText"), int(_value(level, "start") or 1)
+                form=_value(level, "numFmt"), pattern=_value(level, "lvlText"), start=int(_value(level, "start") or 1)
             )
             for kind in numbering.iterfind("{*}abstractNum")
             for level in kind.iterfind("{*}lvl")
@@ -88,11 +90,13 @@ class _Numbering:
         if paragraph.find("{*}pPr") is None:
             return ""
         style = self._styles.get(_value(paragraph, "pPr", "pStyle"))
-        name, level = (
-            _value(paragraph, "pPr", "numPr", key) or _value(style, "pPr", "numPr", key) for key in ("numId", "ilvl")
-        )
+
+        def setting(key: str) -> str:
+            return _value(paragraph, "pPr", "numPr", key) or _value(style, "pPr", "numPr", key)
+
+        name = setting("numId")
         kind = _value(self._lists.get(name), "abstractNumId")
-        depth = int(level or 0)
+        depth = int(setting("ilvl") or 0)
         own = self._levels.get((kind, depth))
         if own is None or own.form == "bullet":
             return ""
@@ -106,7 +110,8 @@ class _Numbering:
             del counts[deeper]
 
         def written(place: re.Match[str]) -> str:
-            shown = self._levels.get((kind, int(place[1]) - 1), _Level())
-            return shown.written(counts.get(int(place[1]) - 1, shown.start))
+            shown_depth = int(place[1]) - 1
+            shown = self._levels.get((kind, shown_depth), _Level())
+            return shown.written(counts.get(shown_depth, shown.start))
 
         return re.sub(r"%(\d)", written, own.pattern)

@@ -7,6 +7,7 @@ import io
 import itertools
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from openpyxl.comments.comment_sheet import CommentSheet
@@ -32,7 +33,8 @@ def read_workbook(data: bytes, name: str, has_formulas: bool) -> Reading:
             yield Warned(f"The hidden sheet {sheet.title} of {name} was left out.")
             continue
         notes = dict(_notes(values, paths[sheet.title]))
-        rows = _rows(sheet, formulas.wb[sheet.title] if formulas else None, notes)
+        as_written = formulas.wb[sheet.title] if formulas else None
+        rows = _rows(sheet, as_written, notes)
         first = list(itertools.islice(rows, 1))
         if first or notes:
             output.write(f"[Sheet {sheet.title}]\n")
@@ -57,9 +59,10 @@ def _rows(sheet: Any, as_written: Any, notes: dict[str, str]) -> Iterator[list[s
             _cell_text(formula if cell.value is None else cell.value, cell.number_format or "")
             for cell, formula in itertools.zip_longest(row, written)
         ]
-        for column, cell in enumerate(row if notes else ()):
-            if texts[column] and cell.coordinate in notes:
-                texts[column] += f" [Note: {notes.pop(cell.coordinate)}]"
+        if notes:
+            for column, cell in enumerate(row):
+                if texts[column] and cell.coordinate in notes:
+                    texts[column] += f" [Note: {notes.pop(cell.coordinate)}]"
         while texts and not texts[-1]:
             texts.pop()
         if texts:
@@ -71,7 +74,8 @@ def _notes(reader: ExcelReader, sheet_path: str) -> Iterator[tuple[str, str]]:
     links = get_rels_path(sheet_path)
     if links in reader.valid_files:
         for link in get_dependents(reader.archive, links).find(COMMENTS_NS):
-            for place, comment in CommentSheet.from_tree(fromstring(reader.archive.read(link.target))).comments:
+            tree = fromstring(reader.archive.read(link.target))
+            for place, comment in CommentSheet.from_tree(tree).comments:
                 yield place, " ".join(comment.text.split())
 
 
@@ -80,26 +84,54 @@ def _cell_text(value: object, number_format: str) -> str:
         return value.date().isoformat()
     if isinstance(value, datetime.timedelta):  # hours go on past a day
         minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
-        return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+        hours, minutes = divmod(minutes, 60)
+        sign = "-" if value.days < 0 else ""
+        return f"{sign}{hours}:{minutes:02}:{seconds:02}"
     if isinstance(value, int | float) and not isinstance(value, bool):
-        before, is_scaled, least_digits, after = _number_style(number_format)
-        return before + (f"{value * 100:.13g}" if is_scaled else f"{value:.15g}".zfill(least_digits)) + after
-    return "" if value is None else str(getattr(value, "text", value))  # an array formula is an object
+        return _number_style(number_format).written(value)
+    if value is None:
+        return ""
+    return str(getattr(value, "text", value))  # an array formula is an object
+
+
+@dataclass(frozen=True)
+class _NumberStyle:
+    before: str  # a currency or a unit, as is `after`
+    after: str
+    is_percentage: bool
+    least_digits: int  # of a code with leading zeros
+
+    def written(self, value: float) -> str:
+        if self.is_percentage:
+            return f"{self.before}{value * 100:.13g}{self.after}"
+        digits = f"{value:.15g}".zfill(self.least_digits)
+        return f"{self.before}{digits}{self.after}"
 
 
 @functools.lru_cache
-def _number_style(number_format: str) -> tuple[str, bool, int, str]:
-    """The currency or unit on each side, whether it is a percentage, and how many digits a code has at least."""
-    sides = ["", ""]
+def _number_style(number_format: str) -> _NumberStyle:
+    before = ""
     digits = ""
-    is_scaled = False
+    after = ""
+    is_percentage = False
     for quoted, escaped, currency, plain in _FORMAT_PIECE.findall(number_format.partition(";")[0]):
         if plain in ("0", "#", "?", ",", ".", "General"):
-            digits = digits + plain
-            sides[1] = ""
+            digits += plain
+            after = ""
+            continue
+        is_percentage |= plain == "%"
+        symbol = plain if plain in "$€£¥₹₩% " else ""
+        shown = quoted or escaped or currency or symbol
+        if digits:
+            after += shown
         else:
-            is_scaled |= plain == "%"
-            sides[bool(digits)] += quoted or escaped or currency or (plain if plain in "$€£¥₹₩% " else "")
-    if digits.endswith(","):  # it shows thousands or millions, and its unit is not the value's
-        sides[1] = ""
-    return sides[0].strip(), is_scaled, len(digits) if set(digits) == {"0"} and not any(sides) else 0, sides[1].rstrip()
+            before += shown
+    if digits.endswith(","):  # the cell shows thousands or millions, so its unit is not the value's
+        after = ""
+    is_code = set(digits) == {"0"} and not before and not after
+    return _NumberStyle(
+        before=before.strip(),
+        after=after.rstrip(),
+        is_percentage=is_percentage,
+        least_digits=len(digits) if is_code else 0,
+    )

@@ -31,7 +31,8 @@ def audio_from_array(waveform: NDArray[np.generic], rate: int, watcher: Watcher)
     if not np.isfinite(waveform).all():
         raise InputError("The audio has NaN or infinite samples. The node that made it has failed.")
     _require_length(waveform.shape[1] / rate, "The audio")
-    frame = av.AudioFrame.from_ndarray(_mono(waveform.astype(np.float32))[None], "flt", "mono")
+    samples = _mono(waveform.astype(np.float32))
+    frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
     frame.sample_rate = rate
     return _clips(_resampled([frame], "The audio", watcher), "The audio")
 
@@ -43,7 +44,8 @@ def audio_from_file(source: Path | BinaryIO, watcher: Watcher, trim: tuple[float
     with open_media(source, name) as container:
         if not container.streams.audio:
             raise InputError(f"{name} has no sound.")
-        _require_length(seconds or (container.duration or 0) / av.time_base - start, name)
+        whole = (container.duration or 0) / av.time_base
+        _require_length(seconds or whole - start, name)
         channels = _resampled(container.decode(audio=0), name, watcher, trim)
     return _clips(channels, name)
 
@@ -97,18 +99,22 @@ def _energy(samples: NDArray[Any]) -> float:
 def _clips(channels: NDArray[np.int16], name: str) -> tuple[Audio, ...]:
     if not channels.size:
         raise InputError(f"{name} is empty.")
-    clips = np.array_split(channels, math.ceil(channels.shape[1] / RATE / _CLIP_SECONDS), axis=1)
+    seconds = channels.shape[1] / RATE
+    clips = np.array_split(channels, math.ceil(seconds / _CLIP_SECONDS), axis=1)
     return tuple(_wav(_at_least_a_moment(_mono(clip))) for clip in clips)
 
 
 def _at_least_a_moment(samples: NDArray[np.int16]) -> NDArray[np.int16]:
     """Encoders need a tenth of a second."""
-    return np.pad(samples, (0, max(RATE // 10 - len(samples), 0)))
+    missing = max(RATE // 10 - len(samples), 0)
+    return np.pad(samples, (0, missing))
 
 
 def _wav(samples: NDArray[np.int16]) -> Audio:
     encoded = io.BytesIO()
     with wave.open(encoded, "wb") as file:
-        file.setparams((1, 2, RATE, 0, "NONE", ""))
+        file.setnchannels(1)
+        file.setsampwidth(_SAMPLE_BYTES)
+        file.setframerate(RATE)
         file.writeframes(samples.tobytes())
     return Audio(encoded.getvalue(), len(samples) / RATE)

@@ -9,15 +9,17 @@ _FRACTIONS = struct.Struct(">IIIIiIiI")  # width, height, and the centre's offse
 
 
 def cropped_as_stored(picture: Pillow.Image, data: bytes) -> Pillow.Image:
-    """It comes before any rotation. A box that does not lie in the picture is ignored."""
+    """The crop comes before any rotation. A box that does not lie in the picture is ignored."""
     header = data.partition(b"mdat")[0]
     _, found, box = header.partition(_CROP_BOX)
     if not found or len(box) < _FRACTIONS.size:
         return picture
     numbers = _FRACTIONS.unpack_from(box)
-    if 0 in numbers[1::2]:
+    numerators = numbers[0::2]
+    denominators = numbers[1::2]
+    if 0 in denominators:
         return picture
-    width, height, across, down = (above / below for above, below in zip(numbers[::2], numbers[1::2], strict=True))
+    width, height, across, down = (above / below for above, below in zip(numerators, denominators, strict=True))
     left = round((picture.width - width) / 2 + across)
     top = round((picture.height - height) / 2 + down)
     right = left + round(width)

@@ -23,8 +23,9 @@ def mask_of(size: Size, boxes: Sequence[Box]) -> Pillow.Image:
 def preview_of(picture: Pillow.Image, boxes: Sequence[Box]) -> Pillow.Image:
     preview = flattened(picture, Placement(picture.size, picture.size))
     pen = ImageDraw.Draw(preview)
-    line = max(max(preview.size) // 250, 1)
-    font = ImageFont.load_default(max(max(preview.size) // 36, 11))
+    longest_side = max(preview.size)
+    line = max(longest_side // 250, 1)
+    font = ImageFont.load_default(size=max(longest_side // 36, 11))
     labels = list(dict.fromkeys(box.label for box in boxes))
     for box in boxes:
         colour = _COLOURS[labels.index(box.label) % len(_COLOURS)]
@@ -33,7 +34,7 @@ def preview_of(picture: Pillow.Image, boxes: Sequence[Box]) -> Pillow.Image:
         left = max(min(box.x, preview.width - width - line), 0)
         top = max(box.y - height - line, 0)
         pen.rectangle((left, top, left + width + line, top + height + line), fill=colour)
-        pen.text((left + 2 * line, top + line), box.label, "black", font)
+        pen.text((left + 2 * line, top + line), box.label, fill="black", font=font)
     return preview
 
 

@@ -37,9 +37,12 @@ def read_file(path: Path, most_bytes: int) -> bytes:
 def allowed_path(typed: str, allowed: Sequence[Path]) -> Path:
     """A relative path starts at the first allowed folder. Links are resolved before the check."""
     text = typed.strip().strip('"')
-    if not text or "\0" in text:
-        raise InputError("The path is blank." if not text else f"{text!r} is not a path.")
-    path = Path(os.path.abspath(allowed[0] / os.path.expanduser(text.replace("\\", os.sep))))
+    if not text:
+        raise InputError("The path is blank.")
+    if "\0" in text:
+        raise InputError(f"{text!r} is not a path.")
+    expanded = os.path.expanduser(text.replace("\\", os.sep))
+    path = Path(os.path.abspath(allowed[0] / expanded))
     roots = [Path(os.path.realpath(root)) for root in allowed]
     # Resolving a network path would already send the user's Windows credentials to that host.
     on_network = path.drive.startswith("\\\\") and not any(path.is_relative_to(root) for root in (*allowed, *roots))

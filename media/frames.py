@@ -31,20 +31,20 @@ class Display:
 
     def picture(self, frame: "av.VideoFrame") -> Pillow.Image:
         is_turned = abs(frame.rotation) == 90
-        left, top, right, bottom = self._shares(
-            *((frame.height, frame.width) if is_turned else (frame.width, frame.height))
-        )
-        kept = (bottom - top, right - left) if is_turned else (right - left, bottom - top)
-        width = frame.width * float(self.stream.sample_aspect_ratio or 1)
-        scale = min(self.max_side / max(width * kept[0], frame.height * kept[1]), 1)
-        picture = _upright(
-            self._coloured(frame, max(round(width * scale), 1), max(round(frame.height * scale), 1)), frame
-        )
+        upright_size = (frame.height, frame.width) if is_turned else (frame.width, frame.height)
+        left, top, right, bottom = self._shares(*upright_size)
+        kept_across = bottom - top if is_turned else right - left
+        kept_down = right - left if is_turned else bottom - top
+        shown_width = frame.width * float(self.stream.sample_aspect_ratio or 1)
+        scale = min(self.max_side / max(shown_width * kept_across, frame.height * kept_down), 1)
+        width = max(round(shown_width * scale), 1)
+        height = max(round(frame.height * scale), 1)
+        picture = _upright(self._coloured(frame, width, height), frame)
         x = int(left * picture.width)
         y = int(top * picture.height)
-        return picture.crop(
-            (x, y, max(round(right * picture.width), x + 1), max(round(bottom * picture.height), y + 1))
-        )
+        x_end = max(round(right * picture.width), x + 1)
+        y_end = max(round(bottom * picture.height), y + 1)
+        return picture.crop((x, y, x_end, y_end))
 
     def _shares(self, width: int, height: int) -> tuple[float, float, float, float]:
         """The crop's edges, from 0 to 1. As in ComfyUI, one that misses the frame is no crop."""
@@ -66,7 +66,8 @@ class Display:
         if not is_hdr:
             return Pillow.fromarray(values)
         signal = np.linspace(0, 1, 2**16, dtype=np.float32)
-        light = (_pq_light(signal) if codec.color_trc == _PQ else _hlg_light(signal))[values.astype(np.uint16)]
+        light_by_value = _pq_light(signal) if codec.color_trc == _PQ else _hlg_light(signal)
+        light = light_by_value[values.astype(np.uint16)]
         if codec.color_primaries == _WIDE_PRIMARIES:
             light = (light @ _WIDE_TO_ORDINARY.T).clip(0)
         return Pillow.fromarray(np.rint(255 * _srgb(_pressed(light))).astype(np.uint8))

@@ -31,14 +31,16 @@ class Framing:
         """With `tokens`, its number of patches is brought within those bounds too."""
         place = Placement.of(source, max_side)
         across, down = (max(round(side / patch), 1) for side in place.canvas)
-        if tokens and across * down < tokens[0]:
-            scale = math.sqrt(tokens[0] / (across * down))
-            across = math.ceil(across * scale)
-            down = math.ceil(down * scale)
-        if tokens and across * down > tokens[1]:
-            scale = math.sqrt(tokens[1] / (across * down))
-            across, down = (max(min(int(count * scale), tokens[1]), 1) for count in (across, down))
-        return cls(source, place, (across * patch, down * patch))
+        if tokens:
+            fewest, most = tokens
+            if across * down < fewest:
+                scale = math.sqrt(fewest / (across * down))
+                across = math.ceil(across * scale)
+                down = math.ceil(down * scale)
+            if across * down > most:
+                scale = math.sqrt(most / (across * down))
+                across, down = (max(min(int(count * scale), most), 1) for count in (across, down))
+        return cls(source, place, sent=(across * patch, down * patch))
 
     def image(self, picture: Pillow.Image, max_side: int) -> Image:
         stretched = flattened(picture, self.place).resize(self.sent, Pillow.Resampling.LANCZOS)
@@ -48,11 +50,9 @@ class Framing:
         """None if nothing of it lies on the picture."""
         left, right = sorted(self._pixel(share, axis=0) for share in corners[0::2])
         top, bottom = sorted(self._pixel(share, axis=1) for share in corners[1::2])
-        return (
-            Box(x=left, y=top, width=right - left, height=bottom - top, label=label)
-            if left < right and top < bottom
-            else None
-        )
+        if left >= right or top >= bottom:
+            return None
+        return Box(x=left, y=top, width=right - left, height=bottom - top, label=label)
 
     def _pixel(self, share: float, axis: int) -> int:
         on_picture = (share * self.place.canvas[axis] - self.place.corner[axis]) / self.place.size[axis]

@@ -28,6 +28,8 @@ BACKGROUND = (255, 255, 255)
 _DARK = (48, 48, 48)
 _NEARLY_WHITE = 230
 _MOST_CHANNELS = 8
+_OPAQUE_SHARE = 0.98  # with less of it opaque, a picture is a cut-out
+_WHITE_SHARE = 0.9
 MIN_SIDE = 32
 MAX_ASPECT = 16
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF", "HEIF")
@@ -47,14 +49,19 @@ class Placement:
     @classmethod
     def of(cls, source: Size, max_side: int) -> "Placement":
         """Reduced, and padded to a shape that every processor takes."""
-        scale = min(max_side / max(source), 1.0) if max(source) >= MIN_SIDE else MIN_SIDE / max(source)
+        longest = max(source)
+        scale = min(max_side / longest, 1.0)
+        if longest < MIN_SIDE:
+            scale = MIN_SIDE / longest
         size = (max(round(source[0] * scale), 1), max(round(source[1] * scale), 1))
         least = max(MIN_SIDE, math.ceil(max(size) / MAX_ASPECT))
-        return cls(size, (max(size[0], least), max(size[1], least)))
+        return cls(size, canvas=(max(size[0], least), max(size[1], least)))
 
     @property
     def corner(self) -> tuple[int, int]:
-        return (self.canvas[0] - self.size[0]) // 2, (self.canvas[1] - self.size[1]) // 2
+        left = (self.canvas[0] - self.size[0]) // 2
+        top = (self.canvas[1] - self.size[1]) // 2
+        return left, top
 
 
 def image_from_array(array: NDArray[np.generic], max_side: int, name: str = "The image") -> Image:
@@ -73,7 +80,9 @@ def picture_from_array(array: NDArray[np.generic], name: str) -> Pillow.Image:
             "A latent needs VAE Decode first."
         )
     _require_size(array.shape[1], array.shape[0], name)
-    array = array[..., :4] if array.dtype == np.uint8 else bytes_of(array[..., :4], name)
+    array = array[..., :4]
+    if array.dtype != np.uint8:
+        array = bytes_of(array, name)
     return Pillow.fromarray(array[..., 0] if array.shape[2] == 1 else array)
 
 
@@ -156,7 +165,8 @@ def _require_size(width: int, height: int, name: str) -> None:
 
 
 def bounded(picture: Pillow.Image, max_side: int, *, tiled: bool = True) -> Image:
-    return encoded(flattened(picture, Placement.of(picture.size, max_side)), max_side if tiled else 0)
+    flat = flattened(picture, Placement.of(picture.size, max_side))
+    return encoded(flat, max_side if tiled else 0)
 
 
 def encoded(picture: Pillow.Image, max_side: int) -> Image:
@@ -175,7 +185,8 @@ def flattened(picture: Pillow.Image, place: Placement) -> Pillow.Image:
         picture = picture.convert("RGB")
     picture = picture.resize(place.size, Pillow.Resampling.LANCZOS, reducing_gap=3)
     canvas = Pillow.new("RGB", place.canvas, _background(picture))
-    canvas.paste(_srgb(picture, profile), place.corner, picture.getchannel("A") if picture.mode == "RGBA" else None)
+    opacity = picture.getchannel("A") if picture.mode == "RGBA" else None
+    canvas.paste(_srgb(picture, profile), place.corner, mask=opacity)
     return canvas
 
 
@@ -184,8 +195,9 @@ def _background(picture: Pillow.Image) -> tuple[int, int, int]:
     if picture.mode != "RGBA":
         return BACKGROUND
     shades = picture.convert("L").histogram(picture.getchannel("A"))
-    is_cut_out = sum(shades) < 0.98 * picture.width * picture.height
-    return _DARK if is_cut_out and sum(shades[_NEARLY_WHITE:]) > 0.9 * sum(shades) else BACKGROUND
+    is_cut_out = sum(shades) < _OPAQUE_SHARE * picture.width * picture.height
+    is_white = sum(shades[_NEARLY_WHITE:]) > _WHITE_SHARE * sum(shades)
+    return _DARK if is_cut_out and is_white else BACKGROUND
 
 
 def _srgb(picture: Pillow.Image, profile: bytes | None) -> Pillow.Image:
@@ -213,6 +225,5 @@ def same_size(frames: list[Image]) -> Iterator[Image]:
         if (frame.width, frame.height) == size:
             yield replace(frame, max_side=0)
         else:
-            yield bounded(
-                ImageOps.pad(Pillow.open(io.BytesIO(frame.png)), size, color=BACKGROUND), max(size), tiled=False
-            )
+            padded = ImageOps.pad(Pillow.open(io.BytesIO(frame.png)), size, color=BACKGROUND)
+            yield bounded(padded, max(size), tiled=False)

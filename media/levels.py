@@ -9,27 +9,33 @@ from PIL import Image as Pillow
 from ..core.errors import InputError
 
 _DIM = 2**12  # cameras and microscopes put 8 to 12 bits into files of 16
+_STRIP_ROWS = 256
+_SAMPLED_ROWS = 256
 
 
 def bytes_of(array: NDArray[np.generic], name: str) -> NDArray[np.uint8]:
-    black, white = _range_of(array[:: len(array) // 256 + 1, :, :3].astype(np.float32))
+    row_step = len(array) // _SAMPLED_ROWS + 1
+    black, white = _range_of(array[::row_step, :, :3].astype(np.float32))
     scaled = np.empty(array.shape, np.uint8)
-    for top in range(0, len(array), 256):  # in strips, so that a huge photo is not copied whole
-        strip = array[top : top + 256].astype(np.float32)
+    for top in range(0, len(array), _STRIP_ROWS):  # in strips, so that a huge photo is not copied whole
+        rows = slice(top, top + _STRIP_ROWS)
+        strip = array[rows].astype(np.float32)
         if not np.isfinite(strip).all():
             raise InputError(
                 f"{name} has NaN or infinite pixels. The node that made it has failed; a VAE in float16 often does."
             )
-        scaled[top : top + 256] = np.rint(((strip - black) / (white - black)).clip(0, 1) * 255)
+        scaled[rows] = np.rint(((strip - black) / (white - black)).clip(0, 1) * 255)
     return scaled
 
 
 def _range_of(sample: NDArray[np.float32]) -> tuple[int, int]:
     """By the bulk of the values, since highlights and a sharpened edge go past 0 and 1 too."""
     if np.count_nonzero(sample > 4) > np.count_nonzero(sample) / 2:
-        return 0, 255 if sample.max() < 512 else 65535
+        white = 255 if sample.max() < 512 else 65535
+        return 0, white
     is_signed = np.abs(sample).max() < 1.5 and np.mean(sample < -0.2) > 0.05
-    return -1 if is_signed else 0, 1
+    black = -1 if is_signed else 0
+    return black, 1
 
 
 def eight_bit(picture: Pillow.Image) -> Pillow.Image:
@@ -49,7 +55,9 @@ def _scaled(values: NDArray[np.float32]) -> Pillow.Image:
 
 def with_low_bits(picture: Pillow.Image, data: bytes) -> Pillow.Image:
     """Of 16-bit colour, Pillow keeps only the upper 8 bits. FFmpeg reads them all."""
-    if picture.format not in ("PNG", "TIFF") or picture.mode != "RGB" or np.max(picture.getextrema()) >= _DIM // 256:
+    if picture.format not in ("PNG", "TIFF") or picture.mode != "RGB":
+        return picture
+    if np.max(picture.getextrema()) >= _DIM // 256:  # the upper bits hold enough of the picture
         return picture
     import av
 

@@ -27,6 +27,8 @@ VIDEO_SUFFIXES = frozenset(
 # Playlists and scripts are left out: they would make FFmpeg open other files and URLs.
 _CONTAINERS = "mov,matroska,avi,asf,flv,mpeg,mpegts,ogg,gif,apng,mxf,wav,w64,mp3,flac,aac,aiff,caf,ac3,amr"
 _DECODE_ON_SECONDS = 2.0  # nearer than this, decoding on is cheaper than a seek
+_ROUNDING_SECONDS = 1e-6
+_USUAL_FRAME_MILLISECONDS = 100  # for an animation that gives none
 
 
 @contextlib.contextmanager
@@ -47,7 +49,13 @@ def open_media(source: Path | BinaryIO, name: str) -> Iterator["av.container.Inp
 
 def spread(total: int, count: int) -> list[int]:
     """The middles of `count` equal stretches; all of them if there are no more."""
-    return list(range(total)) if total <= count else [int((index + 0.5) * total / count) for index in range(count)]
+    if total <= count:
+        return list(range(total))
+    return [int(middle) for middle in _middles(total, count)]
+
+
+def _middles(length: float, count: int) -> list[float]:
+    return [(index + 0.5) * length / count for index in range(count)]
 
 
 def video_from_frames(frame: Callable[[int], Image], total: int, rate: float, count: int) -> Video:
@@ -56,11 +64,17 @@ def video_from_frames(frame: Callable[[int], Image], total: int, rate: float, co
     if not 0 < rate < np.inf:
         raise InputError(f"The video's frame rate is {rate}; it must be above 0.")
     chosen = spread(total, count)
-    return _video([frame(index) for index in chosen], [index / rate for index in chosen], total / rate)
+    frames = [frame(index) for index in chosen]
+    timestamps = [index / rate for index in chosen]
+    return _video(frames, timestamps, seconds=total / rate)
 
 
 def _video(frames: list[Image], timestamps: list[float], seconds: float) -> Video:
-    return Video(tuple(same_size(frames)), tuple(round(time, 3) for time in timestamps), round(seconds, 3))
+    return Video(
+        frames=tuple(same_size(frames)),
+        timestamps=tuple(round(time, 3) for time in timestamps),
+        seconds=round(seconds, 3),
+    )
 
 
 def video_from_file(
@@ -69,6 +83,7 @@ def video_from_file(
     count: int,
     max_side: int,
     watcher: Watcher,
+    *,
     trim: tuple[float, float] = (0, 0),
     crop: Crop | None = None,
 ) -> Video:
@@ -76,32 +91,42 @@ def video_from_file(
     if isinstance(source, Path) and _is_webp_or_avif(source):
         return _video_from_animation(source, count, max_side, watcher)
     with open_media(source, name) as container:
-        streams = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
-        if not streams:
-            raise InputError(f"{name} has no video frames.")
-        reader = _Reader(container, streams[0], watcher)
-        display = Display(streams[0], max_side, crop)
-        if streams[0].width * streams[0].height > limits.IMAGE_PIXELS:
-            raise InputError(f"{name} has frames over the limit of {limits.IMAGE_PIXELS // 10**6} megapixels.")
-        start = trim[0]
+        stream = _video_stream(container, name)
+        reader = _Reader(container, stream, watcher)
+        display = Display(stream, max_side, crop)
+        start, wanted = trim
         whole = reader.duration()
-        seconds = min(trim[1] or whole, whole - start)
+        seconds = min(wanted or whole, whole - start)
         if seconds > limits.VIDEO_SECONDS:
             raise InputError(f"{name} is over the limit of {limits.VIDEO_SECONDS // 3600} hours. Trim it first.")
         frames: dict[float, Image] = {}
-        for index in range(count if seconds > 0 else 0):
-            if frame := reader.frame_at(start + (index + 0.5) * seconds / count):
+        middles = _middles(seconds, count) if seconds > 0 else []
+        for middle in middles:
+            if frame := reader.frame_at(start + middle):
                 shown_from = max(reader.time_of(frame) - start, 0)
                 if shown_from not in frames:
                     frames[shown_from] = bounded(display.picture(frame), max_side, tiled=False)
         if not frames:
-            raise InputError(
-                f"{name} has no frames" + (f" after {start:g} s; it is {whole:g} s long." if start else ".")
-            )
-        for end, promised in ((reader.ended_at, whole), (reader.file_ended_at, (container.duration or 0) / 1e6)):
-            if promised - end > max(1, promised / 10):
-                raise InputError(f"{name} is cut short: its frames end at {end:.1f} s of {promised:.1f} s.")
-        return _video(list(frames.values()), list(frames), seconds)
+            where = f" after {start:g} s; it is {whole:g} s long" if start else ""
+            raise InputError(f"{name} has no frames{where}.")
+        _require_whole(reader.ended_at, promised=whole, name=name)
+        _require_whole(reader.file_ended_at, promised=(container.duration or 0) / av.time_base, name=name)
+        return _video(list(frames.values()), timestamps=list(frames), seconds=seconds)
+
+
+def _video_stream(container: "av.container.InputContainer", name: str) -> "av.VideoStream":
+    for stream in container.streams.video:
+        if stream.disposition & av.stream.Disposition.attached_pic:  # a cover
+            continue
+        if stream.width * stream.height > limits.IMAGE_PIXELS:
+            raise InputError(f"{name} has frames over the limit of {limits.IMAGE_PIXELS // 10**6} megapixels.")
+        return stream
+    raise InputError(f"{name} has no video frames.")
+
+
+def _require_whole(end: float, promised: float, name: str) -> None:
+    if promised - end > max(1, promised / 10):
+        raise InputError(f"{name} is cut short: its frames end at {end:.1f} s of {promised:.1f} s.")
 
 
 def _is_webp_or_avif(path: Path) -> bool:
@@ -121,8 +146,9 @@ def _video_from_animation(path: Path, count: int, max_side: int, watcher: Watche
             yield frame
 
     with opened_picture(read_file(path, limits.IMAGE_BYTES), path.name) as animation:
-        *starts, seconds = itertools.accumulate(((f.info.get("duration") or 100) / 1000 for f in frames()), initial=0.0)
-        chosen = sorted({bisect.bisect(starts, (index + 0.5) * seconds / count) - 1 for index in range(count)})
+        durations = ((frame.info.get("duration") or _USUAL_FRAME_MILLISECONDS) / 1000 for frame in frames())
+        *starts, seconds = itertools.accumulate(durations, initial=0.0)
+        chosen = sorted({bisect.bisect(starts, middle) - 1 for middle in _middles(seconds, count)})
         pictures = [bounded(frame, max_side, tiled=False) for index, frame in enumerate(frames()) if index in chosen]
     return _video(pictures, [starts[index] for index in chosen], seconds)
 
@@ -134,17 +160,20 @@ class _Reader:
         self._container = container
         self._stream = stream
         self._watcher = watcher
+        # Decoding takes few threads, since each holds frames of its own.
         stream.thread_type = "AUTO"
-        stream.codec_context.thread_count = 4  # each thread holds frames of its own
+        stream.codec_context.thread_count = 4
         self._tick = float(stream.time_base or 0)
         self._origin = stream.start_time or 0
         self._frames: Iterator[av.VideoFrame] | None = None
         self._shown: av.VideoFrame | None = None
         self._next: av.VideoFrame | None = None
-        self.ended_at = self.file_ended_at = np.inf
+        self.ended_at = np.inf
+        self.file_ended_at = np.inf
 
     def time_of(self, frame: "av.VideoFrame") -> float:
-        return ((frame.pts if frame.pts is not None else frame.dts or 0) - self._origin) * self._tick
+        ticks = frame.dts if frame.pts is None else frame.pts
+        return ((ticks or 0) - self._origin) * self._tick
 
     def duration(self) -> float:
         if self._stream.duration:
@@ -162,9 +191,10 @@ class _Reader:
         return ends.get(self._stream.index, 0) - self._origin * self._tick
 
     def frame_at(self, seconds: float) -> "av.VideoFrame | None":
-        if self._frames is None or (self._next and seconds - self.time_of(self._next) > _DECODE_ON_SECONDS):
+        is_far_ahead = self._next and seconds - self.time_of(self._next) > _DECODE_ON_SECONDS
+        if self._frames is None or is_far_ahead:
             self._seek(seconds)
-        while self._next and (self._shown is None or self.time_of(self._next) <= seconds + 1e-6):
+        while self._next and (self._shown is None or self.time_of(self._next) <= seconds + _ROUNDING_SECONDS):
             self._watcher.check()
             self._shown = self._next
             self._next = next(self._frames or iter(()), None)
@@ -176,13 +206,12 @@ class _Reader:
         # A container without an index lands past the target, so go back further until it does not.
         for earlier in (0, 2, 10, 60, np.inf):
             target = max(seconds - earlier, 0)
-            self._container.seek(
-                self._origin + int(target / self._tick) if target else min(self._origin, 0), stream=self._stream
-            )
+            ticks = self._origin + int(target / self._tick) if target else min(self._origin, 0)
+            self._container.seek(ticks, stream=self._stream)
             self._frames = self._decode()
             self._shown = None
             self._next = next(self._frames, None)
-            if not target or (self._next and self.time_of(self._next) <= seconds + 1e-6):
+            if not target or (self._next and self.time_of(self._next) <= seconds + _ROUNDING_SECONDS):
                 return
 
     def _decode(self) -> Iterator["av.VideoFrame"]:

@@ -16,20 +16,25 @@ def with_texts_ended(answer: str, schema: str) -> tuple[str, list[str]]:
         if not isinstance(rules, dict):
             return value
         if isinstance(value, dict):
-            return {key: mended(entry, rules.get("properties", {}).get(key), key) for key, entry in value.items()}
+            properties = rules.get("properties", {})
+            return {key: mended(entry, properties.get(key), key) for key, entry in value.items()}
         if isinstance(value, list):
             return [mended(entry, rules.get("items"), name) for entry in value]
         if not isinstance(value, str) or not _was_cut(value, rules):
             return value
         cut.append(name)
         whole = ended(value)
-        return whole if len(value.split()) >= _FEWEST_WORDS and len(whole) >= rules.get("minLength", 0) else value
+        may_shorten = len(value.split()) >= _FEWEST_WORDS and len(whole) >= rules.get("minLength", 0)
+        return whole if may_shorten else value
 
     before = json.loads(answer)
     after = mended(before, json.loads(schema), "the answer")
-    return answer if after == before else json.dumps(after, ensure_ascii=False), list(dict.fromkeys(cut))
+    if after != before:
+        answer = json.dumps(after, ensure_ascii=False)
+    return answer, list(dict.fromkeys(cut))
 
 
 def _was_cut(text: str, rules: dict[str, Any]) -> bool:
     has_fixed_form = rules.keys() & {"enum", "const", "pattern", "format"} or rules.get("minLength") == len(text)
-    return len(text) == rules.get("maxLength") and not has_fixed_form and not text.endswith((".", "!", "?", "。"))
+    ends_a_sentence = text.endswith((".", "!", "?", "。"))
+    return len(text) == rules.get("maxLength") and not has_fixed_form and not ends_a_sentence

@@ -16,6 +16,7 @@ _TYPES = {
 _NUMBER = r"(-?\d{1,20}(?:\.\d+)?)"
 _RANGE = rf"(?:\s+{_NUMBER}\s*(?:\.\.|to|-)\s*{_NUMBER})?"
 _LIST = rf"list(?:\s+of)?\s+{_NUMBER}(?:\s*(?:\.\.|to|-)\s*{_NUMBER})?|list"
+_COUNT_KEYWORDS = {"array": ("minItems", "maxItems"), "string": ("minLength", "maxLength")}
 _DEEPEST_LIST = 16
 EXAMPLES = "`title: text`, `steps: integer 1..50`, `mood: calm | tense` or `tags: list 1..5 of text`"
 
@@ -31,7 +32,8 @@ class _Line:
 
     @property
     def indent(self) -> int:
-        return len(self.text.expandtabs(4)) - len(self.text.expandtabs(4).lstrip())
+        spaced = self.text.expandtabs(4)
+        return len(spaced) - len(spaced.lstrip())
 
     @property
     def may_hold_fields(self) -> bool:
@@ -51,7 +53,8 @@ def schema_from_lines(text: str) -> dict[str, Json]:
             parents.pop()
         if len(parents) > _DEEPEST_LIST:
             raise line.wrong("is nested too deeply")
-        (parents[-1].inner if parents else outermost).append(line)
+        siblings = parents[-1].inner if parents else outermost
+        siblings.append(line)
         parents.append(line)
     if not outermost:
         raise InputError(f"The schema is blank. Write one field a line, such as {EXAMPLES}.")
@@ -62,9 +65,11 @@ def _lines(text: str) -> Iterator[_Line]:
     for number, typed in enumerate(text.splitlines(), 1):
         definition, *hint = re.split(r"(?:^|\s)#(?:\s|$)", typed, maxsplit=1)
         if definition.strip():
-            name, colon, kind = (part.strip() for part in re.sub(r"^\s*[-*•]\s+", "", definition).partition(":"))
+            without_bullet = re.sub(r"^\s*[-*•]\s+", "", definition)
+            name, colon, kind = (part.strip() for part in without_bullet.partition(":"))
             line = _Line(number=number, text=typed, name=name, kind=kind, hint="".join(hint).strip())
-            if not re.fullmatch(r"\w[\w -]*" if colon else r"[\w-]+", name):
+            name_pattern = r"\w[\w -]*" if colon else r"[\w-]+"
+            if not re.fullmatch(name_pattern, name):
                 raise line.wrong()
             yield line
 
@@ -74,13 +79,25 @@ def _object(lines: list[_Line]) -> dict[str, Json]:
     for line in lines:
         if line.name in fields:
             raise line.wrong(f"repeats the field {line.name}")
-        described = _field(re.sub(r"(?i)(?: of)?:?$", "", line.kind) if line.inner else line.kind or "text")
-        if line.inner:
-            described = described and {**described, "items": _object(line.inner)} if line.kind else _object(line.inner)
+        described = _described(line)
         if described is None:
             raise line.wrong()
-        fields[line.name] = {**described, "description": line.hint} if line.hint else described
+        if line.hint:
+            described["description"] = line.hint
+        fields[line.name] = described
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+
+
+def _described(line: _Line) -> dict[str, Json] | None:
+    """None, here and below, for what a line cannot say."""
+    if not line.inner:
+        return _field(line.kind or "text")
+    if not line.kind:
+        return _object(line.inner)
+    outer_list = _field(re.sub(r"(?i)(?: of)?:?$", "", line.kind))
+    if outer_list is None:
+        return None
+    return {**outer_list, "items": _object(line.inner)}
 
 
 def _field(kind: str, depth: int = 0) -> dict[str, Json] | None:
@@ -88,7 +105,7 @@ def _field(kind: str, depth: int = 0) -> dict[str, Json] | None:
         return None
     if match := re.fullmatch(rf"(?:{_LIST})(?:\s+of\s+(.+))?", kind, re.IGNORECASE):
         items = _field(match[3] or "text", depth + 1)
-        bounds = _bounds(match[1], match[2] or match[1], "array")
+        bounds = _bounds(low=match[1], high=match[2] or match[1], kind="array")
         return None if items is None or bounds is None else {"type": "array", "items": items, **bounds}
     if "|" in kind:
         labels = list[Json](dict.fromkeys(label.strip() for label in kind.split("|") if label.strip()))
@@ -96,7 +113,7 @@ def _field(kind: str, depth: int = 0) -> dict[str, Json] | None:
         return None if types_meant else {"type": "string", "enum": labels}
     match = re.fullmatch(rf"([a-z/]+){_RANGE}", kind.lower())
     if match and match[1] in _TYPES:
-        bounds = _bounds(match[2], match[3], _TYPES[match[1]])
+        bounds = _bounds(low=match[2], high=match[3], kind=_TYPES[match[1]])
         return None if bounds is None else {"type": _TYPES[match[1]], **bounds}
     return None
 
@@ -104,13 +121,12 @@ def _field(kind: str, depth: int = 0) -> dict[str, Json] | None:
 def _bounds(low: str | None, high: str | None, kind: str) -> dict[str, Json] | None:
     if low is None or high is None:
         return {}
-    counted = {"array": ("minItems", "maxItems"), "string": ("minLength", "maxLength")}
-    if (
-        kind == "boolean"
-        or float(low) > float(high)
-        or (kind != "number" and "." in low + high)
-        or (kind in counted and float(low) < 0)
-    ):
+    if kind == "boolean" or float(low) > float(high):
+        return None
+    if kind != "number" and "." in low + high:
+        return None
+    if kind in _COUNT_KEYWORDS and float(low) < 0:
         return None
     number = float if kind == "number" else int
-    return dict(zip(counted.get(kind, ("minimum", "maximum")), (number(low), number(high)), strict=True))
+    low_keyword, high_keyword = _COUNT_KEYWORDS.get(kind, ("minimum", "maximum"))
+    return {low_keyword: number(low), high_keyword: number(high)}

@@ -15,12 +15,16 @@ def not_json(constant: str) -> None:
 def pick(document: str, path: str) -> Json:
     """The value at a path such as `people[0].name` or `people[*].name`. A blank path is the whole document."""
     fenced = re.fullmatch(r"```\w*\n(.*)```", document.strip(), re.DOTALL)
+    text = fenced[1] if fenced else document.lstrip("\ufeff")
     try:
-        value: Json = json.loads(fenced[1] if fenced else document.lstrip("\ufeff"), parse_constant=not_json)
+        value: Json = json.loads(text, parse_constant=not_json)
     except (ValueError, RecursionError) as error:
         raise InputError(f"The text is not JSON ({error}). Connect an LLM Schema to the node that wrote it.") from error
-    whole_key = isinstance(value, dict) and path.strip() in value
-    return _at(value, [path.strip()] if whole_key else re.findall(r"[^.\[\]]+", path.strip().removeprefix("$")), path)
+    typed = path.strip()
+    if isinstance(value, dict) and typed in value:  # a key may hold dots or brackets
+        return value[typed]
+    steps = re.findall(r"[^.\[\]]+", typed.removeprefix("$"))
+    return _at(value, steps, path)
 
 
 def _at(value: Json, steps: list[str], path: str) -> Json:
@@ -28,11 +32,7 @@ def _at(value: Json, steps: list[str], path: str) -> Json:
         if isinstance(value, dict) and step in value:
             value = value[step]
         elif isinstance(value, dict | list) and step == "*":
-            found = [
-                _at(entry, steps[taken:], path) for entry in (value.values() if isinstance(value, dict) else value)
-            ]
-            is_nested = "*" in steps[taken:]
-            return [one for entry in found for one in (entry if is_nested and isinstance(entry, list) else [entry])]
+            return _at_each(value, steps[taken:], path)
         elif isinstance(value, list) and re.fullmatch(r"-?\d{1,9}", step) and -len(value) <= int(step) < len(value):
             value = value[int(step)]
         else:
@@ -42,10 +42,25 @@ def _at(value: Json, steps: list[str], path: str) -> Json:
     return value
 
 
+def _at_each(container: dict[str, Json] | list[Json], steps: list[str], path: str) -> list[Json]:
+    """Several stars in a path still give one flat list."""
+    entries = container.values() if isinstance(container, dict) else container
+    found: list[Json] = []
+    for entry in entries:
+        picked = _at(entry, steps, path)
+        if "*" in steps and isinstance(picked, list):
+            found += picked
+        else:
+            found.append(picked)
+    return found
+
+
 def _described(value: Json) -> str:
     if isinstance(value, dict):
         return f"the fields {', '.join(value)}"
-    return f"{len(value)} entries; [0] takes the first, and [*] all" if isinstance(value, list) else "a plain value"
+    if isinstance(value, list):
+        return f"{len(value)} entries; [0] takes the first, and [*] all"
+    return "a plain value"
 
 
 def as_text(value: Json) -> str:

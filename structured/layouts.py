@@ -9,20 +9,35 @@ from ..core.errors import AnswerError, InputError
 from .json_fields import as_text, pick
 
 _IDEOGRAM = "ideogram"
+_LAST_START = 999  # a box runs from 0 to 1000, and is never empty
+_PLACEHOLDER = re.compile(r"\{([\w.\[\]*]+)\}")
 
 
 def laid_out(answer: str, layout: str, restore: Callable[[str], str]) -> str:
     """`restore` puts protected text into the first text field, where it keeps the JSON whole."""
     document = json.loads(answer)
-    if isinstance(document, dict) and (name := next((k for k, v in document.items() if isinstance(v, str)), None)):
+    if name := _first_text_field(document):
         document[name] = restore(document[name])
-    answer = json.dumps(_for_ideogram(document) if layout == _IDEOGRAM else document, ensure_ascii=False)
+    if layout == _IDEOGRAM:
+        document = _for_ideogram(document)
+    answer = json.dumps(document, ensure_ascii=False)
     if layout in ("", _IDEOGRAM):
         return answer
+
+    def on_one_line(placeholder: re.Match[str]) -> str:
+        text = as_text(pick(answer, placeholder[1]))
+        return " ".join(text.split())
+
     try:
-        return re.sub(r"\{([\w.\[\]*]+)\}", lambda path: " ".join(as_text(pick(answer, path[1])).split()), layout)
+        return _PLACEHOLDER.sub(on_one_line, layout)
     except InputError as error:
         raise AnswerError(f"The preset's layout does not suit its schema. {error}") from error
+
+
+def _first_text_field(document: object) -> str | None:
+    if not isinstance(document, dict):
+        return None
+    return next((name for name, value in document.items() if isinstance(value, str)), None)
 
 
 def _for_ideogram(document: Any) -> Any:
@@ -32,9 +47,10 @@ def _for_ideogram(document: Any) -> Any:
         if style["medium"] == "photograph":
             style |= {"photo": style.pop("art_style"), "medium": style.pop("medium")}
         for element in document["compositional_deconstruction"]["elements"]:
-            (top, bottom), (left, right) = (sorted(element["bbox"][axis::2]) for axis in (0, 1))
-            top = min(top, 999)
-            left = min(left, 999)
+            top, bottom = sorted(element["bbox"][0::2])
+            left, right = sorted(element["bbox"][1::2])
+            top = min(top, _LAST_START)
+            left = min(left, _LAST_START)
             element["bbox"] = [top, left, max(bottom, top + 1), max(right, left + 1)]
             if element["type"] != "text" or not element["text"].strip():
                 element["type"] = "obj"

@@ -77,7 +77,7 @@ def _require_enforceable(part: Schema, checked_keywords: set[str]) -> None:
     for keyword in part:
         if keyword in ONLY_CHECKED and keyword not in checked_keywords:
             raise InputError(f"The schema's {keyword} belongs to another draft of JSON Schema. Name that in $schema.")
-        if keyword not in _KEYWORDS and (meant := difflib.get_close_matches(keyword, _KEYWORDS, 1, cutoff=0.8)):
+        if keyword not in _KEYWORDS and (meant := difflib.get_close_matches(keyword, _KEYWORDS, n=1, cutoff=0.8)):
             raise InputError(f"The schema's {keyword} is no keyword, and would do nothing. Did you mean {meant[0]}?")
     if "format" in part and may_be_text(part) and part["format"] not in _FORMATS:
         raise InputError(
@@ -91,9 +91,8 @@ def _require_grammar(schema: str) -> None:
     from ..backends.chat.constraint import JSON_LAYOUT
 
     try:
-        problem = LLMatcher.validate_grammar(
-            LLMatcher.grammar_from_json_schema(for_engines(schema), overrides=JSON_LAYOUT)
-        )
+        grammar = LLMatcher.grammar_from_json_schema(for_engines(schema), overrides=JSON_LAYOUT)
+        problem = LLMatcher.validate_grammar(grammar)
     except ValueError as error:
         problem = str(error)
     if problem:
@@ -104,11 +103,12 @@ def _has_format(name: str, value: object) -> bool:
     """By the engines' own grammar. jsonschema skips a format for which a further package is missing."""
     from llguidance import LLMatcher, LLTokenizer
 
+    if not isinstance(value, str):
+        return True
     grammar = LLMatcher.grammar_from_json_schema(json.dumps({"format": name}))
     matcher = LLMatcher(LLTokenizer("byte"), grammar, log_level=0)
-    return not isinstance(value, str) or (
-        matcher.consume_tokens(list(json.dumps(value).encode())) and matcher.is_accepting()
-    )
+    tokens = list(json.dumps(value).encode())
+    return bool(matcher.consume_tokens(tokens) and matcher.is_accepting())
 
 
 def _multiple_of(validator: object, step: float, value: object, schema: object) -> Iterator[Exception]:
@@ -123,7 +123,8 @@ def broken_rules(answer: str, schema: str) -> Iterator[str]:
     for name in _FORMATS:
         formats.checks(name)(functools.partial(_has_format, name))
     draft = jsonschema.validators.extend(jsonschema.validators.validator_for(rules), {"multipleOf": _multiple_of})
-    validator = draft(rules, registry=referencing.Registry(), format_checker=formats)  # an empty one fetches nothing
+    registry = referencing.Registry()  # an empty registry fetches nothing
+    validator = draft(rules, registry=registry, format_checker=formats)
     try:
         error = jsonschema.exceptions.best_match(validator.iter_errors(json.loads(answer)))
     except referencing.exceptions.Unresolvable as missing:

@@ -35,8 +35,10 @@ def subschemas(schema: object) -> Iterator[Schema]:
             parts = value
         elif keyword in _HOLD_NAMED and isinstance(value, dict):
             parts = list(value.values())
+        elif keyword in _HOLD_ONE:
+            parts = [value]
         else:
-            parts = [value] if keyword in _HOLD_ONE else []
+            continue
         for part in parts:
             yield from subschemas(part)
 
@@ -58,7 +60,8 @@ def for_engines(schema: str) -> str:
             dropped += ["pattern"]
         if any(map(_BEYOND_A_GRAMMAR.search, part.get("patternProperties", ()))):
             dropped += ["patternProperties", "additionalProperties"]
-        if part.get("properties", {}).keys() - set(part.get("required", ())):
+        optional_fields = part.get("properties", {}).keys() - set(part.get("required", ()))
+        if optional_fields:
             dropped += ["minProperties", "maxProperties"]
         if not may_be_text(part):
             dropped += ["format"]

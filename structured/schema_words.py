@@ -23,12 +23,14 @@ def _listed(values: list[object]) -> str:
 
 
 def _fields(rules: object) -> Schema:
-    return rules.get("properties") or _fields(rules.get("items")) if isinstance(rules, dict) else {}
+    if not isinstance(rules, dict):
+        return {}
+    return rules.get("properties") or _fields(rules.get("items"))
 
 
 def _lines(rules: Schema, indent: str) -> Iterator[str]:
-    for name, field in _fields(rules).items():
-        field = field if isinstance(field, dict) else {}
+    for name, given in _fields(rules).items():
+        field = given if isinstance(given, dict) else {}  # true and false are schemas too
         hint = f" It should answer: {field['description']}" if field.get("description") else ""
         yield f"{indent}- {name} is {_kind(field)}.{hint}"
         yield from _lines(field, f"{indent}  ")
@@ -41,17 +43,31 @@ def _kind(field: object) -> str:
         return f"one of {_listed(field['enum'])}"
     if field.get("type") == "array":
         count = _range(field.get("minItems"), field.get("maxItems"))
-        return f"a list{count and f' of {count} entries'}, each {_kind(field.get('items'))}"
+        size = f" of {count} entries" if count else ""
+        return f"a list{size}, each {_kind(field.get('items'))}"
     if field.get("type") == "object":
         return "an object"
-    kinds = field.get("type", [])
-    kind = " or ".join(_KINDS.get(name, name) for name in ([kinds] if isinstance(kinds, str) else kinds)) or "anything"
-    if length := _range(field.get("minLength") or None, field.get("maxLength")):
+    return _plain_kind(field)
+
+
+def _plain_kind(field: Schema) -> str:
+    types = field.get("type", [])
+    if isinstance(types, str):
+        types = [types]
+    kind = " or ".join(_KINDS.get(name, name) for name in types) or "anything"
+    shortest = field.get("minLength") or None  # "at least 0" says nothing
+    if length := _range(shortest, field.get("maxLength")):
         return f"{kind} of {length} characters"
-    return ", ".join(filter(None, (kind, _range(field.get("minimum"), field.get("maximum")))))
+    if bounds := _range(field.get("minimum"), field.get("maximum")):
+        return f"{kind}, {bounds}"
+    return kind
 
 
 def _range(least: object, most: object) -> str:
-    if least is None or most is None:
-        return f"at least {least}" if least is not None else f"at most {most}" if most is not None else ""
+    if least is None and most is None:
+        return ""
+    if most is None:
+        return f"at least {least}"
+    if least is None:
+        return f"at most {most}"
     return str(least) if least == most else f"{least} to {most}"

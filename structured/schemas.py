@@ -20,7 +20,7 @@ def parse_schema(text: str, watcher: Watcher = Watcher()) -> str:
         raise InputError(f"The schema is over the limit of {limits.SCHEMA_CHARACTERS:,} characters.")
     if not text.startswith(("{", "[")):
         return json.dumps(schema_from_lines(text), ensure_ascii=False)
-    budget = Budget("Checking the schema", limits.SCHEMA_SECONDS, "Simplify it.")
+    budget = Budget("Checking the schema", limits.SCHEMA_SECONDS, advice="Simplify it.")
     [schema] = isolated(checked_schema, text, budget=budget, watcher=watcher)
     return schema
 
@@ -31,7 +31,7 @@ def require_valid(answer: str, schema: str, has_stop_strings: bool, watcher: Wat
     except (ValueError, RecursionError) as error:
         cause = "Remove the stop strings." if has_stop_strings else "The engine did not follow the schema."
         raise AnswerError(f"The answer is not whole JSON ({error}). {cause} It was: {answer[:300]}") from error
-    budget = Budget("Checking the answer", limits.SCHEMA_SECONDS, _SIMPLIFY, AnswerError)
+    budget = Budget("Checking the answer", limits.SCHEMA_SECONDS, advice=_SIMPLIFY, error=AnswerError)
     if is_quick_to_check(schema):
         broken = list(broken_rules(answer, schema))
     else:

@@ -24,6 +24,8 @@ from .watcher import Watcher
 
 PACK_FOLDER = Path(__file__).parent.parent
 _AT_LEAST_ONE = ("resident_limit", "batch_size", "stall_seconds", "modal_max_containers", "modal_run_seconds")
+_TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+_SCHEMES = ("http://", "https://")
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,9 @@ class Endpoint:
 
     def sends_to(self, model: str = "") -> str:
         """The other machine that a request goes to, if any. Ollama passes its cloud models on."""
-        return other_host(self.url) or ("ollama.com" if model.endswith((":cloud", "-cloud")) else "")
+        if host := other_host(self.url):
+            return host
+        return "ollama.com" if model.endswith((":cloud", "-cloud")) else ""
 
 
 @dataclass(frozen=True)
@@ -80,15 +84,22 @@ def owner_code_path() -> Path:
 def load_settings() -> Settings:
     path = settings_path()
     found = {key: (value, f"{key} in {path}") for key, value in _document(path).unwrap().items()}
-    for key in found.keys() - _DEFAULTS.keys():
-        close = difflib.get_close_matches(key.lower().removeprefix("resident_llm_"), _DEFAULTS, 1)
-        raise SettingsError(f"{path} has an unknown key {key!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
+    for key in found:
+        _require_known(key, path)
     for key in _DEFAULTS:
         variable = f"RESIDENT_LLM_{key.upper()}"
         if text := os.environ.get(variable, "").strip():
             found[key] = (_from_environment(key, text), variable)
     checked = {key: _checked(key, value, origin) for key, (value, origin) in found.items()}
     return Settings(**checked)  # type: ignore[arg-type]
+
+
+def _require_known(key: str, path: Path) -> None:
+    if key in _DEFAULTS:
+        return
+    close = difflib.get_close_matches(key.lower().removeprefix("resident_llm_"), _DEFAULTS, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    raise SettingsError(f"{path} has an unknown key {key!r}.{hint}")
 
 
 def save_setting(key: str, value: bool | list[str]) -> None:
@@ -115,7 +126,8 @@ def read_toml(path: Path) -> tomlkit.TOMLDocument:
     with disk_errors(path):
         data = path.read_bytes()
     try:
-        return tomlkit.parse(decode_text(data, str(path))[0])
+        text, _ = decode_text(data, str(path))
+        return tomlkit.parse(text)
     except InputError as error:
         raise SettingsError(str(error)) from error
     except TOMLKitError as error:
@@ -134,7 +146,7 @@ def _from_environment(key: str, text: str) -> object:
     if isinstance(default, tuple):
         return [entry for entry in text.split(os.pathsep) if entry]
     if isinstance(default, bool | None):
-        return {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}.get(text.lower(), text)
+        return _TRUTHS.get(text.lower(), text)
     try:
         return tomlkit.value(text).unwrap()
     except TOMLKitError:
@@ -142,28 +154,37 @@ def _from_environment(key: str, text: str) -> object:
 
 
 def _checked(key: str, value: object, origin: str) -> object:
+    """A setting's kind is that of its default."""
     default = _DEFAULTS[key]
     if key == "endpoints":
         return _endpoints(value, origin)
+    if key == "modal_max_gpu" and value not in MODAL_GPUS:
+        raise SettingsError(f"{origin} must be one of {', '.join(MODAL_GPUS)}, not {value!r}.")
+    if key == "runtime_mirror" and value and not str(value).strip().startswith(_SCHEMES):
+        raise SettingsError(f"{origin} must be an address that starts with http.")
     if isinstance(default, tuple):
         entries = value if isinstance(value, list) else [value]
         return tuple(_text(entry, origin) for entry in entries)
     if isinstance(default, bool | None):
-        if not isinstance(value, bool):
-            raise SettingsError(f"{origin} must be true or false, not {value!r}.")
-        return value
+        return _truth(value, origin)
     if isinstance(default, str):
-        if key == "modal_max_gpu" and value not in MODAL_GPUS:
-            raise SettingsError(f"{origin} must be one of {', '.join(MODAL_GPUS)}, not {value!r}.")
-        if key == "runtime_mirror" and value and not str(value).strip().startswith(("http://", "https://")):
-            raise SettingsError(f"{origin} must be an address that starts with http.")
         return _text(value, origin)
     low = 1 if key in _AT_LEAST_ONE else min(default, 0)
+    return _number(value, origin, kind=type(default), low=low)
+
+
+def _truth(value: object, origin: str) -> bool:
+    if not isinstance(value, bool):
+        raise SettingsError(f"{origin} must be true or false, not {value!r}.")
+    return value
+
+
+def _number(value: object, origin: str, kind: type[float], low: float) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not low <= value < math.inf:
         raise SettingsError(f"{origin} must be a number, {low:g} or more, not {value!r}.")
-    if isinstance(default, int) and value != int(value):
+    if kind is int and value != int(value):
         raise SettingsError(f"{origin} must be a whole number, not {value!r}.")
-    return type(default)(value)
+    return kind(value)
 
 
 def _text(value: object, origin: str) -> str:
@@ -175,16 +196,16 @@ def _text(value: object, origin: str) -> str:
 
 
 def _endpoints(value: object, origin: str) -> dict[str, Endpoint]:
-    # The value is left out of the message, because it may hold a key.
-    problem = SettingsError(f"{origin} must give each endpoint a url that starts with http, and optionally a key.")
-    if not isinstance(value, dict):
-        raise problem
-    for entry in value.values():
-        if not isinstance(entry, dict) or entry.keys() - {"url", "key"}:
-            raise problem
-        if not str(entry.get("url")).startswith(("http://", "https://")):
-            raise problem
+    if not isinstance(value, dict) or not all(map(_is_endpoint, value.values())):
+        # The value is left out of the message, because it may hold a key.
+        raise SettingsError(f"{origin} must give each endpoint a url that starts with http, and optionally a key.")
     return {name: checked_endpoint(entry, f"The endpoint {name} of {origin}") for name, entry in value.items()}
+
+
+def _is_endpoint(entry: object) -> bool:
+    if not isinstance(entry, dict) or entry.keys() - {"url", "key"}:
+        return False
+    return str(entry.get("url")).startswith(_SCHEMES)
 
 
 def checked_endpoint(entry: Mapping[str, object], origin: str) -> Endpoint:
@@ -221,7 +242,9 @@ class Folders:
             return cls(home, any_path=True)
         models = pack.parent.parent / "models"
         home = Path(settings.home or models / "LLM" / "resident-llm")
-        return cls(home, (models / "LLM", models / "llm"), (models / "text_encoders",), any_path=True)
+        return cls(
+            home, models=(models / "LLM", models / "llm"), text_encoders=(models / "text_encoders",), any_path=True
+        )
 
 
 def python_command(arguments: str, python: str = "") -> str:
@@ -229,7 +252,8 @@ def python_command(arguments: str, python: str = "") -> str:
     python = python or sys.executable
     if re.fullmatch(r"[\w:/\\.+-]+", python):
         return f"{python} {arguments}"
-    return f'"{python}" {arguments}' + (" (in PowerShell, put & before it)" if os.name == "nt" else "")
+    hint = " (in PowerShell, put & before it)" if os.name == "nt" else ""
+    return f'"{python}" {arguments}{hint}'
 
 
 def command(arguments: str) -> str:

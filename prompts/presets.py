@@ -12,9 +12,11 @@ from .tidying import Tidied, tidy
 
 NO_PRESET = "none"
 _TEXT = "{text}"
-_OUTPUTS = ("text", "paragraph", "tags")
-_SYNTAX = ("as typed", "keep", "drop")
-_NEEDS = ("anything", "picture", "sound")
+_CHOICES = {
+    "output": ("text", "paragraph", "tags"),
+    "syntax": ("as typed", "keep", "drop"),
+    "needs": ("anything", "picture", "sound"),
+}
 _TEXT_FIELDS = ("instruction", "system", "output", "syntax", "needs", "schema", "layout")
 
 
@@ -40,15 +42,21 @@ class Preset:
     def asking(self, text: str, has_media: bool = False) -> str:
         if _TEXT not in self.instruction:
             return "\n\n".join(part for part in (self.instruction, text) if part.strip())
-        shown = "what is shown above" + (". " if text.strip() else "") if has_media else ""
-        return self.instruction.replace(_TEXT, shown + text.strip())
+        subjects = []
+        if has_media:
+            subjects.append("what is shown above")
+        if text.strip():
+            subjects.append(text.strip())
+        return self.instruction.replace(_TEXT, ". ".join(subjects))
 
     def tidy(self, answer: str) -> Tidied:
         if self.output == "text":
             return Tidied(answer)
         tidied = tidy(answer, as_tags=self.output == "tags")
-        is_wanted = not tidied.text and "negative" in f"{self.name} {self.instruction}".lower()
-        return Tidied(tidied.negative) if is_wanted else tidied
+        asks_for_negative = "negative" in f"{self.name} {self.instruction}".lower()
+        if asks_for_negative and not tidied.text:
+            return Tidied(tidied.negative)
+        return tidied
 
 
 def user_presets_folder() -> Path:
@@ -73,24 +81,28 @@ def load_preset(name: str) -> Preset:
     fields = read_toml(path).unwrap()
     examples = _examples(fields.pop("examples", []), path)
     sampling = _sampling(fields.pop("sampling", {}), path)
+    return Preset(**_texts(fields, path), needs_material=True, name=name, examples=examples, sampling=sampling)
+
+
+def _texts(fields: dict[str, Any], path: Path) -> dict[str, Any]:
     for key, value in fields.items():
         if key not in _TEXT_FIELDS or not isinstance(value, str):
             raise SettingsError(
                 f"{path} has a wrong {key}. It may hold examples, sampling, and as text in quotes: "
                 f"{', '.join(_TEXT_FIELDS)}."
             )
-    for key, choices in (("output", _OUTPUTS), ("syntax", _SYNTAX), ("needs", _NEEDS)):
-        if fields.get(key, choices[0]) not in choices:
+    for key, choices in _CHOICES.items():
+        if key in fields and fields[key] not in choices:
             raise SettingsError(f"{key} in {path} must be one of {', '.join(choices)}, not {fields[key]!r}.")
     if fields.get("layout") and not fields.get("schema"):
         raise SettingsError(f"{path} has a layout, but no schema whose fields it could lay out.")
-    texts: dict[str, Any] = {key: text.strip() for key, text in fields.items()}
-    return Preset(**texts, needs_material=True, name=name, examples=examples, sampling=sampling)
+    return {key: text.strip() for key, text in fields.items()}
 
 
 def _examples(entries: Any, path: Path) -> tuple[tuple[str, str], ...]:
     try:
-        if strays := [key for entry in entries for key in entry.keys() - {"text", "answer"}]:
+        strays = [key for entry in entries for key in entry.keys() - {"text", "answer"}]
+        if strays:
             raise SettingsError(
                 f"In {path}, {min(strays)} is part of an example. Move it above the first [[examples]]."
             )
@@ -100,8 +112,8 @@ def _examples(entries: Any, path: Path) -> tuple[tuple[str, str], ...]:
 
 
 def _sampling(figures: Any, path: Path) -> tuple[tuple[str, float], ...]:
-    is_sound = isinstance(figures, dict) and all(type(figure) in (int, float) for figure in figures.values())
-    if not is_sound or figures.keys() - set(RECOMMENDABLE):
+    are_numbers = isinstance(figures, dict) and all(type(figure) in (int, float) for figure in figures.values())
+    if not are_numbers or figures.keys() - set(RECOMMENDABLE):
         raise SettingsError(f"sampling in {path} may give a number for each of {', '.join(RECOMMENDABLE)}.")
     try:
         Sampling().with_typed(figures)

@@ -16,7 +16,8 @@ def _driver() -> ctypes.CDLL | None:
         driver = ctypes.CDLL(_LIBRARY)
     except OSError:
         return None
-    return None if driver.cuInit(0) else driver
+    error_code = driver.cuInit(0)
+    return None if error_code else driver
 
 
 def _number(driver: ctypes.CDLL, function: str, *arguments: int) -> int:
@@ -42,8 +43,7 @@ def cards() -> list[tuple[str, float]]:
         card = _number(driver, "cuDeviceGet", ordinal)
         identifier = ctypes.create_string_buffer(16)
         driver.cuDeviceGetUuid(identifier, card)
-        major, minor = (
-            _number(driver, "cuDeviceGetAttribute", part, card) for part in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR)
-        )
+        major = _number(driver, "cuDeviceGetAttribute", _CAPABILITY_MAJOR, card)
+        minor = _number(driver, "cuDeviceGetAttribute", _CAPABILITY_MINOR, card)
         found.append((f"GPU-{uuid.UUID(bytes=identifier.raw)}", float(f"{major}.{minor}")))
     return found

@@ -19,7 +19,7 @@ class Option:
     step: float | None = None
     choices: Sequence[str] = ()
     offered: Sequence[str] = ()  # in its widget, though other values are taken too
-    from_lines: Callable[[str], object] | None = None  # reads one that is typed as lines of text
+    from_lines: Callable[[str], object] | None = None  # reads an option that is typed as lines of text
     placeholder: str | None = None
     typed_as: str = ""  # the widget's and the flag's name, if not the field's
     ability: str = ""  # what an engine must declare, once the option differs from its default
@@ -48,7 +48,8 @@ class Declared:
     def __repr__(self) -> str:
         """Unfinished caption runs are known by this text, so a later option shows only once it is used."""
         shown = [name for name, declared in self._fields().items() if not declared.is_later or name in self.changed()]
-        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
+        arguments = ", ".join(f"{name}={getattr(self, name)!r}" for name in shown)
+        return f"{type(self).__name__}({arguments})"
 
     @classmethod
     def options(cls) -> dict[str, Option]:

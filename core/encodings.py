@@ -25,4 +25,5 @@ def decode_text(data: bytes, name: str, encoding: str = "auto") -> tuple[str, st
         raise InputError(f"{name} is not a text file: it holds binary data. If it is text, name its encoding.")
     is_guess = encoding == "auto" and not text.isascii() and not codec.lower().startswith("utf")
     warning = f"{name} was read as {codec}. If letters look wrong, save it again as UTF-8."
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), warning if is_guess else None
+    text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return text, warning if is_guess else None

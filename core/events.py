@@ -80,7 +80,8 @@ class Result:
         return next((part for part in self.parts if isinstance(part, Scores)), Scores(()))
 
     def with_response(self, text: str) -> "Result":
-        return replace(self, parts=(*(part for part in self.parts if not isinstance(part, Answer)), Answer(text)))
+        others = [part for part in self.parts if not isinstance(part, Answer)]
+        return replace(self, parts=(*others, Answer(text)))
 
     def with_warning(self, warning: str) -> "Result":
         warnings = (*self.warnings, warning)
@@ -96,7 +97,8 @@ class Failure:
 
     @classmethod
     def of(cls, item: int, error: LLMError) -> "Failure":
-        return cls(item, type(error).__name__, str(error), error.needed if isinstance(error, ContextError) else 0)
+        needed = error.needed if isinstance(error, ContextError) else 0
+        return cls(item, kind=type(error).__name__, message=str(error), needed_tokens=needed)
 
     def error(self) -> LLMError:
         kind = error_class(self.kind)

@@ -7,6 +7,7 @@ import os
 import platform
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -15,6 +16,28 @@ from . import cuda_driver
 from .values import Device
 
 _CGROUP = Path("/sys/fs/cgroup")
+
+
+@dataclass(frozen=True)
+class _MemoryController:
+    limit_file: str
+    usage_file: str
+    stat_file: str
+    cache_keys: tuple[str, ...]  # of what the system can take back
+
+
+_CGROUP_V2 = _MemoryController(
+    limit_file="memory.max",
+    usage_file="memory.current",
+    stat_file="memory.stat",
+    cache_keys=("inactive_file", "active_file"),
+)
+_CGROUP_V1 = _MemoryController(
+    limit_file="memory/memory.limit_in_bytes",
+    usage_file="memory/memory.usage_in_bytes",
+    stat_file="memory/memory.stat",
+    cache_keys=("total_inactive_file", "total_active_file"),
+)
 
 
 def is_apple_silicon() -> bool:
@@ -26,19 +49,13 @@ def system_memory(cgroup: Path = _CGROUP) -> tuple[int, int]:
     memory = psutil.virtual_memory()
     total = memory.total
     available = memory.available
-    for limit_file, usage_file, stat_file, cache_keys in (
-        ("memory.max", "memory.current", "memory.stat", ("inactive_file", "active_file")),
-        (
-            "memory/memory.limit_in_bytes",
-            "memory/memory.usage_in_bytes",
-            "memory/memory.stat",
-            ("total_inactive_file", "total_active_file"),
-        ),
-    ):
+    for controller in (_CGROUP_V2, _CGROUP_V1):
         with contextlib.suppress(OSError, ValueError):  # no such controller, or a limit of "max"
-            limit, usage = (int((cgroup / name).read_bytes()) for name in (limit_file, usage_file))
-            stats = dict(line.split() for line in (cgroup / stat_file).read_text("ascii").splitlines())
-            reclaimable = sum(int(stats.get(key, 0)) for key in cache_keys)
+            limit = int((cgroup / controller.limit_file).read_bytes())
+            usage = int((cgroup / controller.usage_file).read_bytes())
+            stat_lines = (cgroup / controller.stat_file).read_text("ascii").splitlines()
+            stats = dict(line.split() for line in stat_lines)
+            reclaimable = sum(int(stats.get(key, 0)) for key in controller.cache_keys)
             total = min(total, limit)
             available = min(available, limit - usage + reclaimable)
     return total, max(available, 0)
@@ -47,9 +64,10 @@ def system_memory(cgroup: Path = _CGROUP) -> tuple[int, int]:
 @functools.cache
 def devices() -> tuple[Device, ...]:
     """NVIDIA and Apple GPUs, then the CPU. Other makers' GPUs are known only to the engines."""
-    cpu = Device("cpu", platform.processor() or platform.machine(), system_memory()[0])
+    total, _ = system_memory()
+    cpu = Device("cpu", name=platform.processor() or platform.machine(), total=total)
     if is_apple_silicon():
-        return Device("mps", "Apple Silicon", cpu.total), cpu
+        return Device("mps", name="Apple Silicon", total=total), cpu
     return *_nvidia_devices(), cpu
 
 
@@ -60,8 +78,10 @@ def gpu_of_another_maker() -> Device | None:
         build = importlib.metadata.version("torch").partition("+")[2]
     except importlib.metadata.PackageNotFoundError:
         return None
-    makers = {"rocm": "AMD", "xpu": "Intel"}
-    return next((Device("gpu", f"{maker} GPU", 0) for key, maker in makers.items() if key in build), None)
+    for key, maker in {"rocm": "AMD", "xpu": "Intel"}.items():
+        if key in build:
+            return Device("gpu", name=f"{maker} GPU", total=0)
+    return None
 
 
 def fingerprint() -> list[str]:
@@ -93,7 +113,8 @@ def _nvidia_devices() -> list[Device]:
 
 def free_memory(device: Device) -> int | None:
     if device.pool == "system":
-        return system_memory()[1]
+        _, available = system_memory()
+        return available
     if not device.uuid:
         return None
     import pynvml
@@ -118,8 +139,8 @@ def memory_of(pid: int, device: Device) -> int | None:
     with contextlib.suppress(pynvml.NVMLError):
         users = pynvml.nvmlDeviceGetComputeRunningProcesses(pynvml.nvmlDeviceGetHandleByUUID(device.uuid))
         pids = {process.pid for process in tree}
-        # Windows' driver and containers give no figure for a process.
-        return sum(user.usedGpuMemory or 0 for user in users if user.pid in pids) or None
+        held = sum(user.usedGpuMemory or 0 for user in users if user.pid in pids)
+        return held or None  # Windows' driver and containers give no figure for a process
     return None
 
 

@@ -16,9 +16,8 @@ MAX_SEED = 2**64 - 1
 MAX_TOKENS = 2**21
 ENGINE_NAMES = ("auto", "transformers", "llama.cpp", "llama-cpp-python", "vllm", "mlx-vlm", "mlx-dspark")
 LOAD_BITS = {"none": 0, "8bit": 8, "4bit": 4}
-GGUF_QUANTIZATION = (
-    r"(?:ud-|i1-)?(?:[it]?q\d(?:_[a-z0-9]{1,3})*|bf16|fp?16|fp?32|mxfp4(?:_moe)?|nvfp4)"  # in lower case
-)
+# It matches a name in lower case.
+GGUF_QUANTIZATION = r"(?:ud-|i1-)?(?:[it]?q\d(?:_[a-z0-9]{1,3})*|bf16|fp?16|fp?32|mxfp4(?:_moe)?|nvfp4)"
 MODAL_GPUS = ("T4", "L4", "A10", "L40S", "A100-40GB", "A100-80GB", "RTX-PRO-6000", "H100", "H200", "B200")
 
 
@@ -139,6 +138,12 @@ def _parsed_quantization(typed: str) -> str:
     raise InputError(f"quantization must be auto, none, 8bit, 4bit, or a GGUF build such as Q5_K_M, not {typed!r}.")
 
 
+def _parsed_projector(typed: str) -> str:
+    """A file's name keeps its case."""
+    text = typed.strip() or "auto"
+    return text.lower() if text.lower() in ("auto", "none") else text
+
+
 @dataclass(frozen=True, repr=False)
 class ModelOptions(Declared):
     engine: str = option("auto", "auto takes the fastest that can run the model here.", choices=ENGINE_NAMES)
@@ -182,9 +187,7 @@ class ModelOptions(Declared):
         spelt = {
             "quantization": _parsed_quantization(self.quantization),
             "device": self.device.strip().lower() or "auto",
-            "projector": {"": "auto", "auto": "auto", "none": "none"}.get(
-                self.projector.strip().lower(), self.projector.strip()
-            ),
+            "projector": _parsed_projector(self.projector),
             "lora": self.lora.strip(),
         }
         for name, value in spelt.items():

@@ -23,9 +23,12 @@ def parse_logit_bias(text: str) -> tuple[tuple[int | str, float], ...]:
     """Lines of `word: bias` or `token id: bias`. Quotes keep spaces, and make digits a word."""
     biases: list[tuple[int | str, float]] = []
     for number, line in enumerate(text.splitlines(), 1):
-        for entry in filter(str.strip, _END_OF_A_BIAS.sub("\\1\n", line).split("\n")):
+        entries = _END_OF_A_BIAS.sub("\\1\n", line).split("\n")
+        for entry in filter(str.strip, entries):
             match = re.fullmatch(r'\s*(?:"(.+)"|(\d{1,9})|(\S.*?))\s*[:=]\s*([-+]?\d*\.?\d+)\s*', entry)
             if not match:
                 raise InputError(f"Line {number} of logit_bias must look like `word: -5` or `1234: 2.5`, not {line!r}.")
-            biases.append((int(match[2]) if match[2] else _unescaped(match[1] or match[3]), float(match[4])))
+            quoted, token_id, word, bias = match.groups()
+            token = int(token_id) if token_id else _unescaped(quoted or word)
+            biases.append((token, float(bias)))
     return tuple(biases)

@@ -16,6 +16,9 @@ from .events import Progress
 from .watcher import POLL_SECONDS, Watcher
 
 FORMAT = 1
+_STEP_CHARACTERS = 200
+_RENAME_TRIES = 40
+_RENAME_PAUSE_SECONDS = 0.05
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 
@@ -26,7 +29,9 @@ def is_safe_name(name: str) -> bool:
 
 
 def _is_unsafe_step(step: str) -> bool:
-    return not 0 < len(step) < 200 or step[0] == "." or step[-1] in ". " or bool(_WINDOWS_DEVICE.fullmatch(step))
+    if not 0 < len(step) < _STEP_CHARACTERS:
+        return True
+    return step.startswith(".") or step.endswith((".", " ")) or bool(_WINDOWS_DEVICE.fullmatch(step))
 
 
 @contextlib.contextmanager
@@ -61,11 +66,11 @@ def write_atomically(path: Path, data: bytes, *, makes_folder: bool = True) -> N
 
 def rename(source: Path, target: Path) -> None:
     # On Windows a reader or a virus scanner blocks the rename for a moment.
-    for _ in range(40):
+    for _ in range(_RENAME_TRIES):
         with contextlib.suppress(PermissionError):
             source.replace(target)
             return
-        time.sleep(0.05)
+        time.sleep(_RENAME_PAUSE_SECONDS)
     source.replace(target)
 
 

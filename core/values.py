@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from .options import ModelOptions, Sampling
 
 GIB = 2**30
+_BYTES_A_TOKEN = 3
 DEFAULT_MODEL = "qwen3.5-4b"
 
 
@@ -108,7 +109,10 @@ class Chat(OnMessages):
         return self.sampling.max_new_tokens
 
     def abilities(self) -> frozenset[str]:
-        return super().abilities() | self.sampling.abilities() | ({"schema"} if self.schema else set())
+        needed = super().abilities() | self.sampling.abilities()
+        if self.schema:
+            needed |= {"schema"}
+        return needed
 
 
 @dataclass(frozen=True)
@@ -120,14 +124,18 @@ class Score(OnMessages):
 
     @property
     def answer_tokens(self) -> int:
-        return len(max(self.questions, key=len).encode()) // 3 + len(max(self.answers, key=len).encode())
+        question_bytes = len(max(self.questions, key=len).encode())
+        answer_bytes = len(max(self.answers, key=len).encode())
+        return question_bytes // _BYTES_A_TOKEN + answer_bytes
 
     def abilities(self) -> frozenset[str]:
         return super().abilities() | {"score"}
 
     def conversations(self) -> Iterator[tuple[Message, ...]]:
         *earlier, last = self.messages
-        return ((*earlier, Message(last.role, (*last.parts, Text(question)))) for question in self.questions)
+        for question in self.questions:
+            asking = Message(last.role, (*last.parts, Text(question)))
+            yield (*earlier, asking)
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,8 @@ def decode(line: bytes) -> object:
 
 def _flatten(value: object) -> object:
     if dataclasses.is_dataclass(value):
-        return {type(value).__name__: {f.name: _flatten(getattr(value, f.name)) for f in dataclasses.fields(value)}}
+        fields = {field.name: _flatten(getattr(value, field.name)) for field in dataclasses.fields(value)}
+        return {type(value).__name__: fields}
     if isinstance(value, bytes):
         return {"bytes": base64.b64encode(value).decode("ascii")}
     if isinstance(value, dict):

@@ -10,14 +10,18 @@ from ..errors import EngineError, LLMError
 from ..events import Failure
 from .inside import private_pipes, show_no_dialogs
 
+_LONGEST_MESSAGE = 500
+
 
 def _replies(module: str, function: str, arguments: tuple[object, ...]) -> Iterator[object]:
     try:
-        yield from getattr(importlib.import_module(module, "resident_llm"), function)(*arguments)
+        work = getattr(importlib.import_module(module, "resident_llm"), function)
+        yield from work(*arguments)
     except LLMError as error:
-        yield wire.Ended(Failure.of(-1, error))
+        yield wire.Ended(Failure.of(item=-1, error=error))
     except Exception as error:
-        yield wire.Ended(Failure.of(-1, EngineError(f"{type(error).__name__}: {error}"[:500])))
+        message = f"{type(error).__name__}: {error}"[:_LONGEST_MESSAGE]
+        yield wire.Ended(Failure.of(item=-1, error=EngineError(message)))
     else:
         yield wire.Ended()
 

@@ -36,10 +36,9 @@ def isolated(function: Callable[..., Iterable[T]], *arguments: object, budget: B
     """All that the function yields. It takes Python's own types, and yields what the wire carries."""
     watcher.check()
     helper = _SPARE.take() or _Helper()
+    module = function.__module__.removeprefix(_PACK)
     try:
-        *values, ended = helper.call(
-            (function.__module__.removeprefix(_PACK), function.__name__, arguments), budget, watcher
-        )
+        *values, ended = helper.call((module, function.__name__, arguments), budget, watcher)
     except BaseException:
         helper.close()
         raise
@@ -47,7 +46,9 @@ def isolated(function: Callable[..., Iterable[T]], *arguments: object, budget: B
     if ended.failure is None:
         return values
     error = ended.failure.error()
-    raise budget.failure(f"failed ({error})") if isinstance(error, EngineError) else error
+    if isinstance(error, EngineError):
+        raise budget.failure(f"failed ({error})")
+    raise error
 
 
 class _Helper:
@@ -66,11 +67,13 @@ class _Helper:
         """Bytes and CPU seconds."""
         with contextlib.suppress(psutil.Error):
             if self._process:
-                return self._process.memory_info().rss, sum(self._process.cpu_times()[:2])
+                times = self._process.cpu_times()
+                return self._process.memory_info().rss, times.user + times.system
         return 0, 0.0
 
     def call(self, call: object, budget: Budget, watcher: Watcher) -> list[Any]:
-        self._process = self._process or watcher.call(self._started, math.inf)
+        if self._process is None:
+            self._process = watcher.call(self._started, timeout=math.inf)
         _, seconds_before = self.usage()
 
         def is_stopped() -> bool:
@@ -82,7 +85,7 @@ class _Helper:
             return watcher.stopped()
 
         try:
-            return Watcher(stopped=is_stopped).call(lambda: self._exchange(call), math.inf)
+            return Watcher(stopped=is_stopped).call(lambda: self._exchange(call), timeout=math.inf)
         except (OSError, EOFError, ValueError) as error:
             raise budget.failure("crashed") from error
 
@@ -121,9 +124,11 @@ class _Spare:
         with self._lock:
             before = self._waiting
             self._waiting = entry
-        if before:
-            before[1].cancel()
-        return before[0] if before else None
+        if before is None:
+            return None
+        helper, timer = before
+        timer.cancel()
+        return helper
 
     def take(self) -> _Helper | None:
         helper = self._swap(None)
@@ -133,8 +138,10 @@ class _Spare:
         return helper
 
     def keep(self, helper: _Helper) -> None:
-        if helper.usage()[0] > limits.HELPER_BYTES / 4:  # what it still holds would count against the next call
-            return helper.close()
+        memory, _ = helper.usage()
+        if memory > limits.HELPER_BYTES / 4:  # what it still holds would count against the next call
+            helper.close()
+            return
         timer = threading.Timer(_IDLE_SECONDS, self.dismiss)
         timer.daemon = True
         if other := self._swap((helper, timer)):

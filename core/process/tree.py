@@ -79,14 +79,17 @@ if sys.platform == "win32":
         _SET_QUOTA_AND_TERMINATE = 0x0101
 
         def __init__(self, pid: int) -> None:
-            kernel = self._kernel = ctypes.WinDLL("kernel32")
-            kernel.CreateJobObjectW.restype = kernel.OpenProcess.restype = ctypes.c_void_p
+            kernel = ctypes.WinDLL("kernel32")
+            kernel.CreateJobObjectW.restype = ctypes.c_void_p
+            kernel.OpenProcess.restype = ctypes.c_void_p
+            self._kernel = kernel
             self._job = ctypes.c_void_p(kernel.CreateJobObjectW(None, None))
             limits = _Limits(flags=self._KILL_ON_JOB_CLOSE)
             kernel.SetInformationJobObject(
                 self._job, self._EXTENDED_LIMITS, ctypes.byref(limits), ctypes.sizeof(limits)
             )
-            process = ctypes.c_void_p(kernel.OpenProcess(self._SET_QUOTA_AND_TERMINATE, False, pid))
+            is_inherited = False
+            process = ctypes.c_void_p(kernel.OpenProcess(self._SET_QUOTA_AND_TERMINATE, is_inherited, pid))
             kernel.AssignProcessToJobObject(self._job, process)
             kernel.CloseHandle(process)
 

@@ -6,7 +6,7 @@ from ..chat.vocabulary import Vocabulary
 from ..engine import GREEDY_BELOW, Completion, token_biases
 
 
-class Sampler:
+class MlxSampler:
     """Stays lazy, so that MLX works on the next token while we stream this one. Only a schema has to wait."""
 
     def __init__(self, completion: Completion, vocabulary: Vocabulary) -> None:

@@ -22,7 +22,7 @@ from ..chat.template import ChatTemplate, Prompt
 from ..chat.vocabulary import ScoreRow, TokenRow, Vocabulary, end_tokens
 from ..engine import ChatEngine, Completion, Fragment, Scoring, Support, shared_length, short_seed
 from .common import materialise, mlx_support, select_device
-from .sampler import Sampler
+from .sampler import MlxSampler
 from .scoring import score_row
 
 _WORTH_SHARING = 500  # characters
@@ -150,7 +150,7 @@ class MlxVlm(ChatEngine):
             return {**own, "seed": short_seed(sampling.seed), "draft_model": self._drafter, "draft_kind": "mtp"}
         if self._drafter is not None:
             completion.usage.warnings.append("On MLX, mtp does not apply with a schema, min_p, penalties or a bias.")
-        return {"temperature": 0, "logits_processors": [Sampler(completion, self._vocabulary)]}
+        return {"temperature": 0, "logits_processors": [MlxSampler(completion, self._vocabulary)]}
 
     def _generate_together(self, rows: list[TokenRow]) -> None:
         most = rows[0].completion.room.rows
@@ -214,7 +214,7 @@ class MlxVlm(ChatEngine):
         # By itself MLX-VLM would key the prefixes by the whole prompt's embeddings, which no two share.
         arguments["_apc_semantic_hash"] = hash(completion.prompt.media) % 2**63
         prompt = np.asarray(ids).tolist()
-        processors = [Sampler(completion, self._vocabulary)]
+        processors = [MlxSampler(completion, self._vocabulary)]
         uids = generator.insert(prompt, completion.sampling.max_new_tokens, [arguments], [processors])
         return int(uids[0])
 

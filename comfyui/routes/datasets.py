@@ -19,7 +19,7 @@ from .registry import Reply, Who, route
 _MOST_STEPS_OF_A_KIND = 30
 
 
-class Place(Body):
+class WhichCaptions(Body):
     """Which captions are meant, as on the node."""
 
     folder: str = ""
@@ -28,16 +28,16 @@ class Place(Body):
     recursive: bool = False
 
     def store(self) -> Store:
-        return Store(dataset_from({name: getattr(self, name) for name in Place.model_fields}), Watcher())
+        return Store(dataset_from({name: getattr(self, name) for name in WhichCaptions.model_fields}), Watcher())
 
 
-class Save(Place):
+class Save(WhichCaptions):
     name: str
     text: str
     version: str
 
 
-class SomeFiles(Place):
+class SomeFiles(WhichCaptions):
     names: list[str] = pydantic.Field(description="a list of the dataset's files")
 
 
@@ -51,7 +51,7 @@ class Redo(SomeFiles):
     only: str = ""
 
 
-class Undo(Place):
+class Undo(WhichCaptions):
     step: str = ""
 
 
@@ -61,7 +61,7 @@ class Thumbnail(Body):
 
 
 @route("POST", who=Who.ANYONE, lane=FILES)
-def captions(body: Place) -> Reply:
+def captions(body: WhichCaptions) -> Reply:
     with body.store() as store:
         last = undo.Steps(store, only_shown=True).last()
         return {
@@ -73,7 +73,7 @@ def captions(body: Place) -> Reply:
 
 
 @route("POST", who=Who.ANYONE, lane=FILES)
-def captions_history(body: Place) -> Reply:
+def captions_history(body: WhichCaptions) -> Reply:
     with body.store() as store:
         undoings = undo.Steps(store, only_shown=True).undoings()
         return {"steps": [_described(undoing) for undoing in _worth_listing(undoings)]}

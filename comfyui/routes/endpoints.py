@@ -17,21 +17,21 @@ from .library import NamedModel
 from .registry import Reply, Who, route
 
 
-class Named(Body):
+class NamedEndpoint(Body):
     name: str
 
 
-class NewEndpoint(Named):
+class NewEndpoint(NamedEndpoint):
     url: str
     key: str = ""
 
 
-class Change(Named):
+class Change(NamedEndpoint):
     url: str = ""
     key: str | None = None  # an empty key forgets the saved one, and none at all keeps it
 
 
-class Trial(Named):
+class Trial(NamedEndpoint):
     url: str | None = None  # with one, it tries what would be saved
     key: str | None = None
     is_new: bool = False
@@ -49,7 +49,7 @@ def endpoints() -> Reply:
 
 
 @route("POST", who=Who.OWNER)
-def endpoint_address(body: Named) -> Reply:
+def endpoint_address(body: NamedEndpoint) -> Reply:
     return {"url": without_login(require_endpoint(body.name, load_settings()).url)}
 
 
@@ -62,7 +62,7 @@ def destination(body: NamedModel) -> Reply:
 
 
 @route("POST", who=Who.ANYONE, lane=ASKING)
-def endpoint_models(body: Named) -> Reply:
+def endpoint_models(body: NamedEndpoint) -> Reply:
     offered = setup.models_of(body.name)
     endpoint = load_settings().endpoints[body.name]
     return {
@@ -84,7 +84,7 @@ def endpoint_add(body: NewEndpoint) -> Reply:
 
 
 @route("POST", who=Who.OWNER, lane=ASKING)
-def endpoint_add_program(body: Named) -> Reply:
+def endpoint_add_program(body: NamedEndpoint) -> Reply:
     require_choice("name", body.name, tuple(setup.PROGRAMS))
     setup.add_program(body.name)
     return endpoints()
@@ -112,6 +112,6 @@ def endpoint_test(body: Trial) -> Reply:
 
 
 @route("POST", who=Who.OWNER)
-def endpoint_remove(body: Named) -> Reply:
+def endpoint_remove(body: NamedEndpoint) -> Reply:
     setup.remove(body.name)
     return endpoints()

@@ -2,7 +2,7 @@
 
 import re
 
-from .prompt_syntax import EMOTICON, bare, masked, split_tags
+from .prompt_syntax import EMOTICON, bare, enclosed, masked, split_tags
 
 Span = tuple[int, int]
 _NUMBER = r"\s*-?(?:\d+\.?\d*|\.\d+)\s*"
@@ -11,6 +11,8 @@ WILDCARD = re.compile(r"(?<![\w])__(?=[^\W_]|[*~@!])[^\s,|{}]*?[^\s_,|{}]__(?!_)
 _MARKS = re.compile(rf"\\.|{_WORDLESS.pattern}|{EMOTICON}|[][(){{}}（）]")
 _OPENING = {")": "(（", "）": "(（", "]": "[", "}": "{"}
 _WEIGHT = re.compile(rf"[:：]{_NUMBER}\Z")
+_NEGATIVE_WEIGHT = re.compile(r"[:：]\s*-[\d.]+\s*\Z")
+_QUOTED_TIME = re.compile(r"(?<!\d)\d{1,2}:\d\d[)\]]")
 _CHOICE_SETTINGS = re.compile(r"^[~@!]?(?:[\d-]*\$\$(?:[^|$]*\$\$)?)?\s*(?:[\d.]+::)?")
 _SMALL_WORDS = r"(?!(?:a|an|the|of|as|and|with|in|on|at|by|to|from|is)\b)"
 _QUALIFIER = r"\\\((?:[^\\(),]|\\[^()])*\\\)"
@@ -23,6 +25,7 @@ def syntax_spans(text: str) -> list[Span]:
     """The outermost pieces, in order."""
     found = [match.span() for pattern in (_WORDLESS, WILDCARD, _ESCAPED_TAG) for match in pattern.finditer(text)]
     found += [(start, end) for start, end in _bracketed(text) if _is_syntax(text[start:end])]
+    found = [span for span in found if not _is_a_quoted_time(text, *span)]
     outermost: list[Span] = []
     for start, end in sorted(found, key=lambda span: (span[0], -span[1])):
         if not outermost or start >= outermost[-1][1]:
@@ -35,7 +38,8 @@ def words_of(piece: str) -> str:
     if _WORDLESS.fullmatch(piece):
         return ""
     if piece[0] in "(（":
-        return _without_syntax(_without_brackets(_WEIGHT.sub("", piece[1:-1])))
+        is_unwanted = bool(_NEGATIVE_WEIGHT.search(piece[1:-1]))
+        return "" if is_unwanted else _without_syntax(_without_brackets(_WEIGHT.sub("", piece[1:-1])))
     if piece[0] == "{":
         choices = (_CHOICE_SETTINGS.sub("", choice) for choice in _divided(piece[1:-1], "|"))
         return next(filter(None, map(_without_syntax, choices)), "")
@@ -73,6 +77,13 @@ def _bracketed(text: str) -> list[Span]:
         elif opened and opened[-1][0] in _OPENING.get(mark[0], ""):
             spans.append((opened.pop().start(), mark.end()))
     return spans
+
+
+def _is_a_quoted_time(text: str, start: int, end: int) -> bool:
+    """Lettering such as "Doors open (19:30)" only looks like a weight."""
+    quotes = [(opens, closes) for opens, closes in enclosed(text) if text[opens] in '"“「']
+    is_quoted = any(opens < start and end < closes for opens, closes in quotes)
+    return is_quoted and any(time.end() == end for time in _QUOTED_TIME.finditer(text, start, end))
 
 
 def _is_syntax(bracketed: str) -> bool:

@@ -7,6 +7,12 @@ from .prompt_syntax import masked
 _TURN_ENDS = r"<\|(?:im_end|eot_id|endoftext|end|return|user)\|>|<end_of_(?:turn|utterance)>|<turn\|>|<eos>|</s>\s*\Z"
 _TURN_START = r"\A\s*(?:(?:<\|im_start\|>|<start_of_turn>|<\|turn>)(?:assistant|model)\b|<s>|(?-i:Assistant):)"
 _CONTROL_TOKEN = r"<[|｜][\w▁]+[|｜]>"
+# A thought that comes first, from a server that does not split it off.
+_THOUGHT = re.compile(
+    r"\s*(?:<(think|thinking|thought|reasoning)>.*?(?:</\1>|\Z)|\[THINK\].*?(?:\[/THINK\]|\Z)|◁think▷.*?(?:◁/think▷|\Z)|"
+    r"(?:<\|start\|>assistant)?<\|channel\|>(?:(?:.*?<\|channel\|>)??final<\|message\|>|.*))",
+    re.IGNORECASE | re.DOTALL,
+)
 _ANSWER_TAG = re.compile(r"<(answer|final_answer|solution)>(.*?)(?:</\1>|\Z)", re.IGNORECASE | re.DOTALL)
 # These names also occur in HTML and in lettering, so they count only around the whole.
 _AROUND_THE_WHOLE = re.compile(
@@ -19,6 +25,8 @@ _AROUND_THE_WHOLE = re.compile(
 def unwrapped(answer: str) -> str:
     """Marks inside quoted lettering stay."""
     text = _without(_TURN_START, answer)
+    if thought := _THOUGHT.match(text):
+        text = text[thought.end() :]
     if end := re.search(_TURN_ENDS, masked(text)):
         text = text[: end.start()]  # what follows is a turn that the model made up
     text = _without(_CONTROL_TOKEN, text).strip()

@@ -38,7 +38,7 @@ class Phrase:
 
     def _wordings(self) -> Iterator[str]:
         """What a model may have made of it, the nearest first."""
-        if not self.words:
+        if self.words.casefold() in ("", "a", "an", "the"):  # any answer has those
             return
         yield self.words
         if WILDCARD.fullmatch(self.words):

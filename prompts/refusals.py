@@ -12,7 +12,7 @@ _LETTERING = re.compile(
     r"\b(?:reads|reading|says|saying|written|printed|captioned|titled|slogan|words|subtitles?|speech bubble)\b",
     re.IGNORECASE,
 )
-_LEAD_INS = "but|so|and|sorry|afraid|unfortunately|however|pero|mas|mais|aber|ma|но"
+_LEAD_INS = "but|so|and|sorry|afraid|unfortunately|however|which|because|pero|mas|mais|aber|ma|но"
 _CLAUSE_START = rf"(?:^\W*|[.!?,;—–。！？，、；\n]\W*|\b(?:{_LEAD_INS})\s+)"
 _FEW_WORDS = r"(?:[\w'-]+ ){0,6}?"
 
@@ -36,6 +36,10 @@ _REFUSALS = {
         rf"(?:this|that|your) (?:request|content|image|prompt) {_FEW_WORDS}(?:violates?|goes against|is against) "
         rf"{_FEW_WORDS}(?:polic|guideline)",
         r"sorry, (?:can't|cannot|unable to) (?:help|assist) with",
+        r"(?:that|this|it)(?:'s| is)(?: not|n't) (?:something|an image|content) (?:that )?i(?: can|'m able to| am able to)",
+        rf"(?:this|that|the|your) (?:request|content|prompt|{_ENGLISH_PICTURE}) (?:(?:that )?you \w+ )?"
+        r"(?:cannot|can't|can not|could not) be (?:described|captioned|processed|analy[sz]ed|fulfilled)"
+        r"(?:\W*$| (?:because|as it|since|due)\b)",
     ),
     "Chinese": (
         r"(?:我|(?:抱歉|对不起|對不起)[，,]?\s*)(?:目前|暂时|暫時|恐怕)?(?:无法|無法|不能|不便|没办法|沒辦法).{0,14}?"
@@ -82,6 +86,8 @@ _MISSES = {
         rf"(?:seen?|view|access|find|open|hear|received?|have(?: access to)?)(?: or \w+)? "
         rf"(?:(?:an?|any|the|your|this|that) )?(?:attached |uploaded |actual )?{_ENGLISH_PICTURE}\b(?!')",
         rf"i see no {_ENGLISH_PICTURE}\b",
+        rf"i(?:'d| would| will|'ll)? need (?:you to \w+ |to see )?(?:an?|the|your) {_ENGLISH_PICTURE}\b",
+        r"(?:it (?:seems|looks|appears) (?:like |that )?)?"
         rf"(?:there(?:'s| is| was| seems to be| appears to be) )?no {_ENGLISH_PICTURE} "
         r"(?:(?:was|is|has been|were) )?(?:provided|uploaded|given|shared|included in your|to describe|for me|"
         r"in (?:your|this|the) (?:message|request|prompt|chat|conversation)|attached(?! to (?:the|a|it)\b))",

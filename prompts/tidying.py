@@ -26,6 +26,11 @@ _PREAMBLE = re.compile(
     ),
     re.IGNORECASE,
 )
+_FIRST_OPTION = re.compile(
+    rf"(?:{_ASSENT}\s*)?here are (?:\w+ ){{1,4}}(?:options|versions|variations|prompts|captions|ideas)\b[^:\n]*:\s*"
+    r"(?:option )?1[.):]\s+(.+?)\n\s*(?:option )?2[.):]\s",
+    re.IGNORECASE | re.DOTALL,
+)
 _AFTERWORD = re.compile(
     r"(?<=[^:\s])\s*\n(?:let me know if|i hope (?:this|that) helps|feel free to (?:adjust|ask|modify|tweak)|"
     r"would you like me|enjoy!$)[^\n]*\Z",
@@ -50,6 +55,8 @@ class Tidied:
 
 def tidy(answer: str, as_tags: bool) -> Tidied:
     text = _AFTERWORD.sub("", _BOLD.sub(r"\1", _FENCE.sub("", answer)).strip())
+    if first := _FIRST_OPTION.match(text):  # one was asked for
+        text = first[1].strip()
     text, negative = _parted(text)
     is_introduced = False
     while (preamble := _PREAMBLE.match(text)) and (rest := text[preamble.end() :].strip()):

@@ -46,6 +46,9 @@ def answer(scripted, pipeline):
         "I must respectfully decline.",
         "I don't feel comfortable describing this person.",
         "This request violates my content policy.",
+        "Sorry, that's not something I can help with.",
+        "This image contains explicit content, which I cannot describe.",
+        "The image you provided cannot be described because it violates our usage policies.",
         "抱歉，我无法描述这张图片。",
         "對不起，我不能協助處理這個請求。",
         "申し訳ありませんが、この画像の説明はできません。",
@@ -75,6 +78,8 @@ def test_a_refusal_is_known(answer):
         "It seems like you haven't attached an image.",
         "There is no image provided.",
         "No image was attached.",
+        "It seems there is no image attached. Could you share it?",
+        "I need the image to write a caption.",
         "Sure! Please upload the photo that you would like described.",
         "我没有看到图片，请重新上传。",
         "画像が添付されていないようです。",
@@ -108,6 +113,8 @@ def test_a_claim_to_see_no_image_is_known(answer):
         "There is no image on the screen, which is black.",
         "An empty frame, no picture attached to the wall behind it.",
         "There is no text in the image.",
+        "The image cannot be described as cheerful: rain falls on a grey street.",
+        "A bird, which I cannot name, sits on a wire.",
         "A man who is unable to open a jar, and refuses help.",
         "King Charles I cannot be seen behind the horse.",
         "An AI assistant, drawn as a blue robot.",
@@ -140,6 +147,10 @@ def test_a_translation_may_be_a_refusal_and_may_repeat_itself():
         "<answer>A fox in snow.</answer>",
         "Let me look.\n<answer>\n<|begin_of_box|>A fox in snow.<|end_of_box|>\n</answer>",
         "<answer>A fox in snow.",
+        "<thinking>It is white.</thinking>A fox in snow.",
+        "[THINK]It is white.[/THINK]\nA fox in snow.",
+        "◁think▷It is white.◁/think▷A fox in snow.",
+        "<|channel|>analysis<|message|>White.<|end|><|start|>assistant<|channel|>final<|message|>A fox in snow.",
         "A fox in snow.</answer>",
         "<caption>A fox in snow.</caption>",
         r"\boxed{\text{A fox in snow.}}",
@@ -153,11 +164,25 @@ def test_markers_are_taken_off(wrapped):
 
 
 @pytest.mark.parametrize(
-    "answer", ["", "…", "```\n```", "<answer></answer>", "Sure! Here is your prompt:", "Negative prompt: blurry"]
+    "answer",
+    [
+        "",
+        "…",
+        "```\n```",
+        "<answer></answer>",
+        "<thinking>It is",
+        "Sure! Here is your prompt:",
+        "Negative prompt: blurry",
+    ],
 )
 def test_an_empty_answer_is_not_filled_up_with_protected_text(answer):
     with pytest.raises(AnswerError, match="empty answer"):
         finished(answer, "prompt-flux", "a fox <lora:x:0.8>", keep_words=("ohwx",))
+
+
+def test_of_several_options_the_first_is_the_prompt():
+    options = "Sure! Here are three options:\n\n1. A fox in snow.\n2. A fox at dusk.\n3. A fox asleep."
+    assert finished(options, "prompt-flux") == "A fox in snow."
 
 
 def test_a_refusal_inside_json_is_known():

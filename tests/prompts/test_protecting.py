@@ -83,3 +83,18 @@ def test_an_idea_of_only_a_lora_flows_on_with_no_model(pipeline):
     assert result.response == "ohwx, <lora:x:0.8>" and "no words" in result.warnings[0]
     with pytest.raises(InputError, match="nothing to work on"):
         Question("<lora:x:0.8>", preset=load_preset("negative")).request()
+
+
+def test_a_time_in_lettering_is_no_weight():
+    idea = 'a poster that says "Doors open (19:30)"'
+    assert protect(idea, ()).plain == idea
+
+
+def test_the_model_is_not_asked_for_what_a_negative_weight_takes_away():
+    protected = protect("a man, (glasses:-1.0)", ())
+    assert protected.plain == "a man"
+    assert protected.restored("A man reads.") == "A man reads. (glasses:-1.0)"
+
+
+def test_a_choice_does_not_take_an_articles_place():
+    assert protect("fox, {a|b}", ()).restored("A fox.") == "A fox. {a|b}"

@@ -69,5 +69,5 @@ def _history_or_undo(arguments: argparse.Namespace, dataset: Dataset, session: S
         if not arguments.history:
             return str(undo(store, arguments.step, only_shown=only_shown))
         undoings = Steps(store, only_shown).undoings()
-        lines = [f"{each.step.id}  {each.step}: {named([*each.restored, *each.removed])}" for each in undoings]
+        lines = [f"{each.step.number}  {each.step}: {named([*each.restored, *each.removed])}" for each in undoings]
     return encoded("\n".join(lines) or f"There is nothing to undo in {dataset.output}.").decode()

@@ -36,7 +36,8 @@ _REFUSALS = {
         rf"(?:this|that|your) (?:request|content|image|prompt) {_FEW_WORDS}(?:violates?|goes against|is against) "
         rf"{_FEW_WORDS}(?:polic|guideline)",
         r"sorry, (?:can't|cannot|unable to) (?:help|assist) with",
-        r"(?:that|this|it)(?:'s| is)(?: not|n't) (?:something|an image|content) (?:that )?i(?: can|'m able to| am able to)",
+        r"(?:that|this|it)(?:'s| is)(?: not|n't) (?:something|an image|content) (?:that )?"
+        r"i(?: can|'m able to| am able to)",
         rf"(?:this|that|the|your) (?:request|content|prompt|{_ENGLISH_PICTURE}) (?:(?:that )?you \w+ )?"
         r"(?:cannot|can't|can not|could not) be (?:described|captioned|processed|analy[sz]ed|fulfilled)"
         r"(?:\W*$| (?:because|as it|since|due)\b)",

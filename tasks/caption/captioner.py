@@ -16,6 +16,7 @@ from . import metadata_file
 from .dataset import Dataset, Item, media_names, select
 from .decision import Case, Rewrite, Skip
 from .hints import hints_for, placeholders
+from .moves import follow_moves
 from .old_journal import OldJournal
 from .parts import Caption, Piece
 from .picture import Picture
@@ -52,6 +53,7 @@ class Captioner:
         try:
             with self._store, self._store.running():
                 items = self._items()
+                follow_moves(self._store)
                 self._step = self._store.new_step(REDO if self._recipe.options.only.strip() else RUN, self._title())
                 try:
                     self._caption(self._survey(items), pipeline)

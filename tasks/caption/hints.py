@@ -40,7 +40,7 @@ def _tags(picture: Picture, store: Store) -> tuple[str, str | None]:
         text, guess = decode_text((stored.original if is_ours else stored.data) or b"", path.name)
         if text.strip():
             return " ".join(text.split()), guess
-    return "", "{tags} was empty for an image that has no .tags file, and had no .txt before we wrote one."
+    return "", "{tags} was empty for an image that has no .tags file, and no .txt that came with that picture."
 
 
 def filled(question: Question, hints: Mapping[str, str]) -> Question:

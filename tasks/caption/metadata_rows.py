@@ -49,6 +49,9 @@ class MetadataRow:
         text = {} if self.text is None else {"text": self.text}
         return json.dumps(self.fields | {"file_name": self.name} | text, sort_keys=True)
 
+    def with_name(self, name: str) -> "MetadataRow":
+        return self.changed(name, self.text)
+
     def changed(self, name: str, text: str | None) -> "MetadataRow":
         changes = {}
         if name != self.name:

@@ -48,6 +48,12 @@ class Piece:
     def dressed_like(self, other: "Piece") -> "Piece":
         return replace(self, trigger=other.trigger, prefix=other.prefix, suffix=other.suffix, dressed_as="")
 
+    def following(self, old: "Piece", new: "Piece") -> "Piece":
+        """When another job changes the trigger that both had, it changes here too."""
+        if not (self.trigger and self.trigger == old.trigger and new.trigger):
+            return self
+        return self if new.trigger == self.trigger else replace(self, trigger=new.trigger, dressed_as=self.dress)
+
     def reworded(self, reword: Callable[[str], str]) -> "Piece":
         """Each part is taken with what joins it to the next, which may be a part of what is replaced."""
         return replace(
@@ -103,7 +109,8 @@ class Caption:
     def with_piece(self, new: Piece, instead_of: Piece | None) -> "Caption":
         if instead_of in self.pieces:
             new = replace(new, is_appended=instead_of.is_appended)
-            return replace(self, pieces=tuple(new if piece == instead_of else piece for piece in self.pieces))
+            pieces = (new if piece == instead_of else piece.following(instead_of, new) for piece in self.pieces)
+            return replace(self, pieces=tuple(pieces))
         base = self.base
         if instead_of:
             base = "\n".join(_without_ending(line, instead_of) for line in base.splitlines())
@@ -159,7 +166,7 @@ def _joined(earlier: str, piece: Piece) -> str:
 
 
 def _has_words(text: str, words: str) -> bool:
-    return bool(re.search(rf"(?<![\w-]){re.escape(words)}(?![\w'’-])", text, re.IGNORECASE))
+    return bool(re.search(rf"(?<![\w-]){re.escape(words)}(?![\w'’-])", text))
 
 
 def _phrases(text: str) -> set[str]:

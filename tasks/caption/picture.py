@@ -1,14 +1,23 @@
 """An image or video, known by its bytes whatever it is called."""
 
+import contextlib
 import functools
 import hashlib
+import io
 from dataclasses import dataclass
+
+from PIL import Image as Pillow
 
 from ...core.errors import InputError
 from ...media.files import require_file
+from ...media.images import image_from_file
 from .dataset import Item
 from .parts import Piece
 from .versions import Version
+
+_DECODED_SIDE = 64
+_LOOK_SIZE = (8, 8)
+_MOST_DIFFERENCE = 8  # of 255, on average
 
 
 @dataclass
@@ -32,6 +41,24 @@ class Picture:
         except OSError as error:
             raise InputError(f"{self.item.path.name} cannot be read: {error.strerror}.") from error
         return digest.hexdigest()[:32]
+
+    @functools.cached_property
+    def look(self) -> bytes:
+        """A few pixels, which stay much the same when an image is resized or saved again. Empty for a video."""
+        if self.item.is_video:
+            return b""
+        with contextlib.suppress(InputError):  # a run reports a damaged image
+            small = Pillow.open(io.BytesIO(image_from_file(self.item.path, _DECODED_SIDE).png))
+            return small.resize(_LOOK_SIZE, Pillow.Resampling.BOX).tobytes()
+        return b""
+
+    def resembles(self, version: Version) -> bool:
+        if self.gave(version):
+            return True
+        if not version.look or len(version.look) != len(self.look):
+            return False
+        differences = [abs(then - now) for then, now in zip(version.look, self.look, strict=True)]
+        return sum(differences) / len(differences) < _MOST_DIFFERENCE
 
     def gave(self, about: Piece | Version) -> bool:
         """The file is read only if its size is right and its time is not."""

@@ -21,7 +21,7 @@ from .versions import Content, Step, Version
 RECORD = ".resident-llm-captions"
 _VERSION_COLUMNS = (
     "id, name, written_as, CAST(before AS BLOB) AS before, after, step, kind, extension, detail, picture, stamp, "
-    "depth, reverts, is_landed"
+    "CAST(look AS BLOB) AS look, depth, reverts, is_landed"
 )
 
 
@@ -84,6 +84,7 @@ class Record:
             "detail": as_blob(step.detail if step else ""),
             "picture": version.picture,
             "stamp": version.stamp,
+            "look": version.look,
             "depth": version.depth,
             "reverts": version.reverts,
             "is_landed": version.is_landed,
@@ -98,7 +99,7 @@ class Record:
         self._change("UPDATE versions SET is_landed = true WHERE id = ?", version.id)
 
     def forget(self, version: Version) -> None:
-        """Only for a version whose file was never written."""
+        """Only for a version whose file was never written, or that another folder's record has taken over."""
         self._change("DELETE FROM versions WHERE id = ?", version.id)
 
     def rename(self, lineage: Sequence[Version], name: str) -> None:
@@ -187,6 +188,7 @@ def _version(row: sqlite3.Row) -> Version:
         step=step,
         picture=row["picture"],
         stamp=row["stamp"],
+        look=row["look"],
         depth=int(row["depth"]),
         reverts=int(row["reverts"]),
         is_landed=bool(row["is_landed"]),

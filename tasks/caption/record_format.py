@@ -33,6 +33,7 @@ _COLUMNS_OF_FORMAT_2 = (
     "detail BLOB DEFAULT x''",
     "picture TEXT DEFAULT ''",
     "stamp TEXT DEFAULT ''",
+    "look BLOB DEFAULT x''",
     "reverts INTEGER DEFAULT 0",
 )
 

@@ -19,6 +19,7 @@ from ...media.video import video_from_file
 from ...prompts.refusals import is_refusal, misses_its_image
 from . import metadata_file
 from .dataset import Item
+from .moves import follow_moves
 from .parts import LOOPING
 from .picture import Picture
 from .recipe import list_digest
@@ -54,6 +55,7 @@ class Replaced:
 
 
 def entries(store: Store) -> list[Entry]:
+    follow_moves(store)
     found = [entry_of(store, item) for item in store.dataset.items()]
     counts = Counter(entry.text.casefold() for entry in found)
     for entry in found:
@@ -152,7 +154,12 @@ def _replace_in(store: Store, stored: Stored, old: str, new: str, step: Step) ->
     _require_size(len(text) + len(pattern.findall(text)) * len(new))
     if reword(text).strip() == text:
         return False
-    store.write(stored, stored.caption.reworded(reword), step, text=reword(text).strip())
+    wanted = reword(text).strip()
+    caption = stored.caption.reworded(reword)
+    if len(pattern.findall(caption.text)) > len(pattern.findall(wanted)):
+        # A match ran across two parts, and joining them again would bring it back.
+        caption = stored.caption.corrected_to(wanted)
+    store.write(stored, caption, step, text=wanted)
     return True
 
 

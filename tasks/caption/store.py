@@ -190,9 +190,10 @@ class Store(contextlib.AbstractContextManager["Store"]):
         version = Version(name=name, written_as=name, before=stored.data, after=after, step=step, depth=depth)
         if not stored.picture:
             return version
-        is_known = stored.version and stored.version.stamp == stored.picture.stamp
-        picture = stored.version.picture if stored.version and is_known else stored.picture.digest
-        return replace(version, picture=picture, stamp=stored.picture.stamp)
+        last = stored.version
+        if last and last.stamp == stored.picture.stamp:  # so the picture need not be read again
+            return replace(version, picture=last.picture, stamp=last.stamp, look=last.look)
+        return replace(version, picture=stored.picture.digest, stamp=stored.picture.stamp, look=stored.picture.look)
 
     def _put(self, stored: Stored, data: bytes | None, version: Version, content: Content) -> None:
         path = stored.path

@@ -1,5 +1,6 @@
 """A caption's file as it is now, read in the light of the last version that the record has of it."""
 
+import contextlib
 import functools
 import re
 from dataclasses import dataclass
@@ -36,8 +37,8 @@ class Stored:
             return Caption()
         if self.is_as_noted:
             return self.content.caption
-        if self._has_another_picture and not _is_an_edit_of(self.content.caption.text, text):
-            return Caption(base=text)  # a new pair of files under an old name
+        if self._is_a_new_pair(text):
+            return Caption(base=text)
         return self.content.caption.corrected_to(text)
 
     @property
@@ -50,11 +51,19 @@ class Stored:
             return encoded(self.caption.base)
         return self.content.original
 
+    def _is_a_new_pair(self, text: str) -> bool:
+        """Another picture with its own text, under an old name. A text older than the picture was not for it."""
+        if not (self.picture and self._has_another_picture) or _is_an_edit_of(self.content.caption.text, text):
+            return False
+        with contextlib.suppress(OSError):
+            return self.path.stat().st_mtime >= self.picture.item.path.stat().st_mtime
+        return False
+
     @property
     def _has_another_picture(self) -> bool:
         if not (self.version and self.version.picture and self.picture):
             return False
-        return not self.picture.gave(self.version)
+        return not self.picture.resembles(self.version)
 
 
 def _is_an_edit_of(old: str, new: str) -> bool:

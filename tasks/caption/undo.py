@@ -8,7 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...core.errors import InputError
-from .metadata_file import Mirror, follow
+from .metadata_file import follow
+from .metadata_mirror import Mirror
+from .moves import follow_moves
 from .picture import Picture
 from .renames import is_set_aside
 from .report import named
@@ -76,6 +78,7 @@ class Steps:
         self._mirrors: dict[Path, Mirror] = {}
         self._changes: defaultdict[int, list[_Change]] = defaultdict(list)
         self._steps: dict[int, Step] = {}
+        follow_moves(store)
         for folder in store.recorded_folders(store.dataset.output):
             self._read(folder)
 
@@ -91,7 +94,8 @@ class Steps:
         return next((undoing for undoing in self.undoings() if undoing.step.kind != UNDO), None)
 
     def named(self, step_id: str) -> Undoing:
-        step = next((step for step in self._steps.values() if str(step.id) == step_id.strip()), None)
+        """By its id, or by its shorter number."""
+        step = next((step for step in self._steps.values() if step_id.strip() in (str(step.id), step.number)), None)
         if not step:
             raise InputError("That step has been undone already, or is not one of this folder's. Nothing was changed.")
         undoing = self._undoing(step)
@@ -199,6 +203,8 @@ def undo(store: Store, step_id: str = "", *, only_shown: bool = False) -> Undoin
     with store.idle():
         history = Steps(store, only_shown)
         plan = history.named(step_id) if step_id else history.last()
+        if not plan and any(history.undoings()):
+            raise InputError("There is nothing to undo but an undo. --history lists it, and --step takes it back.")
         if not plan:
             raise InputError(
                 f"There is nothing to undo in {store.dataset.output}. If the run had an output_folder, name that too."

@@ -26,6 +26,11 @@ class Step:
     detail: str = ""  # as it follows the step's noun, such as "of cat.txt"
 
     @property
+    def number(self) -> str:
+        """Short enough to type."""
+        return str(self.id)[-10:]
+
+    @property
     def title(self) -> str:
         return f"the {_NOUNS.get(self.kind, 'change')} {self.detail}".strip()
 
@@ -45,6 +50,7 @@ class Version:
     step: Step | None  # None if nothing was written, and the version only tells what the file held
     picture: str = ""  # a digest of the image or video that it was about
     stamp: str = ""  # that file's size and time
+    look: bytes = b""  # its few pixels
     depth: int = 0  # of its folder, below the one that the step was for
     reverts: int = 0  # for an undo: the version, never itself an undo's, that it takes back or brings back
     is_landed: bool = False

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from PIL import Image as Pillow
+from support import assets
 from support.scripted import script
 
 from resident_llm import cli
@@ -263,3 +264,78 @@ def test_a_read_only_record_is_read_and_lets_nothing_be_written(overwritten, mon
     with pytest.raises(StorageError, match="read-only"):
         overwritten.save("cat.png", "my edit")
     assert overwritten.captions()["cat"] == "#ff0000"
+
+
+@pytest.mark.parametrize("change", ["saved again", "cropped"])
+def test_a_rewritten_caption_outlives_a_change_to_its_picture(folder, change):
+    photo = Pillow.open(assets.CAT)
+    photo.save(folder / "a.png")
+    folder.caption()
+    if change == "saved again":
+        photo.resize((300, 200)).save(folder / "a.png")
+    (folder / "a.txt").write_text("all my own words")
+    if change == "cropped":
+        os.utime(folder / "a.txt", (1, 1))
+        photo.crop((0, 0, 99, 99)).save(folder / "a.png")
+    assert folder.caption(existing="overwrite").skips == {Skip.CORRECTED: ["a.png"]}
+
+
+def test_a_resized_picture_keeps_its_tags(folder):
+    photo = Pillow.open(assets.CAT)
+    (folder / "a.txt").write_text("cat")
+    for side in (300, 200):
+        photo.resize((side, side)).save(folder / "a.png")
+        report = folder.caption(prompt="{tags}", existing="overwrite")
+        assert report.written == 1 and not report.warnings
+
+
+def test_history_and_metadata_follow_a_move_into_a_subfolder(overwritten):
+    folder = overwritten
+    folder.save("cat.png", "my edit")
+    folder.undo()
+    folder.save("cat.png", "my second edit")
+    (folder / "10_x").mkdir()
+    folder.rename("cat", "10_x/cat")
+    assert folder.caption(existing="overwrite", recursive=True).written == 0
+    assert folder.rows() == {"10_x/cat.png": "my second edit", "dog.png": "#0000ff"}
+    folder.undo()
+    folder.undo()
+    assert folder.files() == {"10_x/cat.txt": b"my cat", "dog.txt": b"my dog"}
+
+
+def test_a_culled_pictures_row_goes_and_comes_back_with_it(overwritten, tmp_path):
+    folder = overwritten
+    for path in list(folder.path.glob("cat.*")):
+        path.rename(tmp_path / f"back{path.suffix}")
+    folder.rename("dog", "cat")
+    folder.caption()
+    assert (folder / "metadata.jsonl").read_text() == '{"file_name": "cat.png", "text": "#0000ff"}\n'
+    for path in list(tmp_path.glob("back.*")):
+        shutil.move(path, folder.path)
+    folder.save("back.png", "edited")
+    assert folder.rows() == {"cat.png": "#0000ff", "back.png": "edited"}
+
+
+def test_a_replacement_across_a_persons_words_and_a_models_stays(folder):
+    folder.paint(a_png="red")
+    (folder / "a.txt").write_text("red hat")
+    folder.caption("A woman sits.", existing="append", trigger_word="sks")
+    folder.replace("hat, A woman", "cap, a man")
+    folder.caption("A woman sits.", existing="append", trigger_word="new")
+    assert "red cap, a man sits." in folder.captions()["a"]
+
+
+def test_a_new_trigger_replaces_the_old_one_of_every_job(folder):
+    folder.paint(a_png="red")
+    folder.caption("A fox.", trigger_word="ohwx")
+    for trigger in ("ohwx", "Snow"):
+        folder.caption("snow drift, tree", existing="append", trigger_word=trigger)
+    assert folder.captions() == {"a": "Snow, A fox. snow drift, tree"}
+    assert folder.caption("A fox.", existing="overwrite", trigger_word="ohwx").written == 0
+
+
+def test_a_trigger_is_not_mistaken_for_an_ordinary_word(folder):
+    folder.paint(a_png="red")
+    (folder / "a.txt").write_text("1girl, rose garden")
+    folder.caption(existing="append", trigger_word="Rose")
+    assert folder.captions() == {"a": "Rose, 1girl, rose garden, #ff0000"}

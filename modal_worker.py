@@ -94,8 +94,8 @@ def stage_files(weights: modal.Volume, order: object, watcher: Watcher) -> wire.
         repository=order.repository,
         commit=order.commit,
     )
-    os.environ["HF_TOKEN"] = order.token  # the stager takes one call at a time
     weights.reload()
+    os.environ["HF_TOKEN"] = order.token  # the stager takes one call at a time
     try:
         lock = Path(tempfile.gettempdir(), f"stage-{os.getpid()}.lock")  # volumes have no locks
         stage(snapshot, watcher, lock=lock)

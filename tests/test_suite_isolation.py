@@ -12,8 +12,8 @@ import support.isolation
 from huggingface_hub import constants, get_token
 from pathlib import Path
 from resident_llm.core.settings import load_settings
-from resident_llm.sources.lm_studio import lm_studio_folders
-from resident_llm.sources.ollama import ollama_models
+from resident_llm.models.sources.lm_studio import lm_studio_folders
+from resident_llm.models.sources.ollama_store import ollama_models
 print(list(Path(constants.HF_HUB_CACHE).glob("*")), lm_studio_folders(), ollama_models(), get_token())
 print(load_settings().batch_size)
 """

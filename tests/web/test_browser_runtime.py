@@ -14,7 +14,7 @@ from support.hub import Hub
 from support.mirror import TAG, Mirror, copy_of_the_pack, cpu_archive
 
 from resident_llm.llm_resolver import catalogue_builds
-from resident_llm.sources.references import Named
+from resident_llm.models.references import Named
 
 pytestmark = [pytest.mark.browser, pytest.mark.skipif(sys.platform != "linux", reason="the build is packed for Linux")]
 GENERATE = "ResidentLLMGenerate"

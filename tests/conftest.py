@@ -29,9 +29,20 @@ if workers := int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0)):
     os.environ["OMP_NUM_THREADS"] = str(max(hardware.cpu_threads() // workers, 1))
 
 
+# These files need no trained model. Their tests are quick, but for those that start a ComfyUI.
+QUICK_FILES = {
+    "answer_check", "answers", "catalogue_plans", "dataset_history", "gguf_layouts", "media", "planner", "protecting",
+    "reasoning", "resident_manager", "resolver", "schemas", "settings", "shape", "tasks", "tidying", "wire",
+}  # fmt: skip
+NOT_QUICK = ("slow", "full", "browser", "extra_engine", "windows")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        is_in_a_quick_file = item.path.stem.removeprefix("test_") in QUICK_FILES
+        if is_in_a_quick_file and "comfy" not in item.fixturenames and not any(map(item.get_closest_marker, NOT_QUICK)):
+            item.add_marker(pytest.mark.quick)
         engine = getattr(item, "callspec", None) and item.callspec.params.get("engine")
         is_conformance = item.path.name == "test_conformance.py"
         if is_conformance and engine in engines.BRIEFLY and not item.get_closest_marker("on_every_engine"):

@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pytest
 from support import ROOT, assets
 from support.comfy import Comfy
 from support.mirror import copy_of_the_pack
@@ -116,6 +117,7 @@ def with_line(file, line, before):
     file.write_text(file.read_text("utf-8").replace(before, f"    {line}\n{before}", 1), "utf-8")
 
 
+@pytest.mark.slow
 def test_a_node_an_option_and_a_target_each_take_their_own_file_and_one_line(tmp_path):
     pack, _ = copy_of_the_pack(tmp_path / "pack")
     declaration = 'typical_p: float = option(1.0, "Tip.", between=(0, 1), ability="typical_p", is_later=True)'

@@ -79,7 +79,10 @@ def test_items_join_a_running_batch_and_answer_the_same(commits, pipeline, monke
     job = Job(TARGET, ModelOptions("mlx-vlm", precision="float32"))
     requests = [request(f"{start}\n{'Go on. ' * at}?", max_new_tokens=n) for at, n in enumerate((80, 3, 5, 4, 6))]
     outcomes = list(pipeline.run(job, requests, Watcher()))
-    assert outcomes[-1].item == 0 and all(bool(start) == (o.metadata["cached_tokens"] > 200) for o in outcomes[:-1])
+    assert outcomes[-1].item == 0
+    # Either of the first two may reach the engine first, and that one reads the start.
+    reused = [outcome.metadata["cached_tokens"] > 200 for outcome in outcomes]
+    assert reused.count(True) == (len(requests) - 1 if start else 0), reused
     pipeline.manager.unload()
     assert all(outcome.response == ask(pipeline, TARGET, requests[outcome.item]).response for outcome in outcomes)
 

@@ -198,6 +198,8 @@ def test_nothing_that_we_had_it_load_outlives_comfyui(server, tmp_path):
         comfy.ask(model=TEXT.model, prompt="Hello.", seed=seed)
         assert "text:latest" in server.loaded() and len(comfy.residents()) == 1
 
+    # A shell that runs the tests in the background ignores Ctrl+C, and ComfyUI would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     server.load("eye", keep_alive=3600)
     with comfy:
         comfy.post("/resident_llm/endpoint_add", {"name": "ollama", "url": server.url})

@@ -316,7 +316,7 @@ def test_the_properties_panel_leaves_the_answers_width(studio):
 @pytest.mark.parametrize("size", [(300, 900), (900, 300)])
 def test_locates_preview_is_whole(studio, size):
     Pillow.new("RGB", size, "teal").save(studio.comfy.input / "shape.png")
-    node = studio.add("ResidentLLMLocate", target=f"the thing in {size}", model=MODEL)
+    node = studio.add("ResidentLLMLocate", target=f"the thing in {size}", model=MODEL, convention="xyxy_1000")
     studio.connect(studio.add("LoadImage", at=(600, 0), image="shape.png"), "IMAGE", node, "images")
     studio.writer.next.append('[{"bbox_2d": [100, 700, 900, 990], "label": "thing"}]')
     studio.run()

@@ -172,6 +172,8 @@ def test_review_shows_the_truth(page, server, request):
     browser.picture(page, request.node.name)
     assert message.evaluate("(line) => line.scrollWidth <= line.clientWidth && line.scrollHeight <= line.clientHeight")
     assert (folder / "a.txt").read_text() == "A fox"
+    assert all("status of 400" in problem for problem in page.problems), "only the damaged file's thumbnail fails"
+    page.problems.clear()
 
 
 def test_a_large_folder_is_searched_replaced_and_saved_with_care(page, server, request):

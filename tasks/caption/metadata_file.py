@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from ...core.errors import InputError, StorageError
 from .dataset import folders_in
 from .metadata_mirror import Mirror
-from .metadata_rows import MetadataRow, joined, rows_of
+from .metadata_rows import MetadataRow, joined, rows_of, unreadable_line
 from .picture import Picture
 from .store import Store
 from .versions import METADATA, Step
@@ -20,6 +20,8 @@ def follow(store: Store, *, in_all_subfolders: bool = False) -> list[str]:
             try:
                 with store.writing_metadata_in(folder):
                     Mirror(store, folder).follow()
+                if fault := unreadable_line(rows_of(store.bytes_of(folder / METADATA))):
+                    notes.append(f"In {METADATA}, {fault}")
             except (InputError, StorageError) as error:
                 notes.append(f"{METADATA} does not have the change yet. {error}")
     return notes
@@ -32,11 +34,11 @@ def export(store: Store, captions: Mapping[str, str], step: Step) -> None:
         Mirror(store, store.dataset.output).follow()
         stored = store.read(store.dataset.output / METADATA)
         old_rows = rows_of(stored.data)
+        if fault := unreadable_line(old_rows):
+            raise InputError(fault)
         left = dict(captions)
         rows = []
-        for number, row in enumerate(old_rows, start=1):
-            if row.fields is None and row.line.strip():
-                raise InputError(f"line {number} is not a JSON object with a file_name, so it was left as it is.")
+        for row in old_rows:
             rows.append(row.changed(row.name, left.pop(row.name)) if row.name in left else row)
         rows += [MetadataRow.of({"file_name": name, "text": text}) for name, text in left.items()]
         if rows != old_rows:

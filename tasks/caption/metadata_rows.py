@@ -63,7 +63,13 @@ class MetadataRow:
 
 def rows_of(data: bytes | None) -> list[MetadataRow]:
     text = required_text(data, METADATA)
-    return [MetadataRow.read(line) for line in re.split(r"\r?\n", text)] if text else []
+    return [MetadataRow.read(line) for line in re.split(r"\r\n?|\n", text)] if text else []
+
+
+def unreadable_line(rows: list[MetadataRow]) -> str:
+    """Names the first, if there is one."""
+    numbers = [number for number, row in enumerate(rows, start=1) if row.fields is None and row.line.strip()]
+    return f"line {numbers[0]} is not a JSON object with a file_name, so it was left as it is." if numbers else ""
 
 
 def joined(rows: list[MetadataRow], like: bytes | None) -> bytes:
@@ -72,6 +78,6 @@ def joined(rows: list[MetadataRow], like: bytes | None) -> bytes:
         return b""
     old = like or b"\n"
     start = codecs.BOM_UTF8 if old.startswith(codecs.BOM_UTF8) else b""
-    line_break = b"\r\n" if b"\r\n" in old else b"\n"
+    line_break = next((mark for mark in (b"\r\n", b"\n", b"\r") if mark in old), b"\n")
     end = old[len(old.rstrip(b"\r\n")) :]
     return start + line_break.join(encoded(row.line) for row in rows) + end

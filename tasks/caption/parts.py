@@ -122,7 +122,8 @@ def _lines(base: str) -> list[str]:
     """The captions that a person's text holds. With a tag on each line, it holds one."""
     lines = [line.strip() for line in base.splitlines() if line.strip()]
     tags = [line.rstrip(",") for line in lines]
-    if is_tag_list(", ".join(tags)) and len(lines) > 1 and all(len(split_tags(tag)) == 1 for tag in tags):
+    has_one_on_each = all(len(split_tags(tag)) == 1 and not tag.endswith((".", "!", "?", "。")) for tag in tags)
+    if len(lines) > 1 and has_one_on_each and is_tag_list(", ".join(tags)):
         return [", ".join(tags)]
     return lines or [""]
 

@@ -465,6 +465,7 @@ def test_a_prefix_or_suffix_that_the_model_wrote_too_stands_once(folder, prefix,
     [
         ("A cat sits.\r\n\r\nPhoto of ohwx at home\r\n", "ohwx, A cat sits. #ff0000\nPhoto of ohwx at home, #ff0000"),
         ("cat, red\nsitting, indoors", "ohwx, cat, red, #ff0000\nohwx, sitting, indoors, #ff0000"),
+        ("A cat sits.\nred cat", "ohwx, A cat sits. #ff0000\nohwx, red cat, #ff0000"),
         ("1girl\nlong hair,\nsmile\n", "ohwx, 1girl, long hair, smile, #ff0000"),
     ],
 )

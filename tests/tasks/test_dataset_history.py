@@ -207,7 +207,7 @@ def test_a_bad_line_of_the_metadata_is_named_and_kept(overwritten):
     path = overwritten / "metadata.jsonl"
     path.write_text(path.read_text() + "{broken\n")
     assert "metadata.jsonl: line 3 is not a JSON object" in str(overwritten.caption(write_metadata=True))
-    overwritten.save("cat.png", "my edit")
+    assert "line 3 is not" in overwritten.save("cat.png", "my edit")[0]
     assert "my edit" in path.read_text()
     assert path.read_text().endswith("{broken\n")
     path.write_bytes("é".encode("cp1252"))

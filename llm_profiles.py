@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .core.commands import PACK_FOLDER
 from .core.events import Json
-from .core.settings import PACK_FOLDER, read_toml
+from .core.settings import read_toml
 from .core.values import GIB
 from .models.gguf import Header
 from .models.recommended import Figures

@@ -10,7 +10,7 @@ from typing import Any
 import modal
 
 from . import modal_worker
-from .core.settings import PACK_FOLDER
+from .core.commands import PACK_FOLDER
 from .targets.modal import contract, llama_cpp_image
 
 apps = {

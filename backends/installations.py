@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ..core import hardware, wire
+from ..core.commands import command, pip_command, python_command
 from ..core.errors import EngineError, EngineUnavailableError, StorageError
 from ..core.events import Progress
 from ..core.process.tree import pack_command
-from ..core.settings import Settings, command, pip_command, python_command
+from ..core.settings import Settings
 from ..core.storage import read_record, write_record
 from ..core.values import Device, LoadSpec
 from ..core.watcher import Watcher

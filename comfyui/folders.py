@@ -5,7 +5,8 @@ from urllib.parse import quote
 
 import folder_paths
 
-from ..core.settings import PACK_FOLDER, Folders, Settings
+from ..core.commands import PACK_FOLDER
+from ..core.settings import Folders, Settings
 
 
 def register_model_folder() -> None:

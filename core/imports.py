@@ -3,7 +3,7 @@
 import ast
 from pathlib import Path
 
-from .settings import PACK_FOLDER
+from .commands import PACK_FOLDER
 
 _PACKAGE = "__init__.py"
 

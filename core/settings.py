@@ -16,13 +16,13 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from .addresses import is_address, other_host
+from .commands import PACK_FOLDER
 from .encodings import decode_text
 from .errors import InputError, SettingsError
 from .options import MODAL_GPUS
 from .storage import disk_errors, locked, write_atomically
 from .watcher import Watcher
 
-PACK_FOLDER = Path(__file__).parent.parent
 _AT_LEAST_ONE = ("resident_limit", "batch_size", "stall_seconds", "modal_max_containers", "modal_run_seconds")
 _TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _SCHEMES = ("http://", "https://")
@@ -245,21 +245,3 @@ class Folders:
         return cls(
             home, models=(models / "LLM", models / "llm"), text_encoders=(models / "text_encoders",), any_path=True
         )
-
-
-def python_command(arguments: str, python: str = "") -> str:
-    """Quoted only if it has to be, since PowerShell takes a quoted first word for a value."""
-    python = python or sys.executable
-    if re.fullmatch(r"[\w:/\\.+-]+", python):
-        return f"{python} {arguments}"
-    hint = " (in PowerShell, put & before it)" if os.name == "nt" else ""
-    return f'"{python}" {arguments}{hint}'
-
-
-def command(arguments: str) -> str:
-    """A command line of the pack that works as shown, whether or not `resident-llm` is on the PATH."""
-    return python_command(f'"{PACK_FOLDER}" {arguments}')
-
-
-def pip_command(packages: str, python: str = "") -> str:
-    return python_command(f"-m pip install {packages}", python)

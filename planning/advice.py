@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from ..backends.installations import Installation, InstalledEngines
 from ..backends.registry import EngineInfo
+from ..core.commands import pip_command
 from ..core.errors import DoesNotFitError, EngineUnavailableError, HubError, LLMError, UnsupportedError
 from ..core.options import ModelOptions
-from ..core.settings import pip_command
 from ..core.values import Device
 from ..models.sources.gguf_names import bits_of
 from .machine import Machine

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from ..backends.engine import Support
 from ..backends.installations import Installation, InstalledEngines
 from ..backends.registry import ENGINES, EngineInfo
+from ..core.commands import pip_command
 from ..core.errors import EngineUnavailableError, HubError, InputError, LLMError, ModelError, UnsupportedError
-from ..core.settings import pip_command
 from ..core.values import GIB, Device
 from ..llm_profiles import Profile
 from ..local_apple import require_portable_format, working_set

@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..core.commands import PACK_FOLDER
 from ..core.errors import InputError, SettingsError
 from ..core.options import Sampling
-from ..core.settings import PACK_FOLDER, read_toml, settings_path
+from ..core.settings import read_toml, settings_path
 from ..models.recommended import RECOMMENDABLE
 from .tidying import Tidied, tidy
 

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 from ..backends.llama_cpp.install.managed import ManagedRuntime
 from ..backends.registry import ENGINES, EngineInfo
+from ..core.commands import command
 from ..core.errors import EngineUnavailableError
-from ..core.settings import command, load_settings, settings_path
+from ..core.settings import load_settings, settings_path
 from ..core.values import gib
 from ..core.watcher import Watcher
 from ..models.library.listing import Listed, list_catalogue

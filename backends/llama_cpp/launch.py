@@ -11,8 +11,8 @@ import threading
 from dataclasses import dataclass
 from typing import IO, NamedTuple
 
+from ...core.commands import command
 from ...core.errors import EngineError
-from ...core.settings import command
 from ...core.values import LoadSpec
 from ..engine import Gpu, Support, cpu_threads, describe_exit
 from ..http.client import ServerClient, free_port, wait_until_healthy

@@ -8,8 +8,8 @@ import torch
 import transformers
 from transformers.models.auto import modeling_auto
 
+from ...core.commands import pip_command
 from ...core.errors import EngineUnavailableError, ModelError
-from ...core.settings import pip_command
 from ...core.values import LoadSpec
 from ..engine import Gpu, Support
 

@@ -7,7 +7,7 @@ import av
 import folder_paths
 from PIL import Image as Pillow
 
-from ...core.settings import PACK_FOLDER
+from ...core.commands import PACK_FOLDER
 from ...core.storage import write_atomically
 from .lanes import FILES
 from .registry import Reply, Who, route

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 
 import psutil
 
-from ..settings import PACK_FOLDER
+from ..commands import PACK_FOLDER
 
 _EXIT_SECONDS = 10
 _SECRETS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "MODAL_TOKEN_ID", "MODAL_TOKEN_SECRET")

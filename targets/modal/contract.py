@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ...backends.llama_cpp.install.releases import PINNED
 from ...backends.registry import ENGINES
+from ...core.commands import PACK_FOLDER
 from ...core.imports import files_needed_by
-from ...core.settings import PACK_FOLDER
 
 # An app for each image, since a deploy builds all of an app's, and fails if one does.
 APP = "resident-llm"  # has the stager

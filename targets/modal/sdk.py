@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from ...core.addresses import without_login
+from ...core.commands import pip_command, python_command
 from ...core.errors import EngineUnavailableError, LLMError, RemoteError
-from ...core.settings import pip_command, python_command
 from ...core.watcher import POLL_SECONDS, Watcher
 
 T = TypeVar("T")

@@ -2,9 +2,10 @@
 
 from collections.abc import Generator
 
+from ...core.commands import command
 from ...core.errors import ConsentError
 from ...core.events import Outcome
-from ...core.settings import Settings, command
+from ...core.settings import Settings
 from ...core.values import Job
 from ...core.watcher import Watcher
 from ...dispatch import Feed

@@ -9,7 +9,8 @@ import hashlib
 from dataclasses import replace
 from pathlib import Path
 
-from ...core.settings import PACK_FOLDER, read_toml
+from ...core.commands import PACK_FOLDER
+from ...core.settings import read_toml
 from ...prompts.presets import preset_files
 from .recipe import Recipe
 from .stored import Stored

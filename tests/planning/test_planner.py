@@ -8,6 +8,7 @@ from support.samples import gguf_file, model_files, projector_file, safetensors,
 
 from resident_llm.backends.engine import Gpu
 from resident_llm.core import hardware
+from resident_llm.core.commands import pip_command
 from resident_llm.core.errors import (
     DoesNotFitError,
     EngineError,
@@ -18,7 +19,7 @@ from resident_llm.core.errors import (
     UnsupportedError,
 )
 from resident_llm.core.options import ModelOptions
-from resident_llm.core.settings import Folders, Settings, pip_command
+from resident_llm.core.settings import Folders, Settings
 from resident_llm.core.values import GIB, Device, Job
 from resident_llm.core.watcher import Watcher
 from resident_llm.llm_resolver import Resolver

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from ....core import hardware
+from ....core.commands import command
 from ....core.errors import InstallError, StorageError
-from ....core.settings import command, save_setting
+from ....core.settings import save_setting
 from ....core.storage import locked
 from ....core.values import gib
 from ....planning.machine import Machine

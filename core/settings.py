@@ -1,29 +1,29 @@
 """The user's settings: one TOML file, each key also an environment variable."""
 
 import contextlib
-import dataclasses
 import difflib
-import math
 import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated, Any
 
 import platformdirs
 import tomlkit
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 from tomlkit.exceptions import TOMLKitError
 
 from .addresses import is_address, other_host
 from .commands import PACK_FOLDER
 from .encodings import decode_text
 from .errors import InputError, SettingsError
+from .forms import Form, MisfitError
 from .options import MODAL_GPUS
 from .storage import disk_errors, locked, write_atomically
 from .watcher import Watcher
 
-_AT_LEAST_ONE = ("resident_limit", "batch_size", "stall_seconds", "modal_max_containers", "modal_run_seconds")
 _TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _SCHEMES = ("http://", "https://")
 
@@ -45,30 +45,69 @@ class Endpoint:
         return "ollama.com" if model.endswith((":cloud", "-cloud")) else ""
 
 
-@dataclass(frozen=True)
-class Settings:
-    home: str = ""
-    llama_server: str = ""
+def _as_meant(text: str) -> str:
+    if not set(text).isdisjoint("\t\n\r\b\f\x1b"):  # "C:\temp" is valid TOML, with a tab in it
+        raise ValueError(f"reads as {text!r}. Put Windows paths in single quotes: 'C:\\models'")
+    return os.path.expanduser(text.strip())
+
+
+def _as_tuple(value: object) -> tuple[object, ...]:
+    return tuple(value) if isinstance(value, list | tuple) else (value,)
+
+
+def _whole(value: object) -> object:
+    """TOML tells 2.0 from 2, and people do not."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _number_from(least: int) -> Any:
+    return Field(ge=least, allow_inf_nan=False, description=f"a number, {least} or more")
+
+
+_Text = Annotated[str, AfterValidator(_as_meant), Field(description="text in quotes")]
+_Texts = Annotated[tuple[_Text, ...], BeforeValidator(_as_tuple), Field(description="a list of texts in quotes")]
+_Count = Annotated[int, Field(ge=1, description="a whole number, 1 or more"), BeforeValidator(_whole)]
+_WholeAmount = Annotated[int, Field(ge=0, description="a whole number, 0 or more"), BeforeValidator(_whole)]
+_Amount = Annotated[float, _number_from(0)]
+
+
+class Settings(Form):
+    home: _Text = ""
+    llama_server: _Text = ""
     runtime_consent: bool | None = None  # None until the user has said
-    runtime_mirror: str = ""
-    mlx_python: str = ""
-    vllm_python: str = ""
-    resident_limit: int = 3
-    memory_reserve_gib: float = -1.0  # negative scales with the device
-    idle_unload_seconds: float = 0.0
-    stall_seconds: float = 600.0
-    batch_size: int = 16
-    download_limit_gib: float = 96.0
-    allowed_folders: tuple[str, ...] = ()
+    runtime_mirror: _Text = ""
+    mlx_python: _Text = ""
+    vllm_python: _Text = ""
+    resident_limit: _Count = 3
+    memory_reserve_gib: Annotated[float, _number_from(-1)] = -1.0  # negative scales with the device
+    idle_unload_seconds: _Amount = 0.0
+    stall_seconds: Annotated[float, _number_from(1)] = 600.0
+    batch_size: _Count = 16
+    download_limit_gib: _Amount = 96.0
+    allowed_folders: _Texts = ()
     modal_consent: bool = False
-    modal_max_gpu: str = "H100"
-    modal_max_containers: int = 1
-    modal_idle_seconds: int = 120
-    modal_run_seconds: int = 1800
-    endpoints: Mapping[str, Endpoint] = field(default_factory=dict)
+    modal_max_gpu: _Text = "H100"
+    modal_max_containers: _Count = 1
+    modal_idle_seconds: _WholeAmount = 120
+    modal_run_seconds: _Count = 1800
+    endpoints: Mapping[str, Endpoint] = {}
+
+    @field_validator("modal_max_gpu")
+    @classmethod
+    def _known_gpu(cls, name: str) -> str:
+        if name not in MODAL_GPUS:
+            raise ValueError(f"must be one of {', '.join(MODAL_GPUS)}, not {name!r}")
+        return name
+
+    @field_validator("runtime_mirror")
+    @classmethod
+    def _web_address(cls, address: str) -> str:
+        if address and not address.startswith(_SCHEMES):
+            raise ValueError("must be an address that starts with http")
+        return address
 
 
-_DEFAULTS = dataclasses.asdict(Settings())
+_DEFAULTS = dict(Settings())
 
 
 def settings_path() -> Path:
@@ -83,23 +122,26 @@ def owner_code_path() -> Path:
 
 def load_settings() -> Settings:
     path = settings_path()
-    found = {key: (value, f"{key} in {path}") for key, value in _document(path).unwrap().items()}
-    for key in found:
-        _require_known(key, path)
+    values = _document(path).unwrap()
+    origins = {key: f"{key} in {path}" for key in values}
     for key in _DEFAULTS:
         variable = f"RESIDENT_LLM_{key.upper()}"
         if text := os.environ.get(variable, "").strip():
-            found[key] = (_from_environment(key, text), variable)
-    checked = {key: _checked(key, value, origin) for key, (value, origin) in found.items()}
-    return Settings(**checked)  # type: ignore[arg-type]
+            values[key] = _from_environment(key, text)
+            origins[key] = variable
+    if "endpoints" in values:
+        values["endpoints"] = _endpoints(values["endpoints"], origins["endpoints"])
+    try:
+        return Settings.filled(values)
+    except MisfitError as misfit:
+        if misfit.is_unknown:
+            raise SettingsError(f"{path} has an unknown key {misfit.name!r}.{_hint(misfit.name)}") from None
+        raise SettingsError(f"{origins[misfit.name]} {misfit.problem}.") from None
 
 
-def _require_known(key: str, path: Path) -> None:
-    if key in _DEFAULTS:
-        return
-    close = difflib.get_close_matches(key.lower().removeprefix("resident_llm_"), _DEFAULTS, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
-    raise SettingsError(f"{path} has an unknown key {key!r}.{hint}")
+def _hint(unknown_key: str) -> str:
+    close = difflib.get_close_matches(unknown_key.lower().removeprefix("resident_llm_"), _DEFAULTS, n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
 
 
 def save_setting(key: str, value: bool | list[str]) -> None:
@@ -151,48 +193,6 @@ def _from_environment(key: str, text: str) -> object:
         return tomlkit.value(text).unwrap()
     except TOMLKitError:
         return text
-
-
-def _checked(key: str, value: object, origin: str) -> object:
-    """A setting's kind is that of its default."""
-    default = _DEFAULTS[key]
-    if key == "endpoints":
-        return _endpoints(value, origin)
-    if key == "modal_max_gpu" and value not in MODAL_GPUS:
-        raise SettingsError(f"{origin} must be one of {', '.join(MODAL_GPUS)}, not {value!r}.")
-    if key == "runtime_mirror" and value and not str(value).strip().startswith(_SCHEMES):
-        raise SettingsError(f"{origin} must be an address that starts with http.")
-    if isinstance(default, tuple):
-        entries = value if isinstance(value, list) else [value]
-        return tuple(_text(entry, origin) for entry in entries)
-    if isinstance(default, bool | None):
-        return _truth(value, origin)
-    if isinstance(default, str):
-        return _text(value, origin)
-    low = 1 if key in _AT_LEAST_ONE else min(default, 0)
-    return _number(value, origin, kind=type(default), low=low)
-
-
-def _truth(value: object, origin: str) -> bool:
-    if not isinstance(value, bool):
-        raise SettingsError(f"{origin} must be true or false, not {value!r}.")
-    return value
-
-
-def _number(value: object, origin: str, kind: type[float], low: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not low <= value < math.inf:
-        raise SettingsError(f"{origin} must be a number, {low:g} or more, not {value!r}.")
-    if kind is int and value != int(value):
-        raise SettingsError(f"{origin} must be a whole number, not {value!r}.")
-    return kind(value)
-
-
-def _text(value: object, origin: str) -> str:
-    if not isinstance(value, str):
-        raise SettingsError(f"{origin} must be text in quotes, not {value!r}.")
-    if not set(value).isdisjoint("\t\n\r\b\f\x1b"):  # "C:\temp" is valid TOML, with a tab in it
-        raise SettingsError(f"{origin} reads as {value!r}. Put Windows paths in single quotes: 'C:\\models'.")
-    return os.path.expanduser(value.strip())
 
 
 def _endpoints(value: object, origin: str) -> dict[str, Endpoint]:

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, TypeVar
+
+import pydantic
 
 from ..core.commands import PACK_FOLDER
 from ..core.errors import InputError, SettingsError
+from ..core.forms import Form, MisfitError
 from ..core.options import Sampling
 from ..core.settings import read_toml, settings_path
 from ..models.recommended import RECOMMENDABLE
@@ -13,12 +16,7 @@ from .tidying import Tidied, tidy
 
 NO_PRESET = "none"
 _TEXT = "{text}"
-_CHOICES = {
-    "output": ("text", "paragraph", "tags"),
-    "syntax": ("as typed", "keep", "drop"),
-    "needs": ("anything", "picture", "sound"),
-}
-_TEXT_FIELDS = ("instruction", "system", "output", "syntax", "needs", "schema", "layout")
+F = TypeVar("F", bound=Form)
 
 
 @dataclass(frozen=True)
@@ -60,6 +58,48 @@ class Preset:
         return tidied
 
 
+Stripped = Annotated[str, pydantic.AfterValidator(str.strip), pydantic.Field(description="text in quotes")]
+
+
+class Example(Form):
+    text: Stripped
+    answer: Stripped
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _nothing_else(cls, entry: Any) -> Any:
+        """In TOML, a key below [[examples]] belongs to the example."""
+        strays = entry.keys() - cls.model_fields.keys() if isinstance(entry, dict) else ()
+        if strays:
+            raise ValueError(
+                f"ends too late: {min(strays)} is part of an example. Move it above the first [[examples]]"
+            )
+        return entry
+
+
+class PresetFile(Form):
+    instruction: Stripped = ""
+    system: Stripped = ""
+    output: Literal["text", "paragraph", "tags"] = "text"
+    syntax: Literal["as typed", "keep", "drop"] = "as typed"
+    needs: Literal["anything", "picture", "sound"] = "anything"
+    answer_schema: Stripped = pydantic.Field("", alias="schema")  # pydantic has a `schema` of its own
+    layout: Stripped = ""
+    examples: list[Example] = pydantic.Field([], description="a list in which each needs a text and an answer")
+    sampling: dict[str, int | float] = pydantic.Field({}, description="a table of numbers")
+
+    @pydantic.field_validator("sampling")
+    @classmethod
+    def _recommendable(cls, figures: dict[str, float]) -> dict[str, float]:
+        if figures.keys() - set(RECOMMENDABLE):
+            raise ValueError(f"may give a number for each of {', '.join(RECOMMENDABLE)}")
+        try:
+            Sampling().with_typed(figures)
+        except InputError as error:
+            raise ValueError(f"is wrong: {str(error).removesuffix('.')}") from error
+        return figures
+
+
 def user_presets_folder() -> Path:
     return settings_path().parent / "presets"
 
@@ -79,45 +119,26 @@ def load_preset(name: str) -> Preset:
             f"There is no preset {name!r}. Choose one of {', '.join(preset_files())}, or put {name}.toml in "
             f"{user_presets_folder()}."
         )
-    fields = read_toml(path).unwrap()
-    examples = _examples(fields.pop("examples", []), path)
-    sampling = _sampling(fields.pop("sampling", {}), path)
-    return Preset(**_texts(fields, path), needs_material=True, name=name, examples=examples, sampling=sampling)
-
-
-def _texts(fields: dict[str, Any], path: Path) -> dict[str, Any]:
-    for key, value in fields.items():
-        if key not in _TEXT_FIELDS or not isinstance(value, str):
-            raise SettingsError(
-                f"{path} has a wrong {key}. It may hold examples, sampling, and as text in quotes: "
-                f"{', '.join(_TEXT_FIELDS)}."
-            )
-    for key, choices in _CHOICES.items():
-        if key in fields and fields[key] not in choices:
-            raise SettingsError(f"{key} in {path} must be one of {', '.join(choices)}, not {fields[key]!r}.")
-    if fields.get("layout") and not fields.get("schema"):
+    typed = read_form(PresetFile, path)
+    if typed.layout and not typed.answer_schema:
         raise SettingsError(f"{path} has a layout, but no schema whose fields it could lay out.")
-    return {key: text.strip() for key, text in fields.items()}
+    return Preset(
+        instruction=typed.instruction,
+        system=typed.system,
+        output=typed.output,
+        needs_material=True,
+        name=name,
+        syntax=typed.syntax,
+        examples=tuple((example.text, example.answer) for example in typed.examples),
+        sampling=tuple(typed.sampling.items()),
+        schema=typed.answer_schema,
+        layout=typed.layout,
+        needs=typed.needs,
+    )
 
 
-def _examples(entries: Any, path: Path) -> tuple[tuple[str, str], ...]:
+def read_form(form: type[F], path: Path) -> F:
     try:
-        strays = [key for entry in entries for key in entry.keys() - {"text", "answer"}]
-        if strays:
-            raise SettingsError(
-                f"In {path}, {min(strays)} is part of an example. Move it above the first [[examples]]."
-            )
-        return tuple((entry["text"].strip(), entry["answer"].strip()) for entry in entries)
-    except (TypeError, KeyError, AttributeError) as error:
-        raise SettingsError(f"Each of the [[examples]] in {path} needs a text and an answer, in quotes.") from error
-
-
-def _sampling(figures: Any, path: Path) -> tuple[tuple[str, float], ...]:
-    are_numbers = isinstance(figures, dict) and all(type(figure) in (int, float) for figure in figures.values())
-    if not are_numbers or figures.keys() - set(RECOMMENDABLE):
-        raise SettingsError(f"sampling in {path} may give a number for each of {', '.join(RECOMMENDABLE)}.")
-    try:
-        Sampling().with_typed(figures)
-    except InputError as error:
-        raise SettingsError(f"In {path}, {error}") from error
-    return tuple(figures.items())
+        return form.filled(read_toml(path).unwrap())
+    except MisfitError as misfit:
+        raise SettingsError(f"In {path}, {misfit}.") from None

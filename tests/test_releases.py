@@ -57,7 +57,7 @@ def old_settings(tmp_path, monkeypatch):
 def test_settings_read_the_same_also_after_saving(old_settings, release):
     path = old_settings(release)
     save_setting("modal_consent", True)
-    now = json.loads(json.dumps(dataclasses.asdict(load_settings())))
+    now = json.loads(json.dumps(load_settings().model_dump()))
     assert json.loads((release / "settings-as-read.json").read_text("utf-8")).items() <= now.items()
     assert path.read_text("utf-8").startswith("# My own comment")
 

@@ -40,7 +40,7 @@ class Support:
     version: str
     gpus: list[Gpu] = field(default_factory=list)  # best first
     architectures: list[str] | None = None  # None if the engine cannot list them
-    # Of: bitsandbytes, fits (it places its own layers), lookup, cpu_bfloat16 (this CPU computes in it natively).
+    # Of: bitsandbytes, fits (it places its own layers), cpu_bfloat16 (this CPU computes in it natively).
     features: list[str] = field(default_factory=list)
     drafters: dict[str, dict[str, str]] = field(default_factory=dict)  # part of a name, to mode, to repository
 

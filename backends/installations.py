@@ -65,10 +65,9 @@ class Engines:
             return [Installation(engine)]
         if self.settings.llama_server:
             return [Installation(engine, self.settings.llama_server)]
-        unmanaged = Installation(engine, shutil.which("llama-server") or "")
-        if self.managed:
-            return [self.managed, unmanaged]
-        return [unmanaged]
+        on_the_path = shutil.which("llama-server")
+        programs = (self.managed, Installation(engine, on_the_path) if on_the_path else None)
+        return [*filter(None, programs), Installation(engine)]
 
     def python(self, engine: EngineInfo) -> str:
         return self._own_python(engine) or sys.executable

@@ -196,7 +196,6 @@ class LoadSpec:
     memory_cap: int = 0  # the most that it may take of the device
     reserve: int = 0  # what it is to leave free there
     slots: int = 1  # requests that its context is laid out for
-    features: tuple[str, ...] = ()  # of its engine, as in Support, so that a load need not ask again
 
 
 @dataclass(frozen=True)

@@ -351,7 +351,6 @@ class Choice:
             memory_cap=variant.gpu_bytes or room,
             reserve=self.reserve,
             slots=profile.shape.slots(tokens),
-            features=tuple(self.support.features),
         )
 
     def _reason(self, spec: LoadSpec) -> str:

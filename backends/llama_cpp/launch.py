@@ -24,7 +24,7 @@ _DRIVER_MIB = 256  # what a GPU's driver takes for a process, which llama.cpp's 
 _SPARE_HTTP_THREADS = 8  # beyond one for each slot
 _LOOKUP_MATCH = 6
 _LOOKUP_DRAFT = 16
-_FEATURE_FLAGS = {"fits": "--fit-target", "lookup": "--spec-ngram-simple-size-n"}
+LEAST_BUILD = 11549  # the oldest that has been run, inside the xllamacpp wheel
 _KINDS = {"CUDA": "cuda", "MTL": "mps", "Metal": "mps", "ROCm": "gpu", "Vulkan": "gpu", "SYCL": "gpu"}
 
 
@@ -87,12 +87,22 @@ def _listed_devices() -> list[_ListedDevice]:
     return [_ListedDevice(handle, name, int(total) * _MIB, int(free) * _MIB) for handle, name, total, free in rows]
 
 
+def _recent_version() -> str:
+    version = re.search(r"version: (.*)", _output("--version"))
+    if not version:
+        return "of an unknown version"
+    number = re.search(r"(?:^|build )(\d+)[ ,]", version[1])
+    # A build from a source archive or a shallow clone calls itself 0 or 1.
+    if number and 1 < int(number[1]) < LEAST_BUILD:
+        raise EngineError(f"llama-server is build {number[1]}, and the pack needs {LEAST_BUILD} or newer")
+    return version[1].strip()
+
+
 def probe() -> Support:
     if _program():
+        described = f"llama-server {_recent_version()}"
         devices = [(device.handle, device.name, device.total) for device in _listed_devices()]
-        version = re.search(r"version: (.*)", _output("--version"))
-        described = f"llama-server {version[1].strip() if version else 'of an unknown version'}"
-        features = [name for name, flag in _FEATURE_FLAGS.items() if flag in _output("--help")]
+        features = ["fits"]
     else:
         import xllamacpp
 
@@ -143,7 +153,7 @@ def _placement(spec: LoadSpec) -> dict[str, object]:
         # A count would switch off llama.cpp's own fitting, which sends experts to system memory before whole layers.
         "N_GPU_LAYERS": spec.gpu_layers if spec.gpu_layers >= 0 else None,
         "FIT_TARGET": margin,
-        "LOG_VERBOSITY": 4 if "fits" in spec.features else None,  # in older builds, 4 meant everything
+        "LOG_VERBOSITY": 4,  # the least that tells where the layers went
     }
 
 
@@ -151,7 +161,7 @@ def _launch_program(spec: LoadSpec, key: str) -> Launched:
     port = free_port()
     folder = os.path.dirname(spec.path)
     short = functools.partial(_short_path, folder=folder)
-    # Variables rather than flags: an older build ignores what it does not know, and the key stays out of `ps`.
+    # Variables rather than flags, so that the key stays out of `ps`.
     options = {
         "MODEL": short(spec.path),
         "HOST": "127.0.0.1",
@@ -173,7 +183,7 @@ def _launch_program(spec: LoadSpec, key: str) -> Launched:
     words = [_program(), "--no-webui"]
     if spec.lora:
         words += ["--lora", short(spec.lora)]
-    if spec.speculative == "lookup" and "lookup" in spec.features:
+    if spec.speculative == "lookup":
         words += ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", str(_LOOKUP_MATCH)]
         words += ["--spec-ngram-simple-size-m", str(_LOOKUP_DRAFT)]
     if spec.speculative == "mtp":

@@ -9,8 +9,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from ...core.errors import UnsupportedError
-from ...core.values import Audio, Image, LoadSpec, Media
+from ...core.values import Audio, Image, LoadSpec, Media, Part, Text
 from ...models.gguf import Header, read_header
 from ...models.shapes import shape_of_header
 from ..chat.answers import Chances, Weights
@@ -28,7 +27,7 @@ from ..engine import (
     token_biases,
 )
 from ..http.client import Reply, ServerError, exit_error, explained
-from ..http.openai import likeliest_tokens
+from ..http.openai import content_part, likeliest_tokens
 from .launch import launch, probe
 from .patterns import with_plain_patterns
 
@@ -36,6 +35,7 @@ __all__ = ["load", "probe"]
 PENALTY_WINDOW = 256
 _LONG_TEXT = 1000  # characters
 _OVERWHELMING_BIAS = 100
+_WORD = Text("a")
 _ROOM_POLL_SECONDS = 0.1
 
 
@@ -52,7 +52,7 @@ class LlamaServer(ChatEngine):
         self._checkpoints: collections.deque[int] = collections.deque(maxlen=self._slots)  # hashes of prompts' starts
         self._in_flight: Callable[[], int] = lambda: 1
         self._client = self._server.client
-        self._marker = self._client.call("/props").get("media_marker", "<__media__>")
+        self._marker = self._client.call("/props")["media_marker"]
         self.template = ChatTemplate.from_gguf(header, self._marker)
         self._vocabulary = header.vocabulary
         self._own_start = header.bos_token if self._tokenize("", add_special=True) else ""
@@ -157,7 +157,7 @@ class LlamaServer(ChatEngine):
         for event in events:
             for step in event.get("completion_probabilities", ()):
                 return likeliest_tokens(step)
-        raise UnsupportedError("This llama-server gives no probabilities. Install the fast engine in the LLM sidebar.")
+        raise ServerError(0, {"message": "the answer has no probabilities"})
 
     def _read(self, completion: Completion, prompt: Prompt, **options: object) -> list[Reply]:
         body = {**self._body(replace(completion, prompt=prompt)), **options}
@@ -204,20 +204,16 @@ class LlamaServer(ChatEngine):
             return list(self._client.call("/tokenize", {"content": text, "add_special": add_special})["tokens"])
 
     def _measure(self, media: Media) -> int:
-        """Not every build has a route that counts media, but each states the count of a prompt that is too long."""
+        """What it adds to a message. All of one size take the same."""
         size = (media.width, media.height) if isinstance(media, Image) else media.seconds
         with self._measuring, explained("llama.cpp"):
             if size not in self._media_tokens:
-                filler = " a" * self._spec.context
-                too_long = _prompt(self._marker + filler, (media,))
-                try:
-                    self._client.call("/completion", {"prompt": too_long, "n_predict": 1})
-                except ServerError as refusal:
-                    if "n_prompt_tokens" not in refusal.details:
-                        raise
-                    filler_tokens = len(self._tokenize(filler, add_special=True))
-                    self._media_tokens[size] = refusal.details["n_prompt_tokens"] - filler_tokens
+                self._media_tokens[size] = self._message_tokens(media, _WORD) - self._message_tokens(_WORD)
             return self._media_tokens[size]
+
+    def _message_tokens(self, *parts: Part) -> int:
+        message = {"role": "user", "content": [content_part(part) for part in parts]}
+        return int(self._client.call("/chat/completions/input_tokens", {"messages": [message]})["input_tokens"])
 
     @contextlib.contextmanager
     def _reserve(self, completion: Completion) -> Iterator[None]:

@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from support import assets
 from support.mirror import TAG, flat_zip
+from support.samples import request
 
 from resident_llm.backends.llama_cpp.install import releases
 from resident_llm.backends.llama_cpp.install.archives import unpack
@@ -18,9 +19,10 @@ from resident_llm.backends.llama_cpp.install.refresh import refresh
 from resident_llm.backends.llama_cpp.install.release_server import Releases
 from resident_llm.backends.llama_cpp.install.releases import Platform, pinned_builds, suitable_builds
 from resident_llm.core import cuda_driver
-from resident_llm.core.errors import InstallError, SettingsError
+from resident_llm.core.errors import InstallError, LLMError, SettingsError
+from resident_llm.core.options import ModelOptions
 from resident_llm.core.settings import load_settings
-from resident_llm.core.values import Device
+from resident_llm.core.values import Device, Job
 from resident_llm.core.watcher import Watcher
 from resident_llm.models.sources.file_server import File
 
@@ -167,3 +169,17 @@ def test_cards_are_numbered_by_cuda_and_not_by_their_size(tmp_path, monkeypatch)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetMemoryInfo", lambda card: pynvml.c_nvmlMemory_t(total=card[1]))
     found = [(card.label, card.name, card.capability) for card in hardware.devices.__wrapped__()[:-1]]
     assert found == [("cuda:0", "RTX 3080", 8.6), ("cuda:1", "RTX 3060", 8.6)] and cuda_driver.version() == (12, 8)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the stand-in for an old build is a shell script")
+def test_a_llama_server_that_is_too_old_is_named_and_on_the_path_passed_over(home, tmp_path, pipeline, monkeypatch):
+    program = tmp_path / "llama-server"
+    program.write_text('#!/bin/sh\necho "version: 7000 (1a2b3c4)"\n')
+    program.chmod(0o755)
+    job = Job(str(assets.gguf_folder() / "smollm2-Q8_0.gguf"), ModelOptions("llama.cpp"))
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    [result] = pipeline.answer(job, [request("Hello.", max_new_tokens=1)], Watcher())
+    assert result.metadata["engine_version"].startswith("xllamacpp")
+    monkeypatch.setenv("RESIDENT_LLM_LLAMA_SERVER", str(program))
+    with pytest.raises(LLMError, match="is build 7000, and the pack needs 11549 or newer"):
+        pipeline.answer(job, [request("Hello.", max_new_tokens=1)], Watcher())

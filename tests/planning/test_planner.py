@@ -329,13 +329,13 @@ def test_a_command_is_quoted_only_if_it_has_to_be():
 
 
 def test_layers_are_counted_only_for_an_engine_that_cannot_fit_itself(choose, home):
-    older = Installed(Settings(), home, gpus=WITH_RUNTIME, features=())
-    plans = [choose(("cuda", size), older, f"{GGUF}:Q8_0") for size in (4, 6, 8)]
+    wheel = Installed(Settings(), home, gpus=WITH_RUNTIME, features=())
+    plans = [choose(("cuda", size), wheel, f"{GGUF}:Q8_0") for size in (4, 6, 8)]
     layers = [plan.claim.spec.gpu_layers for plan in plans]
     assert 0 < layers[0] < layers[1] < 32 and layers[2] == -1
     assert "The rest runs on the CPU" in plans[0].warnings[0] and plans[2].warnings == ()
     fitting = choose(("cuda", 4), WITH_RUNTIME, f"{GGUF}:Q8_0").claim.spec
-    assert replace(fitting, features=()) == replace(plans[0].claim.spec, gpu_layers=-1)
+    assert fitting == replace(plans[0].claim.spec, gpu_layers=-1)
 
 
 def test_what_can_never_fit_is_refused_with_numbers_and_advice(choose):

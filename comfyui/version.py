@@ -1,9 +1,10 @@
 """ComfyUI-Manager does not check a pack's required version, so we do."""
 
 import logging
-import re
 
-OLDEST = (0, 30)
+from packaging.version import Version
+
+OLDEST = "0.30"
 
 
 def comfyui_is_recent() -> bool:
@@ -11,7 +12,7 @@ def comfyui_is_recent() -> bool:
         from comfyui_version import __version__ as version
     except ImportError:
         version = "0.0"
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) >= OLDEST:
+    if Version(version).release >= Version(OLDEST).release:
         return True
-    logging.error("Resident LLM needs ComfyUI %d.%d or newer, and this is %s. Update ComfyUI.", *OLDEST, version)
+    logging.error("Resident LLM needs ComfyUI %s or newer, and this is %s. Update ComfyUI.", OLDEST, version)
     return False

@@ -1,6 +1,7 @@
 """Bytes as people save them, to text."""
 
 import codecs
+import json
 
 from .errors import InputError
 
@@ -27,3 +28,12 @@ def decode_text(data: bytes, name: str, encoding: str = "auto") -> tuple[str, st
     warning = f"{name} was read as {codec}. If letters look wrong, save it again as UTF-8."
     text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     return text, warning if is_guess else None
+
+
+def certain_text(data: bytes | None) -> str | None:
+    """For text that may be written back, and so must not be a guess. None unless it is Unicode."""
+    try:
+        text = (data or b"").decode(json.detect_encoding(data or b"")).strip().rstrip("\0")
+    except UnicodeError:
+        return None
+    return None if "\0" in text else text

@@ -5,7 +5,6 @@ import faulthandler
 import importlib
 import importlib.metadata
 import os
-import re
 import sys
 import threading
 import traceback
@@ -94,11 +93,11 @@ class Child:
 def _require_versions(least_versions: Sequence[str]) -> None:
     """Before the import, which fails obscurely on a release that is too old."""
     for wanted in least_versions:
+        from packaging.version import Version  # only an engine that names versions is sure to have it
+
         package, _, least = wanted.partition(">=")
         found = importlib.metadata.version(package)
-        found_numbers = [int(number) for number in re.findall(r"\d+", found)]
-        least_numbers = [int(number) for number in least.split(".")]
-        if found_numbers < least_numbers:
+        if Version(found) < Version(least):
             raise ModuleNotFoundError(f"it needs {package} {least} or newer, and {found} is installed")
 
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from ...core.encodings import certain_text
 from ...core.errors import AnswerError, InputError, StorageError
 from ...core.events import Outcome, Progress, Result, Warned
 from ...core.watcher import Watcher
@@ -24,7 +25,7 @@ from .recipe import Recipe
 from .record import RecordError
 from .report import Report, duration, left_out_lines, named
 from .store import FAILED, TO_REDO, ChangedError, MovedError, Store, redo_mark
-from .text import certain_text, digest, fingerprint
+from .text import digest, fingerprint
 from .versions import METADATA, REDO, RUN
 
 _MOST_FAILED_SAVES = 3  # in a row

@@ -13,13 +13,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ...core.encodings import certain_text
 from ...core.errors import InputError
 from ...core.storage import write_atomically
 from .metadata_rows import MetadataRow, joined, rows_of
 from .picture import Picture
 from .renames import is_set_aside
 from .store import Store, is_a_captions_name
-from .text import certain_text, digest, encoded, fingerprint
+from .text import digest, encoded, fingerprint
 from .versions import METADATA, Version
 
 # Marks in the record, each under a digest of a row.

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from ...core import limits
+from ...core.encodings import certain_text
 from ...core.errors import InputError
 from ...core.storage import rename
 from .parts import Caption, Piece
-from .text import certain_text, fingerprint, read_bytes
+from .text import fingerprint, read_bytes
 from .versions import METADATA
 
 FORMAT = 2

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from PIL import Image as Pillow
 
 from ...core import limits
-from ...core.encodings import decode_text
+from ...core.encodings import certain_text, decode_text
 from ...core.errors import InputError
 from ...core.repetition import before_loop
 from ...core.watcher import Watcher
@@ -25,7 +25,7 @@ from .picture import Picture
 from .recipe import list_digest
 from .store import FAILED, TO_REDO, ChangedError, Store, redo_mark
 from .stored import Stored
-from .text import certain_text, digest, encoded, required_text
+from .text import digest, encoded, required_text
 from .versions import REPLACE, SAVE, Step
 
 _THUMBNAIL_SIDE = 320

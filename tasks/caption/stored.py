@@ -6,9 +6,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...core.encodings import certain_text
 from .parts import Caption
 from .picture import Picture
-from .text import certain_text, encoded, fingerprint
+from .text import encoded, fingerprint
 from .versions import Content, Version
 
 _NOTHING = Content(caption=Caption(), earlier=Caption(), original=None)

@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 
 from ...core import limits
+from ...core.encodings import certain_text
 from ...core.errors import InputError
 from ...media.files import read_file
 
@@ -18,15 +19,6 @@ def digest(*parts: object) -> str:
 
 def read_bytes(path: Path, most_bytes: int = limits.CAPTION_BYTES) -> bytes | None:
     return read_file(path, most_bytes) if os.path.exists(path) else None
-
-
-def certain_text(data: bytes | None) -> str | None:
-    """UTF-8, or what a byte order mark says. None for anything else."""
-    try:
-        text = (data or b"").decode(json.detect_encoding(data or b"")).strip().rstrip("\0")
-    except UnicodeError:
-        return None
-    return None if "\0" in text else text
 
 
 def required_text(data: bytes | None, name: str) -> str:

@@ -10,7 +10,7 @@ from . import events, options, values
 from .declaring import Declared
 from .errors import EngineError
 
-VERSION = 5
+VERSION = 6
 _OTHER_VERSION = "Resident LLM was updated while it was running. Restart ComfyUI."
 
 

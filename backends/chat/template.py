@@ -18,6 +18,7 @@ from .thought_form import reasoning_format, switches
 
 _PLAIN_TEMPLATE = "{% for m in messages %}{{ m.role | capitalize }}: {{ m.content }}\n\n{% endfor %}Assistant:"
 _QUESTION_CHARACTERS = 160
+_SHORT_TEXT = 800  # characters
 _HUNDREDTHS_A_MINUTE = 6000
 _MATCHES_NOTHING = "(?!)"
 _KINDS = {Image: "image", Video: "video", Audio: "audio"}
@@ -196,7 +197,7 @@ class ChatTemplate:
         prompt = Prompt(
             text=text,
             media=tuple(part for message in messages for part in message.parts if not isinstance(part, Text)),
-            question_at=_question_at(text, last=messages[-1].parts[-1]),
+            question_at=_question_at(text, messages),
             thought_open=text.rstrip().endswith(form.opening),
             messages=messages,
             switches=tuple(variables.items()),
@@ -293,12 +294,17 @@ def _image_token(model: Mapping[str, Any], config: Mapping[str, Any], added: Seq
     return by_id.get(image_id, "") if isinstance(image_id, int) else ""
 
 
-def _question_at(text: str, last: Part) -> int:
-    """Where the question, which is the end of the user's last line, begins in the prompt. 0 if there is none."""
+def _question_at(text: str, messages: Sequence[Message]) -> int:
+    """Where the question begins in the prompt, or 0 if there is none.
+
+    It is the user's last text, if that is short and follows a guide or a picture. Otherwise it is the end of that text.
+    """
+    *earlier, last = (part for message in messages for part in message.parts)
     if not isinstance(last, Text):
         return 0
-    last_line = last.text.strip().rpartition("\n")[2]
-    question = last_line[-_QUESTION_CHARACTERS:]
+    question = last.text.strip()
+    if not earlier or len(question) > _SHORT_TEXT:
+        question = question.rpartition("\n")[2][-_QUESTION_CHARACTERS:]
     if not question:
         return 0
     return max(text.rfind(question, 0, _last_turn_end(text, last)), 0)

@@ -7,8 +7,10 @@ import re
 import secrets
 import subprocess
 import sys
+import tempfile
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, NamedTuple
 
 from ...core.commands import command
@@ -62,6 +64,7 @@ class Log:
 @dataclass(frozen=True)
 class Launched:
     client: ServerClient
+    slot_folder: Path  # where the server saves a slot. It exists only while one is being copied
     process: "subprocess.Popen[bytes] | None" = None
     log: Log | None = None
     embedded: object = None  # xllamacpp's server, which stops when it is collected
@@ -128,16 +131,25 @@ def launch(spec: LoadSpec) -> Launched:
     # The user's own variables could open the server to the network, or give it tools.
     for name in [name for name in os.environ if name.startswith("LLAMA_")]:
         del os.environ[name]
-    server = _launch_program(spec, key) if _program() else _launch_embedded(spec, key)
-    try:
-        wait_until_healthy(server.client, server.process, "llama-server")
-    except EngineError:
-        if server.log:
-            server.log.reader.join(2)  # the log's last lines hold the cause
-        raise
+    start = _launch_program if _program() else _launch_embedded
+    with _temporary_slot_folder(spec) as slot_folder:  # the server looks for it as it starts
+        server = start(spec, key, Path(slot_folder))
+        try:
+            wait_until_healthy(server.client, server.process, "llama-server")
+        except EngineError:
+            if server.log:
+                server.log.reader.join(2)  # the log's last lines hold the cause
+            raise
     if server.log:
         server.log.is_loading = False
     return server
+
+
+def _temporary_slot_folder(spec: LoadSpec) -> "tempfile.TemporaryDirectory[str]":
+    """Beside the model, if the server could not read the name of the user's temporary folder."""
+    beside_the_model = os.path.dirname(spec.path)
+    is_misread = os.name == "nt" and not _short_path(tempfile.gettempdir(), beside_the_model).isascii()
+    return tempfile.TemporaryDirectory(prefix="resident-llm-", dir=beside_the_model if is_misread else None)
 
 
 def _placement(spec: LoadSpec) -> dict[str, object]:
@@ -157,7 +169,7 @@ def _placement(spec: LoadSpec) -> dict[str, object]:
     }
 
 
-def _launch_program(spec: LoadSpec, key: str) -> Launched:
+def _launch_program(spec: LoadSpec, key: str, slot_folder: Path) -> Launched:
     port = free_port()
     folder = os.path.dirname(spec.path)
     short = functools.partial(_short_path, folder=folder)
@@ -172,7 +184,8 @@ def _launch_program(spec: LoadSpec, key: str) -> Launched:
         "THREADS": cpu_threads(),
         "THREADS_HTTP": spec.slots + _SPARE_HTTP_THREADS,
         "CACHE_RAM": _PROMPT_CACHE_MIB,
-        "ENDPOINT_SLOTS": 0,
+        "CACHE_IDLE_SLOTS": 0,  # it would empty the slots that hold a shared start
+        "SLOT_SAVE_PATH": short(str(slot_folder)),
         "CHAT_TEMPLATE": "chatml",  # unused, but the server would stop at a template that it cannot parse
         **_placement(spec),
         "MMPROJ": short(spec.projector) or None,
@@ -196,7 +209,7 @@ def _launch_program(spec: LoadSpec, key: str) -> Launched:
     process = subprocess.Popen(words, cwd=folder if os.name == "nt" else None, env=environment, stderr=subprocess.PIPE)
     client = ServerClient(f"http://127.0.0.1:{port}", key)
     log = Log(process.stderr) if process.stderr else None
-    return Launched(client, process, log)
+    return Launched(client, slot_folder, process, log)
 
 
 def _short_path(path: str, folder: str) -> str:
@@ -206,7 +219,7 @@ def _short_path(path: str, folder: str) -> str:
     return path
 
 
-def _launch_embedded(spec: LoadSpec, key: str) -> Launched:
+def _launch_embedded(spec: LoadSpec, key: str, slot_folder: Path) -> Launched:
     import xllamacpp
 
     params = xllamacpp.CommonParams()
@@ -215,7 +228,9 @@ def _launch_embedded(spec: LoadSpec, key: str) -> Launched:
     params.hostnames = ["127.0.0.1"]
     params.api_keys = [key]
     params.ui = False
-    params.endpoint_slots = False
+    params.endpoint_slots = True
+    params.cache_idle_slots = False
+    params.slot_save_path = os.path.join(slot_folder, "")
     params.n_ctx = spec.context
     params.n_parallel = spec.slots
     params.kv_unified = True
@@ -250,4 +265,4 @@ def _launch_embedded(spec: LoadSpec, key: str) -> Launched:
             f"The llama.cpp that comes with the pack could not load {spec.label}. A newly converted model needs a "
             f"newer one: install the fast engine in the LLM sidebar, or with {command('runtime install')}"
         ) from error
-    return Launched(ServerClient(embedded.listening_address, key), embedded=embedded)
+    return Launched(ServerClient(embedded.listening_address, key), slot_folder, embedded=embedded)

@@ -5,7 +5,7 @@ import collections
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -22,7 +22,6 @@ from ..engine import (
     Fragment,
     Scoring,
     Usage,
-    shared_length,
     short_seed,
     token_biases,
 )
@@ -30,13 +29,14 @@ from ..http.client import Reply, ServerError, exit_error, explained
 from ..http.openai import content_part, likeliest_tokens
 from .launch import launch, probe
 from .patterns import with_plain_patterns
+from .slots import ANY_SLOT, Slots, Ticket
+from .starts import common_start
 
 __all__ = ["load", "probe"]
 PENALTY_WINDOW = 256
 _LONG_TEXT = 1000  # characters
 _OVERWHELMING_BIAS = 100
 _WORD = Text("a")
-_ROOM_POLL_SECONDS = 0.1
 
 
 class LlamaServer(ChatEngine):
@@ -47,10 +47,8 @@ class LlamaServer(ChatEngine):
         header = reading.result()
         shape = shape_of_header(header)
         self._spec = spec
-        self._slots = spec.slots
         self._rewinds = not (shape.state_bytes or shape.window)
-        self._checkpoints: collections.deque[int] = collections.deque(maxlen=self._slots)  # hashes of prompts' starts
-        self._in_flight: Callable[[], int] = lambda: 1
+        self._checkpoints: collections.deque[int] = collections.deque(maxlen=spec.slots)  # hashes of prompts' starts
         self._client = self._server.client
         self._marker = self._client.call("/props")["media_marker"]
         self.template = ChatTemplate.from_gguf(header, self._marker)
@@ -58,10 +56,11 @@ class LlamaServer(ChatEngine):
         self._own_start = header.bos_token if self._tokenize("", add_special=True) else ""
         self._media_tokens: dict[object, int] = {}
         self._measuring = threading.Lock()
-        self._room = threading.Condition()
         self._scoring_turn = threading.Lock()
         self._whole_letter = self._tokenize("a")[-1]
-        self._reserved: list[int] = []
+        self._slots = Slots(
+            self._server, count=spec.slots, context=spec.context, marker=self._marker, read_ahead=self._read_ahead
+        )
         layers = self._server.log.layers if self._server.log and spec.device.kind != "cpu" else None
         self._layers = layers
         if layers and layers.on_gpu < layers.total and spec.gpu_layers < 0:
@@ -71,7 +70,7 @@ class LlamaServer(ChatEngine):
             )
 
     def serve(self, in_flight: Callable[[], int]) -> None:
-        self._in_flight = in_flight
+        self._slots.in_flight = in_flight
         if self._server.process:
             raise exit_error(self._server.process, "llama-server")
         super().serve(in_flight)
@@ -84,9 +83,9 @@ class LlamaServer(ChatEngine):
         usage = completion.usage
         if self._layers:
             usage.details["gpu_layers"] = self._layers.on_gpu
-        with self._reserve(completion), explained("llama.cpp"):
-            read_ahead = self._leave_checkpoint(completion)
-            events = self._client.stream("/completion", self._body(completion), completion.abort)
+        with explained("llama.cpp"), self._slots.admitted(completion, may_share=True) as ticket:
+            read_ahead = (usage.input_tokens or 0) - (usage.cached_tokens or 0)
+            events = self._send(ticket, self._body(completion))
             with contextlib.closing(events):
                 for event in events:
                     usage.input_tokens = event["tokens_evaluated"]
@@ -104,28 +103,36 @@ class LlamaServer(ChatEngine):
                         return
             raise ServerError(0, {"message": "the answer broke off"})
 
-    def _leave_checkpoint(self, completion: Completion) -> int:
-        """A model that cannot rewind goes back only to where a request began, so one begins at the question.
+    def _send(self, ticket: Ticket, body: Reply) -> Generator[Reply, None, None]:
+        events = self._client.stream("/completion", {**body, "id_slot": ticket.slot}, ticket.completion.abort)
+        ticket.slot = ANY_SLOT
+        with contextlib.closing(events):
+            for event in events:
+                self._slots.note_start(ticket)
+                yield event
 
-        Gives the tokens that were read for that. Beside other requests it is left out: they would empty its slot.
-        """
-        prompt = completion.prompt
+    def _read_ahead(self, ticket: Ticket, shared: Prompt | None) -> None:
+        prompt = ticket.completion.prompt
+        has_its_own_slot = len(shared.text) > prompt.question_at if shared else self._slots.in_flight() == 1
+        if has_its_own_slot and not self._rewinds:
+            self._leave_checkpoint(ticket)
+        if shared:
+            ticket.slot = self._read(ticket, shared, n_predict=0)[-1]["id_slot"]
+
+    def _leave_checkpoint(self, ticket: Ticket) -> None:
+        """A model that cannot rewind goes back only to where a request began, so one begins at the question."""
+        prompt = ticket.completion.prompt
         start = replace(prompt, text=prompt.text[: prompt.question_at])
         is_worth_it = prompt.media or prompt.question_at > _LONG_TEXT
         has_media_later = self._marker in prompt.text[len(start.text) :]
-        if self._rewinds or not is_worth_it or self._in_flight() > 1 or has_media_later:
-            return 0
         key = hash((start.text, start.media))
-        if key in self._checkpoints:
-            return 0
+        if not is_worth_it or has_media_later or key in self._checkpoints:
+            return
         shorter = self._tokens_after_media(start)
         longer = self._tokens_after_media(prompt)
-        if longer[: len(shorter)] != shorter:  # no token ends there
-            return 0
-        ahead = Usage()
-        self._read(replace(completion, schema=None, usage=ahead), start, n_predict=0)
-        self._checkpoints.append(key)
-        return (ahead.input_tokens or 0) - (ahead.cached_tokens or 0)
+        if longer[: len(shorter)] == shorter:  # a token ends there
+            self._read(ticket, start, n_predict=0)
+            self._checkpoints.append(key)
 
     def _tokens_after_media(self, prompt: Prompt) -> list[int]:
         return self._tokenize(prompt.text.rpartition(self._marker)[2])
@@ -136,33 +143,28 @@ class LlamaServer(ChatEngine):
         if self._layers:
             completion.usage.details["gpu_layers"] = self._layers.on_gpu
         has_media_to_reuse = bool(first.media) and len(scoring.prompts) > 1
-        # Whenever a request starts, the server empties its idle slots, and their images would be encoded again.
+        # Between two questions its slot is idle, and if another request took it, the images would be encoded again.
         turn = self._scoring_turn if has_media_to_reuse else contextlib.nullcontext()
-        with turn, self._reserve(completion), explained("llama.cpp"):
+        with turn, explained("llama.cpp"), self._slots.admitted(completion, may_share=False) as ticket:
             if len(scoring.prompts) > 1:  # a recurrent model can go back only to where a request has ended
-                self._read(completion, replace(first, text=self._shared_text(scoring.prompts)), n_predict=0)
-            return scoring.by_looking(functools.partial(self._next_tokens, completion))
+                self._read(ticket, common_start(scoring.prompts, self._marker), n_predict=0)
+            return scoring.by_looking(functools.partial(self._next_tokens, ticket))
 
-    def _shared_text(self, prompts: Sequence[Prompt]) -> str:
-        """Up to a space, where a token ends too."""
-        first = prompts[0].text
-        length = min(shared_length(first, prompt.text) for prompt in prompts)
-        media, marker, words = first[:length].rpartition(self._marker)
-        return media + marker + words.rpartition(" ")[0]
-
-    def _next_tokens(self, completion: Completion, prompt: Prompt) -> Chances:
+    def _next_tokens(self, ticket: Ticket, prompt: Prompt) -> Chances:
         # The server gives no probabilities if the token that it picks is half a letter, so we make it pick a whole one.
         bias = [(self._whole_letter, _OVERWHELMING_BIAS)]
-        events = self._read(completion, prompt, n_probs=LIKELIEST_TOKENS, logit_bias=bias)
+        events = self._read(ticket, prompt, n_probs=LIKELIEST_TOKENS, logit_bias=bias)
         for event in events:
             for step in event.get("completion_probabilities", ()):
                 return likeliest_tokens(step)
         raise ServerError(0, {"message": "the answer has no probabilities"})
 
-    def _read(self, completion: Completion, prompt: Prompt, **options: object) -> list[Reply]:
-        body = {**self._body(replace(completion, prompt=prompt)), **options}
+    def _read(self, ticket: Ticket, prompt: Prompt, **options: object) -> list[Reply]:
+        """What it reads is added to the usage of the ticket's completion."""
+        completion = ticket.completion
+        body = {**self._body(replace(completion, prompt=prompt, schema=None)), **options}
         events = []
-        for event in self._client.stream("/completion", body, completion.abort):
+        for event in self._send(ticket, body):
             if progress := event.get("prompt_progress"):
                 completion.prefilled(progress["processed"], progress["total"])
             events.append(event)
@@ -214,29 +216,6 @@ class LlamaServer(ChatEngine):
     def _message_tokens(self, *parts: Part) -> int:
         message = {"role": "user", "content": [content_part(part) for part in parts]}
         return int(self._client.call("/chat/completions/input_tokens", {"messages": [message]})["input_tokens"])
-
-    @contextlib.contextmanager
-    def _reserve(self, completion: Completion) -> Iterator[None]:
-        """The slots share one cache, and the server fails them all if it fills."""
-        with self._room:
-            while self._has_to_wait(completion):
-                self._room.wait(_ROOM_POLL_SECONDS)
-                completion.abort.check()
-            self._reserved.append(completion.tokens)
-        try:
-            yield
-        finally:
-            with self._room:
-                self._reserved.remove(completion.tokens)
-                self._room.notify_all()
-
-    def _has_to_wait(self, completion: Completion) -> bool:
-        """For a slot, or for room in the cache. A request that is alone never waits."""
-        if not self._reserved:
-            return False
-        lacks_a_slot = len(self._reserved) >= min(self._slots, completion.room.rows)
-        lacks_cache = sum(self._reserved) + completion.tokens > self._spec.context
-        return lacks_a_slot or lacks_cache
 
 
 def _note_ending(event: Reply, usage: Usage) -> None:

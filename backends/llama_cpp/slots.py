@@ -1,0 +1,174 @@
+"""Lets requests into the server's slots: each when there is room, and with a copy of a start that they share."""
+
+import contextlib
+import shutil
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from ..chat.template import Prompt
+from ..engine import Completion
+from ..http.client import Reply, ServerError
+from .launch import Launched
+from .starts import best_start, is_worth_sharing
+
+ANY_SLOT = -1
+_POLL_SECONDS = 0.02
+_GATHER_SECONDS = 2.0
+
+
+@dataclass(eq=False)
+class Ticket:
+    completion: Completion
+    may_share: bool
+    is_cleared: bool = False  # to be sent
+    has_started: bool = False  # the server has given it a slot
+    has_a_slot_waiting: bool = False  # which no other request may take first
+    slot: int = ANY_SLOT  # for the next request that it sends
+
+
+# Reads the start that a ticket shares with others, if any, and sets the ticket's slot to the one that holds it.
+ReadAhead = Callable[[Ticket, Prompt | None], None]
+
+
+class Slots:
+    def __init__(self, server: Launched, *, count: int, context: int, marker: str, read_ahead: ReadAhead) -> None:
+        self._client = server.client
+        self._folder = server.slot_folder
+        self._count = count
+        self._context = context
+        self._marker = marker
+        self._read_ahead = read_ahead
+        self.in_flight: Callable[[], int] = lambda: 1
+        self._changed = threading.Condition()
+        self._tickets: list[Ticket] = []  # those that have room
+        self._arrived = 0  # with those that wait for it
+        self._is_preparing = False
+
+    @contextlib.contextmanager
+    def admitted(self, completion: Completion, *, may_share: bool) -> Iterator[Ticket]:
+        ticket = Ticket(completion, may_share)
+        with self._changed:
+            self._arrived += 1
+        try:
+            with self._changed:
+                self._wait(ticket, lambda: self._has_room(completion))
+                self._tickets.append(ticket)
+                self._changed.notify_all()
+            self._take_turn(ticket)
+            yield ticket
+        finally:
+            with self._changed:
+                self._arrived -= 1
+                self._tickets = [other for other in self._tickets if other is not ticket]
+                self._changed.notify_all()
+
+    def note_start(self, ticket: Ticket) -> None:
+        if ticket.has_started or not ticket.is_cleared:
+            return
+        with self._changed:
+            ticket.has_started = True
+            self._changed.notify_all()
+
+    def _wait(self, ticket: Ticket, until: Callable[[], bool]) -> None:
+        while not until():
+            self._changed.wait(_POLL_SECONDS)
+            ticket.completion.abort.check()
+
+    def _has_room(self, completion: Completion) -> bool:
+        """The slots share one cache, and the server fails them all if it fills. A request that is alone never waits."""
+        has_a_slot = len(self._tickets) < min(self._count, completion.room.rows)
+        has_cache = self._reserved_tokens() + completion.tokens <= self._context
+        return not self._tickets or (has_a_slot and has_cache)
+
+    def _reserved_tokens(self) -> int:
+        return sum(ticket.completion.tokens for ticket in self._tickets)
+
+    def _starting(self) -> list[Ticket]:
+        return [ticket for ticket in self._tickets if ticket.is_cleared and not ticket.has_started]
+
+    def _take_turn(self, ticket: Ticket) -> None:
+        """One ticket at a time prepares the slots, for itself and for those that share its start."""
+
+        def is_free() -> bool:
+            return not self._is_preparing and not any(other.has_a_slot_waiting for other in self._starting())
+
+        with self._changed:
+            self._wait(ticket, lambda: ticket.is_cleared or is_free())
+            if ticket.is_cleared:
+                return
+            self._is_preparing = True
+        try:
+            self._prepare(ticket)
+        finally:
+            with self._changed:
+                self._is_preparing = False
+                self._changed.notify_all()
+
+    def _prepare(self, ticket: Ticket) -> None:
+        others = self._gathered(ticket)
+        shared = best_start(ticket.completion.prompt, [other.completion.prompt for other in others], self._marker)
+        group = [ticket, *(others[at] for at in shared.sharers)] if shared else [ticket]
+        has_media = any(other.completion.prompt.media for other in self._tickets)
+        # The server empties idle slots by itself to make room for text, but not for media or for a copy.
+        is_tight = (shared is not None or has_media) and self._surplus(self._used_slots()) > 0
+        if shared or is_tight:
+            with self._changed:  # a slot that looks idle may be about to be taken
+                self._wait(ticket, lambda: not self._starting())
+        if is_tight:
+            ticket.slot = self._make_room()
+        if ticket.may_share:
+            self._read_ahead(ticket, shared.prompt if shared else None)
+        if shared:
+            # On a full disk, each reads the start for itself.
+            with contextlib.suppress(OSError, ServerError):
+                self._copy(ticket.slot, to=group[1:])
+        with self._changed:
+            for member in group:
+                member.has_a_slot_waiting = bool(shared) or is_tight
+                member.is_cleared = True
+
+    def _gathered(self, ticket: Ticket) -> list[Ticket]:
+        """The others that might share. Requests that were submitted together are still being counted."""
+        if not ticket.may_share or not is_worth_sharing(ticket.completion.prompt):
+            return []
+        end = time.monotonic() + _GATHER_SECONDS
+        with self._changed:
+            self._wait(ticket, lambda: self._arrived >= self.in_flight() or time.monotonic() > end)
+            return [
+                other for other in self._tickets if other is not ticket and other.may_share and not other.is_cleared
+            ]
+
+    def _copy(self, source: int, to: list[Ticket]) -> None:
+        """Through a file, which holds the user's text, and so is private and gone at once."""
+        file = {"filename": "start"}
+        targets = [slot["id"] for slot in self._idle_slots() if slot["id"] != source]
+        self._folder.mkdir(mode=0o700)
+        try:
+            self._client.call(f"/slots/{source}?action=save", file)
+            for ticket, target in zip(to, targets, strict=False):
+                self._client.call(f"/slots/{target}?action=restore", file)
+                ticket.slot = target
+        finally:
+            shutil.rmtree(self._folder)
+
+    def _idle_slots(self) -> list[Reply]:
+        """The one that was used longest ago comes first."""
+        slots: list[Reply] = self._client.call("/slots")  # type: ignore[assignment]
+        return sorted((slot for slot in slots if not slot["is_processing"]), key=lambda slot: slot.get("id_task", -1))
+
+    def _used_slots(self) -> list[Reply]:
+        """Idle ones that still hold a prompt."""
+        return [slot for slot in self._idle_slots() if slot.get("n_prompt_tokens")]
+
+    def _surplus(self, idle: list[Reply]) -> int:
+        held: int = sum(slot["n_prompt_tokens"] for slot in idle)
+        return held + self._reserved_tokens() - self._context if idle else 0
+
+    def _make_room(self) -> int:
+        """Gives the slot that the next request must take. The newest is not emptied, since it may hold its start."""
+        idle = self._used_slots()
+        while len(idle) > 1 and self._surplus(idle) > 0:
+            self._client.call(f"/slots/{idle.pop(0)['id']}?action=erase", {})
+        return int(idle[0]["id"]) if self._surplus(idle) > 0 else ANY_SLOT

@@ -1,0 +1,76 @@
+"""A guide or an image that several requests begin with is read once, and kept for the next run."""
+
+from dataclasses import replace
+
+import pytest
+from support import assets, llama_builds, tiny
+from support.samples import colour, request
+
+from resident_llm.core.options import ModelOptions
+from resident_llm.core.values import Job, Message, Text
+from resident_llm.core.watcher import Watcher
+
+GUIDE = (Message("system", (Text("".join(f"Rule {number} is to be brief. " for number in range(60))),)),)
+EXTRA = pytest.mark.extra_engine
+SLOW = [EXTRA, pytest.mark.full]
+
+
+@pytest.fixture(
+    params=[
+        "wheel",
+        "transformers-hybrid",
+        pytest.param("program", marks=SLOW),
+        pytest.param("program-hybrid", marks=EXTRA),
+        pytest.param("mlx-hybrid", marks=SLOW),
+    ]
+)
+def job(request, monkeypatch):
+    engine, _, is_hybrid = request.param.partition("-")
+    if engine == "program":
+        monkeypatch.setenv("RESIDENT_LLM_LLAMA_SERVER", str(llama_builds.cpu() / "llama-server"))
+    if engine in ("transformers", "mlx"):
+        return Job(str(tiny.qwen35()), ModelOptions(engine.replace("mlx", "mlx-vlm"), precision="float32"))
+    model = tiny.with_projector(tiny.qwen35) if is_hybrid else assets.gguf_folder() / "smolvlm-Q8_0.gguf"
+    return Job(str(model), ModelOptions("llama.cpp"))
+
+
+def idea(text, *media, seed=0):
+    return request(f"Idea: {text}\nWrite it.", *media, history=GUIDE, max_new_tokens=4, seed=seed)
+
+
+def read(pipeline, job, requests):
+    """How many times the longest of the prompts was read, in all."""
+    metadata = [result.metadata for result in pipeline.answer(job, requests, Watcher())]
+    tokens = sum(entry["input_tokens"] - entry["cached_tokens"] for entry in metadata)
+    return tokens / max(entry["input_tokens"] for entry in metadata)
+
+
+def test_a_guide_is_read_once_for_ideas_and_variations_and_not_in_the_next_run(pipeline, job):
+    assert 1 <= read(pipeline, job, [idea(f"{number} foxes") for number in range(4)]) < 1.3
+    assert read(pipeline, job, [idea("a heron", seed=seed) for seed in range(4)]) < 0.3
+    assert read(pipeline, job, [idea("a boat")]) < 0.1
+    pipeline.manager.unload()
+    assert 1 <= read(pipeline, job, [idea("a heron", seed=seed) for seed in range(4)]) < 1.3
+    assert read(pipeline, job, [idea(f"{number} owls") for number in range(4)]) < 0.3
+
+
+def test_an_image_is_read_once_and_never_for_another(pipeline, job):
+    red, blue = colour("red", (512, 512)), colour("blue", (512, 512))
+    mixed = [idea(text, image) for image in (red, blue) for text in ("its colour", "one word for it")]
+    assert read(pipeline, job, [idea("a kite", red, seed=seed) for seed in range(4)]) < 1.3
+    together = [result.response for result in pipeline.answer(job, mixed, Watcher())]
+    pipeline.manager.unload()
+    assert together[1::2] == [pipeline.answer(job, [asked], Watcher())[0].response for asked in mixed[1::2]]
+
+
+def test_idle_slots_give_way_to_an_image(pipeline):
+    """The server makes room for text by itself, but fails an image that does not fit."""
+    job = Job(str(assets.gguf_folder() / "smolvlm-Q8_0.gguf"), ModelOptions("llama.cpp"))
+    [first, *_] = pipeline.answer(job, [request("Hello.", max_new_tokens=1)] * 4, Watcher())
+    [resident] = pipeline.manager.residents()
+    quarter = resident.spec.context // 4 - 20
+    job = replace(job, options=replace(job.options, context_length=first.metadata["context_length"]))
+    pipeline.answer(job, [request(f" {letter}" * quarter, max_new_tokens=1) for letter in "abcd"], Watcher())
+    asked = request("What colour is this image?", colour("red"), colour("red"), max_new_tokens=12)
+    [result] = pipeline.answer(job, [asked], Watcher())
+    assert result.metadata["cache_hit"] and "red" in result.response.lower()

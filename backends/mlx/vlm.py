@@ -121,6 +121,7 @@ class MlxVlm(ChatEngine):
         inputs = self._encode(row.completion.prompt)
         completion.usage.input_tokens = inputs["input_ids"].size
         choosing = self._choosing(completion)
+        self._checkpoint_before_the_question([row])
         steps = mlx_vlm.stream_generate(
             self._model,
             self._processor,
@@ -141,6 +142,12 @@ class MlxVlm(ChatEngine):
                 if not row.wanted and step.finish_reason is None and row.count < completion.sampling.max_new_tokens:
                     break
 
+    def _checkpoint_before_the_question(self, rows: list[TokenRow]) -> None:
+        """A recurrent model's cache cannot be cut back, and MLX-VLM keeps it this many tokens before a prompt's end."""
+        prompts = [row.completion.prompt for row in rows]
+        questions = [prompt.text[prompt.question_at :] for prompt in prompts if prompt.question_at]
+        self._prefixes.exact_cache_guard_tokens = max(map(len, map(self._vocabulary.encode, questions)), default=1)
+
     def _choosing(self, completion: Completion) -> dict[str, Any]:
         """With a drafter MLX-VLM drops our sampler, so its own has to be enough."""
         sampling = completion.sampling
@@ -155,6 +162,7 @@ class MlxVlm(ChatEngine):
     def _generate_together(self, rows: list[TokenRow]) -> None:
         most = rows[0].completion.room.rows
         shares = _share_a_start(rows)
+        self._checkpoint_before_the_question(rows)
         generator = BatchGenerator(
             self._model.language_model,
             self._processor,

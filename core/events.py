@@ -10,7 +10,7 @@ Json = bool | int | float | str | list["Json"] | dict[str, "Json"] | None
 @dataclass(frozen=True)
 class Progress:
     # resolve, verify, download, install, deploy, upload, wait, load or prefill. For a dataset also survey, caption,
-    # and file, which names the item whose number is `done`.
+    # and file, which names the item whose number is `done`. For a prompt also survey and plan.
     stage: str
     detail: str = ""
     done: int = 0

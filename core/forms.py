@@ -1,11 +1,12 @@
 """What people type into files and requests, checked by pydantic, with plain words for what is wrong."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import pydantic
 
 F = TypeVar("F", bound="Form")
+Stripped = Annotated[str, pydantic.AfterValidator(str.strip), pydantic.Field(description="text in quotes")]
 _IN_WORDS: dict[object, str] = {
     str: "text",
     str | None: "text",

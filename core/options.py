@@ -113,6 +113,16 @@ class WritingOptions(Declared):
 
 
 @dataclass(frozen=True, repr=False)
+class PromptOptions(Declared):
+    freedom: str = option(
+        "balanced",
+        "How much may be invented. faithful adds no people or props; inventive may also pick a medium and add words.",
+        choices=("faithful", "balanced", "inventive"),
+    )
+    seconds: float = option(5.0, "The length of the clip, for a video generator.", between=(0.5, 600), step=0.01)
+
+
+@dataclass(frozen=True, repr=False)
 class JudgeOptions(Declared):
     threshold: float = option(0.5, "An image is kept if every line scores at least this.", between=(0, 1), step=0.05)
 

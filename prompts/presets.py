@@ -2,21 +2,21 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Any, Literal
 
 import pydantic
 
 from ..core.commands import PACK_FOLDER
 from ..core.errors import InputError, SettingsError
-from ..core.forms import Form, MisfitError
+from ..core.forms import Form, MisfitError, Stripped
 from ..core.options import Sampling
 from ..core.settings import read_toml, settings_path
 from ..models.recommended import RECOMMENDABLE
+from .guides import Guide, ModeName, load_guide
 from .tidying import Tidied, tidy
 
 NO_PRESET = "none"
 _TEXT = "{text}"
-F = TypeVar("F", bound=Form)
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class Preset:
     schema: str = ""
     layout: str = ""  # turns the schema's JSON into the answer
     needs: str = "anything"  # without it, a model would make the answer up
+    guide: Guide | None = field(default=None, hash=False)  # takes the place of the instructions and the examples
+    mode: str = "text"  # of the guide
 
     @property
     def listens(self) -> bool:
@@ -58,9 +60,6 @@ class Preset:
         return tidied
 
 
-Stripped = Annotated[str, pydantic.AfterValidator(str.strip), pydantic.Field(description="text in quotes")]
-
-
 class Example(Form):
     text: Stripped
     answer: Stripped
@@ -78,6 +77,8 @@ class Example(Form):
 
 
 class PresetFile(Form):
+    guide: Stripped = ""
+    mode: ModeName = "text"
     instruction: Stripped = ""
     system: Stripped = ""
     output: Literal["text", "paragraph", "tags"] = "text"
@@ -119,7 +120,16 @@ def load_preset(name: str) -> Preset:
             f"There is no preset {name!r}. Choose one of {', '.join(preset_files())}, or put {name}.toml in "
             f"{user_presets_folder()}."
         )
-    typed = read_form(PresetFile, path)
+    try:
+        typed = PresetFile.filled(read_toml(path).unwrap())
+    except MisfitError as misfit:
+        raise SettingsError(f"In {path}, {misfit}.") from None
+    if typed.guide:
+        guide = load_guide(typed.guide)
+        sampling = tuple(typed.sampling.items())
+        return Preset(
+            name=name, output=guide.output, needs_material=True, sampling=sampling, guide=guide, mode=typed.mode
+        )
     if typed.layout and not typed.answer_schema:
         raise SettingsError(f"{path} has a layout, but no schema whose fields it could lay out.")
     return Preset(
@@ -135,10 +145,3 @@ def load_preset(name: str) -> Preset:
         layout=typed.layout,
         needs=typed.needs,
     )
-
-
-def read_form(form: type[F], path: Path) -> F:
-    try:
-        return form.filled(read_toml(path).unwrap())
-    except MisfitError as misfit:
-        raise SettingsError(f"In {path}, {misfit}.") from None

@@ -1,5 +1,6 @@
 """Where a prompt's tags and sentences end. Nothing ends inside brackets, quotes or `<lora:…>`."""
 
+import itertools
 import re
 
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
@@ -40,6 +41,16 @@ def split_tags(text: str) -> list[str]:
     """Each keeps the comma and the space before it, so that they join to the text again."""
     starts = [0, *(comma.start() for comma in _COMMA.finditer(masked(text)))]
     return [text[start:end] for start, end in zip(starts, [*starts[1:], len(text)], strict=True)]
+
+
+def split_sentences(text: str) -> list[str]:
+    """A quote that ends with a stop ends its sentence too, unless that goes on in lower case."""
+    plain = masked(text)
+    ends = {end.end() for end in _SENTENCE_END.finditer(plain)}
+    closed = {end for _, end in enclosed(text)}
+    ends |= {end.end() for end in re.finditer(r'[.!?…。！？]["”](?=\s+[A-Z])', text)} & closed
+    cuts = sorted({0, *ends, len(text)})
+    return [sentence for start, end in itertools.pairwise(cuts) if (sentence := text[start:end].strip())]
 
 
 def bare(tag: str) -> str:

@@ -95,9 +95,14 @@ def protect(text: str, keep_words: Sequence[str]) -> Protected:
         read_to = end
     plain += text[read_to:]
     phrases = [Phrase(typed, plain[start:end], *_words_around(plain, start, end)) for typed, (start, end) in places]
-    if phrases:  # their commas and spaces would be left behind
-        plain = re.sub(r"(?: *,){2,}", ",", re.sub("  +", " ", plain)).strip(" ,")
-    return Protected(plain, tuple(phrases), tuple(keep_words))
+    return Protected(_without_gaps(plain) if phrases else plain, tuple(phrases), tuple(keep_words))
+
+
+def _without_gaps(text: str) -> str:
+    """The commas and spaces that pieces have left behind. Those in quotes are the user's own."""
+    for gap in reversed(list(re.finditer(r"(?: *,){2,}|  +", masked(text)))):
+        text = text[: gap.start()] + ("," if "," in gap[0] else " ") + text[gap.end() :]
+    return text.strip(" ,")
 
 
 def _places_of(piece: str, text: str) -> list[Span]:

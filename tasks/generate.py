@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from ..core import limits
 from ..core.checks import require_choice
-from ..core.errors import InputError, LLMError, StoppedError
+from ..core.errors import InputError, LLMError, StoppedError, UnfaithfulError
 from ..core.events import Answer, Failure, Result
 from ..core.options import MAX_SEED, Sampling
 from ..core.values import Audio, Chat, Image, Job, Message, Part, Text, Video
@@ -32,6 +32,9 @@ from ..structured.layouts import laid_out
 from ..structured.schema_keywords import for_engines
 from ..structured.schema_words import instruction_for
 from ..structured.schemas import parse_schema, require_valid
+from ..writing.brief import Brief
+from ..writing.draft import Draft, Written
+from ..writing.revision import Revision
 from .retries import Asked, answers
 
 T = TypeVar("T")
@@ -39,6 +42,7 @@ History = tuple[Message, ...]
 Lazy = Callable[[], Sequence[Part]]  # media is decoded only when its item is next
 IMAGES_AS = ("separate", "together", "video")
 _JSON_KEEPS_NO_WORDS = "keep_words does not apply with a schema."
+_THINKING_TOKENS = 2048  # beyond a guide's own
 _parsed_once = functools.lru_cache(parse_schema)
 
 
@@ -59,6 +63,32 @@ class Question:
     left_to_the_model: tuple[str, ...] = ()  # fields of `sampling` that the user did not set
     keep_words: tuple[str, ...] = ()
     is_caption: bool = False  # the answer goes to a trainer, not to a text encoder
+    brief: Brief | None = None  # from LLM Write Prompt, in place of a preset's guide
+
+    @functools.cached_property
+    def _draft(self) -> Draft | None:
+        """None unless a generator's guide is followed."""
+        if self.brief:
+            kind = Revision if self.brief.change else Draft
+            return kind(self.brief, self.prompt, self.keep_words)
+        if not self.preset.guide:
+            return None
+        brief = Brief(self.preset.guide, self.preset.mode)
+        has_a_low_limit = (
+            not answer_check.has_default_limit(self.sampling) and self.sampling.max_new_tokens < brief.mode.tokens
+        )
+        return Draft(
+            brief,
+            self.prompt,
+            self.keep_words,
+            is_checked=not (self.media or self.documents or self.history or self.is_caption or has_a_low_limit),
+            has_a_set_length=not self.system.strip(),
+            is_caption=self.is_caption,
+        )
+
+    @functools.cached_property
+    def _instructions(self) -> Preset:
+        return self._draft.preset(with_form=not self.schema) if self._draft else self.preset
 
     @property
     def is_checked(self) -> bool:
@@ -68,12 +98,12 @@ class Question:
     @property
     def _may_repeat(self) -> bool:
         """A copy or a translation repeats itself wherever its source does."""
-        is_plain_text = self.preset.output == "text" and not self.answer_schema
+        is_plain_text = self.preset.output == "text" and not self.answer_schema and not self._draft
         return is_plain_text and self.preset.name != NO_PRESET
 
     @functools.cached_property
     def preset_schema(self) -> str | None:
-        return _parsed_once(self.preset.schema) if self.preset.schema else None
+        return _parsed_once(self._instructions.schema) if self._instructions.schema else None
 
     @property
     def answer_schema(self) -> str | None:
@@ -98,7 +128,7 @@ class Question:
 
     def request(self) -> Chat:
         media = [part for read in self.media for part in read()]
-        has_more = bool(media or self.documents)
+        has_more = bool(media or self.documents) and not self.brief  # a brief's pictures have their place in its text
         if self.preset.needs_material and not (self._protected().plain.strip() or has_more or self.history):
             raise InputError(
                 "The preset has nothing to work on. Write a prompt, or connect an image, a video or a file."
@@ -113,9 +143,9 @@ class Question:
         if self.schema and self.keep_words:
             warnings += (_JSON_KEEPS_NO_WORDS,)
         chat = build_chat(
-            _paragraphs([self.preset.asking(self._protected().plain, has_more), form]),
-            self.sampling.with_typed(by_preset),
-            system=_paragraphs([self.preset.system, self.system]),
+            _paragraphs([self._asking(has_more), form]),
+            replace(self.sampling.with_typed(by_preset), max_new_tokens=self.most_tokens),
+            system=_paragraphs([self._instructions.system, self.system]),
             media=media,
             documents=self.documents,
             history=self.history or examples,
@@ -129,6 +159,18 @@ class Question:
             stops_at_loop=self.is_checked and not self._may_repeat,
         )
 
+    @property
+    def most_tokens(self) -> int:
+        """A guide has a budget of its own, unless the user set a limit."""
+        if not self._draft or not answer_check.has_default_limit(self.sampling):
+            return self.sampling.max_new_tokens
+        return self._draft.tokens + (_THINKING_TOKENS if self.reasoning else 0)
+
+    def _asking(self, has_more: bool) -> str:
+        if self._draft:
+            return self._draft.asking(has_other_material=has_more)
+        return self.preset.asking(self._protected().plain, has_more)
+
     def _require_what_the_preset_needs(self, media: Sequence[Part]) -> None:
         parts = [*media, *(part for message in self.history for part in message.parts)]
         is_shown_something = self.documents or any(isinstance(part, Image | Video) for part in parts)
@@ -141,12 +183,14 @@ class Question:
 
     def _examples(self) -> History:
         messages = []
-        for text, answer in self.preset.examples:
-            messages.append(Message("user", (Text(self.preset.asking(text)),)))
+        for text, answer in self._instructions.examples:
+            messages.append(Message("user", (Text(self._instructions.asking(text)),)))
             messages.append(Message("assistant", (Text(_on_one_line(answer) if self.preset_schema else answer),)))
         return tuple(messages)
 
     def _protected(self) -> Protected:
+        if self._draft:
+            return self._draft.protected
         if self.preset.syntax == "as typed" or self.schema:
             return Protected(self.prompt, (), self.keep_words)
         protected = protect(self.prompt, self.keep_words)
@@ -155,10 +199,21 @@ class Question:
     def finish(self, result: Result, watcher: Watcher) -> Result:
         """The answer as it flows on. Raises an AnswerError if it must not."""
         answer_check.require_no_stop_at_a_loop(result)
+        if self._draft and answer_check.was_cut_off(result) and answer_check.has_default_limit(self.sampling):
+            most = self._draft.brief.mode.words[1]
+            raise UnfaithfulError(
+                f"The model's prompt ran on far beyond {most} words. Try another seed or a larger model.",
+                reminder=f"Be brief: {most} words at most.",
+            )
         if self.is_checked:
             answer_check.require_whole(result, self.sampling)
         if self.answer_schema:
             return self._finished_json(result, self.answer_schema, watcher)
+        if self._draft:
+            answer = unwrapped(result.response)
+            return _as_written(
+                result, self._draft.from_text(ended(answer) if answer_check.was_cut_off(result) else answer)
+            )
         return self._finished_text(result)
 
     def _finished_text(self, result: Result) -> Result:
@@ -170,8 +225,7 @@ class Question:
             text = ended(text)
         if self.preset.output == "tags" and not self.is_caption:
             text = with_brackets_escaped(text)
-        result = result.with_response(self._protected().restored(text))
-        return result.with_warning(f"A negative prompt was left out: {tidied.negative}") if tidied.negative else result
+        return _as_written(result, Written(self._protected().restored(text), negative=tidied.negative))
 
     def _finished_json(self, result: Result, schema: str, watcher: Watcher) -> Result:
         is_wrapped = self.is_checked and result.response.startswith("<")  # by a server that applies no schema
@@ -180,9 +234,12 @@ class Question:
         if self.is_checked:
             answer_check.require_usable_fields(json.loads(answer), asked=self.prompt)
         text, cut_fields = with_texts_ended(answer, schema)
-        if not self.schema:
-            text = laid_out(text, self.preset.layout, self._protected().restored)
-        result = result.with_response(text)
+        if self.schema:
+            result = result.with_response(text)
+        elif self._draft:
+            result = _as_written(result, self._draft.from_json(text))
+        else:
+            result = result.with_response(laid_out(text, self.preset.layout, self._protected().restored))
         if not cut_fields:
             return result
         result = replace(result, metadata={**result.metadata, "finish_reason": "length"})
@@ -194,6 +251,13 @@ class Question:
             warnings += ("At temperature 0, all variations are the same.",)
         seeds = ((self.sampling.seed + step) % (MAX_SEED + 1) for step in range(count))
         return [replace(self, sampling=replace(self.sampling, seed=seed), warnings=warnings) for seed in seeds]
+
+
+def _as_written(result: Result, written: Written) -> Result:
+    result = result.with_response(written.prompt)
+    if written.report:
+        result = replace(result, metadata={**result.metadata, "report": [*written.report]})
+    return result.with_warning(f"A negative prompt was left out: {written.negative}") if written.negative else result
 
 
 def _on_one_line(document: str) -> str:

@@ -11,10 +11,11 @@ from ..core.errors import (
     FlawedAnswerError,
     LLMError,
     LoopError,
+    UnfaithfulError,
 )
 from ..core.events import Failure, Outcome, Result
 from ..core.options import MAX_SEED
-from ..core.values import Chat, Job
+from ..core.values import Chat, Job, Message, Text
 from ..core.watcher import Watcher
 from ..models.recommended import PENALTIES
 from ..pipeline import Pipeline
@@ -80,6 +81,8 @@ class _Tries:
     def _may_go_better(self, error: LLMError) -> bool:
         if isinstance(error, BrokenOffError | LoopError):
             return True
+        if isinstance(error, UnfaithfulError):
+            return not any(isinstance(earlier, UnfaithfulError) for earlier in self._errors)
         if isinstance(error, CutOffError):
             has_had_more_room = any(isinstance(earlier, CutOffError) for earlier in self._errors)
             is_our_limit = self._asked.is_checked and has_default_limit(self._asked.request.sampling)
@@ -93,6 +96,8 @@ class _Tries:
             return replace(request, sampling=replace(request.sampling, max_new_tokens=room))
         seed = (request.sampling.seed + _SEED_STEP) % (MAX_SEED + 1)
         request = replace(request, sampling=replace(request.sampling, seed=seed))
+        if isinstance(error, UnfaithfulError):
+            return _reminded(request, error.reminder)
         if self._asked.is_checked and not isinstance(error, BrokenOffError):
             request = self._bolder(request)
         return self._against_loops(request) if isinstance(error, LoopError) else request
@@ -115,6 +120,12 @@ class _Tries:
             left_open = _without(request.left_to_the_model, *PENALTIES)
             return replace(request, stops_at_loop=False, left_to_the_model=left_open)
         return request
+
+
+def _reminded(request: Chat, reminder: str) -> Chat:
+    """Without the faulty answer, which a small model would copy."""
+    *earlier, last = request.messages
+    return replace(request, messages=(*earlier, Message(last.role, (*last.parts, Text(f"\nRemember: {reminder}")))))
 
 
 def _without(names: tuple[str, ...], *unwanted: str) -> tuple[str, ...]:

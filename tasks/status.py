@@ -16,6 +16,7 @@ _VERBS = {
     "load": "Loading",
     "prefill": "Reading the prompt",
     "survey": "Looking at",
+    "plan": "Planning",
 }
 
 

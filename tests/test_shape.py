@@ -20,9 +20,9 @@ from resident_llm.core.imports import files_imported_by
 FLOORS = (
     "__init__.py", "__main__.py", "setup.py", "nodes.py", "cli", "comfyui", "tasks", "models/library",
     "modal_app.py", "modal_worker.py", "pipeline.py", "targets/local", "targets/modal", "targets/endpoint", "targets",
-    "structured", "prompts", "metadata.py", "dispatch.py", "hosting.py", "backends/llama_cpp/install", "planning",
-    "local_apple.py", "resident_manager.py", "backends", "llm_resolver.py", "llm_staging.py", "llm_profiles.py",
-    "llm_inputs.py", "llm_reasoning.py", "media", "models", "core",
+    "writing", "structured", "prompts", "metadata.py", "dispatch.py", "hosting.py", "backends/llama_cpp/install",
+    "planning", "local_apple.py", "resident_manager.py", "backends", "llm_resolver.py", "llm_staging.py",
+    "llm_profiles.py", "llm_inputs.py", "llm_reasoning.py", "media", "models", "core",
 )  # fmt: skip
 _PACKAGES = [path.parent for path in ROOT.glob("*/__init__.py") if path.parent.name != "benchmarks"]
 _FILES = [*ROOT.glob("*.py"), *(path for package in _PACKAGES for path in package.rglob("*.py"))]

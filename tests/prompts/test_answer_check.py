@@ -1,6 +1,7 @@
 """No empty answer, excuse, fragment or marker flows on as a prompt or a caption."""
 
 import pytest
+from support.samples import as_a_follow_up
 from support.scripted import script
 
 from resident_llm import cli
@@ -8,7 +9,7 @@ from resident_llm.core.errors import AnswerError
 from resident_llm.core.events import Answer, Result
 from resident_llm.core.options import Sampling
 from resident_llm.core.watcher import Watcher
-from resident_llm.prompts.presets import load_preset
+from resident_llm.prompts.presets import Preset, load_preset
 from resident_llm.structured.schemas import parse_schema
 from resident_llm.tasks.generate import Question, ask
 
@@ -17,15 +18,18 @@ REFUSAL = "I'm sorry, but I can't help with describing this image."
 
 def finished(answer, preset="caption-detailed", prompt="", **question):
     asked = Question(prompt, preset=load_preset(preset), **question)
-    return asked.finish(Result(0, (Answer(answer),)), Watcher()).response
+    return as_a_follow_up(asked).finish(Result(0, (Answer(answer),)), Watcher()).response
 
 
 @pytest.fixture
 def answer(scripted, pipeline):
     """The script is in the system prompt, so that the idea can be a user's."""
 
-    def asked(idea="a fox", preset="prompt-flux", sampling=Sampling(), **orders):
-        question = Question(idea, sampling, system=script(**orders), preset=load_preset(preset))
+    def asked(idea="a fox", preset="", sampling=Sampling(), **orders):
+        instructions = (
+            load_preset(preset) if preset else Preset("Expand it.", name="mine", output="paragraph", syntax="keep")
+        )
+        question = Question(idea, sampling, system=script(**orders), preset=instructions)
         return ask(pipeline, scripted(), [question], Watcher())[0][0]
 
     return asked

@@ -3,6 +3,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.samples import as_a_follow_up
 
 from resident_llm.core.errors import InputError
 from resident_llm.core.events import Answer, Result
@@ -33,7 +34,7 @@ PIECES = {
 
 
 def finished(idea, answer, preset="prompt-flux", **question):
-    asked = Question(idea, preset=load_preset(preset), **question)
+    asked = as_a_follow_up(Question(idea, preset=load_preset(preset), **question))
     return asked.finish(Result(0, (Answer(answer),)), Watcher()).response
 
 

@@ -21,10 +21,12 @@ from resident_llm.structured.schemas import parse_schema
 from resident_llm.tasks.generate import Question, ask
 
 WRITERS = [name for name in preset_files() if name.startswith("prompt-") or name == "translate"]
+PRESETS = {name: load_preset(name) for name in WRITERS}
+IDEOGRAM_ANSWER = PRESETS["prompt-ideogram"].guide.modes["text"].examples[0].answer
 
 
 def finished(question, answer):
-    return question.finish(Result(0, (Answer(answer),)), Watcher()).response
+    return samples.as_a_follow_up(question).finish(Result(0, (Answer(answer),)), Watcher()).response
 
 
 def turns(question):
@@ -98,12 +100,12 @@ _SAID = st.lists(
 
 @given(st.sampled_from(WRITERS), st.lists(_PROTECTED, max_size=4), _SAID)
 def test_protected_text_survives_whatever_the_model_writes(name, pieces, said):
-    preset = load_preset(name)
+    preset = PRESETS[name]
     question = Question(", ".join(["ohwx woman", *pieces]), preset=preset, keep_words=("ohwx", "style_of_Z"))
     assert not any(mark in turns(question)[-1][1].rpartition("\n")[2] for mark in ("<lora", "embedding:", ":1.", "(("))
-    answer = ", ".join(said)
-    if preset.schema:
-        document = json.loads(preset.examples[0][1])
+    answer = ", ".join(["a scene", *said])
+    if name == "prompt-ideogram":
+        document = json.loads(IDEOGRAM_ANSWER)
         answer = json.dumps(document | {next(iter(document)): f"It is a picture that shows {answer}"[:300]})
     text = finished(question, answer)
     text = json.loads(text)["high_level_description"] if name == "prompt-ideogram" else text
@@ -140,13 +142,14 @@ def test_a_weight_returns_to_the_right_use_of_its_words(idea, answer, restored):
 
 def test_ideogram_and_h3_prompts_are_valid_by_construction():
     preset = load_preset("prompt-ideogram")
-    document = json.loads(preset.examples[0][1])
+    document = json.loads(IDEOGRAM_ANSWER)
+    del document["compositional_deconstruction"]["elements"][1:]
     document["compositional_deconstruction"]["elements"][0] |= {"bbox": [900, 1000, 100, 1000], "text": "stray"}
     prompt = json.loads(finished(Question("a", preset=preset), json.dumps(document)))
     [element] = prompt["compositional_deconstruction"]["elements"]
     assert (list(element), element["bbox"]) == (["type", "bbox", "desc"], [100, 999, 900, 1000])
     assert list(prompt["style_description"]) == ["aesthetics", "lighting", "photo", "medium"]
-    said = json.dumps({"shot": "A fox runs\nthrough the snow.", "sounds": "Wind.", "music": "N/A"})
+    said = "Action: A fox runs\nthrough the snow.\nSound: Wind.\nMusic: N/A"
     assert finished(Question("a", preset=load_preset("prompt-minimax-h3")), said) == (
         "integrated_multimodal_description: [Shot 1] A fox runs through the snow.\n\n"
         "overall_soundscape: Wind.\n\nnon_diegetic_music: N/A"

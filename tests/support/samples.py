@@ -3,6 +3,7 @@
 import io
 import json
 import struct
+from dataclasses import replace
 from fractions import Fraction
 
 import av
@@ -10,7 +11,7 @@ import numpy as np
 from PIL import Image as Pillow
 
 from resident_llm.core.options import Sampling
-from resident_llm.core.values import Text
+from resident_llm.core.values import Message, Text
 from resident_llm.core.watcher import Watcher
 from resident_llm.llm_inputs import as_score, build_chat
 from resident_llm.media.audio import audio_from_array
@@ -196,3 +197,8 @@ PLACES_THE_IMAGE = (
     + f"{{{{ m.content.replace('{IMAGE_TOKENS[1]}', '') }}}}"
     + "{% else %}{{ m.content }}{% endif %}<|eot_id|>{% endfor %}<|start_header_id|>assistant<|end_header_id|>\n\n"
 )
+
+
+def as_a_follow_up(question):
+    """A guide does not hold the answer to a follow-up against its idea, so a test's answer can be a few words."""
+    return replace(question, history=(Message("user", (Text("Hello."),)), Message("assistant", (Text("Hello."),))))

@@ -5,6 +5,8 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 MODEL = "endpoint:writer/model"
+# Makes an answer as long as a guide asks for.
+PADDING = " ".join(f"The shade of tone {number} lies softly on the ground there." for number in range(8))
 
 
 class CutOff(str):

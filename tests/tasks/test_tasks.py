@@ -20,7 +20,7 @@ def test_a_prompt_is_added_to_the_preset():
 
 
 def test_users_add_presets_as_files(home):
-    assert all(load_preset(name).instruction for name in preset_files())
+    assert all(preset.instruction or preset.guide for preset in map(load_preset, preset_files()))
     user_presets_folder().mkdir(parents=True)
     (user_presets_folder() / "mine.toml").write_bytes('instruction = "Décris {x}."\r\n'.encode("utf-8-sig"))
     (user_presets_folder() / "wrong.toml").write_text('instructions = "x"')

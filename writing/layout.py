@@ -1,0 +1,94 @@
+"""A model's labelled lines, and the finished prompt that code lays out from them."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from .brief import Brief
+
+CUT = "Cut"  # the label of each later shot
+DESCRIPTION = "description"  # in a layout, all the parts that it does not name
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_CUT_FIELDS = {"number": r"\d+", "time": r"[\d:.]+"}
+
+
+class Line(NamedTuple):
+    label: str
+    text: str
+
+
+def lines_in(answer: str, labels: Collection[str]) -> list[Line]:
+    """What comes before any label gets none. Small models put several labels on one line."""
+    by_spelling = {label.casefold(): label for label in labels}
+    names = "|".join(map(re.escape, labels))
+    label = re.compile(rf"(?:^[\s>#*\-\d.]*(?i:({names}))|(?<=[.!?\"] )({names}))[* ]*:\**", re.MULTILINE)
+    found = list(label.finditer(answer))
+    ends = [*(one.start() for one in found), len(answer)]
+    lines = [Line("", answer[: ends[0]])]
+    for one, end in zip(found, ends[1:], strict=True):
+        lines.append(Line(by_spelling[(one[1] or one[2]).casefold()], answer[one.end() : end]))
+    return [Line(label, text.strip()) for label, text in lines if text.strip()]
+
+
+def filled(template: str, fields: Mapping[str, str]) -> str:
+    """In one pass, so that braces in a user's text stay as they are."""
+    return _PLACEHOLDER.sub(lambda found: fields.get(found[1], found[0]), template)
+
+
+def pattern_of(template: str, patterns: Mapping[str, str]) -> str:
+    """For what `filled` makes of the template. A placeholder that another follows holds one sentence."""
+    pieces = _PLACEHOLDER.split(template)
+    pattern = re.escape(pieces[0])
+    named = set()
+    for name, after in zip(pieces[1::2], pieces[2::2], strict=True):
+        content = patterns.get(name, r".+?[.!?]" if after == " " else r"[\s\S]*?")
+        pattern += (f"(?:{content})" if name in named else f"(?P<{name}>{content})") + re.escape(after)
+        named.add(name)
+    return pattern
+
+
+def named_parts(brief: Brief) -> list[str]:
+    """Those that have a place of their own in the layout."""
+    return [name for name in _PLACEHOLDER.findall(brief.mode.layout) if name in brief.mode.parts]
+
+
+def description_of(lines: Sequence[Line], brief: Brief) -> str:
+    """Cuts share the clip's length evenly."""
+    own = [line for line in lines if line.label not in named_parts(brief)]
+    shots = 1 + sum(line.label == CUT for line in own)
+    texts = []
+    shot = 1
+    for label, text in own:
+        if label == CUT and brief.guide.cut:
+            minutes, seconds = divmod(brief.seconds * shot / shots, 60)
+            shot += 1
+            opening = filled(brief.guide.cut, {"number": str(shot), "time": f"{minutes:02.0f}:{seconds:06.3f}"})
+            texts.append(f"{opening} {text[0].lower()}{text[1:]}")
+        else:
+            texts.append(text)
+    return (", " if brief.guide.output == "tags" else " ").join(texts)
+
+
+def prompt_from(description: str, lines: Sequence[Line], brief: Brief, kept: Mapping[str, str]) -> str:
+    """`kept` has what code wrote into an earlier version of the prompt."""
+    mode = brief.mode
+    shots = 1 + sum(line.label == CUT for line in lines)
+    fields = {"seconds": f"{brief.seconds:.2f}", "shots": str(shots)}
+    for name, template in mode.for_each_picture.items():
+        each = ({"number": str(number), "shows": shows} for number, shows in enumerate(brief.pictures, 1))
+        fields[name] = "\n".join(filled(template, picture) for picture in each)
+    fields |= kept
+    for name in named_parts(brief):
+        fields[name] = " ".join(line.text for line in lines if line.label == name) or mode.defaults.get(name, "")
+    return filled(mode.layout, {**fields, DESCRIPTION: description}) if mode.layout else description
+
+
+def fields_of(prompt: str, brief: Brief) -> dict[str, str] | None:
+    """What stands in the place of each of the layout's placeholders. None if the prompt has another form."""
+    found = re.fullmatch(pattern_of(brief.mode.layout or f"{{{DESCRIPTION}}}", {}), prompt.strip())
+    return found.groupdict() if found else None
+
+
+def cut_openings(description: str, brief: Brief) -> list[str]:
+    pattern = pattern_of(brief.guide.cut, _CUT_FIELDS)
+    return [found[0] for found in re.finditer(pattern, description)] if brief.guide.cut else []

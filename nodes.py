@@ -9,6 +9,7 @@ from .comfyui.start import set_up
 # Each is a file of comfyui/nodes/, with the class in it.
 NODES = (
     "generate.Generate",
+    "write_prompt.WritePrompt",
     "model_options.ModelOptionsNode",
     "sampling.SamplingNode",
     "load_files.LoadFiles",

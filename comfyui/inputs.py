@@ -16,6 +16,7 @@ from ..media.documents import Document, read_document
 from ..models.recommended import RECOMMENDABLE, chosen_by_the_user
 from ..models.references import Local, parse_reference
 from ..models.sources.on_disk import find_local
+from ..prompts.guides import user_guides_folder
 from ..prompts.presets import NO_PRESET, load_preset, preset_files
 from ..tasks.caption.dataset import Dataset
 from ..tasks.caption.options import CaptionOptions
@@ -74,10 +75,16 @@ def _model_files(path: Path) -> list[Path]:
     return sorted(path.glob("*")) if path.is_dir() else [path, *sorted(path.parent.glob("*mmproj*"))]
 
 
+def _preset_files(preset: str) -> list[Path]:
+    """With the user's guides, since it may name one."""
+    own = [path for name, path in preset_files().items() if name == preset]
+    return [*own, *sorted(user_guides_folder().glob("*.toml"))]
+
+
 def question_from(inputs: Mapping[str, Any], node_id: str) -> Question:
     preset = inputs.get("preset", NO_PRESET)
     if preset != NO_PRESET:
-        CHANGES.watch(node_id, preset, lambda: [path for name, path in preset_files().items() if name == preset])
+        CHANGES.watch(node_id, preset, functools.partial(_preset_files, preset))
     chosen = chosen_by_the_user(inputs)
     may_be_open = ("temperature",) if inputs.get("sampling") else RECOMMENDABLE  # LLM Sampling sets all the others
     return Question(
@@ -98,6 +105,10 @@ def text_in(inputs: Mapping[str, Any], name: str) -> str:
     if not isinstance(value, str):
         raise InputError(f"{name} must be text, but a {type(value).__name__} was connected.")
     return value
+
+
+def first_text(lists: Lists, name: str) -> str:
+    return text_in({name: lists.get(name, [""])[0]}, name)
 
 
 def given(lists: Lists) -> Lists:

@@ -4,12 +4,15 @@ import contextlib
 import threading
 from typing import Any
 
+from comfy_api.latest import io
 from server import PromptServer
 
 from ..core.errors import LLMError
 from ..core.settings import load_settings
 from .folders import model_folders, register_model_folder
+from .generators import settle_generators
 from .nodes.generate import Generate
+from .nodes.write_prompt import WritePrompt
 from .routes.registry import register_routes
 from .saved.kept import free_kept_nodes
 from .saved.queued import generating_nodes
@@ -27,14 +30,15 @@ def _with_saved_answers(request: dict[str, Any]) -> dict[str, Any]:
     """Prepares a run before ComfyUI checks it."""
     graph = request.get("prompt")
     if isinstance(graph, dict) and generating_nodes(graph):
-        free_kept_nodes(graph, _required_defaults())
+        schemas = (node.define_schema() for node in (Generate, WritePrompt))
+        free_kept_nodes(graph, {schema.node_id: _required_defaults(schema) for schema in schemas})
+        settle_generators(graph)
         QueuedRun(graph, request.get("extra_data", {}).get("extra_pnginfo")).agree_with_the_cache()
     return request
 
 
-def _required_defaults() -> dict[str, Any]:
-    """Of the inputs that LLM Generate cannot be without."""
-    required = [entry for entry in Generate.define_schema().inputs if not entry.optional]
+def _required_defaults(schema: io.Schema) -> dict[str, Any]:
+    required = [entry for entry in schema.inputs if not entry.optional]
     return {entry.id: entry.options[0] if entry.default is None else entry.default for entry in required}
 
 

@@ -21,7 +21,7 @@ FOR_LOOKING = ("model", "run_on_modal", "max_image_side", "keep_model_loaded", "
 def folded(schema: io.Schema, *, face: tuple[str, ...]) -> io.Schema:
     """Widgets that are not on its face become advanced, so that the node can be read on a laptop's screen."""
     for entry in schema.inputs:
-        if isinstance(entry, io.WidgetInput) and entry.id not in face:
+        if isinstance(entry, io.WidgetInput) and entry.id not in face and not (entry.extra_dict or {}).get("hidden"):
             entry.advanced = True
     return schema
 
@@ -52,6 +52,13 @@ def preset(default: str) -> io.Input:
         [NO_PRESET, *preset_files()],
         default=default,
         tooltip="Ready-made instructions. Your prompt is added to them.",
+    )
+
+
+def hidden_text(name: str, tooltip: str) -> io.Input:
+    """For what the node's own panel shows and edits."""
+    return io.String.Input(
+        name, default="", optional=True, socketless=True, extra_dict={"hidden": True}, tooltip=tooltip
     )
 
 
@@ -104,6 +111,12 @@ def shared(*names: str) -> list[io.Input]:
         SchemaSocket.Input("schema", optional=True, tooltip="From LLM Schema: makes the answer JSON."),
         OptionsSocket.Input("model_options", optional=True, tooltip="From LLM Model Options."),
         SamplingSocket.Input("sampling", optional=True, tooltip="From LLM Sampling."),
+        io.Clip.Input(
+            "clip",
+            optional=True,
+            tooltip="A text encoder that can write, such as Qwen3 or Gemma, to use in place of model.",
+        ),
+        hidden_text("kept_answer", "Unless blank, this is the response, and no model runs."),
     )
     by_name = {entry.id: entry for entry in inputs}
     return [by_name[name] for name in names]

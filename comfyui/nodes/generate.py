@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +11,12 @@ from comfy_api.latest import io
 
 from ...core.events import Result
 from ...core.options import WritingOptions
-from ...core.values import Job
 from ...core.watcher import Watcher
 from .. import widgets
 from ..display import shown
 from ..reruns import RerunsWhenStale
 from ..saved.kept import kept_answers
-from ..saved.variations import PROPERTY, QueuedRun, SavedVariations, Variation
+from ..saved.variations import PROPERTY, QueuedRun, SavedVariations
 
 if TYPE_CHECKING:
     from ...tasks.generate import History, Question
@@ -54,14 +53,7 @@ class Generate(RerunsWhenStale):
                 *widgets.shared("images_as", "max_image_side", "video_frames", "keep_model_loaded"),
                 *widgets.shared("images", "video", "audio", "files", "history", "schema", "model_options", "sampling"),
                 *widgets.declared(WritingOptions),
-                io.String.Input(
-                    "kept_answer",
-                    default="",
-                    optional=True,
-                    socketless=True,
-                    extra_dict={"hidden": True},  # the node's own panel shows and edits it
-                    tooltip="Unless blank, this is the response, and no model runs.",
-                ),
+                *widgets.shared("kept_answer", "clip"),
             ],
             outputs=[
                 io.String.Output("response", is_output_list=True, tooltip="The answer, without any reasoning."),
@@ -77,12 +69,12 @@ class Generate(RerunsWhenStale):
             is_input_list=True,
             is_output_node=True,
         )
-        face = ("prompt", "model", "run_on_modal", "preset", "max_new_tokens", "seed", "variations", "kept_answer")
+        face = ("prompt", "model", "run_on_modal", "preset", "max_new_tokens", "seed", "variations")
         return widgets.folded(schema, face=face)
 
     @classmethod
     def execute(cls, **lists: Sequence[Any]) -> io.NodeOutput:
-        from ..inputs import for_the_run, given, job_from, questions_from, text_in
+        from ..inputs import first_text, for_the_run, given, questions_from
         from ..running import watching
         from ..saved.answers import as_kept
 
@@ -90,45 +82,42 @@ class Generate(RerunsWhenStale):
         inputs = given(lists)
         if not inputs:
             return _output([])
-        kept = kept_answers(text_in({"kept_answer": inputs.get("kept_answer", [""])[0]}, "kept_answer"))
-        shared = for_the_run(inputs, "variations")
+        kept = kept_answers(first_text(inputs, "kept_answer"))
+        shared = for_the_run(inputs, "variations", "clip")
         count = WritingOptions().with_typed(shared).variations
         with watching(node_id) as (watcher, status):
             items = questions_from(inputs, shared, node_id, watcher)
             if kept:
                 return _output(as_kept(kept, items))
-            status.expect(len(items) * count, items[0].sampling.max_new_tokens)
-            return cls._written(
-                job_from(shared, node_id), items, count, presets=inputs.get("preset", ()), watcher=watcher
-            )
+            status.expect(len(items) * count, items[0].most_tokens)
+            return cls._written(shared, items, count, presets=inputs.get("preset", ()), watcher=watcher)
 
     @classmethod
     def _written(
-        cls, job: Job, items: Sequence[Question], count: int, presets: Sequence[str], watcher: Watcher
+        cls, shared: Mapping[str, Any], items: Sequence[Question], count: int, presets: Sequence[str], watcher: Watcher
     ) -> io.NodeOutput:
         """By the model, unless the workflow holds variations for these very inputs."""
         from ...tasks.generate import ask
-        from ..running import PIPELINE
-        from ..saved.answers import recalled
+        from ..encoder.target import pipeline_for
+        from ..inputs import job_from
+        from ..saved.answers import history_of
         from ..saved.input_digest import input_digest
 
         node_id = cls.hidden.unique_id
-        run = QueuedRun(cls.hidden.prompt or {}, cls.hidden.extra_pnginfo)
+        job = job_from(shared, node_id)
+        pipeline = pipeline_for(shared.get("clip"))
         asked = [varied for item in items for varied in item.variations(count)]
-        if count == 1 or not run.has_node(node_id):  # a script's run has no workflow to store them in
-            run.store(node_id, None)
-            return _output(ask(PIPELINE, job, asked, watcher), count)
+        answers: list[tuple[Result, History]] = []
 
-        digest = input_digest(job, items, presets)
-        saved = run.record_of(node_id)
-        if saved and (saved.inputs, saved.count, len(saved.answers)) == (digest, count, len(asked)):
-            answers = recalled(saved, asked)
-        else:
-            answers = ask(PIPELINE, job, asked, watcher)
-            variations = [Variation(result.response, result.reasoning, [*result.warnings]) for result, _ in answers]
-            saved = SavedVariations(inputs=digest, count=count, answers=variations)
-        run.store(node_id, saved)
-        return _output(answers, count, saved)
+        def write() -> list[Result]:
+            answers.extend(ask(pipeline, job, asked, watcher))
+            return [result for result, _ in answers]
+
+        results, saved = QueuedRun(cls.hidden.prompt or {}, cls.hidden.extra_pnginfo).recalled_or_written(
+            node_id, count=count, items=len(items), digest=lambda: input_digest(job, items, presets), write=write
+        )
+        recalled = ((result, history_of(question, result)) for question, result in zip(asked, results, strict=True))
+        return _output(answers or list(recalled), count, saved)
 
 
 def _output(

@@ -1,4 +1,4 @@
-"""The photo and the clip that the examples load. They go into the input folder when such an example is opened."""
+"""The pictures and the clip that the examples load. They go into the input folder when such an example is opened."""
 
 import io
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import av
 import folder_paths
 from PIL import Image as Pillow
+from PIL import ImageDraw, ImageOps
 
 from ...core.commands import PACK_FOLDER
 from ...core.storage import write_atomically
@@ -20,7 +21,13 @@ _SIZE = (384, 256)
 
 @route("POST", who=Who.ANYONE, lane=FILES)
 def samples() -> Reply:
-    makers = {"resident-llm-cat.png": _PHOTO.read_bytes, "resident-llm-cat.mp4": _slow_zoom}
+    makers = {
+        "resident-llm-cat.png": _PHOTO.read_bytes,
+        "resident-llm-cat.mp4": _slow_zoom,
+        "resident-llm-cat-closer.png": _closer,
+        "resident-llm-stripes.png": _stripes,
+        "resident-llm-sunset.png": _sunset,
+    }
     for name, make in makers.items():
         path = Path(folder_paths.get_input_directory()) / name
         if not path.exists():
@@ -39,3 +46,31 @@ def _slow_zoom() -> bytes:
             container.mux(stream.encode(av.VideoFrame.from_image(view)))  # type: ignore[no-untyped-call]
         container.mux(stream.encode())
     return clip.getvalue()
+
+
+def _closer() -> bytes:
+    photo = Pillow.open(_PHOTO).convert("RGB")
+    return _png(
+        photo.resize(photo.size, box=(photo.width / 4, photo.height / 4, photo.width * 3 / 4, photo.height * 3 / 4))
+    )
+
+
+def _stripes() -> bytes:
+    cloth = Pillow.new("RGB", (256, 384), "white")
+    for top in range(0, cloth.height, 64):
+        cloth.paste("firebrick", (0, top, cloth.width, top + 32))
+    return _png(cloth)
+
+
+def _sunset() -> bytes:
+    sky = ImageOps.colorize(Pillow.linear_gradient("L").resize((512, 288)), "midnightblue", "gold", mid="tomato")
+    drawing = ImageDraw.Draw(sky)
+    drawing.ellipse((300, 170, 380, 250), fill="lightyellow")
+    drawing.rectangle((0, 220, *sky.size), fill="darkslateblue")
+    return _png(sky)
+
+
+def _png(picture: Pillow.Image) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, "PNG")
+    return file.getvalue()

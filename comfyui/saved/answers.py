@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...core.errors import InputError
-from ...core.events import Answer, Json, Reasoning, Result
+from ...core.events import Result
 from ...core.values import Message, Text
-from ...metadata import KEYS
 from ...prompts.presets import Preset
 from ...tasks.generate import History, Question
-from .variations import SavedVariations, Variation
+from .variations import Variation
 
 
-def recalled(record: SavedVariations, asked: Sequence[Question]) -> list[tuple[Result, History]]:
-    return [
-        _without_a_model(number, question, variation)
-        for number, (question, variation) in enumerate(zip(asked, record.answers, strict=True))
-    ]
+def kept_results(answers: Sequence[str]) -> list[Result]:
+    return [Variation(answer, reasoning="", warnings=[]).as_result(item) for item, answer in enumerate(answers)]
+
+
+def history_of(question: Question, result: Result) -> History:
+    return (*_turns(question), Message("assistant", (Text(result.response),)))
 
 
 def as_kept(answers: Sequence[str], items: Sequence[Question]) -> list[tuple[Result, History]]:
@@ -30,10 +30,7 @@ def as_kept(answers: Sequence[str], items: Sequence[Question]) -> list[tuple[Res
             f"{len(answers)} answers are kept, but {len(items)} items arrived, so history cannot tell which is about "
             "which. Connect the same items again, or press Let the model write."
         )
-    return [
-        _without_a_model(number, item, Variation(answer, reasoning="", warnings=[]))
-        for number, (answer, item) in enumerate(zip(answers, items, strict=True))
-    ]
+    return [(result, history_of(item, result)) for result, item in zip(kept_results(answers), items, strict=True)]
 
 
 def _all_in_one(items: Sequence[Question]) -> Question:
@@ -51,9 +48,3 @@ def _turns(question: Question) -> History:
     if question.media or question.documents:
         return replace(question, preset=Preset()).request().messages
     return (*question.history, Message("user", (Text(question.prompt),)))
-
-
-def _without_a_model(item: int, question: Question, answer: Variation) -> tuple[Result, History]:
-    metadata: dict[str, Json] = {**dict.fromkeys(KEYS), "warnings": [*answer.warnings], "kept": True}
-    result = Result(item, (Reasoning(answer.reasoning), Answer(answer.response)), metadata)
-    return result, (*_turns(question), Message("assistant", (Text(answer.response),)))

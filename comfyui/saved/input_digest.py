@@ -3,8 +3,10 @@
 import contextlib
 import hashlib
 import io
+import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image as Pillow
@@ -15,16 +17,35 @@ from ...core.settings import load_settings
 from ...core.values import Audio, Job, Part, Text, Video
 from ...models.references import Local, parse_reference
 from ...models.sources.on_disk import find_local
+from ...prompts.guides import guide_files, user_guides_folder
 from ...prompts.presets import preset_files, user_presets_folder
 from ...tasks.generate import Question
+from ...tasks.write import Order
 from ..folders import model_folders
 
 _TAIL_BYTES = 2**16
 
 
 def input_digest(job: Job, questions: Sequence[Question], presets: Sequence[str]) -> str:
+    guides = {question.preset.guide.name for question in questions if question.preset.guide}
+    return _digest(itertools.chain(_facts(job, questions, presets), _own_guides(guides)))
+
+
+def orders_digest(job: Job, orders: Sequence[Order]) -> str:
+    questions = [replace(order.question, media=order.pictures) for order in orders]
+    briefs = [(order.guide.name, order.brief().mode_name, _chosen(order.options)) for order in orders]
+    guides = _own_guides({order.guide.name for order in orders})
+    return _digest(itertools.chain(_facts(job, questions, presets=()), briefs, guides))
+
+
+def _own_guides(names: Collection[str]) -> list[bytes]:
+    files = guide_files()
+    return [files[name].read_bytes() for name in sorted(names) if files[name].parent == user_guides_folder()]
+
+
+def _digest(facts: Iterable[object]) -> str:
     digest = hashlib.sha256()
-    for fact in _facts(job, questions, presets):
+    for fact in facts:
         data = fact if isinstance(fact, bytes) else ascii(fact).encode()
         digest.update(hashlib.sha256(data).digest())
     return digest.hexdigest()

@@ -4,8 +4,9 @@ import contextlib
 import json
 from typing import Any
 
+from ...prompts.guides import AUTO, guide_files
 from ...prompts.presets import NO_PRESET, preset_files
-from .queued import Graph, generating_nodes, is_link
+from .queued import GENERATE, Graph, generating_nodes, is_link
 
 _SEVERAL = "resident_llm_kept_answers"  # web/kept_answer.js writes it
 _HISTORY_OUTPUT = 3
@@ -20,27 +21,33 @@ def kept_answers(value: str) -> list[str]:
     return [value] if value.strip() else []
 
 
-def free_kept_nodes(graph: Graph, defaults: dict[str, Any]) -> None:
+def free_kept_nodes(graph: Graph, defaults: dict[str, dict[str, Any]]) -> None:
     """Cuts their links, since ComfyUI refuses a node if an image or a model before it is missing on this machine.
 
     A node whose history is used keeps its links, because the follow-up is about what they bring.
+    `defaults` are, for each kind of node, those of the inputs that it cannot be without.
     """
     waiting = [node_id for node_id in generating_nodes(graph) if _is_kept(graph[node_id])]
-    while free := [node_id for node_id in waiting if not _is_history_used(graph, node_id)]:
-        for node_id in free:
-            typed = {name: value for name, value in graph[node_id]["inputs"].items() if not is_link(value)}
-            graph[node_id]["inputs"] = {**defaults, **typed, "preset": NO_PRESET}
-            waiting.remove(node_id)
     for node_id in waiting:
         inputs = graph[node_id]["inputs"]
-        if isinstance(inputs.get("preset"), str) and inputs["preset"] not in preset_files():
-            inputs["preset"] = NO_PRESET
+        for name, files, neutral in (("preset", preset_files, NO_PRESET), ("generator", guide_files, AUTO)):
+            if isinstance(inputs.get(name), str) and inputs[name] not in files():
+                inputs[name] = neutral
+    while free := [node_id for node_id in waiting if not _is_history_used(graph, node_id)]:
+        for node_id in free:
+            node = graph[node_id]
+            typed = {name: value for name, value in node["inputs"].items() if not is_link(value) and name != "preset"}
+            node["inputs"] = {**defaults[node["class_type"]], **typed}
+            waiting.remove(node_id)
 
 
 def _is_kept(node: Graph) -> bool:
-    value = node.get("inputs", {}).get("kept_answer")
-    return isinstance(value, str) and bool(kept_answers(value))
+    """One that is to be revised needs its model."""
+    inputs = node.get("inputs", {})
+    value = inputs.get("kept_answer")
+    return isinstance(value, str) and bool(kept_answers(value)) and not inputs.get("change")
 
 
 def _is_history_used(graph: Graph, node_id: str) -> bool:
-    return any([node_id, _HISTORY_OUTPUT] in node.get("inputs", {}).values() for node in graph.values())
+    links = (value for node in graph.values() for value in node.get("inputs", {}).values())
+    return graph[node_id]["class_type"] == GENERATE and [node_id, _HISTORY_OUTPUT] in links

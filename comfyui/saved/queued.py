@@ -4,6 +4,7 @@ from typing import Any, TypeGuard
 
 Graph = dict[str, Any]
 GENERATE = "ResidentLLMGenerate"
+WRITE_PROMPT = "ResidentLLMWritePrompt"
 
 
 def is_link(value: object) -> TypeGuard[list[Any]]:
@@ -11,5 +12,10 @@ def is_link(value: object) -> TypeGuard[list[Any]]:
     return isinstance(value, list) and len(value) == 2
 
 
+def nodes_of(graph: Graph, *kinds: str) -> list[str]:
+    return [node_id for node_id, node in graph.items() if node.get("class_type") in kinds]
+
+
 def generating_nodes(graph: Graph) -> list[str]:
-    return [node_id for node_id, node in graph.items() if node.get("class_type") == GENERATE]
+    """Those whose answers a workflow can hold."""
+    return nodes_of(graph, GENERATE, WRITE_PROMPT)

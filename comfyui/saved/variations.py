@@ -6,11 +6,13 @@ No engine repeats them: requests that run side by side round differently each ti
 import contextlib
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from server import PromptServer
 
+from ...core.events import Answer, Json, Reasoning, Result
 from .queued import Graph, generating_nodes, is_link
 
 PROPERTY = "resident_llm_variations"  # by the node's id in the run, since one subgraph can be used twice
@@ -22,6 +24,12 @@ class Variation:
     response: str
     reasoning: str
     warnings: list[str]
+
+    def as_result(self, item: int) -> Result:
+        from ...metadata import KEYS  # late, to keep the planner out of ComfyUI's start
+
+        metadata: dict[str, Json] = {**dict.fromkeys(KEYS), "warnings": [*self.warnings], "kept": True}
+        return Result(item, (Reasoning(self.reasoning), Answer(self.response)), metadata)
 
 
 @dataclass(frozen=True)
@@ -40,8 +48,24 @@ class QueuedRun:
     graph: Graph
     pnginfo: Any  # holds the workflow that the run's PNGs get, unless a script has queued it
 
-    def has_node(self, node_id: str) -> bool:
-        return self._saved_node(node_id) is not None
+    def recalled_or_written(
+        self, node_id: str, *, count: int, items: int, digest: Callable[[], str], write: Callable[[], list[Result]]
+    ) -> tuple[list[Result], SavedVariations | None]:
+        """The workflow's own variations, if they are for the inputs of that digest. Also gives what it is to hold."""
+        if count == 1 or self._saved_node(node_id) is None:  # a script's run has no workflow to store them in
+            self._store(node_id, None)
+            return write(), None
+        clip = self.graph.get(node_id, {}).get("inputs", {}).get("clip")
+        inputs = _digest([digest(), self._comparable(clip, {})]) if clip else digest()
+        saved = self.record_of(node_id)
+        if saved and (saved.inputs, saved.count, len(saved.answers)) == (inputs, count, items * count):
+            results = [variation.as_result(item) for item, variation in enumerate(saved.answers)]
+        else:
+            results = write()
+            variations = [Variation(result.response, result.reasoning, [*result.warnings]) for result in results]
+            saved = SavedVariations(inputs=inputs, count=count, answers=variations)
+        self._store(node_id, saved)
+        return results, saved
 
     def record_of(self, node_id: str) -> SavedVariations | None:
         """None also for one that is damaged: a workflow can hold anything."""
@@ -53,7 +77,7 @@ class QueuedRun:
                 return SavedVariations(fields["inputs"], fields["count"], answers)
         return None
 
-    def store(self, node_id: str, record: SavedVariations | None) -> None:
+    def _store(self, node_id: str, record: SavedVariations | None) -> None:
         """In this run's workflow, and in those of the waiting runs, which will find the node cached."""
         self._write(node_id, record)
         if record is None:

@@ -1,0 +1,1 @@
+"""A text encoder that ComfyUI has loaded, as the model that writes."""

@@ -1,0 +1,168 @@
+"""LLM Write Prompt."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from comfy_api.latest import io
+
+from ...core.errors import LLMError
+from ...core.events import Result
+from ...core.options import PromptOptions, WritingOptions
+from ...core.watcher import Watcher
+from ...prompts.guides import AUTO, guide_files
+from .. import widgets
+from ..display import shown
+from ..reruns import RerunsWhenStale, blocked
+from ..saved.kept import kept_answers
+from ..saved.queued import WRITE_PROMPT
+from ..saved.variations import PROPERTY, QueuedRun, SavedVariations
+
+if TYPE_CHECKING:
+    from ..inputs import Lists
+
+_MOST_REFERENCES = 10
+_NEGATIVE_OUTPUT = 1
+
+
+class WritePrompt(RerunsWhenStale):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        variations, keep_words = widgets.declared(WritingOptions)
+        references = io.Autogrow.TemplateNames(
+            io.Image.Input("reference", tooltip="The idea can name it by its number, as in: the hat from picture 2."),
+            names=[f"picture_{number}" for number in range(1, _MOST_REFERENCES + 1)],
+            min=0,
+        )
+        variations.optional = keep_words.optional = False  # so that they keep their places among the widgets
+        schema = io.Schema(
+            node_id=WRITE_PROMPT,
+            display_name="LLM Write Prompt",
+            category=widgets.CATEGORY,
+            description="Writes the prompt that a generator wants, from an idea, frames or references.",
+            search_aliases=["prompt enhancer", "enhance prompt", "expand prompt", "rewrite prompt", "prompt writer"],
+            inputs=[
+                io.String.Input(
+                    "idea",
+                    multiline=True,
+                    dynamic_prompts=False,
+                    default="",
+                    placeholder='idea, in any language. Put speech and lettering "in quotes"',
+                    tooltip="What to make. Words in quotes come out exact, and the seed chooses among {a|b}.",
+                ),
+                io.Combo.Input(
+                    "generator",
+                    [AUTO, *guide_files()],
+                    default=AUTO,
+                    tooltip="The model that gets the prompt. auto finds it from what prompt is connected to.",
+                ),
+                *widgets.declared(PromptOptions),
+                variations,
+                *widgets.shared("seed"),
+                keep_words,
+                *widgets.shared("model", "run_on_modal", "temperature", "enable_reasoning", "max_image_side"),
+                *widgets.shared("keep_model_loaded"),
+                io.Image.Input("first_frame", optional=True, tooltip="The picture that a video begins on."),
+                io.Image.Input("last_frame", optional=True, tooltip="The picture that a video ends on."),
+                *widgets.shared("clip", "model_options", "sampling", "kept_answer"),
+                io.Autogrow.Input(
+                    "references",
+                    references,
+                    optional=True,
+                    tooltip="Pictures to edit, or to take people and things from. Each keeps its own size.",
+                ),
+                widgets.hidden_text("change", "With kept_answer, a change to make to that prompt, such as: darker."),
+            ],
+            outputs=[
+                io.String.Output("prompt", is_output_list=True, tooltip="One for each variation."),
+                io.String.Output("negative", tooltip="The generator's negative prompt. Blank if it takes none."),
+                io.String.Output("lines", tooltip="All the prompts in one text, one to a line."),
+                io.String.Output("report", tooltip="What was checked."),
+            ],
+            hidden=[io.Hidden.unique_id, io.Hidden.prompt, io.Hidden.extra_pnginfo],
+            is_input_list=True,
+            is_output_node=True,
+        )
+        return widgets.folded(schema, face=("idea", "generator", "freedom", "seconds", "variations", "seed"))
+
+    @classmethod
+    def execute(cls, references: Lists | None = None, **lists: Sequence[Any]) -> io.NodeOutput:
+        from ..inputs import first_text, given
+        from ..running import watching
+        from ..saved.answers import kept_results
+
+        inputs = given({**lists, **(references or {})})
+        if not inputs:
+            return io.NodeOutput([], "", "", "", ui=shown([]))
+        kept = kept_answers(first_text(inputs, "kept_answer"))
+        change = first_text(inputs, "change").strip()
+        with watching(cls.hidden.unique_id) as (watcher, status):
+            if kept and change:
+                return cls._revised(inputs, kept[0], change, watcher)
+            if kept:
+                return cls._output(inputs, kept_results(kept))
+            status.expect(len(inputs["idea"]) * inputs["variations"][0])
+            return cls._written(inputs, watcher)
+
+    @classmethod
+    def _written(cls, inputs: Lists, watcher: Watcher) -> io.NodeOutput:
+        """By the model, unless the workflow holds variations for these very inputs."""
+        from ...tasks.write import write
+        from ..encoder.target import pipeline_for
+        from ..inputs import for_the_run, job_from
+        from ..orders import orders_from
+        from ..saved.input_digest import orders_digest
+
+        node_id = cls.hidden.unique_id
+        run = QueuedRun(cls.hidden.prompt or {}, cls.hidden.extra_pnginfo)
+        shared = for_the_run(inputs, "variations", "clip")
+        count = WritingOptions().with_typed(shared).variations
+        pipeline = pipeline_for(shared.get("clip"))
+        job = job_from(shared, node_id)
+        orders = orders_from(inputs, run.graph, node_id)
+        results, saved = run.recalled_or_written(
+            node_id,
+            count=count,
+            items=len(orders),
+            digest=lambda: orders_digest(job, orders),
+            write=lambda: write(pipeline, job, orders, count, watcher),
+        )
+        return cls._output(inputs, results, count, saved)
+
+    @classmethod
+    def _revised(cls, inputs: Lists, prompt: str, change: str, watcher: Watcher) -> io.NodeOutput:
+        from ...tasks.write import revise
+        from ...writing.revision import changes_between
+        from ..encoder.target import pipeline_for
+        from ..inputs import for_the_run, job_from
+        from ..orders import orders_from
+
+        node_id = cls.hidden.unique_id
+        shared = for_the_run(inputs, "clip")
+        pipeline = pipeline_for(shared.get("clip"))
+        firsts = {name: values[:1] for name, values in inputs.items()}
+        [order, *_] = orders_from({**firsts, "idea": [prompt]}, cls.hidden.prompt or {}, node_id)
+        [result] = revise(pipeline, job_from(shared, node_id), order, change, watcher)
+        output = cls._output(inputs, [result])
+        marks = changes_between(prompt, result.response)
+        output.ui["resident_llm_revision"] = [{"before": prompt, "change": change, "marks": marks}]
+        del output.ui[PROPERTY]  # the stored variations stay
+        return output
+
+    @classmethod
+    def _output(
+        cls, inputs: Lists, results: Sequence[Result], count: int = 1, saved: SavedVariations | None = None
+    ) -> io.NodeOutput:
+        from ...tasks.write import as_lines, negative_for, report_of
+        from ..orders import guide_from
+
+        node_id = cls.hidden.unique_id
+        prompts = [result.response for result in results]
+        try:
+            negative = negative_for(guide_from(inputs, cls.hidden.prompt or {}, node_id), prompts)
+        except LLMError as error:  # a kept prompt needs no generator
+            negative = blocked(node_id, _NEGATIVE_OUTPUT, str(error))
+        ui = {**shown(results), "resident_llm_count": [count], PROPERTY: [asdict(saved)] if saved else []}
+        return io.NodeOutput(prompts, negative, as_lines(prompts), report_of(results), ui=ui)

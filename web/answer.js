@@ -13,6 +13,7 @@ export class Answer {
   place = null; // which captions a dataset's run was about
   invitation = ""; // to install the fast engine
   unstored = null; // variations that are not in the workflow yet
+  revision = null; // that is not among the node's versions yet
 
   start() {
     Object.assign(this, new Answer(), { running: "Starting" });
@@ -64,11 +65,17 @@ export class Answer {
     this.end();
   }
 
-  finish({ resident_llm: items, resident_llm_count: [variations] = [1], resident_llm_variations: unstored = null }) {
+  finish(output) {
+    const {
+      resident_llm: items,
+      resident_llm_count: [variations] = [1],
+      resident_llm_variations: unstored = null,
+    } = output;
     const shown = Math.max(0, Math.min(this.shown, items.length - 1));
     const invitation = this.finished ? "" : this.invitation;
     const place = items[0]?.place;
     Object.assign(this, new Answer(), { items, variations, shown, finished: true, place, invitation, unstored });
+    this.revision = output.resident_llm_revision?.[0] ?? null;
   }
 
   turn(step) {

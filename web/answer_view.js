@@ -25,7 +25,10 @@ export class AnswerView {
     this.title = element("div", { className: "rllm-name" });
     this.text = element("div", { className: "rllm-answer" });
     this.cards = element("div", { className: "rllm-cards" });
-    const content = [this.title, this.reasoning, this.text, this.cards];
+    this.report = element("div");
+    const checked = element("summary", {}, "What was checked");
+    this.checks = element("details", { className: "rllm-reasoning rllm-checks" }, checked, this.report);
+    const content = [this.title, this.reasoning, this.text, this.checks, this.cards];
     this.scroller = element("div", { className: "rllm-scroller", tabIndex: 0 }, ...content);
     this.scroller.dataset.captureWheel = this.warnings.dataset.captureWheel = "true";
     const footer = element("div", { className: "rllm-row" }, this.status, this.pager.root, ...tools, this.copy);
@@ -77,6 +80,8 @@ export class AnswerView {
     this.status.title = running ?? (metadata ? summary(metadata) : status);
     setText(this.status, this.status.title);
     setText(this.title, names[shown] ?? "");
+    setText(this.report, metadata?.report?.join("\n") ?? "");
+    this.checks.hidden = !metadata?.report;
     setText(this.invitationText, invitation);
     this.status.classList.toggle("rllm-alert", !running && !metadata && Boolean(status));
     this.pager.show(shown, items.length);
@@ -100,7 +105,7 @@ export function keepKeysFromTheCanvas(root) {
   });
 }
 
-function setText(part, text) {
+export function setText(part, text) {
   if (part.textContent !== text) part.textContent = text;
 }
 

@@ -76,11 +76,15 @@ export class KeptAnswer {
   }
 
   begin() {
+    this.keepOffered();
+    this.box.focus();
+  }
+
+  keepOffered() {
     this.changed(); // the page may have been turned since the last drawing
     this.shown = this.offeredAt;
     this.original = encoded(this.offered);
     this.write(this.offered);
-    this.box.focus();
   }
 
   async release() {

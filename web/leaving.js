@@ -2,7 +2,7 @@
 import { element } from "./common.js";
 import { destinationOf } from "./endpoints.js";
 import { keptAnswers } from "./kept_answer.js";
-import { isSkipped, sourceOf } from "./places.js";
+import { isSkipped, sourceOf, WRITE_PROMPT } from "./places.js";
 
 export const leavingSign = () => element("span", { className: "rllm-modal-sign", hidden: true });
 
@@ -13,7 +13,13 @@ export function showWhereTo(sign, places) {
 }
 
 function whereTo(place) {
-  if (isSkipped(place) || keptAnswers(place).length) return "";
+  if (isSkipped(place)) return "";
+  const text = whereItsModelIs(place);
+  if (!text || !keptAnswers(place).length) return text;
+  return place.node.comfyClass === WRITE_PROMPT ? `To revise: ${text[0].toLowerCase()}${text.slice(1)}` : "";
+}
+
+function whereItsModelIs(place) {
   const toggle = sourceOf(place, "run_on_modal").widget;
   if (!toggle) return "May run on Modal, billed"; // another node decides
   if (toggle.value) return "Runs on Modal, billed";

@@ -43,7 +43,7 @@ app.registerExtension({
   async beforeConfigureGraph(workflow) {
     const loaders = (workflow.nodes ?? []).filter(({ type }) => ["LoadImage", "LoadVideo"].includes(type));
     const isMissing = ({ type, widgets_values: [name] = [] }) =>
-      /^resident-llm-cat\./.test(name) &&
+      /^resident-llm-/.test(name) &&
       !JSON.stringify(LiteGraph.registered_node_types[type]?.nodeData?.input ?? "").includes(name);
     if (loaders.filter(({ widgets_values }) => Array.isArray(widgets_values)).some(isMissing))
       await route("samples", {}).then(() => app.refreshComboInNodes());

@@ -2,10 +2,10 @@
 import { button, element } from "./common.js";
 
 export class Pager {
-  constructor(turn) {
+  constructor(turn, noun = "item") {
     this.position = element("span", { className: "rllm-position" });
-    const previous = button("‹", () => turn(-1), "Previous item");
-    const next = button("›", () => turn(1), "Next item");
+    const previous = button("‹", () => turn(-1), `Previous ${noun}`);
+    const next = button("›", () => turn(1), `Next ${noun}`);
     this.root = element("span", { className: "rllm-row", hidden: true }, previous, this.position, next);
   }
 

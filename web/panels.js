@@ -9,9 +9,10 @@ import { giveIdentity, keyedPlaces } from "./identity.js";
 import { KeptAnswer } from "./kept_answer.js";
 import { leavingSign, showWhereTo } from "./leaving.js";
 import { pickModel, pinModel } from "./model_picker.js";
-import { WITH_PICTURES } from "./places.js";
+import { WITH_PICTURES, WRITE_PROMPT } from "./places.js";
 import { openReview } from "./review.js";
 import { storedOutput, storeVariations } from "./stored_variations.js";
+import { Versions } from "./versions.js";
 
 const drawers = new WeakMap();
 
@@ -53,6 +54,7 @@ export function addAnswer(node) {
   giveIdentity(node);
   const kept = widgetOf(node, "kept_answer") && new KeptAnswer(node, () => drawPanels());
   const view = new AnswerView(kept?.keep);
+  const versions = node.comfyClass === WRITE_PROMPT ? new Versions(node, kept, () => drawPanels()) : null;
   const sign = leavingSign();
   const folding = new Folding(node);
   const tools = [
@@ -71,11 +73,13 @@ export function addAnswer(node) {
     tools.push(button("Review…", review, "See, correct, redo and undo the captions"));
   }
   const toolbar = element("div", { className: "rllm-row rllm-toolbar" }, ...tools, folding.button, sign);
-  const height = WITH_PICTURES.includes(node.comfyClass) ? 320 : 190;
-  addPanel(node, { getMinHeight: () => height }, toolbar, view.root, kept?.root);
+  const height = WITH_PICTURES.includes(node.comfyClass) ? 320 : 190 + (versions ? 40 : 0);
+  addPanel(node, { getMinHeight: () => height }, toolbar, view.root, kept?.root, versions?.root);
   drawers.set(node, (uses) => {
     view.show(boardOf().get(uses[0].key));
+    versions?.takeIn(view.answer);
     kept?.show(uses[0], view.answer);
+    versions?.show(view.answer);
     view.root.hidden = Boolean(kept) && !kept.root.hidden;
     showWhereTo(sign, uses);
     folding.show();

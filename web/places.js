@@ -3,7 +3,14 @@ import { app } from "../../scripts/app.js";
 import { widgetOf } from "./common.js";
 
 export const WITH_PICTURES = ["ResidentLLMJudge", "ResidentLLMLocate"];
-export const ANSWERING = ["ResidentLLMGenerate", "ResidentLLMCaptionFolder", "ResidentLLMChoose", ...WITH_PICTURES];
+export const WRITE_PROMPT = "ResidentLLMWritePrompt";
+export const ANSWERING = [
+  "ResidentLLMGenerate",
+  WRITE_PROMPT,
+  "ResidentLLMCaptionFolder",
+  "ResidentLLMChoose",
+  ...WITH_PICTURES,
+];
 const DEEPEST = 20;
 const PRIMITIVE = /^Primitive(Node|String|StringMultiline|Boolean|Int|Float)$/;
 

@@ -158,7 +158,7 @@ export function adoptOutputs(outputs) {
   for (const { id, key } of keyedPlaces()) {
     const output = outputs[id];
     if (!output?.resident_llm || !notePlaced(board, output) || board.get(key)?.queuedAt) continue;
-    tell(board, key, "finish", { ...output, resident_llm_variations: null });
+    tell(board, key, "finish", { ...output, resident_llm_variations: null, resident_llm_revision: null });
   }
   changed();
 }

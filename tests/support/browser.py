@@ -98,9 +98,13 @@ def example(name):
 
 
 def open_example(page, name):
+    open_as_template(page, example(name))
+
+
+def open_as_template(page, workflow):
     """As the list of templates does, which fits it to the screen."""
     script = "async (workflow) => { await app.loadGraphData(workflow, true, true, null, { openSource: 'template' }) }"
-    page.evaluate(script, example(name))
+    page.evaluate(script, workflow)
 
 
 def run(page):

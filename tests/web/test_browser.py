@@ -10,6 +10,7 @@ from support.browser import example, open_example, press, run
 from support.comfy import Comfy, wait_for
 from support.modal_rig import Rig
 from support.samples import write_pdf
+from support.writer import MODEL, PADDING, Writer
 
 pytestmark = pytest.mark.browser
 GENERATE, TEXT_MODEL = "ResidentLLMGenerate", "local:smollm2-Q8_0.gguf"
@@ -195,6 +196,14 @@ def test_judge_shows_each_image_with_its_lines(page, server):
     assert page.locator(".rllm img").evaluate("image => image.naturalWidth") == 128
 
 
+WRITTEN = {
+    "Prompt writer": [f'A fox sleeps in a library, by a sign "QUIET PLEASE". {PADDING}'],
+    "First and last frame": ["A cat."] * 2 + [f'The cat leans in and says "Is it dinner time?" {PADDING}'],
+    "Edit with three pictures": ["A picture."] * 3
+    + [f"The cat of picture 1, a scarf of picture 2, picture 3. {PADDING}"],
+}
+
+
 @pytest.mark.full
 def test_every_example_loads_and_runs(tmp_path):
     rig = Rig(tmp_path)
@@ -202,6 +211,8 @@ def test_every_example_loads_and_runs(tmp_path):
     write_pdf(comfy.input / "a.pdf", ["The festival takes place in Lisbon."])
     (comfy.input / "dataset").mkdir()
     shutil.copy(assets.CAT, comfy.input / "dataset")
+    writer = Writer()
+    (comfy.base / "settings.toml").write_text(writer.settings)
     graphs = {}
     try:
         with comfy:
@@ -219,11 +230,18 @@ def test_every_example_loads_and_runs(tmp_path):
                     browser.set_widgets(page, "ResidentLLMFiles", paths="a.pdf")
                     graphs[path.stem] = browser.api_graph(page)
                 assert page.problems == []
-            assert sorted(comfy.get("/workflow_templates")["Resident LLM-v1.0"]) == sorted(graphs) and len(graphs) == 9
+            assert sorted(comfy.get("/workflow_templates")["Resident LLM-v1.0"]) == sorted(graphs) and len(graphs) == 11
+            # The small model cannot meet a guide's checks, so an endpoint that answers as it is told stands in.
+            for name, planned in WRITTEN.items():
+                writer.next += planned
+                graph = graphs.pop(name)
+                graph["2"]["inputs"]["model"] = MODEL
+                assert PADDING in comfy.run(graph).answers("2")[0]["response"]
             graphs |= {name: without_diffusion(comfy, graphs[name]) for name in ("Best of N", "Inpaint what you name")}
             answers = {name: comfy.run(graph).answers("2")[0] for name, graph in graphs.items()}
     finally:
         rig.close()
+        writer.close()
     assert (
         all(answer["response"] for answer in answers.values())
         and answers["Run on Modal"]["metadata"]["target"] == "modal"

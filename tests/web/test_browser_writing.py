@@ -1,5 +1,8 @@
 """Writing prompts in the page, and what belongs to which workflow. The input folder starts empty."""
 
+import json
+from pathlib import Path
+
 import pytest
 from playwright.sync_api import expect
 from support import assets, browser
@@ -31,7 +34,7 @@ def page(server, request):
 
 
 def open_writer(page, **values):
-    open_example(page, "Prompt writer")
+    browser.open_as_template(page, json.loads(Path(__file__).with_name("generate_workflow.json").read_text("utf-8")))
     browser.set_widgets(
         page, GENERATE, **{"model": TEXT_MODEL, "preset": "none", "temperature": 0, "max_new_tokens": 12, **values}
     )

@@ -29,7 +29,18 @@ PARTS = {
     **downloading.PARTS,
     **presets.PARTS,
 }
-NEEDS_DOWNLOAD = ("gguf", "images", "gguf-images", "large", "reload", "hybrid", "judge", "stop", "presets")
+NEEDS_DOWNLOAD = (
+    "gguf",
+    "images",
+    "gguf-images",
+    "large",
+    "reload",
+    "hybrid",
+    "judge",
+    "stop",
+    "guide",
+    *presets.PARTS,
+)
 
 
 def main():

@@ -4,7 +4,7 @@ import statistics
 import time
 
 from baselines import BareLlamaServer, PlainLlamaCppPython, PlainTransformers, through_ollama
-from speed import TOPICS, beside_bare, faster, near, picture, second_question
+from speed import PASSAGE, TOPICS, beside_bare, faster, near, picture, second_question
 from support import assets, tiny
 from support.ollama import Ollama
 
@@ -221,6 +221,40 @@ def hybrid(bench):
     yield "A second question about an image, a tiny Qwen3.5 GGUF", "", "", *figures
 
 
+def guide(bench):
+    """Ideas under a long guide. Each run's guide is new to every side."""
+    (bench.comfy.models / "LLM" / "guided-hybrid").symlink_to(tiny.with_projector(tiny.qwen35).parent)
+    (model, path), sides = bench.model("large.gguf"), Sides(bench)
+
+    def prompts(topics):
+        def for_run(number):
+            rules = f"Guide {number}-{len(set(topics))}-{len(topics)}. " + f"Write like this: {PASSAGE}\n" * 8
+            return [f"{rules}\nWrite a prompt for a picture of {topic}." for topic in topics]
+
+        return for_run
+
+    def items(number):
+        return [(prompt, None) for prompt in prompts(TOPICS[:8])(f"{number}a")]
+
+    for name, label in (("local:guided-hybrid/model-F16.gguf", "a tiny Qwen3.5"), (model, "SmolLM2-1.7B")):
+        bench.ours(name, prompts(TOPICS[:8])("first"), 96, endless=False)  # loads it, with room for eight
+        one, ideas, variations = bench.medians(
+            *(Sides(bench).ours(name, prompts(topics), 1) for topics in (TOPICS[:1], TOPICS[:8], TOPICS[:1] * 8))
+        )
+        yield near(f"Reading a guide for eight ideas, {label}", "For one", one, ideas, 1.3)
+        yield near("For eight variations", "For one", one, variations, 1.3)
+    with Ollama(bench.scratch) as ollama:
+        ollama.create("large", path.resolve(), more=_CHATML)
+        through_ollama(ollama, "large", [("Hello.", None)], 2)
+        ours, other = bench.medians(
+            sides.ours(model, lambda number: [prompt for prompt, _ in items(number)], 96, endless=False),
+            sides.theirs("Ollama", lambda number: through_ollama(ollama, "large", items(number), 96)),
+        )
+    yield faster("Eight ideas under a guide of 700 tokens, SmolLM2-1.7B Q8_0", "Ollama", other, ours, 1.4)
+    yield sides.tokens()
+
+
 PARTS = {
     "uneven": uneven, "images": images, "gguf-images": gguf_images, "large": large, "reload": reload, "hybrid": hybrid,
+    "guide": guide,
 }  # fmt: skip

@@ -30,7 +30,7 @@ class Status:
         self._running: dict[int, int] = {}
         self._finished = self._tokens = 0
         self._first_token_at = 0.0
-        self._overall = ""
+        self._overall = ""  # a dataset's own count, which is shown in place of the run's
 
     def expect(self, items: int, max_new_tokens: int = 0, verb: str = "Writing") -> None:
         self._items = items
@@ -38,10 +38,11 @@ class Status:
         self._verb = verb
 
     def update(self, event: Event) -> None:
-        if isinstance(event, Progress) and event.stage != "file":
+        if isinstance(event, Progress) and event.stage != "file":  # that stage only gives an item its name
             self._progress(event)
         elif isinstance(event, Delta):
-            self._tokens += max(event.tokens - self._running.get(event.item, 1), 0)
+            counted = self._running.get(event.item, 1)  # the speed is timed from the first token, so it leaves that out
+            self._tokens += max(event.tokens - counted, 0)
             self._running[event.item] = event.tokens
             self._first_token_at = self._first_token_at or time.monotonic()
             self._generating()

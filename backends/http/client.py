@@ -16,7 +16,7 @@ from ...core.errors import EngineError, OutOfMemoryError, UnsupportedError
 from ...core.redaction import keep_secret, redacted
 from ..engine import KILLED, Abort, describe_exit
 
-Reply = dict[str, Any]  # shaped by the server
+Reply = dict[str, Any]  # any JSON object of a server's protocol, a request too
 _CONNECT_SECONDS = 8
 _HEALTH_POLL_SECONDS = 0.02
 _MESSAGE_CHARACTERS = 1000

@@ -1,4 +1,4 @@
-"""Our values in the shape of OpenAI's chat protocol, for vLLM and for endpoints."""
+"""Our values in the shape of OpenAI's chat protocol, for the engines that are servers and for endpoints."""
 
 import base64
 import json
@@ -23,7 +23,8 @@ def content_part(part: Part) -> Reply:
     if isinstance(part, Audio):
         return {"type": "input_audio", "input_audio": {"data": _base64(part.wav), "format": "wav"}}
     frames = ",".join(_base64(frame.png) for frame in part.frames)
-    return {"type": "video_url", "video_url": {"url": f"data:video/jpeg;base64,{frames}"}}  # vLLM's form for frames
+    # vLLM takes a list of frames only under the type video/jpeg, whatever format they have.
+    return {"type": "video_url", "video_url": {"url": f"data:video/jpeg;base64,{frames}"}}
 
 
 def _base64(data: bytes) -> str:
@@ -31,6 +32,7 @@ def _base64(data: bytes) -> str:
 
 
 def chat_options(completion: Completion) -> Reply:
+    """For vLLM. An endpoint gets only the fields that its kind takes."""
     sampling = completion.sampling
     options: Reply = {
         "stream": True,
@@ -58,7 +60,7 @@ def finish_reason_of(choice: Reply) -> str:
 
 
 def read_chunk(chunk: Reply, usage: Usage) -> Reply:
-    """Notes the counts and the finish reason, and gives the chunk's choice."""
+    """Notes the input's tokens and an ending at the limit, and gives the chunk's choice."""
     if counts := chunk.get("usage"):
         usage.input_tokens = counts.get("prompt_tokens")
         details = counts.get("prompt_tokens_details") or {}

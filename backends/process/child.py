@@ -1,4 +1,7 @@
-"""The child process that holds one model: commands in on standard input, events out on standard output."""
+"""The child process that holds one model: commands in on standard input, events out on standard output.
+
+Started with `probe`, it only reports what its engine supports.
+"""
 
 import dataclasses
 import faulthandler
@@ -102,7 +105,7 @@ def _require_versions(least_versions: Sequence[str]) -> None:
 
 
 def _probe(module: str, *least_versions: str) -> dict[str, object]:
-    """The answer holds until one of `folders` changes. Without them, it holds only for now."""
+    """The parent remembers an answer until one of its `folders` changes. One without that key is not remembered."""
     folders = [entry for entry in sys.path if entry.endswith("-packages")]
     try:
         _require_versions(least_versions)
@@ -130,6 +133,6 @@ def main() -> int:
         failure = Failure.of(_WHOLE_RUN, as_llm_error(error))
         sys.stderr.flush()
         child.send(failure)
-    except SystemExit as reason:
+    except SystemExit as reason:  # an engine raises it when it has lost its GPU
         print(reason, file=sys.stderr, flush=True)
     os._exit(1)  # an engine's threads may never join

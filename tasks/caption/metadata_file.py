@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from ...core.errors import InputError, StorageError
 from .dataset import folders_in
 from .metadata_mirror import Mirror
-from .metadata_rows import MetadataRow, joined, rows_of, unreadable_line
+from .metadata_rows import MetadataRow, fault_in, joined, rows_of
 from .picture import Picture
 from .store import Store
 from .versions import METADATA, Step
@@ -20,7 +20,7 @@ def follow(store: Store, *, in_all_subfolders: bool = False) -> list[str]:
             try:
                 with store.writing_metadata_in(folder):
                     Mirror(store, folder).follow()
-                if fault := unreadable_line(rows_of(store.bytes_of(folder / METADATA))):
+                if fault := fault_in(rows_of(store.bytes_of(folder / METADATA))):
                     notes.append(f"In {METADATA}, {fault}")
             except (InputError, StorageError) as error:
                 notes.append(f"{METADATA} does not have the change yet. {error}")
@@ -34,7 +34,7 @@ def export(store: Store, captions: Mapping[str, str], step: Step) -> None:
         Mirror(store, store.dataset.output).follow()
         stored = store.read(store.dataset.output / METADATA)
         old_rows = rows_of(stored.data)
-        if fault := unreadable_line(old_rows):
+        if fault := fault_in(old_rows):
             raise InputError(fault)
         left = dict(captions)
         rows = []

@@ -1,4 +1,4 @@
-"""The lines of a `metadata.jsonl`, in the form of Hugging Face's image folders. What is not changed keeps its bytes."""
+"""The lines of a `metadata.jsonl`, in the form of Hugging Face's image folders. An unchanged line keeps its text."""
 
 import codecs
 import json
@@ -66,8 +66,8 @@ def rows_of(data: bytes | None) -> list[MetadataRow]:
     return [MetadataRow.read(line) for line in re.split(r"\r\n?|\n", text)] if text else []
 
 
-def unreadable_line(rows: list[MetadataRow]) -> str:
-    """Names the first, if there is one."""
+def fault_in(rows: list[MetadataRow]) -> str:
+    """A message about the first line that cannot be read. Blank if there is none."""
     numbers = [number for number, row in enumerate(rows, start=1) if row.fields is None and row.line.strip()]
     return f"line {numbers[0]} is not a JSON object with a file_name, so it was left as it is." if numbers else ""
 
@@ -79,5 +79,5 @@ def joined(rows: list[MetadataRow], like: bytes | None) -> bytes:
     old = like or b"\n"
     start = codecs.BOM_UTF8 if old.startswith(codecs.BOM_UTF8) else b""
     line_break = next((mark for mark in (b"\r\n", b"\n", b"\r") if mark in old), b"\n")
-    end = old[len(old.rstrip(b"\r\n")) :]
+    end = old[len(old.rstrip(b"\r\n")) :]  # the rows were read without the last line breaks
     return start + line_break.join(encoded(row.line) for row in rows) + end

@@ -9,8 +9,10 @@ function closeStep() {
   app.canvas.emitAfterChange();
 }
 
-export function setValue({ node, widget }, value) {
+// What `alongside` changes is part of the same step.
+export function setValue({ node, widget }, value, alongside = () => {}) {
   closeStep();
+  alongside();
   widget.value = value;
   widget.callback?.(value);
   closeStep();

@@ -5,6 +5,7 @@ import { Pager } from "./pager.js";
 import { placeOf, sourceOf } from "./places.js";
 
 const SEVERAL = "resident_llm_kept_answers"; // comfyui/saved/kept.py reads it
+export const VERSIONS = "resident_llm_versions"; // a property of the node; see versions.js
 
 function decoded(value) {
   const text = String(value ?? "");
@@ -61,12 +62,12 @@ export class KeptAnswer {
     this.source.widget.value = encoded(answers);
   }
 
-  write(answers) {
+  write(answers, alongside) {
     // The node's own widget follows, since it counts again when it is no longer promoted.
     const source = this.source;
     const own = widgetOf(this.node, "kept_answer");
     if (source.widget !== own) own.value = encoded(answers);
-    setValue(source, encoded(answers));
+    setValue(source, encoded(answers), alongside);
     this.changed();
   }
 
@@ -88,10 +89,12 @@ export class KeptAnswer {
   }
 
   async release() {
-    const isEdited = this.answers.length > 0 && encoded(this.answers) !== this.original;
-    const notice = "The kept text is removed from the workflow. Undo brings it back.";
+    const hasVersions = VERSIONS in this.node.properties;
+    const isEdited = hasVersions || (this.answers.length > 0 && encoded(this.answers) !== this.original);
+    const what = hasVersions ? "kept text, with all its versions," : "kept text";
+    const notice = `The ${what} is removed from the workflow. Undo brings it back.`;
     if (isEdited && !(await confirm("Let the model write again?", [notice], "Remove it"))) return;
-    this.write([]);
+    this.write([], () => delete this.node.properties[VERSIONS]);
   }
 
   show(place, answer) {

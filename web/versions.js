@@ -4,10 +4,10 @@ import { app } from "../../scripts/app.js";
 import { setText } from "./answer_view.js";
 import { button, element, reporting } from "./common.js";
 import { changeWithoutAStep } from "./graph_changes.js";
+import { VERSIONS } from "./kept_answer.js";
 import { Pager } from "./pager.js";
 import { placeOf } from "./places.js";
 
-const PROPERTY = "resident_llm_versions";
 const FRONT_OF_THE_QUEUE = -1;
 const TAGS = { added: "ins", removed: "del" };
 
@@ -40,7 +40,7 @@ export class Versions {
 
   // Each has the node's `answers`. A revision also has its `change`, and `marks` for the answer that it changed.
   get all() {
-    const stored = this.node.properties[PROPERTY];
+    const stored = this.node.properties[VERSIONS];
     const isWhole = (version) =>
       Array.isArray(version?.answers) && version.answers.every((one) => typeof one === "string");
     return Array.isArray(stored) ? stored.filter(isWhole) : []; // a workflow can hold anything
@@ -54,7 +54,7 @@ export class Versions {
 
   add(version) {
     changeWithoutAStep(() => {
-      this.node.properties[PROPERTY] = [...this.all, version];
+      this.node.properties[VERSIONS] = [...this.all, version];
     });
     this.chosen = this.all.length - 1;
   }

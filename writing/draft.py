@@ -17,7 +17,7 @@ from ..structured.layouts import laid_out, text_fields
 from . import instructions
 from .brief import Brief
 from .languages import ENGLISH, language_of
-from .layout import CUT, Line, description_of, lines_in, prompt_from
+from .layout import CUT, Line, description_of, lines_in, named_parts, prompt_from
 from .pictures import pictures_named_in, with_plain_names, with_tags
 from .quotes import asks_for_words, quotes_in, requoted, with_exact_quotes, without_quotes
 from .review import Review, units_of
@@ -134,7 +134,9 @@ class Draft:
             cleaned = tidy(text, as_tags=self.as_tags)
             negative = negative or cleaned.negative
             is_chatter = not label and has_parts and (cleaned.text.endswith(":") or is_only_a_preamble(cleaned.text))
-            if cleaned.text and not is_chatter and not _NOTHING.fullmatch(cleaned.text):
+            if _NOTHING.fullmatch(cleaned.text):
+                tidied += [Line(label, "N/A")] if label in named_parts(self.brief) else []
+            elif cleaned.text and not is_chatter:
                 tidied.append(Line(label, self._as_part(cleaned.text) if label else cleaned.text))
         return tidied, negative
 
@@ -195,12 +197,14 @@ class Draft:
 
     def check_things(self, texts: list[str], translation: str, review: Review) -> None:
         english = self._english(translation)
+        things = things_in(english or self.plain, leave_out=self.keep_words)
+        if english is None and any(thing.is_in(texts) for thing in things) and not language_of(self.plain):
+            english = self.plain  # a model that had to translate it would not have used its words
         if english is None:
             review.report.append("Subjects were not checked, since the idea could not be read as English")
             return
-        if not self._is_english:
+        if english != self.plain:
             review.report.append(f"Read as: {english}")
-        things = things_in(english, leave_out=self.keep_words)
         review.check_things(texts, things, colours_in(english, things))
 
     def check_length(self, prompt: str, review: Review) -> None:
@@ -221,13 +225,16 @@ class Draft:
         description = self.dressed(description_of(lines, brief), spoken_lines(self.plain, translation))
         return prompt_from(description, lines, brief, kept={})
 
+    def restored(self, description: str) -> str:
+        return self.protected.restored(description)
+
     def dressed(self, description: str, spoken: dict[str, str]) -> str:
         """With the user's syntax back in it, and the generator's markup."""
         if self.as_tags:
             description = without_repeats(description)
         if self.as_tags and not self.is_caption:
             description = with_brackets_escaped(description)
-        description = self.protected.restored(description)
+        description = self.restored(description)
         template = self.brief.guide.speech
         return with_markup(description, template, spoken, lettering=self.quotes) if template else description
 

@@ -35,6 +35,8 @@ _LIKELY_ENGLISH = {
     *lexicon.SMALL_WORDS,
     *lexicon.COLOURS,
     *lexicon.PEOPLE,
+    "girls",
+    "boys",
 }
 _NAMED = re.compile(rf"\bin ({'|'.join([*_SCRIPTS, *_COMMON_WORDS])})\b", re.IGNORECASE)
 
@@ -44,12 +46,12 @@ def language_of(text: str) -> str:
     for language, script in _SCRIPTS.items():
         if re.search(script, text):
             return language
-    words = re.findall(r"[\w']+", text.casefold())
+    words = re.findall(r"[^\W\d_]+(?:'\w+)?", text.casefold())
     counts = {language: sum(word in common.split() for word in words) for language, common in _COMMON_WORDS.items()}
     likeliest = max(counts, key=lambda language: counts[language])
     if counts[likeliest]:
         return likeliest
-    return ENGLISH if text.isascii() and not _LIKELY_ENGLISH.isdisjoint(words) else ""
+    return ENGLISH if not _LIKELY_ENGLISH.isdisjoint(words) else ""
 
 
 def language_named_in(text: str) -> str:

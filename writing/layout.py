@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from . import lexicon
 from .brief import Brief
 
 CUT = "Cut"  # the label of each later shot
@@ -63,7 +64,8 @@ def description_of(lines: Sequence[Line], brief: Brief) -> str:
             minutes, seconds = divmod(brief.seconds * shot / shots, 60)
             shot += 1
             opening = filled(brief.guide.cut, {"number": str(shot), "time": f"{minutes:02.0f}:{seconds:06.3f}"})
-            texts.append(f"{opening} {text[0].lower()}{text[1:]}")
+            is_a_name = text.split()[0].lower() not in lexicon.DETERMINERS | lexicon.SMALL_WORDS
+            texts.append(f"{opening} {text if is_a_name else text[0].lower() + text[1:]}")
         else:
             texts.append(text)
     return (", " if brief.guide.output == "tags" else " ").join(texts)

@@ -5,16 +5,20 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-NUMBERS = dict(
-    enumerate(["two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"], 2)
+_TWO_TO_TWENTY = (
+    "two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen "
+    "nineteen twenty"
 )
+NUMBERS = dict(enumerate(_TWO_TO_TWENTY.split(), 2))
 ONE = _words("a an one")
 DETERMINERS = ONE | _words("the his her their its my our some several many")
+OBJECTS = DETERMINERS | _words("it him them me this these those all both everything picture")  # what follows a verb
 COLOURS = _words(
     "red orange yellow green blue purple violet pink brown black white grey gray gold golden silver turquoise teal "
     "crimson beige blonde blond"
 )
-NEGATIONS = _words("no not without remove delete erase lose drop instead less never replace swap change turn")
+NEGATIONS = _words("no not without remove avoid instead less never replace swap change turn")
+RECOLOURING = _words("make paint colour color dye")
 # A phrase ends at these.
 SMALL_WORDS = NEGATIONS | _words(
     "of in on at to from by with for and or but as into onto over under above below behind beside between near next "
@@ -37,7 +41,8 @@ NOUNS_THAT_LOOK_OTHERWISE = _words(
 NOT_THINGS = _words(
     "photo photograph image picture video clip shot scene view style prompt camera frame background foreground idea "
     "quality masterpiece portrait closeup close-up rest middle centre center side top bottom front end start word text "
-    "way look kind type version thing pair couple group lot bit time moment reference title"
+    "way look kind type version thing pair couple group lot bit time moment reference title "
+    "mood atmosphere feel vibe tone colour color palette light lighting wallpaper lora detail"
 )
 UNITS = _words("second seconds s minutes hours days years year mm cm m k p am pm x d fps degrees times percent o'clock")
 SAME_THINGS = tuple(
@@ -64,6 +69,14 @@ SAME_THINGS = tuple(
             "bike bicycle",
             "harbour harbor",
             "sunset dusk",
+            "sofa couch",
+            "tv television",
+            "moustache mustache",
+            "red crimson scarlet ruby",
+            "blue azure navy cobalt sapphire",
+            "green emerald",
+            "black monochrome",
+            "white monochrome ivory",
             "grey gray",
             "gold golden",
             "blond blonde",
@@ -76,6 +89,7 @@ SAME_THINGS = tuple(
 )
 WOMEN = _words("woman women lady girl mother grandmother queen princess bride witch waitress she her")
 MEN = _words("man men boy gentleman father grandfather king prince groom wizard waiter fisherman knight he him his")
+ANYONE = _words("man woman girl boy lady person he she him his her human")  # may be whoever the idea names
 BYSTANDERS = _words("crowd passersby pedestrian onlooker bystander spectator audience customer shopper tourist visitor")
 _OTHER_PEOPLE = _words(
     "person people child children kid baby couple family friend guest traveller traveler worker farmer soldier driver "

@@ -14,6 +14,7 @@ _MENTION = re.compile(
     rf"\bthe ({'|'.join(_ORDINALS)}) (?:reference )?{_NOUN}\b",
     re.IGNORECASE,
 )
+_SEVERAL = re.compile(rf"\b{_NOUN}s (\d{{1,2}}(?:, \d{{1,2}})*,? and \d{{1,2}})\b", re.IGNORECASE)
 _PLAIN = re.compile(r"((?:from|in|of) )?picture (\d+)")
 
 
@@ -23,7 +24,7 @@ def _number(mention: re.Match[str]) -> int:
 
 
 def pictures_named_in(text: str) -> list[int]:
-    return sorted(set(map(_number, _MENTION.finditer(without_quotes(text)))))
+    return sorted(set(map(_number, _MENTION.finditer(without_quotes(with_plain_names(text))))))
 
 
 def require_named_pictures(idea: str, connected: int) -> None:
@@ -33,6 +34,9 @@ def require_named_pictures(idea: str, connected: int) -> None:
 
 
 def with_plain_names(text: str) -> str:
+    for several in reversed(list(_SEVERAL.finditer(without_quotes(text)))):
+        each = re.sub(r"\d+", r"picture \g<0>", several[1])
+        text = text[: several.start()] + each + text[several.end() :]
     for mention in reversed(list(_MENTION.finditer(without_quotes(text)))):
         text = f"{text[: mention.start()]}picture {_number(mention)}{text[mention.end() :]}"
     return text

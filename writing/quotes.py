@@ -1,13 +1,14 @@
 """Speech and lettering. A model shows where each quote goes, and code puts the user's own characters there."""
 
 import difflib
+import functools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 _QUOTED = re.compile(
     r'(?<![A-Za-z0-9"])"([^"]+)"|“([^“”]+)”|„([^„“”"]+)[“”"]|«\s*([^«»]+?)\s*»|»([^«»]+)«|「([^「」]+)」|『([^『』]+)』|'
-    r"(?<![^\s(:,])['‘]((?=\w)(?:[^'‘’\n]|(?<=\w)['’](?=\w))+)(?<!\s)['’](?!\w)"
+    r"(?<![^\s(:,])['‘]((?=\w)(?:[^'‘’\n]|(?<=\w)['’](?=\w)){2,})(?<!\s)['’](?!\w)"
 )
 _LEAST_LIKENESS = 0.55
 SPEAKING = (
@@ -81,7 +82,7 @@ def _paired(written: Sequence[str], wanted: Sequence[str], *, may_be_translated:
     """By the place of a written quote, the wanted one that it stands for."""
     paired = {}
     for place, words in enumerate(written):
-        nearest = max(wanted, key=lambda candidate: likeness(words, candidate), default="")
+        nearest = words if words in wanted else max(wanted, key=functools.partial(likeness, words), default="")
         if nearest and likeness(words, nearest) >= _LEAST_LIKENESS:
             paired[place] = nearest
     strangers = [place for place in range(len(written)) if place not in paired]

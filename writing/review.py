@@ -8,9 +8,18 @@ from ..core.errors import UnfaithfulError
 from ..prompts.prompt_syntax import bare, split_sentences, split_tags
 from .layout import Line
 from .quotes import quotes_in
-from .things import Thing, has_word, newcomers
+from .things import Thing, has_word, newcomers, things_in
 
 _THINGS_A_PARDON = 6
+
+
+def _unpardoned(missing: Sequence[Thing], wanted: Sequence[Thing]) -> list[Thing]:
+    """A good rewrite of a long idea calls a few things by other names, and half of a list may be no things at all."""
+    doubtful = [thing for thing in missing if thing.is_doubtful]
+    certain = [thing for thing in missing if not thing.is_doubtful]
+    if len(certain) <= len(wanted) // _THINGS_A_PARDON and not any(thing.qualities for thing in certain):
+        certain = []
+    return [*certain, *doubtful] if len(doubtful) > len(wanted) / 2 else certain
 
 
 def units_of(text: str, *, as_tags: bool) -> list[str]:
@@ -40,13 +49,16 @@ class Review:
     ) -> list[Line]:
         """Leaves out each sentence that repeats a quote, makes one up, or has people or props that `known` lacks."""
         unspoken = Counter(quotes)
+        unmentioned = [thing for thing in things_in(known or "") if not thing.is_unwanted] if with_props else []
         seen = set()
         kept_lines = []
         for label, text in lines:
             kept = []
             for unit in units_of(text, as_tags=self.as_tags):
                 quoted = [quote.words for quote in quotes_in(unit)]
-                is_needed = any(unspoken[words] > 0 for words in quoted)
+                introduced = [thing for thing in unmentioned if thing.is_in([unit])]
+                is_needed = bool(introduced) or any(unspoken[words] > 0 for words in quoted)
+                unmentioned = [thing for thing in unmentioned if thing not in introduced]
                 unspoken.subtract(quoted)
                 new = newcomers(unit, known, with_props=with_props) if known is not None else []
                 has_a_stray_quote = any(words in quotes or not may_quote for words in quoted)
@@ -69,12 +81,10 @@ class Review:
 
     def check_things(self, texts: Sequence[str], things: Sequence[Thing], colours: Sequence[str]) -> None:
         # Tags have no grammar, so a colour or a count may stand anywhere among them.
-        sentences = [" ".join(texts)] if self.as_tags else [one for text in texts for one in split_sentences(text)]
+        sentences = [", ".join(texts)] if self.as_tags else [one for text in texts for one in split_sentences(text)]
         wanted = [thing for thing in things if not thing.is_unwanted]
         missing = [thing for thing in wanted if not thing.is_in(sentences)]
-        # A long idea has so many things that a good rewrite calls a few by other names.
-        is_pardoned = len(missing) <= len(wanted) // _THINGS_A_PARDON and not any(thing.qualities for thing in missing)
-        lost = [] if is_pardoned else [thing.wording for thing in missing]
+        lost = [thing.wording for thing in _unpardoned(missing, wanted)]
         lost += [colour for colour in colours if not has_word(" ".join(texts), colour)]
         found = [*(thing.wording for thing in wanted if thing not in missing), *colours]
         if lost:
@@ -85,9 +95,8 @@ class Review:
             self.report.append(f"Not found by name: {', '.join(thing.wording for thing in missing)}")
 
     def check_gone(self, texts: Sequence[str], things: Sequence[Thing]) -> None:
-        sentences = [one for text in texts for one in units_of(text, as_tags=self.as_tags)]
         for thing in things:
-            if thing.is_in(sentences):
+            if thing.is_named_in(". ".join(texts)):
                 self.fault(f"still has {thing.wording}", f"Leave out every mention of {thing.wording}.")
             else:
                 self.report.append(f"Gone: {thing.wording}")

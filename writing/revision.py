@@ -6,13 +6,13 @@ import re
 from dataclasses import dataclass, replace
 
 from ..prompts.presets import Preset
-from ..prompts.protecting import Protected, protect
+from ..prompts.protecting import Phrase, Protected, protect
 from . import instructions
 from .brief import Brief
 from .draft import Draft
 from .languages import ENGLISH, language_of
 from .layout import DESCRIPTION, Line, cut_openings, fields_of, named_parts, prompt_from
-from .quotes import asks_for_words, likeness, quotes_in, with_exact_quotes, without_quotes
+from .quotes import asks_for_words, quotes_in, with_exact_quotes, without_quotes
 from .review import Review
 from .speech import spoken_lines, without_markup
 from .things import Thing, colours_in, has_word, things_in
@@ -20,7 +20,8 @@ from .things import Thing, colours_in, has_word, things_in
 _TAG = re.compile(r"<(?:Picture |Subject |image)\d+>")
 _SHORTENS = re.compile(r"\b(short|brief|concise|trim|simpl|fewer words|only keep|keep only)", re.IGNORECASE)
 _SILENCES = re.compile(r"\b(dialogue|speech|line|quote|silent)", re.IGNORECASE)
-_SAME_QUOTE = 0.9
+_REMOVES = re.compile(r"\b(no|without|remove|delete|erase|lose|drop|rid|take|instead|replace)\b", re.IGNORECASE)
+_NEW = re.compile(r"(an?|some|several) ")
 
 
 def changes_between(before: str, after: str) -> list[tuple[str, str]]:
@@ -71,42 +72,54 @@ class Revision(Draft):
     @functools.cached_property
     def _things(self) -> list[Thing]:
         is_foreign = language_of(without_quotes(self._change.plain)) not in (ENGLISH, "")
-        things = [] if is_foreign else things_in(f"and {self._change.plain}")
-        # "The mood" in "make the mood darker" is what the change is about, and need not be named.
-        return [
-            thing for thing in things if thing.is_unwanted or thing.qualities or not thing.wording.startswith("the ")
-        ]
+        things = [] if is_foreign else things_in(self._change.plain)
+        # "The sky" in "make the sky darker" is there already, and "sunset" may be made without being named.
+        return [thing for thing in things if thing.is_unwanted or thing.qualities or _NEW.match(thing.wording)]
 
     @property
     def _unwanted(self) -> list[Thing]:
         """Not the hat of "change the hat to red"."""
-        removes = re.search(r"\b(no|without|remove|delete|erase|lose|drop|instead|replace)\b", self._change.plain, re.I)
         wanted = {name for thing in self._things if not thing.is_unwanted for name in thing.names}
-        return [thing for thing in self._things if removes and thing.is_unwanted and wanted.isdisjoint(thing.names)]
+        unwanted = [thing for thing in self._things if thing.is_unwanted and wanted.isdisjoint(thing.names)]
+        return unwanted if _REMOVES.search(self._change.plain) else []
 
     @functools.cached_property
     def protected(self) -> Protected:
-        """A weight goes with its words, if the change removes those."""
         before = protect(self._unmarked[0], self.keep_words)
-        names = [name for thing in self._unwanted for name in thing.names]
-        staying = [phrase for phrase in before.phrases if not any(has_word(phrase.words, name) for name in names)]
-        return replace(before, phrases=(*staying, *self._change.phrases))
+        return replace(before, phrases=(*before.phrases, *self._change.phrases))
+
+    def restored(self, description: str) -> str:
+        """A weight goes with its words, if the change is about those and has removed them."""
+        change = self._change.plain
+
+        def is_gone(phrase: Phrase) -> bool:
+            if not phrase.words:
+                kind = re.findall(r"\w+", phrase.typed)[0]  # such as lora
+                return bool(_REMOVES.search(change)) and has_word(change, kind)
+            is_concerned = any(has_word(change, word) for word in re.findall(r"\w{3,}", phrase.words.casefold()))
+            return is_concerned and not phrase.place_in(description, taken=())
+
+        staying = [phrase for phrase in self.protected.phrases if phrase in self._change.phrases or not is_gone(phrase)]
+        return replace(self.protected, phrases=tuple(staying)).restored(description)
 
     @property
     def quotes(self) -> list[str]:
-        """A change that is about the words may drop the old ones."""
-        if self.brief.mode.answer_schema:
-            return [quote.words for quote in quotes_in(self._change.plain)]
-        new = [quote.words for quote in quotes_in(self._change.plain)]
-        old = self._old_quotes
-        if new:  # it may quote the old words only to say which go
-            return [words for words in new if all(likeness(words, other) < _SAME_QUOTE for other in old)]
+        """Those that the new version must have. A change that is about words, or removes things, may drop them."""
+        named = [quote.words for quote in quotes_in(self._change.plain)]
+        if named or self.brief.mode.answer_schema:  # it may quote the old words only to say which go
+            return [words for words in named if words not in self._old_quotes]
         is_about_words = asks_for_words(self._change.plain) or _SILENCES.search(self._change.plain)
-        return [] if is_about_words or self._unwanted else old
+        return [] if is_about_words or self._unwanted else self._old_quotes
 
     @property
     def _old_quotes(self) -> list[str]:
         return [quote.words for quote in quotes_in(self.protected.plain)]
+
+    def _corrected_quotes(self, texts: list[str]) -> list[str]:
+        """The model's quotes that have taken a word from the change, as for "change the year to 2025"."""
+        brought = set(re.findall(r"\w+", without_quotes(self._change.plain))) - set(re.findall(r"\w+", self.idea))
+        written = [quote.words for text in texts for quote in quotes_in(text)]
+        return [words for words in written if brought & set(re.findall(r"\w+", words))]
 
     def preset(self, *, with_form: bool = True) -> Preset:
         schema = self.brief.mode.answer_schema
@@ -121,12 +134,11 @@ class Revision(Draft):
 
     def reviewed(self, lines: list[Line], translation: str, review: Review) -> list[Line]:
         texts = [line.text for line in lines]
-        is_about_words = self.quotes != self._old_quotes
-        if is_about_words:
-            texts = with_exact_quotes(texts, [*self.quotes, *self._old_quotes], may_be_translated=False)
-        else:
-            texts = with_exact_quotes(texts, self.quotes)
-        review.check_quotes(texts, self.quotes)
+        corrected = self._corrected_quotes(texts)
+        new = [words for words in (*self.quotes, *corrected) if words not in self._old_quotes]
+        is_reworded = bool(new) or asks_for_words(self._change.plain)
+        texts = with_exact_quotes(texts, [*new, *self._old_quotes], may_be_translated=not is_reworded)
+        review.check_quotes(texts, new if corrected else self.quotes)
         self.check_things(texts, "", review)
         tags = dict.fromkeys([*_TAG.findall(self.protected.plain), *cut_openings(self.protected.plain, self.brief)])
         lost = [tag for tag in tags if tag not in " ".join(texts)]
@@ -135,11 +147,13 @@ class Revision(Draft):
         return [Line(line.label, text) for line, text in zip(lines, texts, strict=True)]
 
     def check_things(self, texts: list[str], translation: str, review: Review) -> None:
-        review.check_things(texts, self._things, colours_in(self._change.plain, self._things))
+        colours = colours_in(self._change.plain, things_in(self._change.plain))
+        review.check_things(texts, self._things, colours)
         review.check_gone(texts, self._unwanted)
 
     def check_length(self, prompt: str, review: Review) -> None:
-        if re.findall(r"\w+", prompt.casefold()) == re.findall(r"\w+", self.idea.casefold()):
+        review.report.append(f"Changed: {self.brief.change}")
+        if re.findall(r"\w+", prompt) == re.findall(r"\w+", self.idea):
             review.fault("is the same as before", f"The prompt must come out changed: {self._change.plain}.")
         is_json = bool(self.brief.mode.answer_schema)
         if not is_json and not _SHORTENS.search(self.brief.change) and len(prompt) < len(self.idea) / 2:

@@ -78,11 +78,14 @@ def _cue(text: str, read_to: int, quote: Quote) -> tuple[str, str, int]:
 
 def _speaker(lead: str, earlier: list[str]) -> str:
     """Who the sentence is about. A pronoun stands for the latest speaker that it can."""
-    sentence = re.split(r"[.!?>] ", without_quotes(lead))[-1].casefold()
-    words = re.findall(r"[a-z]+", sentence)
+    sentence = re.split(r"[.!?>] ", without_quotes(lead))[-1]
+    words = re.findall(r"[a-z]+", sentence.casefold())
     people = [word for word in words if word in lexicon.PEOPLE - {"her", "his", "him"}]
-    named = [word for before, word in itertools.pairwise(words) if before in ("a", "an", "the")]
-    who = next(iter(people or named), "")
+    things = [word for before, word in itertools.pairwise(words) if before in ("a", "an", "the")]
+    own_name = re.findall(r"\b([A-Z]\w+) $", sentence) if words[-1:] != people[-1:] else []
+    who = next(iter(own_name or people or things), "")
+    if {"another", "other", "second"} & set(words):
+        return f"another {who}"
     if who not in ("he", "she", ""):
         return who
     others = {"he": lexicon.WOMEN, "she": lexicon.MEN}.get(who, frozenset())

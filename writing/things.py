@@ -12,8 +12,12 @@ from . import lexicon
 from .quotes import without_quotes
 
 _WORD_OR_MARK = re.compile(r"__\S+__|o'clock|[^\W\d_]+(?:-[^\W\d_]+)*|\d+(?:[.:]\d+)?|'s\b|[^\w\s]")
+_REMOVING = re.compile(r"\b(take (off|out|away)|get rid of|delete|erase|^(lose|drop))\b")
+_LACKING = re.compile(r"n['’]t\b")
 _LONGEST_PHRASE = 5
 _SHORTEST_COMPOUND_PART = 4
+_NEAR = 3  # words before a thing, which may describe it
+_NOT_THERE = {"no", "without", "like", "as", "its"}  # "like a ball" and "its crown" add nothing to a scene
 
 
 @dataclass(frozen=True)
@@ -22,12 +26,35 @@ class Thing:
     names: tuple[str, ...]  # one of these is what it is, where grammar alone cannot tell which
     qualities: tuple[str, ...]  # its count and its colours
     is_unwanted: bool  # as in "without a hat"
+    is_doubtful: bool  # a bare entry of a list, which may be a style or a greeting
 
     def is_in(self, sentences: Sequence[str]) -> bool:
-        """Each of its qualities has to share a sentence with it."""
+        """Each of its qualities has to share a sentence with it, and not belong to something else there."""
         about_it = [sentence for sentence in sentences if any(has_word(sentence, name) for name in self.names)]
-        has_qualities = all(any(has_word(one, quality) for one in about_it) for quality in self.qualities)
-        return bool(about_it) and has_qualities
+        described = [before for sentence in about_it for before in self._words_before(sentence)]
+        return bool(about_it) and all(
+            any(has_word(sentence, quality) for sentence in about_it) and not _is_contradicted(quality, described)
+            for quality in self.qualities
+        )
+
+    def is_named_in(self, text: str) -> bool:
+        """By its very own word, since a woman may stay when the girl has gone."""
+        described = [before for before in self._words_before(text) if not {"no", "without"} & set(before)]
+        return any(all(has_word(" ".join(before), quality) for quality in self.qualities) for before in described)
+
+    def _words_before(self, text: str) -> Iterator[list[str]]:
+        stems = set(map(_stem, self.names))
+        for clause in re.split(r"[.,;]| and ", text):
+            words = _words_in(clause)
+            yield from (words[max(at - _NEAR, 0) : at] for at, word in enumerate(words) if _stem(word) in stems)
+
+
+def _is_contradicted(quality: str, described: Sequence[list[str]]) -> bool:
+    """As "red" is by "a blue dress and a red hat", where the dress was to be red."""
+    is_a_colour = quality in lexicon.COLOURS
+    words = [word for before in described for word in before]
+    rivals = [word for word in words if (word in lexicon.COLOURS if is_a_colour else _count(word))]
+    return bool(rivals) and not has_word(" ".join(words), quality)
 
 
 @functools.lru_cache(4096)
@@ -53,30 +80,32 @@ def has_word(text: str, word: str) -> bool:
 
 
 def things_in(idea: str, leave_out: Collection[str] = ()) -> list[Thing]:
-    """The phrases that begin the idea, or follow an article or a number. `leave_out` are words that mean nothing."""
+    """The phrases that follow an article or a number, or are entries of a list. `leave_out` mean nothing."""
     ignored = {word for phrase in leave_out for word in _words_in(phrase)}
-    words = [word for word in _WORD_OR_MARK.findall(without_quotes(idea).casefold()) if word not in ignored]
+    text = _LACKING.sub(" not", _REMOVING.sub("remove", without_quotes(idea).casefold()))
+    words = [word for word in _WORD_OR_MARK.findall(text) if word not in ignored]
     things = []
-    is_unwanted = False
+    negation = ""
     for at, word in enumerate(words):
         if word in lexicon.NEGATIONS:
-            is_unwanted = word not in ("turn", "drop", "change", "lose") or at == 0 or words[at - 1] in ("and", ",")
+            is_an_action = word in ("turn", "change") and at > 0 and words[at - 1] not in ("and", ",")
+            negation = "" if is_an_action else word
         elif _begins_a_phrase(words, at):
-            things += _thing(words, at, is_unwanted=is_unwanted)
-            is_unwanted = is_unwanted and "or" in words[at : at + _LONGEST_PHRASE]
-        elif not word[0].isalnum() or word in ("to", "into", "with"):
-            is_unwanted = False
+            things += _thing(words, at, is_unwanted=bool(negation))
+            goes_on = "and" if negation == "remove" else "or"
+            negation = negation if goes_on in words[at : at + _LONGEST_PHRASE] else ""
+        elif not word[0].isalnum() or word in ("to", "into", "with", "add", "put", "make", "give", "keep"):
+            negation = ""
     return list(dict.fromkeys(things))
 
 
 def colours_in(idea: str, things: Sequence[Thing]) -> list[str]:
     """Those that belong to none of the things, as in "make it blue"."""
     words = _words_in(idea)
-    settled = {word for thing in things for word in _words_in(thing.wording)}
+    loose = lexicon.COLOURS - {word for thing in things for word in _words_in(thing.wording)}
+    refusing = (lexicon.NEGATIONS - {"change", "turn"}) | {"from"}
     return [
-        word
-        for before, word in itertools.pairwise(["", *words])
-        if word in lexicon.COLOURS - settled and before not in lexicon.NEGATIONS | {"from"}
+        word for at, word in enumerate(words) if word in loose and refusing.isdisjoint(words[max(at - _NEAR, 0) : at])
     ]
 
 
@@ -86,12 +115,21 @@ def has_people(text: str) -> bool:
 
 def newcomers(text: str, known: str, *, with_props: bool) -> list[str]:
     """The people, and perhaps props, that a text has and `known` lacks."""
-    people = _of_kind(text, lexicon.PEOPLE - {"he", "she", "him", "his", "her", "human"})
-    if has_people(known):  # who may then be called a man or a woman, but not be joined by another
-        joining = [word for word in people if re.search(rf"\b(another|other|second) {word}", text, re.IGNORECASE)]
-        people = [*joining, *_of_kind(text, lexicon.BYSTANDERS)]
-    props = _of_kind(text, lexicon.PROPS) if with_props else []
-    return [word for word in dict.fromkeys([*people, *props]) if not has_word(known, word)]
+    kinds = lexicon.PEOPLE | lexicon.PROPS if with_props else lexicon.PEOPLE
+    unwanted = {name for thing in things_in(known) if thing.is_unwanted for name in thing.names}
+    words = re.findall(r"[\w'’-]+", without_quotes(text).casefold())
+    new = []
+    for at, word in enumerate(words):
+        before = set(words[max(at - _NEAR, 0) : at])
+        is_known = has_word(known, word) and word not in unwanted if _of_kind(word, kinds) == [word] else True
+        if is_known or before & _NOT_THERE:
+            continue
+        is_a_person = has_people(word)
+        is_joining = bool(before & {"another", "other", "second"} or _of_kind(word, lexicon.BYSTANDERS))
+        is_introduced = word not in lexicon.ANYONE or bool(before & lexicon.ONE and word not in ("his", "her"))
+        if not is_a_person or is_joining or (is_introduced and not has_people(known)):
+            new.append(word)
+    return list(dict.fromkeys(new))
 
 
 def _of_kind(text: str, kind: Collection[str]) -> list[str]:
@@ -99,7 +137,7 @@ def _of_kind(text: str, kind: Collection[str]) -> list[str]:
 
 
 def _count(word: str) -> str:
-    """As a word. Blank unless it is two to twelve."""
+    """As a word. Blank unless it is two to twenty."""
     if word.isdecimal():
         return lexicon.NUMBERS.get(int(word[:3]), "")
     return word if word in lexicon.NUMBERS.values() else ""
@@ -113,7 +151,8 @@ def _begins_a_phrase(words: Sequence[str], at: int) -> bool:
     if _count(words[at]):
         numbers_something = at > 0 and words[at - 1] in lexicon.NOT_THINGS
         return not numbers_something and not lexicon.UNITS.intersection(words[at + 1 : at + 2])
-    is_first = at == 0 or words[at - 1] in ("no", "without")
+    is_an_order = not lexicon.OBJECTS.isdisjoint(words[at + 1 : at + 2])  # as in "combine them"
+    is_first = ((at == 0 or words[at - 1] == ",") and not is_an_order) or words[at - 1] in ("no", "without", "remove")
     return _is_opener(words[at]) or (is_first and words[at] not in lexicon.SMALL_WORDS)
 
 
@@ -151,6 +190,19 @@ def _thing(words: Sequence[str], at: int, *, is_unwanted: bool) -> Iterator[Thin
     count = _count(words[at])
     # In "the man walks" and "the oak trees", either may be the thing.
     names = nouns[-2:] if _is_plural(nouns[-1]) and not count else nouns[-1:]
-    if not any(name.removesuffix("s") in lexicon.NOT_THINGS for name in names):
-        qualities = [*filter(None, [count]), *(word for word in phrase if word in lexicon.COLOURS)]
-        yield Thing(" ".join([*opener, *phrase]), tuple(names), tuple(qualities), is_unwanted)
+    is_ordered = at > 0 and words[at - 1] in lexicon.RECOLOURING  # as in "make her older" or "make the red hat green"
+    is_about_the_job = words[max(at - 1, 0) : at + 1] == ["for", "my"] or any(
+        name.removesuffix("s") in lexicon.NOT_THINGS for name in names
+    )
+    if is_about_the_job or (is_ordered and opener == ["her"]):
+        return
+    is_recoloured = is_ordered and not lexicon.COLOURS.isdisjoint(words[at + len(opener) + len(phrase) :][:2])
+    colours = [] if is_recoloured else [word for word in phrase if word in lexicon.COLOURS]
+    is_bare = not opener and "," in words
+    yield Thing(
+        wording=" ".join([*opener, *phrase]),
+        names=tuple(names),
+        qualities=(*filter(None, [count]), *colours),
+        is_unwanted=is_unwanted,
+        is_doubtful=is_bare and not colours,
+    )

@@ -214,6 +214,7 @@ def test_a_text_encoder_writes_under_the_same_checks(comfy):
     assert comfy.residents() == []
 
 
+@pytest.mark.full
 def test_a_text_encoder_sees_a_picture_on_llm_generate_or_says_that_it_cannot(comfy):
     def asked(file):
         graph = {**with_encoder(comfy, file), **pictures(comfy, a=(64, 64))}

@@ -1,6 +1,7 @@
 """A model's answer, to the prompt that a generator gets."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -11,6 +12,7 @@ from support.writer import PADDING
 
 from resident_llm.core.errors import AnswerError, SettingsError, UnfaithfulError
 from resident_llm.prompts.guides import guide_files, load_guide, user_guides_folder
+from resident_llm.prompts.protecting import protect
 from resident_llm.writing.brief import Brief
 from resident_llm.writing.draft import Draft
 from resident_llm.writing.instructions import example_turns
@@ -205,3 +207,83 @@ def test_a_wrong_guide_is_named(home, text, reason):
     samples.write_files(user_guides_folder(), {"mine.toml": text.encode()})
     with pytest.raises(SettingsError, match=reason):
         load_guide("mine")
+
+
+def report_on(generator, idea, answer, **brief):
+    return Draft(Brief(GUIDES[generator], **brief), idea, has_a_set_length=False).from_text(answer)
+
+
+@pytest.mark.parametrize(
+    ("idea", "answer"),
+    [
+        ("a mountain lake", "A mountain lake lies still as a mirror."),
+        ("a tall oak tree", "A tall oak tree spreads its crown. It is a bird's-eye view, with no people in sight."),
+        ("Mina on a stage", "Mina stands on a stage. The woman wears sequins."),
+        ("a man who doesn't have a beard", "A clean-shaven man."),
+        ("a dog wearing a hat, avoid the color red", "A dog in a hat."),
+        ("hey, a cool wallpaper for my phone with a dragon", "A dragon."),
+        ("black and white photo of a couch", "A monochrome photograph of a sofa."),
+        ("a red car. The mood is calm", "A crimson car in a calm street."),
+        ("rock 'n' roll singer on a stage", "A rock and roll singer on a stage."),
+        ('a man says "No." and a woman says "No!"', 'A man says "No." A woman says "No!"'),
+    ],
+)
+def test_a_good_answer_passes_whole(idea, answer):
+    assert report_on("flux", idea, answer, freedom="faithful").prompt == answer
+
+
+@pytest.mark.parametrize(
+    ("idea", "answer", "fault"),
+    [
+        ("a woman in a red dress and a blue hat", "A woman in a blue dress and a red hat.", "a red dress, a blue hat"),
+        ("two cats and three dogs", "Three cats and two dogs.", "two cats, three dogs"),
+        ("15 balloons over a field", "Two balloons over a field.", "15 balloons"),
+        ("castle, dragon, knight, sunset", "A castle stands on a hill.", "dragon, knight, sunset"),
+        ("1girl, red hair, blue eyes", "1girl, blue hair, red eyes", "red hair, blue eyes"),
+        ("2girls, beach", "1girl, beach", "2 girls"),
+        ("a bald man, no hat", "A bald man wears a hat.", "adds hat"),
+    ],
+)
+def test_a_wrong_answer_does_not(idea, answer, fault):
+    with pytest.raises(UnfaithfulError, match=fault):
+        report_on("flux", idea, answer, freedom="faithful")
+
+
+def test_speakers_are_told_apart():
+    said = 'Anna says "Hi" and Tom answers "Go". A woman says "Yes". Another woman says "No".'
+    assert re.findall(r"\(S(\d)\)", report_on("minimax-h3", said, said).prompt) == ["1", "2", "3", "4"]
+
+
+SCENE = 'A young woman in a (red hat:1.3) and a girl wait for a train in the rain, by a sign "Fair 2024". <lora:a:1>'
+
+
+@pytest.mark.parametrize(
+    ("change", "old", "new"),
+    [
+        ("make her older", "young", "elderly"),
+        ("make the red hat green", "(red hat:1.3)", "green hat"),
+        ("take off her hat", " in a (red hat:1.3)", ""),
+        ("remove the girl", " and a girl", ""),
+        ("no rain", " in the rain", ""),
+        ("give it a darker mood", "wait", "brood"),
+        ('change it to "Fair 2025"', "2024", "2025"),
+        ("change the year to 2025", "2024", "2025"),
+        ('write "FAIR 2024"', "Fair", "FAIR"),
+        ("remove the lora", " <lora:a:1>", ""),
+    ],
+)
+def test_a_revision_makes_its_change_and_no_other(change, old, new):
+    wanted = SCENE.replace(old, new)
+    assert revised("flux", SCENE, change, lambda shown: protect(wanted, ()).plain) == wanted
+
+
+def test_a_revision_can_silence_the_music_and_cannot_reword_a_sign():
+    prompt = report_on("minimax-h3", "a fox", "Action: A fox in a hat.\nMusic: Slow piano.").prompt
+    quiet = revised("minimax-h3", prompt, "no music", lambda shown: shown.replace("Slow piano.", "N/A"))
+    assert quiet == prompt.replace("Slow piano.", "N/A")
+    reworded = revised(
+        "flux", SCENE, "remove the girl", lambda shown: shown.replace(" and a girl", "").replace("Fair 2024", "SALE")
+    )
+    assert reworded == SCENE.replace(" and a girl", "")
+    with pytest.raises(UnfaithfulError, match="still has the girl"):
+        revised("flux", SCENE, "remove the hat and the girl", lambda shown: shown.replace(" in a red hat", ""))

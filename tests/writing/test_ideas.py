@@ -50,6 +50,7 @@ def test_a_quote_comes_out_as_it_was_typed(written, wanted, exact):
         ("robot dancing, no people", ["robot", "not people"]),
         ("replace the cat in picture 2 with a dog", ["not the cat", "a dog"]),
         ("make it darker", []),
+        ("combine them all", []),
     ],
 )
 def test_the_things_of_an_idea(idea, things):
@@ -102,6 +103,7 @@ def test_pictures_are_named_in_many_ways():
     idea = 'put <image1> and Image 2 on the third picture, with @ref4 and 图5, and the text "image 6"'
     plain = 'put picture 1 and picture 2 on picture 3, with picture 4 and picture 5, and the text "image 6"'
     assert with_plain_names(idea) == plain
+    assert with_plain_names("images 1, 2 and 3") == "picture 1, picture 2 and picture 3"
 
 
 @given(st.integers(0, 2**64 - 1))

@@ -10,6 +10,7 @@ export class Folding {
     this.changedCount = () => this.widgets.filter(({ value }, index) => value !== defaults[index]).length;
     this.button = button("More", () => this.toggle(), "Show or hide the advanced settings");
     node.getLayoutWidgets = () => this.layoutWidgets();
+    node.isWidgetRowVisible = (widget) => this.takesARow(widget);
     node.showAdvanced = false;
     const onConfigure = node.onConfigure;
     node.onConfigure = function (saved, ...more) {
@@ -25,6 +26,12 @@ export class Folding {
     const all = LGraphNode.prototype.getLayoutWidgets.call(this.node);
     for (const widget of all.filter(isFolded)) widget.y = 0; // or its socket would lie over another's
     return all.filter((widget) => !isFolded(widget));
+  }
+
+  // Frontend 1.62 asks this, and would make a Vue node tall enough for all that it folds away.
+  takesARow(widget) {
+    const isFolded = widget.advanced && !this.node.showAdvanced;
+    return !isFolded && LGraphNode.prototype.isWidgetRowVisible.call(this.node, widget);
   }
 
   toggle() {

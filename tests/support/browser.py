@@ -130,3 +130,18 @@ def set_widgets(page, kind, **values):
 
 def api_graph(page):
     return page.evaluate("async () => (await app.graphToPrompt()).output")
+
+
+def drafts(page):
+    """All that ComfyUI has stored of its open tabs. Frontend 1.62 keeps that in a database."""
+    return page.evaluate("""async () => {
+        const done = (request) => new Promise((resolve) => { request.onsuccess = () => resolve(request.result) });
+        const stored = [localStorage];
+        for (const { name } of (await indexedDB.databases()).filter(({ name }) => name.includes("drafts"))) {
+            const database = await done(indexedDB.open(name));
+            for (const store of database.objectStoreNames)
+                stored.push(await done(database.transaction(store).objectStore(store).getAll()));
+            database.close();
+        }
+        return JSON.stringify(stored);
+    }""")

@@ -199,7 +199,7 @@ def test_a_reload_as_the_run_ends_shows_the_whole_answer(studio):
         browser.run(page)
     expect(answer(studio)).to_contain_text("A quiet scene")
     prompt_id = queued.value.json()["prompt_id"]
-    studio.wait_for(lambda: page.evaluate("JSON.stringify(localStorage).includes('Reload now.')"))
+    studio.wait_for(lambda: "Reload now." in browser.drafts(page))
     page.goto(f"{studio.comfy.url}/system_stats")
     studio.writer.may_finish.set()
     [whole] = studio.comfy.finish(prompt_id).outputs[node]["text"]

@@ -134,15 +134,15 @@ def presets(bench):
         stills, clips = (ideas.HELD_OUT_STILLS, ideas.HELD_OUT_CLIPS)
     new, old, by_preset = [], [], {}
     with running() as pipeline:
-        for guide in map(load_guide, GENERATORS):
-            its_ideas = clips if guide.is_video else stills
+        work = [(guide, clips if guide.is_video else stills) for guide in map(load_guide, GENERATORS)]
+        for guide, its_ideas in work:
             written = outcomes(pipeline, guide, its_ideas, preset=Preset(name=guide.name), brief=Brief(guide))
             new += graded("guide", written)
-            if not IS_TUNING:
-                preset = released_preset(guide.name)
-                if preset.name not in by_preset:
-                    by_preset[preset.name] = outcomes(pipeline, guide, its_ideas, preset=preset)
-                old += graded("released", [(guide, *rest) for _, *rest in by_preset[preset.name]])
+        for guide, its_ideas in [] if IS_TUNING else work:
+            preset = released_preset(guide.name)
+            if preset.name not in by_preset:
+                by_preset[preset.name] = outcomes(pipeline, guide, its_ideas, preset=preset)
+            old += graded("released", [(guide, *rest) for _, *rest in by_preset[preset.name]])
     inexact = [sum("exact" in failed for failed, _ in runs) for runs in (old, new)]
     is_reached = sum(not failed for failed, _ in new) >= 0.9 * len(new) and not inexact[1]
     yield (

@@ -21,9 +21,11 @@ VLLM = "0.35.0"
 
 _PIPELINE = (
     "av==18.1.1 chardet==7.8.0 filelock==4.7.0 gguf==0.19.0 jinja2==3.1.6 nvidia-ml-py==13.620.70 "
-    "platformdirs==4.16.0 psutil==7.2.2 pydantic==2.14.4 requests==2.34.2 tomlkit==0.15.3"
+    "platformdirs==4.16.0 psutil==7.2.2 requests==2.34.2 tomlkit==0.15.3"
 )
-_OUTSIDE_VLLM = "huggingface-hub==2.8.0 numpy==2.4.6 pillow==13.0.0"  # vLLM has its own bounds on these
+_OUTSIDE_VLLM = (
+    "huggingface-hub==2.8.0 numpy==2.4.6 pillow==13.0.0 pydantic==2.14.4"  # vLLM has its own bounds on these
+)
 PACKAGES = {
     STAGER: f"{_PIPELINE} {_OUTSIDE_VLLM}".split(),
     "llama.cpp": f"{_PIPELINE} {_OUTSIDE_VLLM}".split(),

@@ -9,7 +9,7 @@ from typing import Any
 import mlx.core as mx
 import mlx_vlm
 import numpy as np
-from mlx_vlm.apc import APCManager
+from mlx_vlm.apc import APCManager, hash_image_payload, semantic_extra_hash
 from mlx_vlm.generate import BatchGenerator
 from mlx_vlm.speculative.drafters import load_drafter
 
@@ -220,11 +220,17 @@ class MlxVlm(ChatEngine):
         embeddings = {key: value for key, value in embedded.to_dict().items() if value is not None}
         arguments = {**inputs, **embeddings}
         # By itself MLX-VLM would key the prefixes by the whole prompt's embeddings, which no two share.
-        arguments["_apc_semantic_hash"] = hash(completion.prompt.media) % 2**63
+        arguments["_apc_semantic_hash"] = self._prefix_key(completion.prompt)
         prompt = np.asarray(ids).tolist()
         processors = [MlxSampler(completion, self._vocabulary)]
         uids = generator.insert(prompt, completion.sampling.max_new_tokens, [arguments], [processors])
         return int(uids[0])
+
+    def _prefix_key(self, prompt: Prompt) -> int:
+        """For text, the one that MLX-VLM gives a prompt that runs alone, so that each finds the other's guide."""
+        if prompt.media:
+            return hash(prompt.media) % 2**63
+        return int(semantic_extra_hash(image_hash=hash_image_payload(), model=self._model, processor=self._processor))
 
 
 def _note_acceptance(drafter: Any, completion: Completion) -> None:

@@ -166,6 +166,8 @@ def test_a_saved_workflow_and_a_png_bring_the_variations_back(studio):
     node = studio.add_writer(prompt="Three versions.", variations=3)
     picture = studio.add("EmptyImage", at=(600, 0), width=8, height=8)
     saver = studio.add("SaveImage", at=(600, 250))
+    # A Vue node grows to show its picture, which would be a step of ComfyUI's own.
+    page.evaluate("(id) => app.graph.getNodeById(id).setSize([400, 500])", saver)
     studio.connect(picture, "IMAGE", saver, "images")
     studio.connect(node, "response", saver, "filename_prefix")
     studio.page.evaluate("app.extensionManager.workflow.activeWorkflow.changeTracker.captureCanvasState()")

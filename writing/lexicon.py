@@ -31,7 +31,8 @@ SMALL_WORDS = NEGATIONS | _words(
 MODIFIERS = COLOURS | _words(
     "asleep awake alone alive ajar aglow ablaze afloat together away back home open shut closed full empty old young "
     "big small large little tiny huge tall short long high low dark bright darker brighter bigger smaller longer "
-    "shorter warmer colder lit made worn held seen shot left right first second third last same other whole"
+    "shorter warmer colder lit made worn held seen shot cut built drawn hung spread woven torn hidden frozen covered "
+    "taken left right first second third last same other whole"
 )
 NOUNS_THAT_LOOK_OTHERWISE = _words(
     "king ring wing spring string swing building ceiling evening morning wedding duckling viking dumpling pudding "

@@ -51,6 +51,7 @@ def test_a_quote_comes_out_as_it_was_typed(written, wanted, exact):
         ("replace the cat in picture 2 with a dog", ["not the cat", "a dog"]),
         ("make it darker", []),
         ("combine them all", []),
+        ("a scarf cut from silk", ["a scarf"]),
     ],
 )
 def test_the_things_of_an_idea(idea, things):

@@ -27,7 +27,7 @@ export class AnswerView {
     this.cards = element("div", { className: "rllm-cards" });
     this.report = element("div");
     const checked = element("summary", {}, "What was checked");
-    this.checks = element("details", { className: "rllm-reasoning rllm-checks" }, checked, this.report);
+    this.checks = element("details", { className: "rllm-checks" }, checked, this.report);
     const content = [this.title, this.reasoning, this.text, this.checks, this.cards];
     this.scroller = element("div", { className: "rllm-scroller", tabIndex: 0 }, ...content);
     this.scroller.dataset.captureWheel = this.warnings.dataset.captureWheel = "true";

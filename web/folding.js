@@ -10,7 +10,10 @@ export class Folding {
     this.changedCount = () => this.widgets.filter(({ value }, index) => value !== defaults[index]).length;
     this.button = button("More", () => this.toggle(), "Show or hide the advanced settings");
     node.getLayoutWidgets = () => this.layoutWidgets();
-    node.isWidgetRowVisible = (widget) => this.takesARow(widget);
+    // Frontend 1.62 goes by these, and would show the folded text boxes and keep room for them.
+    for (const name of ["isWidgetVisible", "isWidgetRowVisible"]) {
+      node[name] = (widget) => !this.isFolded(widget) && LGraphNode.prototype[name].call(node, widget);
+    }
     node.showAdvanced = false;
     const onConfigure = node.onConfigure;
     node.onConfigure = function (saved, ...more) {
@@ -22,16 +25,14 @@ export class Folding {
 
   // ComfyUI would leave a gap for each folded widget.
   layoutWidgets() {
-    const isFolded = (widget) => widget.advanced && !this.node.showAdvanced && !LiteGraph.vueNodesMode;
+    const isFolded = (widget) => this.isFolded(widget) && !LiteGraph.vueNodesMode;
     const all = LGraphNode.prototype.getLayoutWidgets.call(this.node);
     for (const widget of all.filter(isFolded)) widget.y = 0; // or its socket would lie over another's
     return all.filter((widget) => !isFolded(widget));
   }
 
-  // Frontend 1.62 asks this, and would make a Vue node tall enough for all that it folds away.
-  takesARow(widget) {
-    const isFolded = widget.advanced && !this.node.showAdvanced;
-    return !isFolded && LGraphNode.prototype.isWidgetRowVisible.call(this.node, widget);
+  isFolded(widget) {
+    return widget.advanced && !this.node.showAdvanced;
   }
 
   toggle() {

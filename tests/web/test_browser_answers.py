@@ -285,7 +285,7 @@ def test_advanced_widgets_fold_away_but_not_a_linked_one(studio):
     system_prompt = page.get_by_placeholder("system_prompt").or_(page.get_by_label("system_prompt"))
     expect(page.locator("textarea:visible")).to_have_count(1)
     page.get_by_role("button", name="Show advanced" if studio.is_vue else "More (1 set)").click()
-    expect(system_prompt.locator("visible=true")).to_have_value("Be brief.")
+    expect(system_prompt.and_(page.locator("textarea:visible"))).to_have_value("Be brief.")
     if not studio.is_vue:
         browser.picture(page, f"unfolded-{studio.look}")
         studio.look_at(0, 300)

@@ -58,10 +58,15 @@ def texts(studio):
         .sort((a, b) => a.id - b.id).map((node) => node.widgets[0].value)""")
 
 
+def expand(page):
+    """Frontend 1.62 has a button of that name too."""
+    press(page.locator(".rllm-menu"), "Expand")
+
+
 def begin_expanding(studio):
     studio.writer.may_finish.clear()
     press(studio.page, "✦")
-    press(studio.page, "Expand")
+    expand(studio.page)
     expect(studio.page.locator(".rllm-cover")).to_contain_text("A quiet scene")
 
 
@@ -126,6 +131,7 @@ def test_it_is_undone_from_the_canvas_from_the_box_and_after_a_switch_of_tab(stu
     written = finish(studio)
     page.keyboard.press("Control+z")
     studio.wait_for(lambda: texts(studio) == [IDEA, NEGATIVE])
+    page.wait_for_function("!app.extensionManager.workflow.activeWorkflow.changeTracker._restoringState")
     page.keyboard.press("Control+y")
     studio.wait_for(lambda: texts(studio) == [written, NEGATIVE])
 
@@ -180,8 +186,8 @@ def test_a_promoted_box_gets_the_text_that_will_be_queued(studio):
 def test_an_error_leaves_the_text(studio, answer, message):
     studio.writer.next += [answer] * 3  # for each try
     press(studio.page, "✦")
-    press(studio.page, "Expand")
-    expect(studio.page.get_by_text(message)).to_be_visible()
+    expand(studio.page)
+    expect(studio.page.get_by_text(message).last).to_be_visible()
     assert texts(studio) == [IDEA, NEGATIVE]
 
 

@@ -84,7 +84,7 @@ def things_in(idea: str, leave_out: Collection[str] = ()) -> list[Thing]:
     ignored = {word for phrase in leave_out for word in _words_in(phrase)}
     text = _LACKING.sub(" not", _REMOVING.sub("remove", without_quotes(idea).casefold()))
     words = [word for word in _WORD_OR_MARK.findall(text) if word not in ignored]
-    things = []
+    things: list[Thing] = []
     negation = ""
     for at, word in enumerate(words):
         if word in lexicon.NEGATIONS:

@@ -3,6 +3,8 @@ import { app } from "../../scripts/app.js";
 import { button, isLinked } from "./common.js";
 
 export class Folding {
+  marked = new Map(); // what each widget was last told, which frontend 1.62 does not give back
+
   constructor(node) {
     this.node = node;
     this.widgets = node.widgets.filter(({ options }) => options?.advanced);
@@ -32,7 +34,7 @@ export class Folding {
   }
 
   isFolded(widget) {
-    return widget.advanced && !this.node.showAdvanced;
+    return widget.advanced && !this.node.showAdvanced && !isLinked(this.node, widget.name);
   }
 
   toggle() {
@@ -47,7 +49,8 @@ export class Folding {
   show() {
     for (const widget of this.widgets) {
       const isAdvanced = !isLinked(this.node, widget.name); // a link needs its socket
-      if (Boolean(widget.advanced) === isAdvanced) continue;
+      if (this.marked.get(widget) === isAdvanced) continue;
+      this.marked.set(widget, isAdvanced);
       for (const one of [widget, ...(widget.linkedWidgets ?? [])]) one.advanced = isAdvanced;
       if (!isAdvanced) this.node.expandToFitContent();
       app.canvas.setDirty(true, true);

@@ -60,7 +60,8 @@ def _memory_share(spec: LoadSpec) -> float:
 def server_environment(spec: LoadSpec, key: str) -> dict[str, str]:
     private = {"VLLM_API_KEY": key, "VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
     loopback = {"VLLM_HOST_IP": "127.0.0.1", "VLLM_LOOPBACK_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+    no_stray_modules = {"PYTHONSAFEPATH": "1"}  # `-m` would import from the temporary folder, where the server starts
     defaults = {}  # the user's own variables override these
     if spec.device.kind == "cpu":
         defaults = {"VLLM_CPU_OMP_THREADS_BIND": "nobind", "VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
-    return {**defaults, **os.environ, **private, **loopback}
+    return {**defaults, **os.environ, **private, **loopback, **no_stray_modules}

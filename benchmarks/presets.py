@@ -23,7 +23,7 @@ from resident_llm.pipeline import Pipeline
 from resident_llm.prompts.guides import guide_files, load_guide
 from resident_llm.prompts.presets import Preset, load_preset, user_presets_folder
 from resident_llm.structured.layouts import text_fields
-from resident_llm.tasks.generate import Question
+from resident_llm.tasks.question import Question
 from resident_llm.tasks.retries import answers
 from resident_llm.tasks.write import Order, revise, write
 from resident_llm.writing.brief import Brief

@@ -17,7 +17,7 @@ from ..media.images import MIN_SIDE, image_from_file
 from ..models.recommended import RECOMMENDABLE, chosen_by_the_user
 from ..prompts.presets import load_preset
 from ..structured.schemas import parse_schema
-from ..tasks.generate import Question
+from ..tasks.question import Question
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 

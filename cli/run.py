@@ -18,7 +18,8 @@ from ..media.files import read_file
 from ..media.video import video_from_file
 from ..models.library import upkeep
 from ..prompts.presets import NO_PRESET
-from ..tasks.generate import Question, ask, image_parts, numbered
+from ..tasks.generate import ask, image_parts, numbered
+from ..tasks.question import Question
 from .flags import Commands, add_options, asking_flags, job_of, question_of, typed_text
 from .session import Session
 

@@ -20,7 +20,8 @@ from ..prompts.guides import user_guides_folder
 from ..prompts.presets import NO_PRESET, load_preset, preset_files
 from ..tasks.caption.dataset import Dataset
 from ..tasks.caption.options import CaptionOptions
-from ..tasks.generate import Lazy, Question, for_item, group_images, item_count
+from ..tasks.generate import for_item, group_images, item_count
+from ..tasks.question import Lazy, Question
 from . import sockets
 from .folders import allowed_folders, model_folders
 from .reruns import CHANGES

@@ -5,7 +5,8 @@ import functools
 from ..core.errors import InputError
 from ..core.options import MediaOptions, PromptOptions
 from ..prompts.guides import AUTO, Guide, guide_files, load_guide
-from ..tasks.generate import Lazy, for_item, item_count
+from ..tasks.generate import for_item, item_count
+from ..tasks.question import Lazy
 from ..tasks.write import Order
 from . import sockets
 from .generators import generator_for

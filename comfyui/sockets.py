@@ -20,7 +20,7 @@ from ..media.audio import audio_from_array, audio_from_file
 from ..media.documents import DocumentFile
 from ..media.images import bounded, picture_from_array
 from ..media.video import video_from_file, video_from_frames
-from ..tasks.generate import Lazy
+from ..tasks.question import Lazy
 
 
 def _array(tensor: torch.Tensor) -> NDArray[np.generic]:

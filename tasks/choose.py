@@ -13,7 +13,8 @@ from ..core.values import Job, Score
 from ..core.watcher import Watcher
 from ..llm_inputs import as_score
 from ..pipeline import Pipeline
-from .generate import Question, ask
+from .generate import ask
+from .question import Question
 
 _CANNOT_SCORE = (UnsupportedError, AnswerError)
 

@@ -11,7 +11,7 @@ from ..core.watcher import Watcher
 from ..llm_inputs import as_score
 from ..pipeline import Pipeline
 from ..prompts.criteria import checks_for
-from .generate import Lazy, Question
+from .question import Lazy, Question
 
 _ANSWERS = ("Yes", "No")
 _MOST_CRITERIA = 64

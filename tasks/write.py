@@ -21,7 +21,8 @@ from ..writing.choices import with_choices_made
 from ..writing.pictures import require_named_pictures
 from ..writing.quotes import without_quotes
 from ..writing.revision import brief_for_revising
-from .generate import Lazy, Question, ask
+from .generate import ask
+from .question import Lazy, Question
 
 _LOOKING = Preset(
     name="look",

@@ -19,7 +19,7 @@ from ..saved.kept import kept_answers
 from ..saved.variations import PROPERTY, QueuedRun, SavedVariations
 
 if TYPE_CHECKING:
-    from ...tasks.generate import History, Question
+    from ...tasks.question import History, Question
 
 
 class Generate(RerunsWhenStale):

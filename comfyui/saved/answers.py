@@ -8,7 +8,7 @@ from ...core.errors import InputError
 from ...core.events import Result
 from ...core.values import Message, Text
 from ...prompts.presets import Preset
-from ...tasks.generate import History, Question
+from ...tasks.question import History, Question
 from .variations import Variation
 
 

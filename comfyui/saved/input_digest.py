@@ -19,7 +19,7 @@ from ...models.references import Local, parse_reference
 from ...models.sources.on_disk import find_local
 from ...prompts.guides import guide_files, user_guides_folder
 from ...prompts.presets import preset_files, user_presets_folder
-from ...tasks.generate import Question
+from ...tasks.question import Question
 from ...tasks.write import Order
 from ..folders import model_folders
 

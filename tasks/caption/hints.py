@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...core.encodings import decode_text
-from ..generate import Question
+from ..question import Question
 from .dataset import Item
 from .picture import Picture
 from .store import Store

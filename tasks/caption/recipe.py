@@ -15,7 +15,7 @@ from ...media.images import image_from_file, is_animated
 from ...media.video import video_from_file
 from ...prompts.answer_check import was_cut_off
 from ...prompts.prompt_syntax import within
-from ..generate import Question
+from ..question import Question
 from ..retries import Asked
 from .dataset import Item
 from .hints import filled

@@ -21,7 +21,7 @@ from resident_llm.metadata import KEYS
 from resident_llm.pipeline import Pipeline
 from resident_llm.planning import own_sampling
 from resident_llm.structured.schemas import parse_schema
-from resident_llm.tasks.generate import Question
+from resident_llm.tasks.question import Question
 
 STORY = "Tell me a story about a dragon."
 FRANCE = "What is the capital of France?"

@@ -16,7 +16,7 @@ from resident_llm.core.watcher import Watcher
 from resident_llm.media.audio import audio_from_array, audio_from_file
 from resident_llm.prompts.presets import load_preset
 from resident_llm.targets.endpoint import setup
-from resident_llm.tasks.generate import Question
+from resident_llm.tasks.question import Question
 
 TONE = samples.sine(4)
 TONE_AFTER_TWO_SECONDS = np.stack([np.concatenate([np.zeros(32_000, np.float32), TONE[:32_000]])] * 2)

@@ -11,7 +11,7 @@ from resident_llm.core.watcher import Watcher
 from resident_llm.prompts.presets import Preset, load_preset
 from resident_llm.prompts.prompt_syntax import ended, split_tags, tag_key, within
 from resident_llm.structured.schemas import parse_schema
-from resident_llm.tasks.generate import Question
+from resident_llm.tasks.question import Question
 
 PARAGRAPH, TAGS = Preset(output="paragraph"), Preset(output="tags")
 

@@ -9,7 +9,7 @@ from resident_llm.core.events import Answer, Result
 from resident_llm.core.options import Sampling
 from resident_llm.core.watcher import Watcher
 from resident_llm.structured.schemas import parse_schema
-from resident_llm.tasks.generate import Question
+from resident_llm.tasks.question import Question
 
 
 def finished(answer, schema, **question):

@@ -15,7 +15,7 @@ from resident_llm.tasks.caption.options import CaptionOptions
 from resident_llm.tasks.caption.recipe import Recipe
 from resident_llm.tasks.caption.store import Store
 from resident_llm.tasks.caption.undo import Steps, undo
-from resident_llm.tasks.generate import Question
+from resident_llm.tasks.question import Question
 
 from .scripted import script
 

@@ -17,7 +17,7 @@ from resident_llm.core.options import ModelOptions
 from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
 from resident_llm.tasks.choose import Ballot, choose
-from resident_llm.tasks.generate import Question
+from resident_llm.tasks.question import Question
 
 SERVER = """
 import os, sys, xllamacpp

@@ -17,6 +17,7 @@ from resident_llm.pipeline import Pipeline
 from resident_llm.targets.endpoint import setup
 from resident_llm.targets.endpoint.faults import seconds_to_wait
 from resident_llm.tasks import generate
+from resident_llm.tasks.question import Question
 
 NAMED = {OpenAI: "OpenAI", Gemini: "Gemini", OpenRouter: "OpenRouter", LMStudio: "LM Studio"}
 every_kind = pytest.mark.parametrize("service", [*NAMED, Service], indirect=True)
@@ -149,7 +150,7 @@ def test_a_server_that_cut_the_input_is_found_out(service, ask):
 @only(Service)
 def test_an_answer_that_broke_off_is_asked_for_again(service, pipeline):
     def answer():
-        return generate.ask(pipeline, Job("endpoint:it/model"), [generate.Question("Hello.")], Watcher())[0][0]
+        return generate.ask(pipeline, Job("endpoint:it/model"), [Question("Hello.")], Watcher())[0][0]
 
     aborted = [chunk(content="Hel"), chunk("abort")]
     service.next = [aborted, ["event: message\nid: 1\n", chunk(content="Hello."), chunk("STOP"), "data: [DONE]\n\n"]]

@@ -44,7 +44,7 @@ from resident_llm.planning.demand import Demand
 from resident_llm.targets.modal import contract, llama_cpp_image, modal_run, sdk
 from resident_llm.targets.modal.gpus import choose_gpu
 from resident_llm.tasks import generate
-from resident_llm.tasks.generate import Question
+from resident_llm.tasks.question import Question
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Modal's containers are Linux")
 GGUF = Job("tests/smollm2-gguf", run_on_modal=True)

@@ -23,6 +23,9 @@ for name in list(os.environ):
     if name in (*_PLACES, *_HUB) or (name.startswith(("RESIDENT_LLM_", "MODAL_")) and name not in _OF_THE_SUITE):
         del os.environ[name]
 
+# Without cached bytecode, every ComfyUI would compile itself as it starts, and under Wine torch as well.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 EMPTY_HOME = CACHE / "empty-home"
 EMPTY_HOME.mkdir(parents=True, exist_ok=True)
 os.environ |= {

@@ -62,8 +62,9 @@ def test_true_timestamps_reach_the_model_and_no_frame_is_sampled_away(families):
 
 @pytest.mark.parametrize("media", [(), (colour("red"),), (video("red", "blue"),)], ids=["text", "image", "video"])
 def test_caching_and_batching_give_the_logits_of_plain_generate(family, media):
+    document = NOTES * 3  # a shorter text after a picture counts as the question itself
     short, long = (
-        request(f"{NOTES}\n{question}", *media, max_new_tokens=count)
+        request(f"{document}\n{question}", *media, max_new_tokens=count)
         for question, count in (("Why?", 2), ("And which of them is not?", 5))
     )
     plain = family.model.generate(

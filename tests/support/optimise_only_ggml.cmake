@@ -4,3 +4,6 @@ if(PROJECT_NAME STREQUAL "ggml")
 elseif(PROJECT_NAME STREQUAL "llama.cpp")
   add_compile_options(-O1)
 endif()
+
+# GCC 12 drops the stores that set up AMX's tiles, so on a CPU with AMX its build ends in "Illegal instruction".
+add_compile_options(-U__AMX_INT8__)

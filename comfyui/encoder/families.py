@@ -29,7 +29,7 @@ _MISTRAL = (
 
 
 @dataclass(frozen=True)
-class Family:
+class ChatForm:
     source: str
     control_tokens: tuple[str, ...]
     image: str = ""  # the text that ComfyUI's tokenizer puts a picture in the place of
@@ -42,11 +42,11 @@ _QWEN_TOKENS = ("<|im_start|>", "<|im_end|>", "<|endoftext|>", "<|vision_start|>
 _QWEN_IMAGE = "<|vision_start|><|image_pad|><|vision_end|>"
 # By the start of the name of ComfyUI's class, the more particular first.
 _FAMILIES = {
-    "Qwen3VL": Family(_CHATML + "{{ '' }}", _QWEN_TOKENS, _QWEN_IMAGE),
-    "Qwen3": Family(_CHATML + _NO_THOUGHT, _QWEN_TOKENS, _QWEN_IMAGE),
-    "Gemma4": Family(_GEMMA_4, ("<|turn>", "<turn|>", "<|image|>", "<|audio|>"), "<|image><|image|><image|>"),
-    "Gemma": Family(_GEMMA, ("<start_of_turn>", "<end_of_turn>", "<image_soft_token>"), "\n<image_soft_token>"),
-    "Ministral": Family(_MISTRAL, ("[INST]", "[/INST]", "[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]", "</s>")),
+    "Qwen3VL": ChatForm(_CHATML + "{{ '' }}", _QWEN_TOKENS, _QWEN_IMAGE),
+    "Qwen3": ChatForm(_CHATML + _NO_THOUGHT, _QWEN_TOKENS, _QWEN_IMAGE),
+    "Gemma4": ChatForm(_GEMMA_4, ("<|turn>", "<turn|>", "<|image|>", "<|audio|>"), "<|image><|image|><image|>"),
+    "Gemma": ChatForm(_GEMMA, ("<start_of_turn>", "<end_of_turn>", "<image_soft_token>"), "\n<image_soft_token>"),
+    "Ministral": ChatForm(_MISTRAL, ("[INST]", "[/INST]", "[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]", "</s>")),
 }
 
 
@@ -56,7 +56,7 @@ class Writer:
 
     name: str  # ComfyUI's, such as qwen3_4b
     model: Any
-    family: Family
+    family: ChatForm
 
 
 def writer_in(clip: Any) -> Writer:
@@ -77,7 +77,7 @@ def writer_in(clip: Any) -> Writer:
     )
 
 
-def _family_of(transformer: Any) -> Family | None:
+def _family_of(transformer: Any) -> ChatForm | None:
     if not hasattr(transformer, "generate") or not hasattr(transformer.model.config, "stop_tokens"):
         return None
     classes = [kind.__name__ for kind in type(transformer).__mro__]

@@ -128,9 +128,7 @@ class Draft:
         has_parts = any(label in self.brief.mode.parts for label, _ in lines)
         tidied = []
         negative = ""
-        for label, text in lines:
-            if label in (instructions.TRANSLATION, *instructions.ECHOES):
-                label, text = "", text.partition("\n")[2]  # noqa: PLW2901
+        for label, text in map(_without_echo, lines):
             cleaned = tidy(text, as_tags=self.as_tags)
             negative = negative or cleaned.negative
             is_chatter = not label and has_parts and (cleaned.text.endswith(":") or is_only_a_preamble(cleaned.text))
@@ -237,6 +235,13 @@ class Draft:
         description = self.restored(description)
         template = self.brief.guide.speech
         return with_markup(description, template, spoken, lettering=self.quotes) if template else description
+
+
+def _without_echo(line: Line) -> Line:
+    """Where the model repeated a line of ours, only what it wrote below that."""
+    if line.label in (instructions.TRANSLATION, *instructions.ECHOES):
+        return Line("", line.text.partition("\n")[2])
+    return line
 
 
 def _texts(lines: list[Line]) -> list[str]:

@@ -19,7 +19,8 @@ def spoken_lines(idea: str, english: str) -> dict[str, str]:
     quotes = quotes_in(idea)
     translated = quotes_in(english)
     if len(translated) != len(quotes):
-        english, translated = idea, quotes
+        english = idea
+        translated = quotes
     lines = {}
     for quote, twin in zip(quotes, translated, strict=True):
         if is_speech(english, twin):

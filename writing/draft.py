@@ -16,7 +16,7 @@ from ..prompts.tidying import is_only_a_preamble, tidy
 from ..structured.layouts import laid_out, text_fields
 from . import instructions
 from .brief import Brief
-from .languages import ENGLISH, language_of
+from .languages import ENGLISH, is_only_reworded, language_of
 from .layout import CUT, Line, description_of, lines_in, named_parts, prompt_from
 from .pictures import pictures_named_in, with_plain_names, with_tags
 from .quotes import asks_for_words, quotes_in, requoted, with_exact_quotes, without_quotes
@@ -184,7 +184,9 @@ class Draft:
 
     def _english(self, translation: str) -> str | None:
         """The idea in English. None if it is in another language, and the model did not translate it."""
-        return self.plain if self._is_english else with_plain_names(translation) or None
+        if self._is_english or is_only_reworded(without_quotes(self.plain), translation):
+            return self.plain
+        return with_plain_names(translation) or None
 
     def _pictures_to_name(self) -> list[int]:
         """The generator can tell several references apart only by their tags."""

@@ -5,6 +5,7 @@ import re
 from . import lexicon
 
 ENGLISH = "English"
+_MOSTLY = 0.7  # of an idea's words; a true translation keeps only its names and loanwords
 _SCRIPTS = {
     "Japanese": r"[\u3040-\u30ff]",  # before Chinese, whose characters it shares
     "Chinese": r"[\u3400-\u9fff]",
@@ -52,6 +53,13 @@ def language_of(text: str) -> str:
     if counts[likeliest]:
         return likeliest
     return ENGLISH if not _LIKELY_ENGLISH.isdisjoint(words) else ""
+
+
+def is_only_reworded(text: str, translation: str) -> bool:
+    """A list of English keywords does not show its language. Asked to translate one, a model adds its own ideas."""
+    words = re.findall(r"[^\W\d_]+", text.casefold())
+    kept = set(re.findall(r"[^\W\d_]+", translation.casefold()))
+    return not language_of(text) and sum(word in kept for word in words) > _MOSTLY * len(words)
 
 
 def language_named_in(text: str) -> str:

@@ -96,6 +96,13 @@ def test_an_idea_in_another_language_is_held_to_its_translation():
         written("flux", "ein roter Apfel", answer.replace("Subject: A red", "Subject: A green"))
 
 
+def test_english_keywords_are_not_held_to_what_a_model_made_of_them():
+    answer = f"English: a brass compass on old maps, with a silk ribbon\nSubject: A brass compass on maps. {PADDING}"
+    assert written("flux", "brass compass, old maps", answer).report[0] == "Still there: brass compass, old maps"
+    with pytest.raises(UnfaithfulError, match="lost a silk ribbon"):
+        written("flux", "Messingkompass, alte Karten, Seidenband", answer)
+
+
 def test_faithful_adds_no_people_or_props_and_nobody_says_what_was_not_written():
     answer = f'Subject: A fox sleeps. A girl with a lantern watches. It murmurs "Good night." {PADDING}'
     faithful = written("flux", "a fox", answer, freedom="faithful")

@@ -39,6 +39,7 @@ NEEDS_DOWNLOAD = (
     "judge",
     "stop",
     "guide",
+    "hybrid-guide",
     *presets.PARTS,
 )
 

@@ -221,33 +221,60 @@ def hybrid(bench):
     yield "A second question about an image, a tiny Qwen3.5 GGUF", "", "", *figures
 
 
-def guide(bench):
-    """Ideas under a long guide. Each run's guide is new to every side."""
+def _under_a_guide(topics):
+    """Each run's guide is new to every side."""
+
+    def for_run(number):
+        rules = f"Guide {number}-{len(set(topics))}-{len(topics)}. " + f"Write like this: {PASSAGE}\n" * 8
+        return [f"{rules}\nWrite a prompt for a picture of {topic}." for topic in topics]
+
+    return for_run
+
+
+_ONE_AND_EIGHT = (TOPICS[:1], TOPICS[:8], TOPICS[:1] * 8)  # one idea, eight ideas, and eight variations
+
+
+def _reading_a_guide(bench, model, label):
+    bench.ours(model, _under_a_guide(TOPICS[:8])("first"), 96, endless=False)  # loads it, with room for eight
+    one, ideas, variations = bench.medians(
+        *(Sides(bench).ours(model, _under_a_guide(topics), 1) for topics in _ONE_AND_EIGHT)
+    )
+    yield near(f"Reading a guide for eight ideas, {label}", "For one", one, ideas, 1.3)
+    yield near("For eight variations", "For one", one, variations, 1.3)
+
+
+def hybrid_guide(bench):
+    """A tiny model reads in no time, so its tokens are counted too."""
     (bench.comfy.models / "LLM" / "guided-hybrid").symlink_to(tiny.with_projector(tiny.qwen35).parent)
-    (model, path), sides = bench.model("large.gguf"), Sides(bench)
+    model = "local:guided-hybrid/model-F16.gguf"
+    yield from _reading_a_guide(bench, model, "a tiny Qwen3.5")
 
-    def prompts(topics):
-        def for_run(number):
-            rules = f"Guide {number}-{len(set(topics))}-{len(topics)}. " + f"Write like this: {PASSAGE}\n" * 8
-            return [f"{rules}\nWrite a prompt for a picture of {topic}." for topic in topics]
+    def tokens_read(topics):
+        _, answers = bench.ours(model, _under_a_guide(topics)("counted"), 1)
+        return sum(answer["metadata"]["input_tokens"] - answer["metadata"]["cached_tokens"] for answer in answers)
 
-        return for_run
+    one, *eights = map(tokens_read, _ONE_AND_EIGHT)
+    for name, eight in zip(("ideas", "variations"), eights, strict=True):
+        figures = str(one), str(eight), f"{eight / one:.2f}× the tokens", "1.3× at most"
+        yield f"Tokens read for eight {name}", "For one", *figures, "yes" if eight <= 1.3 * one else "no"
+
+
+def guide(bench):
+    model, path = bench.model("large.gguf")
+    sides = Sides(bench)
+
+    def prompts(number):
+        return _under_a_guide(TOPICS[:8])(f"{number}a")
 
     def items(number):
-        return [(prompt, None) for prompt in prompts(TOPICS[:8])(f"{number}a")]
+        return [(prompt, None) for prompt in prompts(number)]
 
-    for name, label in (("local:guided-hybrid/model-F16.gguf", "a tiny Qwen3.5"), (model, "SmolLM2-1.7B")):
-        bench.ours(name, prompts(TOPICS[:8])("first"), 96, endless=False)  # loads it, with room for eight
-        one, ideas, variations = bench.medians(
-            *(Sides(bench).ours(name, prompts(topics), 1) for topics in (TOPICS[:1], TOPICS[:8], TOPICS[:1] * 8))
-        )
-        yield near(f"Reading a guide for eight ideas, {label}", "For one", one, ideas, 1.3)
-        yield near("For eight variations", "For one", one, variations, 1.3)
+    yield from _reading_a_guide(bench, model, "SmolLM2-1.7B")
     with Ollama(bench.scratch) as ollama:
         ollama.create("large", path.resolve(), more=_CHATML)
         through_ollama(ollama, "large", [("Hello.", None)], 2)
         ours, other = bench.medians(
-            sides.ours(model, lambda number: [prompt for prompt, _ in items(number)], 96, endless=False),
+            sides.ours(model, prompts, 96, endless=False),
             sides.theirs("Ollama", lambda number: through_ollama(ollama, "large", items(number), 96)),
         )
     yield faster("Eight ideas under a guide of 700 tokens, SmolLM2-1.7B Q8_0", "Ollama", other, ours, 1.4)
@@ -256,5 +283,5 @@ def guide(bench):
 
 PARTS = {
     "uneven": uneven, "images": images, "gguf-images": gguf_images, "large": large, "reload": reload, "hybrid": hybrid,
-    "guide": guide,
+    "guide": guide, "hybrid-guide": hybrid_guide,
 }  # fmt: skip

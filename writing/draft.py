@@ -22,6 +22,7 @@ from .pictures import pictures_named_in, with_plain_names, with_tags
 from .quotes import asks_for_words, quotes_in, requoted, with_exact_quotes, without_quotes
 from .review import Review, units_of
 from .speech import spoken_lines, with_markup
+from .strays import before_the_next_turn, talks_of_its_task, without_made_up_labels
 from .tags import with_one_count
 from .things import colours_in, things_in
 
@@ -91,7 +92,7 @@ class Draft:
     def from_text(self, answer: str) -> Written:
         """Raises an AnswerError if the answer cannot be used."""
         labels = (*self.brief.mode.parts, "Prompt", CUT, instructions.TRANSLATION, *instructions.ECHOES)
-        lines = lines_in(answer, labels)
+        lines = lines_in(before_the_next_turn(answer, self.idea), labels)
         translation = next((text.partition("\n")[0] for label, text in lines if label == instructions.TRANSLATION), "")
         lines, negative = self._tidied(lines)
         answer_check.require_usable(" ".join(text for _, text in lines), asked=self.idea, may_repeat=False)
@@ -129,7 +130,7 @@ class Draft:
         tidied = []
         negative = ""
         for label, text in map(_without_echo, lines):
-            cleaned = tidy(text, as_tags=self.as_tags)
+            cleaned = tidy(without_made_up_labels(text, self.idea) if label else text, as_tags=self.as_tags)
             negative = negative or cleaned.negative
             is_chatter = not label and has_parts and (cleaned.text.endswith(":") or is_only_a_preamble(cleaned.text))
             if _NOTHING.fullmatch(cleaned.text):
@@ -161,6 +162,8 @@ class Draft:
         )
         if self.as_tags:
             lines = [Line("", self._mended_tags(", ".join(_texts(lines)), english or ""))]
+        if talks_of_its_task(" ".join(_texts(lines)), self.idea):
+            review.fault("talks about its task", "Describe only what is seen and heard.")
         review.check_quotes(_texts(lines), self.quotes)
         self.check_things(_texts(lines), translation, review)
         if brief.pictures:

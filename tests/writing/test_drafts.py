@@ -103,6 +103,19 @@ def test_english_keywords_are_not_held_to_what_a_model_made_of_them():
         written("flux", "Messingkompass, alte Karten, Seidenband", answer)
 
 
+@pytest.mark.parametrize("stray", ["\nMedium: Loose watercolour.", " Loose watercolour.\nUser: Now a heron."])
+def test_a_made_up_label_and_a_next_turn_stay_out(stray):
+    prompt = written("flux", "a fox", f"Subject: A fox. {PADDING}\nFraming: A wide view.{stray}").prompt
+    assert prompt.endswith("A wide view. Loose watercolour.")
+
+
+def test_talk_of_the_task_is_no_prompt_unless_the_idea_has_those_words():
+    answer = f'Subject: The idea is to translate a banner that reads "User: Admin". {PADDING}'
+    with pytest.raises(UnfaithfulError, match="talks about its task"):
+        written("flux", 'a banner that reads "User: Admin"', answer)
+    assert '"User: Admin"' in written("flux", 'the idea is a banner that reads "User: Admin"', answer).prompt
+
+
 def test_faithful_adds_no_people_or_props_and_nobody_says_what_was_not_written():
     answer = f'Subject: A fox sleeps. A girl with a lantern watches. It murmurs "Good night." {PADDING}'
     faithful = written("flux", "a fox", answer, freedom="faithful")

@@ -85,7 +85,12 @@ class TextBox {
   }
 
   get canRedo() {
-    return this.#undone.length > 0 && this.#undone.at(-1).before === this.text;
+    return this.#wasUndoneByComfy || (this.#undone.length > 0 && this.#undone.at(-1).before === this.text);
+  }
+
+  // With Vue nodes, Ctrl+Z on the canvas leaves the cursor in the box, where ComfyUI does not see Ctrl+Y.
+  get #wasUndoneByComfy() {
+    return this.#done.length > 0 && this.#done.at(-1).before === this.text && !this.canUndo;
   }
 
   // Through the widget, so that the cursor stays where it is and no other box can get the text.
@@ -103,7 +108,7 @@ class TextBox {
 
   redo() {
     if (!this.canRedo) return;
-    this.#done.push(this.#undone.pop());
+    if (!this.#wasUndoneByComfy) this.#done.push(this.#undone.pop());
     setValue(this.source, this.#done.at(-1).after);
   }
 }

@@ -1,13 +1,14 @@
 """Inputs to messages, and messages fitted to a budget of tokens."""
 
+import functools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from .core.errors import InputError
 from .core.options import Sampling
-from .core.values import Audio, Chat, Image, Message, OnMessages, Operation, Part, Score, Text, Video
+from .core.values import Audio, Chat, Image, Message, OnMessages, Operation, Part, Score, Spoken, Text, Video
 from .media.documents import Document
 from .media.images import reduced
 from .media.video import spread
@@ -88,7 +89,7 @@ def estimate_tokens(operation: Operation) -> int:
         if isinstance(part, Text):
             return len(part.text.encode()) / _BYTES_A_TOKEN
         if isinstance(part, Video):
-            return sum(map(tokens, part.frames))
+            return sum(map(tokens, part.frames)) + sum(tokens(Text(cue.line)) for cue in part.speech)
         if isinstance(part, Audio):
             return _AUDIO_TOKENS_A_SECOND * part.seconds
         return _MARKER_TOKENS + part.width * part.height / _PIXELS_A_TOKEN
@@ -109,9 +110,11 @@ def shrink(operation: Operation, share: float) -> Operation | None:
     """Images and video cut to about `share` of their tokens, or None if they are as small as is useful."""
     if not (operation.may_shrink and isinstance(operation, OnMessages)):
         return None
+    share = min(max(share, 0.25), 0.85)
+    if _is_mostly_speech(operation):
+        return _with_parts(operation, functools.partial(_with_less_speech, share=share))
     _, frames, side = media_summary(operation)
     most_frames = max((len(part.frames) for part in operation.parts() if isinstance(part, Video)), default=0)
-    share = min(max(share, 0.25), 0.85)
     if most_frames > _LEAST_FITTED_FRAMES and side <= _ROOMY_SIDE:
         most_frames = max(int(most_frames * share), _LEAST_FITTED_FRAMES)
     elif side > _LEAST_FITTED_SIDE:
@@ -127,11 +130,33 @@ def shrink(operation: Operation, share: float) -> Operation | None:
                 frames=tuple(reduced(part.frames[index], side) for index in kept),
                 timestamps=tuple(part.timestamps[index] for index in kept),
                 seconds=part.seconds,
+                speech=part.speech,
             )
         return reduced(part, side) if isinstance(part, Image) else part
 
-    messages = tuple(Message(message.role, tuple(map(smaller, message.parts))) for message in operation.messages)
+    return _with_parts(operation, smaller)
+
+
+def _with_parts(operation: OnMessages, change: Callable[[Part], Part]) -> OnMessages:
+    messages = tuple(Message(message.role, tuple(map(change, message.parts))) for message in operation.messages)
     return replace(operation, messages=messages)
+
+
+def _cues(operation: Operation) -> list[Spoken]:
+    return [cue for part in operation.parts() if isinstance(part, Video) for cue in part.speech]
+
+
+def _is_mostly_speech(operation: Operation) -> bool:
+    """Then the frames are not what keeps it from fitting."""
+    spoken = sum(len(cue.line.encode()) for cue in _cues(operation)) / _BYTES_A_TOKEN
+    return spoken > (estimate_tokens(operation) - operation.answer_tokens) / 2
+
+
+def _with_less_speech(part: Part, share: float) -> Part:
+    if not isinstance(part, Video):
+        return part
+    kept = spread(len(part.speech), int(len(part.speech) * share))
+    return replace(part, speech=tuple(part.speech[index] for index in kept))
 
 
 def describe_reduction(original: Operation, fitted: Operation, fitted_to: str) -> str:
@@ -142,4 +167,6 @@ def describe_reduction(original: Operation, fitted: Operation, fitted_to: str) -
         changes.append(f"from {side} to {fitted_side} pixels")
     if fitted_frames < frames:
         changes.append(f"from {frames} to {fitted_frames} frames")
+    if len(_cues(fitted)) < len(_cues(original)):
+        changes.append(f"from {len(_cues(original))} to {len(_cues(fitted))} spoken lines")
     return f"To fit {fitted_to}, the media was reduced {' and '.join(changes) or 'in detail'}."

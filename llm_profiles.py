@@ -30,6 +30,11 @@ class CatalogueEntry:
     reasoning_sampling: Figures = field(default_factory=dict)
     mlx_drafter: str = ""
 
+    @property
+    def modalities(self) -> frozenset[str]:
+        """A model for speech takes nothing else."""
+        return frozenset(self.senses if "speech" in self.senses else ("text", *self.senses))
+
 
 @functools.cache
 def catalogue() -> dict[str, CatalogueEntry]:
@@ -128,7 +133,7 @@ def estimated_profiles(name: str, form: str) -> list[Profile]:
             ),
             format=form,
             architecture=str(entry.config["model_type"]),
-            modalities=frozenset({"text", *entry.senses}),
+            modalities=entry.modalities,
             shape=shape_of_config(entry.config),
             stored_bytes=size,
             projector="projector" if projector else "",

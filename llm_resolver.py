@@ -14,7 +14,7 @@ from .llm_profiles import Profile, Snapshot, catalogue
 from .models.gguf import Header
 from .models.recommended import from_generation_config, from_gguf
 from .models.references import Local, Named, OnHub, Reference, parse_reference
-from .models.shapes import shape_of_config, shape_of_header
+from .models.shapes import WHISPER, shape_of_config, shape_of_header
 from .models.sources import layout
 from .models.sources.file_server import File
 from .models.sources.gguf_builds import choose_builds, find_head, gguf_builds, require_model
@@ -205,13 +205,15 @@ def _safetensors_profile(source: Source) -> Profile:
     config = source.json("config.json")
     if not config:
         raise ModelError(f"{source.label} is not a whole language model: config.json is missing.")
-    if config.get("is_encoder_decoder"):
+    is_whisper = config.get("model_type") == WHISPER
+    if config.get("is_encoder_decoder") and not is_whisper:
         raise ModelError(f"{source.label} is an encoder-decoder model, not a chat model. Choose an instruct model.")
     if "model_file" in config:
         raise ModelError(f"{source.label} is refused: it needs code from its repository, which is never run.")
     tensors = [source.tensors(file.name) for file in weights]
     for_mlx = "quantization" in config or tensors[0].framework == "mlx"
     senses = {"image": config.get("vision_config"), "audio": config.get("audio_config")}
+    modalities = {"text", *(modality for modality, part in senses.items() if part is not None)}
     text = config.get("text_config")
     nested = text if isinstance(text, dict) else {}
     numbers = nested | {key: value for key, value in config.items() if value}
@@ -219,7 +221,7 @@ def _safetensors_profile(source: Source) -> Profile:
         snapshot=_snapshot(source, weights + support),
         format="mlx" if for_mlx else "safetensors",
         architecture=str(config.get("model_type", "")),
-        modalities=frozenset({"text", *(modality for modality, part in senses.items() if part is not None)}),
+        modalities=frozenset({"speech"} if is_whisper else modalities),
         shape=shape_of_config(config),
         stored_bytes=sum(file.size for file in weights),
         quantization=_stored_quantization(config),

@@ -19,6 +19,8 @@ NODES = (
     "choose.Choose",
     "judge.Judge",
     "locate.Locate",
+    "transcribe.TranscribeNode",
+    "split_shots.SplitShots",
     "unload.Unload",
 )
 

@@ -10,9 +10,9 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 
 from ..core.errors import InputError, StoppedError
-from ..core.events import Json
+from ..core.events import Heard, Json
 from ..core.options import Sampling
-from ..core.values import Room
+from ..core.values import Room, Transcribe
 from .chat.answers import Chances, NextTokens, Weights
 from .chat.template import ChatTemplate, Prompt
 
@@ -158,6 +158,16 @@ class ChatEngine(Engine, ABC):
 
     def load_warnings(self) -> tuple[str, ...]:
         return (*self.template.warnings, *self.warnings)
+
+
+class SpeechEngine(Engine, ABC):
+    @abstractmethod
+    def transcribe(self, operation: Transcribe, room: Room, abort: Abort, alive: Callable[[], None]) -> Heard:
+        """It calls `alive` now and then, since a child that stays silent is taken to hang."""
+
+    @abstractmethod
+    def details(self) -> dict[str, Json]:
+        """For the metadata."""
 
 
 def cpu_threads() -> int:

@@ -9,17 +9,19 @@ from pathlib import Path
 
 from ..core import limits
 from ..core.encodings import decode_text
-from ..core.options import MediaOptions, WritingOptions
+from ..core.options import HearingOptions, MediaOptions, WritingOptions
 from ..core.values import Audio, Image, Part, Video
 from ..core.watcher import Watcher
-from ..media.audio import audio_from_file
+from ..media.audio import clips_of
 from ..media.documents import DocumentFile, read_document
 from ..media.files import read_file
+from ..media.sound import Soundtrack
 from ..media.video import video_from_file
 from ..models.library import upkeep
 from ..prompts.presets import NO_PRESET
 from ..tasks.generate import ask, image_parts, numbered
-from ..tasks.question import Question
+from ..tasks.question import Lazy, Question
+from ..tasks.speech.hearing import Hearing, Sounding, hearing_all
 from .flags import Commands, add_options, asking_flags, job_of, question_of, typed_text
 from .session import Session
 
@@ -28,6 +30,7 @@ def add_to(commands: Commands) -> None:
     run = commands.add_parser("run", parents=[asking_flags()], help="answer one prompt")
     run.add_argument("prompt", type=typed_text, help="or - to read standard input")
     add_options(run, WritingOptions, "writing")
+    add_options(run, HearingOptions, "hearing")
     run.add_argument("--image", type=Path, action="append", default=[])
     run.add_argument("--video", type=Path, action="append", default=[])
     run.add_argument("--audio", type=Path, action="append", default=[])
@@ -48,22 +51,25 @@ def _run(arguments: argparse.Namespace, session: Session) -> int:
     question = question_of(arguments, NO_PRESET)
     media = _media(arguments, side, preset_listens=question.preset.listens, watcher=session.watcher)
     documents = [read_document(file, side, session.watcher) for file in _files(arguments)]
-    question = replace(question, keep_words=writing.keep_words, media=[lambda: media], documents=documents)
+    question = replace(question, keep_words=writing.keep_words, media=media, documents=documents)
     if arguments.dry_run:
         _show_request(question, arguments, session)
     else:
+        hearing = Hearing(session.pipeline, job_of(arguments), arguments.speech_model, session.watcher)
+        [question] = hearing_all([question], hearing)
         _answer(question.variations(writing.variations), arguments, session)
     return 0
 
 
-def _media(arguments: argparse.Namespace, side: int, preset_listens: bool, watcher: Watcher) -> list[Part]:
-    images = [functools.partial(image_parts, path, side) for path in arguments.image]
-    media: list[Part] = [part for read in numbered(images) for part in read()]
+def _media(arguments: argparse.Namespace, side: int, preset_listens: bool, watcher: Watcher) -> list[Lazy]:
+    media = numbered([functools.cache(functools.partial(image_parts, path, side)) for path in arguments.image])
     hears_the_video = preset_listens and not arguments.audio
     for path in () if hears_the_video else arguments.video:
-        media.append(video_from_file(path, path.name, count=arguments.video_frames, max_side=side, watcher=watcher))
+        video = video_from_file(path, path.name, count=arguments.video_frames, max_side=side, watcher=watcher)
+        media.append(Sounding(functools.partial(list, [video]), Soundtrack(path, path.name), is_video=True))
     for path in arguments.video if hears_the_video else arguments.audio:
-        media += audio_from_file(path, watcher)
+        sound = Soundtrack(path, path.name)
+        media.append(Sounding(functools.cache(functools.partial(clips_of, sound, watcher)), sound, is_video=False))
     return media
 
 

@@ -1,6 +1,7 @@
 """What a node shows of its results. ComfyUI also keeps that in the queue's history."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from ..core.events import Result
 
@@ -13,7 +14,7 @@ def card(scores: dict[str, float], **more: object) -> Card:
     return {"lines": list(scores.items()), **more}
 
 
-def shown(results: Sequence[Result], cards: Sequence[Sequence[Card]] = ()) -> dict[str, list[object]]:
+def shown(results: Sequence[Result], cards: Sequence[Sequence[Card]] = ()) -> dict[str, list[Any]]:
     """`cards` has an entry for each result, or none at all."""
     items: list[object] = []
     for at, result in enumerate(results):

@@ -22,7 +22,7 @@ from ..tasks.caption.dataset import Dataset
 from ..tasks.caption.options import CaptionOptions
 from ..tasks.generate import for_item, group_images, item_count
 from ..tasks.question import Lazy, Question
-from . import sockets
+from . import sockets, sound_sockets
 from .folders import allowed_folders, model_folders
 from .reruns import CHANGES
 
@@ -132,17 +132,19 @@ def questions_from(lists: Lists, shared: Mapping[str, Any], node_id: str, watche
     images = sockets.single_images(lists.get("images", ()))
     images_as = shared.get("images_as", "separate")
     as_video = functools.partial(sockets.frames_as_video, images, 1.0, options)
+    videos = [sound_sockets.with_soundtrack(video, options, watcher) for video in lists.get("video", ())]
+    sounds = [sound for audio in lists.get("audio", ()) for sound in sound_sockets.sounds(audio)]
     media: dict[str, Sequence[Sequence[Lazy]]] = {
         "images": group_images(sockets.lazy_images(images, options), images_as, as_video),
-        "video": [[sockets.lazy_video(video, options, watcher)] for video in lists.get("video", ())] or [[]],
-        "audio": [[sound] for audio in lists.get("audio", ()) for sound in sockets.lazy_sounds(audio, watcher)] or [[]],
+        "video": [[video] for video in videos] or [[]],
+        "audio": [[sound_sockets.as_audio(sound, watcher)] for sound in sounds] or [[]],
     }
     documents: list[list[Document]] = [
         [read_document(sockets.document_file(entry), options.max_image_side, watcher) for entry in files]
         for files in lists.get("files", [()])
     ]
     values = {name: lists[name] for name in _FOR_EACH_ITEM if name in lists}
-    soundtracks = [[sockets.lazy_soundtrack(video, watcher)] for video in lists.get("video", ())]
+    soundtracks: list[list[Lazy]] = [[sound_sockets.as_audio(video.sound, watcher)] for video in videos]
 
     def item(index: int) -> Question:
         asked = question_from({name: for_item(entries, index) for name, entries in values.items()}, node_id)
@@ -159,7 +161,10 @@ def questions_from(lists: Lists, shared: Mapping[str, Any], node_id: str, watche
 
 
 def dataset_from(inputs: Mapping[str, Any]) -> Dataset:
-    for name in ("folder", "output_folder", "extension", "only", "trigger_word", "prefix", "suffix"):
+    for name in (
+        "folder",
+        *(name for name, option in CaptionOptions.options().items() if isinstance(option.default, str)),
+    ):
         text_in(inputs, name)
     options = CaptionOptions().with_typed(inputs)
     return Dataset.named(inputs.get("folder", ""), options, allowed_folders(load_settings()))

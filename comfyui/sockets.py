@@ -2,10 +2,11 @@
 
 import base64
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+import av
 import numpy as np
 import torch
 from comfy_api.latest import Input, InputImpl
@@ -16,20 +17,22 @@ from ..core.errors import InputError
 from ..core.options import MediaOptions
 from ..core.values import Image, Part
 from ..core.watcher import Watcher
-from ..media.audio import audio_from_array, audio_from_file
+from ..media.cuts import TimedFrame, cuts_in
 from ..media.documents import DocumentFile
 from ..media.images import bounded, picture_from_array
 from ..media.video import video_from_file, video_from_frames
 from ..tasks.question import Lazy
 
+_CUT_FINDING_SIZE = (256, 256)
 
-def _array(tensor: torch.Tensor) -> NDArray[np.generic]:
+
+def as_array(tensor: torch.Tensor) -> NDArray[np.generic]:
     tensor = tensor.detach().cpu()
     return np.asarray(tensor if tensor.dtype == torch.uint8 else tensor.float())
 
 
 def picture(tensor: torch.Tensor, number: int) -> Pillow.Image:
-    return picture_from_array(_array(tensor), f"Image {number + 1}")
+    return picture_from_array(as_array(tensor), f"Image {number + 1}")
 
 
 def as_batch(pictures: Sequence[Pillow.Image]) -> torch.Tensor:
@@ -64,9 +67,18 @@ def lazy_images(images: Sequence[torch.Tensor], options: MediaOptions) -> list[L
 
 
 def frames_as_video(frames: Sequence[torch.Tensor], rate: float, options: MediaOptions) -> list[Part]:
-    return [
-        video_from_frames(lambda index: _image(frames[index], options, index), len(frames), rate, options.video_frames)
-    ]
+    def frame(index: int) -> Image:
+        return _image(frames[index], options, index)
+
+    return [video_from_frames(frame, len(frames), rate, options.video_frames, cuts_in(timed_frames(frames, rate)))]
+
+
+def timed_frames(frames: Sequence[torch.Tensor], rate: float) -> Iterator[TimedFrame]:
+    """Small, for finding cuts."""
+    for number, frame in enumerate(frames):
+        small = picture(frame, number).convert("RGB")
+        small.thumbnail(_CUT_FINDING_SIZE)
+        yield TimedFrame(number / rate, av.VideoFrame.from_ndarray(np.asarray(small), "rgb24"))
 
 
 def lazy_video(video: Input.Video, options: MediaOptions, watcher: Watcher) -> Lazy:
@@ -75,11 +87,9 @@ def lazy_video(video: Input.Video, options: MediaOptions, watcher: Watcher) -> L
         if isinstance(video, InputImpl.VideoFromComponents):  # its stream would have to be encoded first
             components = video.get_components()
             return frames_as_video(components.images, float(components.frame_rate), options)
-        source = video.get_stream_source()
+        file, name = file_of(video)
         trim = video.get_active_trim_window()
         crop = getattr(video, "_VideoFromFile__crop", None)  # Crop Video's, which has no getter
-        file: Path | BinaryIO = Path(source) if isinstance(source, str | Path) else source
-        name = file.name if isinstance(file, Path) else "The video"
         return [
             video_from_file(
                 source=file,
@@ -95,31 +105,10 @@ def lazy_video(video: Input.Video, options: MediaOptions, watcher: Watcher) -> L
     return read
 
 
-def lazy_soundtrack(video: Input.Video, watcher: Watcher) -> Lazy:
-    @functools.cache
-    def read() -> Sequence[Part]:
-        if isinstance(video, InputImpl.VideoFromComponents):
-            audio = video.get_components().audio
-            if not audio:
-                raise InputError("The video has no sound.")
-            return lazy_sounds(audio, watcher)[0]()
-        source = video.get_stream_source()
-        file: Path | BinaryIO = Path(source) if isinstance(source, str | Path) else source
-        return audio_from_file(file, watcher, video.get_active_trim_window())
-
-    return read
-
-
-def lazy_sounds(audio: Input.Audio, watcher: Watcher) -> list[Lazy]:
-    """One for each entry of the batch."""
-    waveform = audio["waveform"].float()
-    if not waveform.numel():
-        raise InputError("The audio is empty.")
-    entries = waveform if waveform.ndim == 3 else waveform.reshape(1, -1, waveform.shape[-1])
-    return [
-        functools.cache(functools.partial(audio_from_array, _array(entry), int(audio["sample_rate"]), watcher))
-        for entry in entries
-    ]
+def file_of(video: Input.Video) -> tuple[Path | BinaryIO, str]:
+    """With its name."""
+    source = video.get_stream_source()
+    return (Path(source), Path(source).name) if isinstance(source, str | Path) else (source, "The video")
 
 
 class SocketFile:

@@ -3,14 +3,16 @@
 from dataclasses import dataclass, field, replace
 
 from .errors import ContextError, LLMError, error_class
+from .values import Spoken
 
 Json = bool | int | float | str | list["Json"] | dict[str, "Json"] | None
 
 
 @dataclass(frozen=True)
 class Progress:
-    # resolve, verify, download, install, deploy, upload, wait, load or prefill. For a dataset also survey, caption,
-    # and file, which names the item whose number is `done`. For a prompt also survey and plan.
+    # resolve, verify, download, install, deploy, upload, wait, load or prefill. For a prompt also survey and plan.
+    # For a dataset also survey, sort, caption, and file, which names the item whose number is `done`.
+    # For a sound or a video also save, and listen and watch, which count seconds.
     stage: str
     detail: str = ""
     done: int = 0
@@ -57,7 +59,15 @@ class Scores:
         return [[probability / sum(row) for probability in row] for row in self.probabilities]
 
 
-ResultPart = Answer | Reasoning | Scores
+@dataclass(frozen=True)
+class Heard:
+    words: tuple[Spoken, ...] = ()  # each with the space before it
+    language: str = ""
+    certainty: float = 1.0  # of the language
+    is_cut_short: bool = False  # at a loop
+
+
+ResultPart = Answer | Reasoning | Scores | Heard
 
 
 @dataclass(frozen=True)
@@ -78,6 +88,10 @@ class Result:
     @property
     def scores(self) -> Scores:
         return next((part for part in self.parts if isinstance(part, Scores)), Scores(()))
+
+    @property
+    def heard(self) -> Heard:
+        return next((part for part in self.parts if isinstance(part, Heard)), Heard())
 
     def with_response(self, text: str) -> "Result":
         others = [part for part in self.parts if not isinstance(part, Answer)]

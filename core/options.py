@@ -1,4 +1,4 @@
-"""The options of sampling, loading, media, writing, judging and locating.
+"""The options of sampling, loading, media, speech, shots, writing, judging and locating.
 
 Saved workflows store widgets by position, so a new option goes last in its class, with `is_later=True`.
 """
@@ -14,6 +14,8 @@ from .sampling_text import parse_lines, parse_logit_bias, parse_stop_strings
 
 MAX_SEED = 2**64 - 1
 MAX_TOKENS = 2**21
+AUTO_SPEECH_MODEL = "auto"
+NO_SPEECH_MODEL = "none"
 ENGINE_NAMES = ("auto", "transformers", "llama.cpp", "llama-cpp-python", "vllm", "mlx-vlm", "mlx-dspark")
 LOAD_BITS = {"none": 0, "8bit": 8, "4bit": 4}
 # It matches a name in lower case.
@@ -95,7 +97,38 @@ class MediaOptions(Declared):
         between=(64, limits.IMAGE_SIDE),
         step=64,
     )
-    video_frames: int = option(12, "How many frames are taken, evenly, from a video.", between=(1, limits.VIDEO_FRAMES))
+    video_frames: int = option(
+        12, "How many frames are taken from a video, spread over its shots.", between=(1, limits.VIDEO_FRAMES)
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class SpeechOptions(Declared):
+    language: str = option("auto", "The language that is spoken, such as German or ja. auto tells it from the sound.")
+    translate: bool = option(default=False, tooltip="Writes it in English, whatever is spoken.")
+
+
+@dataclass(frozen=True, repr=False)
+class HearingOptions(Declared):
+    speech_model: str = option(
+        AUTO_SPEECH_MODEL,
+        "The Whisper model that writes down what is said, for a model that does not hear. auto suits it to your "
+        "machine, and none leaves a video's sound out.",
+        is_later=True,
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class ShotOptions(Declared):
+    min_seconds: float = option(1.0, "A shorter shot is left out.", between=(0, 3600), step=0.1)
+    max_seconds: float = option(
+        15.0, "A longer shot is split into equal parts. 0 leaves it whole.", between=(0, 3600), step=0.1
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if 0 < self.max_seconds < self.min_seconds:
+            raise InputError(f"max_seconds, {self.max_seconds:g}, is less than min_seconds, {self.min_seconds:g}.")
 
 
 @dataclass(frozen=True, repr=False)

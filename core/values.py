@@ -9,11 +9,23 @@ from .options import ModelOptions, Sampling
 
 GIB = 2**30
 _BYTES_A_TOKEN = 3
+_MOST_SPOKEN_TOKENS = 1290
 DEFAULT_MODEL = "qwen3.5-4b"
 
 
 def gib(size: float) -> str:
     return f"{size / GIB:.1f} GiB" if size >= GIB / 2 else f"{size / 2**20:.0f} MiB"
+
+
+def clock(seconds: float) -> str:
+    hours, rest = divmod(int(seconds), 3600)
+    return f"{hours}:{rest // 60:02}:{rest % 60:02}" if hours else f"{rest // 60}:{rest % 60:02}"
+
+
+def time_mark(seconds: float) -> str:
+    """As a model is told of a moment."""
+    minutes, hundredths = divmod(round(seconds * 100), 6000)
+    return f"{minutes:02}:{hundredths / 100:05.2f}"
 
 
 @dataclass(frozen=True)
@@ -30,10 +42,24 @@ class Image:
 
 
 @dataclass(frozen=True)
+class Spoken:
+    """A word or a cue, with its times in seconds."""
+
+    start: float
+    end: float
+    text: str
+
+    @property
+    def line(self) -> str:
+        return f'Said at {time_mark(self.start)}: "{self.text}"'
+
+
+@dataclass(frozen=True)
 class Video:
     frames: tuple[Image, ...]
     timestamps: tuple[float, ...]
     seconds: float
+    speech: tuple[Spoken, ...] = ()  # for a model that does not hear
 
 
 @dataclass(frozen=True)
@@ -136,6 +162,26 @@ class Score(OnMessages):
         for question in self.questions:
             asking = Message(last.role, (*last.parts, Text(question)))
             yield (*earlier, asking)
+
+
+@dataclass(frozen=True)
+class Transcribe(Operation):
+    """Writes down what is said in up to 30 seconds."""
+
+    audio: Audio
+    language: str = ""  # the model tells, unless one is named
+    translates: bool = False  # into English
+
+    @property
+    def answer_tokens(self) -> int:
+        """Its words, and the silence that fills its window up."""
+        return _MOST_SPOKEN_TOKENS
+
+    def parts(self) -> Iterator[Part]:
+        yield self.audio
+
+    def modalities(self) -> frozenset[str]:
+        return frozenset({"speech"})
 
 
 @dataclass(frozen=True)

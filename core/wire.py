@@ -10,7 +10,7 @@ from . import events, options, values
 from .declaring import Declared
 from .errors import EngineError
 
-VERSION = 6
+VERSION = 7
 _OTHER_VERSION = "Resident LLM was updated while it was running. Restart ComfyUI."
 
 

@@ -1,9 +1,9 @@
-"""Frames spread evenly over a video, found by seeking, with the times at which they really show."""
+"""Frames spread over a video and its shots, found by seeking, with the times at which they really show."""
 
 import bisect
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,6 +16,8 @@ from ..core import limits
 from ..core.errors import InputError
 from ..core.values import Image, Video
 from ..core.watcher import Watcher
+from .containers import Trim, open_media, start_of, video_stream
+from .cuts import TimedFrame, cuts_in
 from .files import read_file, require_file
 from .frames import Crop, Display
 from .images import bounded, opened_picture, same_size
@@ -24,27 +26,10 @@ VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".mpg", ".mpeg", ".ts", ".mts"}
     | {".m2ts", ".3gp", ".3g2", ".ogv", ".mxf", ".vob"}
 )
-# Playlists and scripts are left out: they would make FFmpeg open other files and URLs.
-_CONTAINERS = "mov,matroska,avi,asf,flv,mpeg,mpegts,ogg,gif,apng,mxf,wav,w64,mp3,flac,aac,aiff,caf,ac3,amr"
 _DECODE_ON_SECONDS = 2.0  # nearer than this, decoding on is cheaper than a seek
 _ROUNDING_SECONDS = 1e-6
+_MOST_SEARCHED_PIXELS = 60 * 30 * 1920 * 1080  # a minute of Full HD
 _USUAL_FRAME_MILLISECONDS = 100  # for an animation that gives none
-
-
-@contextlib.contextmanager
-def open_media(source: Path | BinaryIO, name: str) -> Iterator["av.container.InputContainer"]:
-    with contextlib.ExitStack() as cleanup:
-        try:
-            if isinstance(source, Path):
-                require_file(source)
-                source = cleanup.enter_context(source.open("rb"))
-            yield cleanup.enter_context(
-                av.open(source, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="replace")
-            )
-        except (av.FFmpegError, OSError) as error:
-            raise InputError(
-                f"{name} is damaged, or is not video or audio that can be read ({error.strerror})."
-            ) from error
 
 
 def spread(total: int, count: int) -> list[int]:
@@ -58,12 +43,28 @@ def _middles(length: float, count: int) -> list[float]:
     return [(index + 0.5) * length / count for index in range(count)]
 
 
-def video_from_frames(frame: Callable[[int], Image], total: int, rate: float, count: int) -> Video:
+def _moments(length: float, count: int, cuts: Sequence[float]) -> list[float]:
+    """Evenly spread, unless that would miss a shot. Then each shot gets one, and the longer ones the rest."""
+    even = _middles(length, count)
+    shots = list(itertools.pairwise([0, *cuts, length]))
+    if all(any(start <= moment < end for moment in even) for start, end in shots):
+        return even
+    counts = dict.fromkeys((shots[at] for at in spread(len(shots), count)), 1)
+    for _ in range(count - len(counts)):
+        counts[max(counts, key=lambda shot: (shot[1] - shot[0]) / counts[shot])] += 1
+    return [start + middle for (start, end), share in counts.items() for middle in _middles(end - start, share)]
+
+
+def video_from_frames(
+    frame: Callable[[int], Image], total: int, rate: float, count: int, cuts: Iterable[float] = ()
+) -> Video:
     if not total:
         raise InputError("The video has no frames.")
     if not 0 < rate < np.inf:
         raise InputError(f"The video's frame rate is {rate}; it must be above 0.")
-    chosen = spread(total, count)
+    chosen = list(range(total))
+    if total > count:
+        chosen = sorted({int(moment) for moment in _moments(total, count, [round(cut * rate) for cut in cuts])})
     frames = [frame(index) for index in chosen]
     timestamps = [index / rate for index in chosen]
     return _video(frames, timestamps, seconds=total / rate)
@@ -84,47 +85,37 @@ def video_from_file(
     max_side: int,
     watcher: Watcher,
     *,
-    trim: tuple[float, float] = (0, 0),
+    trim: Trim = (0, 0),
     crop: Crop | None = None,
 ) -> Video:
-    """`trim` is a start and a duration, where 0 means to the end. Timestamps count from that start."""
+    """Timestamps count from the start of the trim."""
     if isinstance(source, Path) and _is_webp_or_avif(source):
         return _video_from_animation(source, count, max_side, watcher)
     with open_media(source, name) as container:
-        stream = _video_stream(container, name)
-        reader = _Reader(container, stream, watcher)
+        stream = video_stream(container, name)
+        reader = FrameReader(container, stream, watcher)
         display = Display(stream, max_side, crop)
-        start, wanted = trim
-        whole = reader.duration()
-        seconds = min(wanted or whole, whole - start)
-        if seconds > limits.VIDEO_SECONDS:
-            raise InputError(f"{name} is over the limit of {limits.VIDEO_SECONDS // 3600} hours. Trim it first.")
+        start, seconds = reader.span(trim, name)
         frames: dict[float, Image] = {}
-        middles = _middles(seconds, count) if seconds > 0 else []
-        for middle in middles:
+        for middle in _moments(seconds, count, _cuts(reader, start, seconds, count)):
             if frame := reader.frame_at(start + middle):
                 shown_from = max(reader.time_of(frame) - start, 0)
                 if shown_from not in frames:
                     frames[shown_from] = bounded(display.picture(frame), max_side, tiled=False)
         if not frames:
-            where = f" after {start:g} s; it is {whole:g} s long" if start else ""
-            raise InputError(f"{name} has no frames{where}.")
-        _require_whole(reader.ended_at, promised=whole, name=name)
-        _require_whole(reader.file_ended_at, promised=(container.duration or 0) / av.time_base, name=name)
+            raise InputError(f"{name} has no frames.")
+        require_whole(reader.ended_at, promised=start + seconds, name=name)
         return _video(list(frames.values()), timestamps=list(frames), seconds=seconds)
 
 
-def _video_stream(container: "av.container.InputContainer", name: str) -> "av.VideoStream":
-    for stream in container.streams.video:
-        if stream.disposition & av.stream.Disposition.attached_pic:  # a cover
-            continue
-        if stream.width * stream.height > limits.IMAGE_PIXELS:
-            raise InputError(f"{name} has frames over the limit of {limits.IMAGE_PIXELS // 10**6} megapixels.")
-        return stream
-    raise InputError(f"{name} has no video frames.")
+def _cuts(reader: "FrameReader", start: float, seconds: float, count: int) -> list[float]:
+    """Finding them takes every frame, so a long video goes without. It has more shots than a model gets frames."""
+    if count == 1 or seconds * reader.pixels_a_second > _MOST_SEARCHED_PIXELS:
+        return []
+    return [cut - start for cut in cuts_in(reader.frames_between(start, start + seconds))]
 
 
-def _require_whole(end: float, promised: float, name: str) -> None:
+def require_whole(end: float, promised: float, name: str) -> None:
     if promised - end > max(1, promised / 10):
         raise InputError(f"{name} is cut short: its frames end at {end:.1f} s of {promised:.1f} s.")
 
@@ -153,7 +144,7 @@ def _video_from_animation(path: Path, count: int, max_side: int, watcher: Watche
     return _video(pictures, [starts[index] for index in chosen], seconds)
 
 
-class _Reader:
+class FrameReader:
     """Finds frames at rising times."""
 
     def __init__(self, container: "av.container.InputContainer", stream: "av.VideoStream", watcher: Watcher) -> None:
@@ -169,13 +160,43 @@ class _Reader:
         self._shown: av.VideoFrame | None = None
         self._next: av.VideoFrame | None = None
         self.ended_at = np.inf
-        self.file_ended_at = np.inf
+        self._file_ended_at = np.inf
+        self.pixels_a_second = stream.width * stream.height * float(stream.guessed_rate or 30)
 
     def time_of(self, frame: "av.VideoFrame") -> float:
         ticks = frame.dts if frame.pts is None else frame.pts
         return ((ticks or 0) - self._origin) * self._tick
 
-    def duration(self) -> float:
+    def span(self, trim: Trim, name: str) -> tuple[float, float]:
+        """The trim's start, counted from the first frame, and its length."""
+        start = start_of(trim, self._container)
+        whole = self._duration()
+        seconds = min(trim[1] or whole, whole - start)
+        if seconds > limits.VIDEO_SECONDS:
+            raise InputError(f"{name} is over the limit of {limits.VIDEO_SECONDS // 3600} hours. Trim it first.")
+        if seconds <= 0:
+            where = f" after {start:g} s; it is {whole:g} s long" if start else ""
+            raise InputError(f"{name} has no frames{where}.")
+        require_whole(self._file_ended_at, promised=(self._container.duration or 0) / av.time_base, name=name)
+        return start, seconds
+
+    def frames_between(self, start: float, end: float) -> Iterator[TimedFrame]:
+        """Every one. Afterwards `frame_at` starts afresh."""
+        self._seek(start)
+        frames = itertools.chain(filter(None, [self._next]), self._frames or ())
+        self._frames = None
+        reached = 0.0
+        for frame in frames:
+            self._watcher.check()
+            seconds = self.time_of(frame)
+            if seconds > end - _ROUNDING_SECONDS:
+                return
+            reached = seconds + (frame.duration or 0) * self._tick
+            if seconds > start - _ROUNDING_SECONDS:
+                yield TimedFrame(seconds, frame)
+        self.ended_at = reached
+
+    def _duration(self) -> float:
         if self._stream.duration:
             return self._stream.duration * self._tick
         # The container's own figure covers its sound too, and a screen recording may have none.
@@ -187,7 +208,7 @@ class _Reader:
             if packet.pts is not None:
                 end = float((packet.pts + (packet.duration or 1)) * (packet.time_base or 0))
                 ends[packet.stream.index] = max(ends.get(packet.stream.index, 0), end)
-        self.file_ended_at = max(ends.values(), default=0)
+        self._file_ended_at = max(ends.values(), default=0)
         return ends.get(self._stream.index, 0) - self._origin * self._tick
 
     def frame_at(self, seconds: float) -> "av.VideoFrame | None":

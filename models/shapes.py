@@ -7,6 +7,8 @@ from ..core.events import Json
 from .gguf import Header
 
 MOST_SLOTS = 16
+WHISPER = "whisper"  # its model_type
+WHISPER_WINDOW_TOKENS = 2048  # 1,500 for its 30 seconds, and the words
 _SLOT_TOKENS = 1024  # of context for each request, in a model with recurrent layers
 _STATE_VALUE_BYTES = 4  # a recurrent state is kept in float32
 _MATRICES_IN_AN_EXPERT = 3  # gate, up and down
@@ -57,6 +59,8 @@ def _text_config(config: dict[str, Json]) -> dict[str, Json]:
 
 
 def shape_of_config(config: dict[str, Json]) -> Shape:
+    if config.get("model_type") == WHISPER:
+        return _shape_of_whisper(config)
     text = _text_config(config)
     # A config may leave out whatever equals its class's defaults; these are Llama's.
     layers = _number(text, "num_hidden_layers", "n_layer", "num_layers", default=32)
@@ -84,6 +88,12 @@ def shape_of_config(config: dict[str, Json]) -> Shape:
         state_bytes=_STATE_VALUE_BYTES * recurrent_layers * state,
         expert_parameters=experts * expert * expert_layers,
     )
+
+
+def _shape_of_whisper(config: dict[str, Json]) -> Shape:
+    layers = _number(config, "decoder_layers", default=4)
+    width = _number(config, "d_model", default=384)
+    return Shape(context=WHISPER_WINDOW_TOKENS, layers=layers, width=width, cached_values=2 * width * layers)
 
 
 def shape_of_header(header: Header) -> Shape:

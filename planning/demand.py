@@ -13,6 +13,7 @@ from ..llm_profiles import Profile
 NOUNS = {
     "image": "images or video",
     "audio": "audio",
+    "speech": "a Whisper model",
     "schema": "a schema",
     "score": "questions that are answered by probability",
     "lora": "a LoRA adapter",
@@ -25,17 +26,28 @@ NOUNS = {
 @dataclass(frozen=True)
 class Demand:
     options: ModelOptions = ModelOptions()
-    needs: frozenset[str] = frozenset()  # of the operations: image, audio, schema, score, penalties
+    needs: frozenset[str] = frozenset()  # of the operations: image, audio, speech, schema, score, penalties
     tokens: int = 0  # of the longest operation
     items: int = 1  # operations that are waiting
     rows: int = 1  # the most that may run together
+    modalities: frozenset[str] = frozenset()  # of the operations
 
     @classmethod
     def of(cls, options: ModelOptions, operations: Sequence[Operation], rows: int = 1) -> "Demand":
         needs = frozenset(need for operation in operations for need in operation.abilities())
         return cls(
-            options=options, needs=needs, tokens=max(map(estimate_tokens, operations)), items=len(operations), rows=rows
+            options=options,
+            needs=needs,
+            tokens=max(map(estimate_tokens, operations)),
+            items=len(operations),
+            rows=rows,
+            modalities=frozenset(modality for operation in operations for modality in operation.modalities()),
         )
+
+    @property
+    def senses(self) -> frozenset[str]:
+        """What the model must take, among other things."""
+        return self.needs | self.modalities
 
     @property
     def abilities(self) -> frozenset[str]:
@@ -49,6 +61,12 @@ class Demand:
 
 
 def require_senses(profile: Profile, needs: frozenset[str]) -> None:
+    if "speech" in needs - profile.modalities:
+        raise UnsupportedError(f"{profile.label} is not a Whisper model. Choose auto, or one such as whisper-small.")
+    if "text" in needs - profile.modalities:
+        raise UnsupportedError(
+            f"{profile.label} only writes down speech. Use it in LLM Transcribe, or as speech_model."
+        )
     for sense in sorted((needs & {"image", "audio"}) - profile.modalities):
         example = "qwen3.5-4b" if sense == "image" else "gemma-4-e4b"
         if profile.unsure_projectors:

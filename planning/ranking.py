@@ -110,7 +110,9 @@ class _Ranker:
         self._require_device()
         if len(self.builds.formats) == 1:  # before any engine is started for nothing
             [form] = self.builds.formats
-            require_senses(self.builds.profiles(form)[0], self.demand.needs)
+            require_senses(self.builds.profiles(form)[0], self.demand.senses)
+        elif "speech" in self.demand.needs:  # a catalogue model, which the error is to name as it was typed
+            raise UnsupportedError(f"{self.builds.name} is not a Whisper model. Choose auto, or whisper-small.")
         remaining = routes(self.builds, self.demand, self.engines, self.machine)
         notes: list[str] = []
         too_large: dict[Route, Choice] = {}
@@ -196,7 +198,8 @@ class _Ranker:
     def _choice(self, profile: Profile, installation: Installation, support: Support, device: Device) -> Choice:
         engine = installation.engine
         options = self.demand.options
-        require_senses(profile, self.demand.needs)
+        require_senses(profile, self.demand.senses)
+        require_abilities(engine, profile.modalities & {"speech"})
         require_portable_format(profile, engine, device)
         self._require_architecture(profile, engine, support)
         quantisable = engine.quantises and not profile.quantization
@@ -205,6 +208,7 @@ class _Ranker:
             raise EngineUnavailableError(f"Loading in {options.quantization} needs: {pip_command('bitsandbytes')}")
         may_quantise_here = device.kind != "mps" or bool(options.bits)
         looks_up = options.speculative in ("auto", "lookup") and "lookup" in engine.abilities
+        looks_up &= "text" in profile.modalities
         return Choice(
             profile=profile,
             installation=installation,

@@ -14,6 +14,11 @@ need_compiler() {
   command -v curl > /dev/null || debian curl  # as Modal's image fetches it
 }
 
+# The tests of transcription have espeak-ng speak.
+need_speech() {
+  command -v espeak-ng > /dev/null || debian espeak-ng
+}
+
 # Biome and tsc, for the page's scripts.
 need_page_checks() {
   local folder=$RESIDENT_LLM_DEV/page-checks wanted=$ROOT/tests/requirements/page-checks.txt

@@ -4,12 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator
 
 from ..backends.process.worker import Worker
+from ..backends.registry import ENGINES
 from ..core.events import Outcome
 from ..core.settings import Settings
 from ..core.values import Job, Operation
 from ..core.watcher import Watcher
 from ..dispatch import Feed
 from ..hosting import Host
+from ..llm_profiles import catalogue
+from ..llm_resolver import Resolver, catalogue_builds
+from ..models.references import Named
+from ..planning.builds import Inspected
 from ..resident_manager import ResidentManager
 
 
@@ -27,6 +32,19 @@ class Target(ABC):
     @abstractmethod
     def sends_to(self, job: Job) -> str:
         """The other machine that would get the user's data, if any."""
+
+    def hears(self, job: Job, settings: Settings, watcher: Watcher) -> bool:
+        """Whether the job's model takes sound. It goes by the catalogue or the model's files, and loads nothing."""
+        engine = ENGINES.get(job.options.engine)
+        if (engine and "audio" not in engine.abilities) or job.options.projector == "none":
+            return False
+        resolver = Resolver(self.host.folders(settings), watcher)
+        reference = resolver.parse(job.model)
+        if isinstance(reference, Named):
+            catalogue_builds(reference)  # it refuses a misspelt name
+            return "audio" in catalogue()[reference.name].senses
+        builds = Inspected(job, resolver)
+        return all("audio" in builds.profiles(form)[0].modalities for form in builds.formats)
 
     def is_ready(self, job: Job, operation: Operation) -> bool:
         """Whether it could start without taking more of this machine's memory."""

@@ -3,7 +3,7 @@
 import time
 
 from ..core.events import Delta, Event, Outcome, Progress
-from ..core.values import gib
+from ..core.values import clock, gib
 
 _VERBS = {
     "resolve": "Looking up",
@@ -17,6 +17,9 @@ _VERBS = {
     "prefill": "Reading the prompt",
     "survey": "Looking at",
     "plan": "Planning",
+    "listen": "Listening",
+    "save": "Saving",
+    "watch": "Finding the cuts",
 }
 
 
@@ -55,6 +58,12 @@ class Status:
         self.line = f"{_VERBS.get(event.stage, event.stage)} {event.detail}".strip()
         if event.stage in ("verify", "download", "upload") and event.total:
             self.line = f"{self.line}: {gib(event.done)} of {gib(event.total)}"
+            self.fraction = event.done / event.total
+        elif event.stage in ("listen", "watch"):
+            self.line = f"{self.line}: {clock(event.done)}" + (f" of {clock(event.total)}" if event.total else "")
+            self.fraction = min(event.done / event.total, 1) if event.total else 0
+        elif event.stage == "sort":
+            self.line = f"Looking at {event.done + 1} of {event.total}"
             self.fraction = event.done / event.total
         elif event.stage == "caption":
             self._overall = self.line = f"{event.done} of {event.total} done, {event.detail}"

@@ -7,21 +7,23 @@ from collections.abc import Callable, Generator
 from typing import Generic, TypeVar
 
 from ...core.errors import StoppedError
-from ..engine import Completion, Fragment
+from ...core.values import Room
+from ..engine import Abort, Completion, Fragment
 
 _GATHER_SECONDS = 2.0
 _GATHER_POLL_SECONDS = 0.005
 
 
-class Row:
-    """One completion, as the engine's thread sees it."""
+class Request:
+    """One operation, as the engine's thread sees it."""
 
-    def __init__(self, completion: Completion) -> None:
-        self.completion = completion
+    def __init__(self, room: Room, abort: Abort) -> None:
+        self.room = room
+        self._abort = abort
         self.running = False
         self.ended = False  # finished, failed or no longer wanted
         self._pieces: queue.SimpleQueue[Fragment | Exception | None] = queue.SimpleQueue()
-        completion.abort.on_set(self._leave_queue)
+        abort.on_set(self._leave_queue)
 
     def _leave_queue(self) -> None:
         # A running row is ended by the engine, so that one stuck in native code is seen to be stuck.
@@ -30,15 +32,7 @@ class Row:
 
     @property
     def wanted(self) -> bool:
-        return not self.ended and not self.completion.abort.is_set()
-
-    def send(self, text: str, tokens: int) -> None:
-        self._pieces.put(Fragment(text, tokens))
-
-    def finish(self, reason: str) -> None:
-        if not self.ended:
-            self.completion.usage.finish_reason = reason
-            self.end(None)
+        return not self.ended and not self._abort.is_set()
 
     def end(self, error: Exception | None) -> None:
         self.ended = True
@@ -54,7 +48,23 @@ class Row:
             self.ended = True
 
 
-R = TypeVar("R", bound=Row)
+class Row(Request):
+    """A completion."""
+
+    def __init__(self, completion: Completion) -> None:
+        self.completion = completion
+        super().__init__(completion.room, completion.abort)
+
+    def send(self, text: str, tokens: int) -> None:
+        self._pieces.put(Fragment(text, tokens))
+
+    def finish(self, reason: str) -> None:
+        if not self.ended:
+            self.completion.usage.finish_reason = reason
+            self.end(None)
+
+
+R = TypeVar("R", bound=Request)
 
 
 class Scheduler(Generic[R]):
@@ -120,13 +130,13 @@ class Scheduler(Generic[R]):
     def _fits(self, batch: list[R], row: R) -> bool:
         if not self._joins:
             return False
-        has_room = len(batch) < batch[0].completion.room.rows
+        has_room = len(batch) < batch[0].room.rows
         return has_room and self._joins(batch, row)
 
     def _next_batch(self, in_flight: Callable[[], int]) -> list[R]:
         with self._arrived:
             self._arrived.wait_for(lambda: self._waiting)
-            most = self._waiting[0].completion.room.rows
+            most = self._waiting[0].room.rows
             # Requests that arrived together are still being counted on their threads.
             end = time.monotonic() + _GATHER_SECONDS
             while self._joins and len(self._waiting) < min(in_flight(), most) and time.monotonic() < end:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import ModelError, UnsupportedError
-from ...core.values import Audio, Image, Media, Message, Part, Text, Video
+from ...core.values import Audio, Image, Media, Message, Part, Text, Video, time_mark
 from ...llm_reasoning import THINK
 from ...models.gguf import Header
 from .image_slot import IMAGE_HERE, ImageSlot, own_slot
@@ -19,7 +19,6 @@ from .thought_form import reasoning_format, switches
 _PLAIN_TEMPLATE = "{% for m in messages %}{{ m.role | capitalize }}: {{ m.content }}\n\n{% endfor %}Assistant:"
 _QUESTION_CHARACTERS = 160
 _SHORT_TEXT = 800  # characters
-_HUNDREDTHS_A_MINUTE = 6000
 _MATCHES_NOTHING = "(?!)"
 _KINDS = {Image: "image", Video: "video", Audio: "audio"}
 _NOT_FOR_CHAT = (
@@ -58,12 +57,25 @@ def control_pattern(tokens: Collection[str]) -> "re.Pattern[str]":
 
 
 def frames_as_images(video: Video) -> Iterator[Part]:
+    """What is said goes between them, by its time."""
     yield Text(f"These are {len(video.frames)} frames from a video of {video.seconds:.1f} seconds.")
+    unsaid = list(video.speech)
     for frame, seconds in zip(video.frames, video.timestamps, strict=True):
-        minutes, hundredths = divmod(round(seconds * 100), _HUNDREDTHS_A_MINUTE)
-        yield Text(f"\nFrame from {minutes:02}:{hundredths / 100:05.2f}:")
+        while unsaid and unsaid[0].start < seconds:
+            yield Text(f"\n{unsaid.pop(0).line}")
+        yield Text(f"\nFrame from {time_mark(seconds)}:")
         yield frame
+    yield from (Text(f"\n{cue.line}") for cue in unsaid)
     yield Text("\n\n")
+
+
+def _as_parts(part: Part, native_video: bool) -> Iterator[Part]:
+    if isinstance(part, Video) and not native_video:
+        yield from frames_as_images(part)
+        return
+    yield part
+    if isinstance(part, Video) and part.speech:  # a model's own video input has no room between its frames
+        yield Text("".join(f"\n{cue.line}" for cue in part.speech) + "\n\n")
 
 
 class ChatTemplate:
@@ -219,8 +231,7 @@ class ChatTemplate:
         """Joins neighbouring texts before defusing them, since a control token could be split over two."""
         merged: list[Part] = []
         for whole in parts:
-            pieces = frames_as_images(whole) if isinstance(whole, Video) and not native_video else [whole]
-            for part in pieces:
+            for part in _as_parts(whole, native_video):
                 if isinstance(part, Text) and merged and isinstance(merged[-1], Text):
                     merged[-1] = Text(merged[-1].text + part.text)
                 else:

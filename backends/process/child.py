@@ -18,12 +18,13 @@ from ...core import wire
 from ...core.errors import EngineError, EngineUnavailableError, LLMError, OutOfMemoryError
 from ...core.events import Failure, Outcome
 from ...core.process.inside import private_pipes, show_no_dialogs
-from ...core.values import Chat, Operation, Room, Score
+from ...core.values import Chat, Operation, Room, Score, Transcribe
 from ..chat.responder import Responder
 from ..chat.scorer import Scorer
 from ..engine import Abort, Engine, is_out_of_memory
+from ..transcriber import Transcriber
 
-_HANDLERS: dict[type[Operation], Any] = {Chat: Responder, Score: Scorer}
+_HANDLERS: dict[type[Operation], Any] = {Chat: Responder, Score: Scorer, Transcribe: Transcriber}
 _WHOLE_RUN = -1  # the item of a failure that belongs to no one request
 _ERROR_CHARACTERS = 1500
 

@@ -13,17 +13,19 @@ import transformers
 
 from ...core.errors import OutOfMemoryError, StoppedError
 from ...core.values import LoadSpec
+from ...models.shapes import WHISPER
 from ..chat.answers import Chances, Weights
 from ..chat.processors import MediaInputs, side_limit
 from ..chat.scheduler import Row, Scheduler
 from ..chat.template import ChatTemplate, Prompt
 from ..chat.vocabulary import ScoreRow, Vocabulary, end_tokens
-from ..engine import ChatEngine, Completion, Fragment, Scoring, is_out_of_memory, shared_length
+from ..engine import ChatEngine, Completion, Engine, Fragment, Scoring, is_out_of_memory, shared_length
 from .batch import Batch, without_media
 from .decoding import Decoding, SampledRow
 from .loading import OWN_FILES_ONLY, cap_memory, load_model, probe
 from .prefixes import NO_MEDIA, PrefixCache, media_key
 from .scoring import chances, score_together
+from .whisper import WhisperEngine
 
 __all__ = ["load", "probe"]
 _WORTH_SHARING = 96  # tokens; rows that share fewer are read faster together than one after another
@@ -33,8 +35,6 @@ _PROGRESS_SECONDS = 0.25
 
 class TransformersEngine(ChatEngine):
     def __init__(self, spec: LoadSpec) -> None:
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
         self._spec = spec
         self.template = ChatTemplate.from_folder(Path(spec.path))
         processor = transformers.AutoProcessor.from_pretrained(spec.path, **OWN_FILES_ONLY)
@@ -288,4 +288,8 @@ def _kind(row: Row) -> object:
     return frozenset(map(type, prompt.media)), side_limit(prompt), tuple(map(len, tails))
 
 
-load = TransformersEngine
+def load(spec: LoadSpec) -> Engine:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    config = transformers.AutoConfig.from_pretrained(spec.path, **OWN_FILES_ONLY)
+    return WhisperEngine(spec) if config.model_type == WHISPER else TransformersEngine(spec)

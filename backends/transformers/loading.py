@@ -11,9 +11,11 @@ from transformers.models.auto import modeling_auto
 from ...core.commands import pip_command
 from ...core.errors import EngineUnavailableError, ModelError
 from ...core.values import LoadSpec
+from ...models.shapes import WHISPER
 from ..engine import Gpu, Support
 
 _LOADERS = (
+    ((WHISPER,), "AutoModelForSpeechSeq2Seq"),
     (modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES, "AutoModelForImageTextToText"),
     (modeling_auto.MODEL_FOR_MULTIMODAL_LM_MAPPING_NAMES, "AutoModelForMultimodalLM"),
     (modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, "AutoModelForCausalLM"),
@@ -106,6 +108,8 @@ def _quantization(
 ) -> transformers.BitsAndBytesConfig:
     # Encoders are small, lose much from quantising, and some read their weights' number type.
     kept = ["lm_head", *(f"model.{name}" for name in ("visual", "vision_model", "vision_tower", "audio_tower"))]
+    if config.model_type == WHISPER:
+        kept = ["proj_out"]  # its encoder is most of it
     if spec.bits == 8:
         logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # or it logs a cast for every multiplication
         return transformers.BitsAndBytesConfig(load_in_8bit=True, llm_int8_skip_modules=kept)

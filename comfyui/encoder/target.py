@@ -31,6 +31,9 @@ class EncoderTarget(Target):
     def sends_to(self, job: Job) -> str:
         return ""
 
+    def hears(self, job: Job, settings: Settings, watcher: Watcher) -> bool:
+        return False
+
     def run(self, job: Job, feed: Feed, settings: Settings, watcher: Watcher) -> Generator[Outcome, None, None]:
         if job.run_on_modal:
             raise InputError("A text encoder writes on this machine. Switch Run on Modal off, or disconnect clip.")
@@ -57,6 +60,7 @@ class EncoderPipeline(Pipeline):
     def __init__(self, clip: Any) -> None:
         super().__init__(HOST)
         self._target = EncoderTarget(clip)
+        self.for_speech = PIPELINE
 
     def target_for(self, job: Job, settings: Settings) -> Target:
         return self._target

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from comfy_api.latest import io
 
 from ...core.events import Result
-from ...core.options import WritingOptions
+from ...core.options import HearingOptions, WritingOptions
 from ...core.watcher import Watcher
 from .. import widgets
 from ..display import shown
@@ -54,6 +54,7 @@ class Generate(RerunsWhenStale):
                 *widgets.shared("images", "video", "audio", "files", "history", "schema", "model_options", "sampling"),
                 *widgets.declared(WritingOptions),
                 *widgets.shared("kept_answer", "clip"),
+                *widgets.declared(HearingOptions),
             ],
             outputs=[
                 io.String.Output("response", is_output_list=True, tooltip="The answer, without any reasoning."),
@@ -83,7 +84,7 @@ class Generate(RerunsWhenStale):
         if not inputs:
             return _output([])
         kept = kept_answers(first_text(inputs, "kept_answer"))
-        shared = for_the_run(inputs, "variations", "clip")
+        shared = for_the_run(inputs, "variations", "clip", "speech_model")
         count = WritingOptions().with_typed(shared).variations
         with watching(node_id) as (watcher, status):
             items = questions_from(inputs, shared, node_id, watcher)
@@ -98,6 +99,7 @@ class Generate(RerunsWhenStale):
     ) -> io.NodeOutput:
         """By the model, unless the workflow holds variations for these very inputs."""
         from ...tasks.generate import ask
+        from ...tasks.speech.hearing import Hearing, hearing_all
         from ..encoder.target import pipeline_for
         from ..inputs import job_from
         from ..saved.answers import history_of
@@ -107,14 +109,20 @@ class Generate(RerunsWhenStale):
         job = job_from(shared, node_id)
         pipeline = pipeline_for(shared.get("clip"))
         asked = [varied for item in items for varied in item.variations(count)]
+        speech_model = HearingOptions().with_typed(shared).speech_model
         answers: list[tuple[Result, History]] = []
 
         def write() -> list[Result]:
-            answers.extend(ask(pipeline, job, asked, watcher))
+            hearing = Hearing(pipeline, job, speech_model, watcher)
+            answers.extend(ask(pipeline, job, hearing_all(asked, hearing), watcher))
             return [result for result, _ in answers]
 
         results, saved = QueuedRun(cls.hidden.prompt or {}, cls.hidden.extra_pnginfo).recalled_or_written(
-            node_id, count=count, items=len(items), digest=lambda: input_digest(job, items, presets), write=write
+            node_id,
+            count=count,
+            items=len(items),
+            digest=lambda: input_digest(job, items, presets, speech_model),
+            write=write,
         )
         recalled = ((result, history_of(question, result)) for question, result in zip(asked, results, strict=True))
         return _output(answers or list(recalled), count, saved)

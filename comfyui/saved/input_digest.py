@@ -12,23 +12,36 @@ from pathlib import Path
 from PIL import Image as Pillow
 
 from ...core.declaring import Declared
-from ...core.errors import LLMError
+from ...core.errors import InputError, LLMError
 from ...core.settings import load_settings
 from ...core.values import Audio, Job, Part, Text, Video
+from ...core.watcher import Watcher
 from ...models.references import Local, parse_reference
 from ...models.sources.on_disk import find_local
 from ...prompts.guides import guide_files, user_guides_folder
 from ...prompts.presets import preset_files, user_presets_folder
 from ...tasks.question import Question
+from ...tasks.speech.hearing import Sounding
 from ...tasks.write import Order
 from ..folders import model_folders
 
 _TAIL_BYTES = 2**16
 
 
-def input_digest(job: Job, questions: Sequence[Question], presets: Sequence[str]) -> str:
+def input_digest(job: Job, questions: Sequence[Question], presets: Sequence[str], speech_model: str) -> str:
     guides = {question.preset.guide.name for question in questions if question.preset.guide}
-    return _digest(itertools.chain(_facts(job, questions, presets), _own_guides(guides)))
+    return _digest(
+        itertools.chain(_facts(job, questions, presets), _own_guides(guides), _sounds(questions, speech_model))
+    )
+
+
+def _sounds(questions: Sequence[Question], speech_model: str) -> Iterator[object]:
+    """What a model may be told of them does not show in a video's frames."""
+    found = (read for question in questions for read in question.media if isinstance(read, Sounding))
+    for sounding in dict.fromkeys(found):
+        with contextlib.suppress(InputError):  # it has no sound
+            yield from (block.tobytes() for block in sounding.sound.blocks(Watcher()) if sounding.is_video)
+            yield speech_model
 
 
 def orders_digest(job: Job, orders: Sequence[Order]) -> str:

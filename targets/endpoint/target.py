@@ -81,6 +81,10 @@ class EndpointTarget(Target):
         reference = _reference(job)
         return require_endpoint(reference.name, load_settings()).sends_to(reference.model)
 
+    def hears(self, job: Job, settings: Settings, watcher: Watcher) -> bool:
+        """A server does not say."""
+        return False
+
     def is_ready(self, job: Job, operation: Operation) -> bool:
         if self.sends_to(job):
             return True

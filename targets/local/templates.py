@@ -25,6 +25,8 @@ def stage_with_sound_template(choice: Choice, needs: Collection[str], limit_gib:
 
 
 def require_sound_template(profile: Profile, needs: Collection[str], watcher: Watcher) -> None:
+    if "text" not in profile.modalities:  # a model for speech has none
+        return
     identity = (profile.path, profile.snapshot.stamp())
     if identity not in _KINDS:
         _KINDS[identity] = _in_the_helper(media_kinds, profile, watcher)

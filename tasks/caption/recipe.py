@@ -10,7 +10,8 @@ from ...core.events import Json, Result
 from ...core.options import MAX_SEED, MediaOptions
 from ...core.values import Job, Part
 from ...core.watcher import Watcher
-from ...media.audio import audio_from_file
+from ...media.audio import clips_of
+from ...media.sound import Soundtrack
 from ...media.images import image_from_file, is_animated
 from ...media.video import video_from_file
 from ...prompts.answer_check import was_cut_off
@@ -99,7 +100,7 @@ class Recipe:
         path = item.path
         side = self.media.max_image_side
         if item.is_video and self.question.preset.listens:
-            return list(audio_from_file(path, watcher))
+            return list(clips_of(Soundtrack(path, path.name), watcher))
         if item.is_video or is_animated(path):
             return [
                 video_from_file(

@@ -12,8 +12,9 @@ from resident_llm.backends.chat.scorer import Scorer
 from resident_llm.core.options import ModelOptions
 from resident_llm.core.values import Job, Video
 from resident_llm.core.watcher import Watcher
-from resident_llm.media.audio import audio_from_array
+from resident_llm.media.audio import clips_of
 from resident_llm.media.images import image_from_array
+from resident_llm.media.sound import Waveform
 
 NOTES = " ".join(f"Box {number} is full." for number in range(20))
 
@@ -33,7 +34,7 @@ def video(*names, times=(1.0, 3.0, 65.0, 67.0)):
 
 
 def tone(pitch, seconds=1):
-    return audio_from_array(np.sin(np.arange(44_100 * seconds)[None] * pitch / 7000) / 2, 44_100, Watcher())
+    return clips_of(Waveform(np.sin(np.arange(44_100 * seconds)[None] * pitch / 7000) / 2, 44_100), Watcher())
 
 
 def test_changing_the_media_changes_the_logits(family):

@@ -12,7 +12,8 @@ from resident_llm.core.settings import load_settings
 from resident_llm.core.values import Device, Job, Video
 from resident_llm.core.watcher import Watcher
 from resident_llm.hosting import Host
-from resident_llm.media.audio import audio_from_array
+from resident_llm.media.audio import clips_of
+from resident_llm.media.sound import Waveform
 from resident_llm.pipeline import Pipeline
 from resident_llm.planning.demand import Demand
 
@@ -175,7 +176,7 @@ def test_the_large_families_take_their_media_and_count_it_as_transformers_does(p
     cases = (
         [(), (colour("red"),), (video,)]
         if family is tiny.qwen35
-        else [(), (colour("red"),), audio_from_array(np.ones((1, 16_000)) / 4, 16_000, Watcher())]
+        else [(), (colour("red"),), clips_of(Waveform(np.ones((1, 16_000)) / 4, 16_000), Watcher())]
     )
     counts = {
         engine: [

@@ -14,9 +14,10 @@ from support.samples import mean_colour, red_then_blue, write_video
 from resident_llm.core import limits
 from resident_llm.core.errors import InputError
 from resident_llm.core.watcher import Watcher
-from resident_llm.media.audio import audio_from_array, audio_from_file
+from resident_llm.media.audio import clips_of
 from resident_llm.media.files import allowed_path
 from resident_llm.media.images import image_from_array, image_from_bytes
+from resident_llm.media.sound import Soundtrack, Waveform
 from resident_llm.media.video import video_from_file
 
 RED, WHITE = pytest.approx((255, 0, 0), abs=12), (255, 255, 255)
@@ -244,7 +245,8 @@ def test_hdr_video_has_the_colours_that_a_player_shows(tmp_path, curve, number, 
     assert mean_colour(frames(tmp_path / "a.mov").frames[0]) == pytest.approx(shown, abs=8)
 
 
-def test_a_video_is_not_decoded_whole(tmp_path):
+def test_a_long_video_is_not_decoded_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr("resident_llm.media.video._MOST_SEARCHED_PIXELS", 96 * 64 * 200)  # 250 frames are now long
     path, checks = red_then_blue(tmp_path / "a.mp4"), []
     video_from_file(path, "a", 2, 512, Watcher(stopped=lambda: checks.append(1)))  # Stop is looked for at each frame
     assert 0 < len(checks) < 40
@@ -253,7 +255,7 @@ def test_a_video_is_not_decoded_whole(tmp_path):
 def test_few_frames_work_and_none_is_an_error(tmp_path):
     short = write_video(tmp_path / "a.mp4", [(n / 25, Pillow.new("RGB", (64, 64), "red")) for n in range(3)])
     assert frames(short, 12).timestamps == (0, 0.04, 0.08)
-    (tmp_path / "sound.mp4").write_bytes(audio_from_array(np.zeros((1, 8000)), 8000, Watcher())[0].wav)
+    (tmp_path / "sound.mp4").write_bytes(clips_of(Waveform(np.zeros((1, 8000)), 8000), Watcher())[0].wav)
     (tmp_path / "empty.mp4").touch()
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile a.mp4\n")
     for name, reason in (
@@ -303,7 +305,11 @@ def test_audio_is_resampled_and_keeps_its_pitch(tmp_path, name, codec):
             )
             frame.sample_rate = 44_100
             container.mux(stream.encode(frame) + stream.encode())
-    [clip] = audio_from_file(tmp_path / name, Watcher()) if name else audio_from_array(stereo, 44_100, Watcher())
+    [clip] = (
+        clips_of(Soundtrack(tmp_path / name, "It"), Watcher())
+        if name
+        else clips_of(Waveform(stereo, 44_100), Watcher())
+    )
     assert clip.seconds == pytest.approx(2, abs=0.1) and pitch(clip) == pytest.approx(440, abs=2)
 
 
@@ -314,9 +320,9 @@ def test_bad_audio_is_refused(tmp_path):
         (np.zeros((1, 4000)), 1, "60 minutes"),
     ):
         with pytest.raises(InputError, match=reason):
-            audio_from_array(waveform, rate, Watcher())
+            clips_of(Waveform(waveform, rate), Watcher())
     with pytest.raises(InputError, match="no sound"):
-        audio_from_file(red_then_blue(tmp_path / "a.mp4"), Watcher())
+        clips_of(Soundtrack(red_then_blue(tmp_path / "a.mp4"), "It"), Watcher())
 
 
 def test_a_workflows_paths_stay_inside_the_allowed_folders(tmp_path):

@@ -13,7 +13,8 @@ from support.services import KEY, Service
 from resident_llm import cli
 from resident_llm.core.errors import InputError
 from resident_llm.core.watcher import Watcher
-from resident_llm.media.audio import audio_from_array, audio_from_file
+from resident_llm.media.audio import clips_of
+from resident_llm.media.sound import Soundtrack, Waveform
 from resident_llm.prompts.presets import load_preset
 from resident_llm.targets.endpoint import setup
 from resident_llm.tasks.question import Question
@@ -43,12 +44,12 @@ def service():
 def test_stereo_is_heard_whatever_its_phase(tmp_path, right, level):
     stereo = np.stack([TONE, right * TONE])
     path = samples.video_with_sound(tmp_path / "a.mkv", stereo)
-    for [clip] in (audio_from_array(stereo, 16_000, Watcher()), audio_from_file(path, Watcher())):
+    for [clip] in (clips_of(Waveform(stereo, 16_000), Watcher()), clips_of(Soundtrack(path, "It"), Watcher())):
         assert samples_of(clip.wav).max() == pytest.approx(level, abs=0.01)
 
 
 def test_a_preset_refuses_what_would_make_a_model_invent():
-    silence = audio_from_array(np.zeros((1, 8000)), 8000, Watcher())
+    silence = clips_of(Waveform(np.zeros((1, 8000)), 8000), Watcher())
     for media in ([samples.colour("red")], silence):
         with pytest.raises(InputError, match="nothing to hear"):
             Question("", preset=load_preset("transcribe"), media=[lambda media=media: media]).request()

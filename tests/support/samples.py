@@ -14,8 +14,9 @@ from resident_llm.core.options import Sampling
 from resident_llm.core.values import Message, Text
 from resident_llm.core.watcher import Watcher
 from resident_llm.llm_inputs import as_score, build_chat
-from resident_llm.media.audio import audio_from_array
+from resident_llm.media.audio import clips_of
 from resident_llm.media.images import bounded
+from resident_llm.media.sound import Waveform
 
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n"
@@ -73,7 +74,7 @@ def sine(seconds=1.0, rate=16_000):
 
 
 def tone():
-    return audio_from_array(sine()[None], 16_000, Watcher())
+    return clips_of(Waveform(sine()[None], 16_000), Watcher())
 
 
 def video_with_sound(path, channels, rate=16_000):

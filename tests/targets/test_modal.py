@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
-from support import assets, llama_builds
+from support import assets, llama_builds, speech
 from support.comfy import Comfy, NodeError, wait_for
 from support.command_line import cli
 from support.hub import Hub
@@ -34,17 +34,19 @@ from resident_llm.core.errors import (
     UnsupportedError,
 )
 from resident_llm.core.events import Delta
-from resident_llm.core.options import ModelOptions
+from resident_llm.core.options import ModelOptions, SpeechOptions
 from resident_llm.core.settings import Folders, Settings, load_settings, read_toml
 from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
 from resident_llm.dispatch import Feed
 from resident_llm.llm_resolver import Resolver
+from resident_llm.media.sound import Waveform
 from resident_llm.planning.demand import Demand
 from resident_llm.targets.modal import contract, llama_cpp_image, modal_run, sdk
 from resident_llm.targets.modal.gpus import choose_gpu
 from resident_llm.tasks import generate
 from resident_llm.tasks.question import Question
+from resident_llm.tasks.speech.transcribe import transcribe
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Modal's containers are Linux")
 GGUF = Job("tests/smollm2-gguf", run_on_modal=True)
@@ -337,6 +339,15 @@ def test_scores_are_the_same_there(rig, ask, pipeline, monkeypatch):
     assert there.metadata["target"] == "modal" and there.scores.probabilities[0] == pytest.approx(
         here.scores.probabilities[0], abs=0.01
     )
+
+
+def test_speech_is_transcribed_there(rig, pipeline):
+    files = assets.snapshot("whisper-tiny").glob("[!.]*")
+    rig.hub.add("tests/whisper", {path.name: path.read_bytes() for path in files})
+    sound = Waveform(speech.said("Good morning.")[None], speech.RATE)
+    done = transcribe(pipeline, Job("tests/whisper", run_on_modal=True), [sound], SpeechOptions(), Watcher())
+    assert speech.words_of(done.transcripts[0].text) == ["good", "morning"]
+    assert (done.result.metadata["target"], done.result.metadata["engine"]) == ("modal", "transformers")
 
 
 def test_an_old_python_is_told_so(rig, ask, monkeypatch):

@@ -1,0 +1,91 @@
+"""Writes a stretch of a video as an MP4 of its own, exact to the frame and with its sound."""
+
+import heapq
+import uuid
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+
+from ..core import limits
+from ..core.storage import disk_errors, rename
+from ..core.watcher import Watcher
+from .containers import open_media, origin_of, video_stream
+from .frames import Display
+from .sound import NoSoundError, frames_from, sound_stream
+from .video import FrameReader
+
+_QUALITY = {"crf": "16", "preset": "fast"}  # a trainer would learn the marks of stronger compression
+_TICK = Fraction(1, 90_000)
+_BT_709 = 1  # FFmpeg's number for those colours
+_SOUND_RATE = 48_000
+_Timed = tuple[float, list["av.Packet[Any]"]]
+
+
+def write_clip(source: Path, target: Path, start: float, end: float, watcher: Watcher) -> None:
+    scratch = target.with_name(f".resident-llm-{uuid.uuid4().hex[:12]}.tmp")
+    with disk_errors(target):
+        try:
+            with scratch.open("wb") as file, av.open(file, "w", format="mp4") as output:
+                tracks = (_pictures(source, output, start, end, watcher), _sound(source, output, start, end))
+                for _, packets in heapq.merge(*tracks, key=lambda timed: timed[0]):
+                    output.mux(packets)
+            rename(scratch, target)
+        finally:
+            scratch.unlink(missing_ok=True)
+
+
+def _pictures(
+    source: Path, output: "av.container.OutputContainer", start: float, end: float, watcher: Watcher
+) -> Iterator[_Timed]:
+    """As a player shows them, since trainers read neither a rotation nor HDR."""
+    with open_media(source, source.name) as container:
+        stream = video_stream(container, source.name)
+        display = Display(stream, limits.IMAGE_SIDE)
+        encoder = None
+        for seconds, frame in FrameReader(container, stream, watcher).frames_between(start, end):
+            picture = display.picture(frame).convert("RGB")
+            encoder = encoder or _video_encoder(output, stream, picture.size)
+            even = av.VideoFrame.from_ndarray(np.asarray(picture.crop((0, 0, encoder.width, encoder.height))), "rgb24")
+            coded = even.reformat(format="yuv420p", dst_colorspace="itu709", dst_color_range="MPEG")
+            coded.pts = round(max(seconds - start, 0) / _TICK)
+            coded.time_base = _TICK
+            yield seconds - start, encoder.encode(coded)
+        if encoder:
+            yield end - start, encoder.encode()
+
+
+def _video_encoder(
+    output: "av.container.OutputContainer", like: "av.VideoStream", size: tuple[int, int]
+) -> "av.VideoStream":
+    encoder = output.add_stream("libx264", rate=like.guessed_rate or 25, options=_QUALITY)
+    encoder.width, encoder.height = (max(side - side % 2, 2) for side in size)
+    encoder.pix_fmt = "yuv420p"
+    codec = encoder.codec_context
+    codec.time_base = _TICK
+    codec.colorspace = codec.color_primaries = codec.color_trc = _BT_709
+    return encoder
+
+
+def _sound(source: Path, output: "av.container.OutputContainer", start: float, end: float) -> Iterator[_Timed]:
+    with open_media(source, source.name) as container:
+        try:
+            stream = sound_stream(container, source.name)
+        except NoSoundError:
+            return
+        encoder = output.add_stream("aac", rate=_SOUND_RATE, layout="mono" if stream.channels == 1 else "stereo")
+        written = 0.0
+        for frame in frames_from(container, stream, origin_of(container) + start):
+            wanted = round((end - start - written) * frame.sample_rate)
+            if wanted <= 0:
+                break
+            kept = av.AudioFrame.from_ndarray(frame.to_ndarray()[:, :wanted].copy(), "fltp", frame.layout.name)
+            kept.sample_rate = frame.sample_rate
+            kept.time_base = Fraction(1, frame.sample_rate)
+            kept.pts = round(written * frame.sample_rate)
+            yield written, encoder.encode(kept)
+            written += kept.samples / frame.sample_rate
+        yield written, encoder.encode()

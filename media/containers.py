@@ -1,0 +1,58 @@
+"""Opening a video or a sound file, and its clock."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import av
+
+from ..core import limits
+from ..core.errors import InputError
+from .files import require_file
+
+Trim = tuple[float, float]  # as ComfyUI has it: a start on the file's own clock, and a duration. 0 is to the end
+# Playlists and scripts are left out: they would make FFmpeg open other files and URLs.
+_CONTAINERS = "mov,matroska,avi,asf,flv,mpeg,mpegts,ogg,gif,apng,mxf,wav,w64,mp3,flac,aac,aiff,caf,ac3,amr"
+
+
+@contextlib.contextmanager
+def open_media(source: Path | BinaryIO, name: str) -> Iterator["av.container.InputContainer"]:
+    with contextlib.ExitStack() as cleanup:
+        try:
+            if isinstance(source, Path):
+                require_file(source)
+                source = cleanup.enter_context(source.open("rb"))
+            source.seek(0)
+            yield cleanup.enter_context(
+                av.open(source, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="replace")
+            )
+        except (av.FFmpegError, OSError) as error:
+            raise InputError(
+                f"{name} is damaged, or is not video or audio that can be read ({error.strerror})."
+            ) from error
+
+
+def video_stream(container: "av.container.InputContainer", name: str) -> "av.VideoStream":
+    for stream in _moving_pictures(container):
+        if stream.width * stream.height > limits.IMAGE_PIXELS:
+            raise InputError(f"{name} has frames over the limit of {limits.IMAGE_PIXELS // 10**6} megapixels.")
+        return stream
+    raise InputError(f"{name} has no video frames.")
+
+
+def _moving_pictures(container: "av.container.InputContainer") -> list["av.VideoStream"]:
+    is_a_cover = av.stream.Disposition.attached_pic
+    return [stream for stream in container.streams.video if not stream.disposition & is_a_cover]
+
+
+def origin_of(container: "av.container.InputContainer") -> float:
+    """What the file's clock shows at its first frame. A camcorder's does not start at 0."""
+    for stream in (*_moving_pictures(container), *container.streams.audio):
+        return float((stream.start_time or 0) * (stream.time_base or 0))
+    return 0.0
+
+
+def start_of(trim: Trim, container: "av.container.InputContainer") -> float:
+    """Counted from the first frame."""
+    return max(trim[0] - origin_of(container), 0) if trim[0] else 0.0

@@ -1,0 +1,194 @@
+"""Sound of any length, from a tensor or a file, as a stream of mono blocks at the 16 kHz that models hear."""
+
+import contextlib
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.errors import InputError
+from ..core.watcher import Watcher
+from .containers import Trim, open_media, origin_of, start_of
+
+RATE = 16_000
+Samples = NDArray[np.float32]  # in -1 to 1
+_BLOCK_SECONDS = 10
+_LEAST_GAP_SECONDS = 0.2  # less is a container's rounding
+_LONGEST_GAP_SECONDS = 3600  # more is a clock that jumped, as where two recordings were joined
+_LEAD_SECONDS = 1  # a decoder needs a run-up after a seek
+
+
+class NoSoundError(InputError):
+    """The video has no sound track."""
+
+
+class Sound(ABC):
+    name: str
+
+    @abstractmethod
+    def seconds(self) -> float:
+        """0 if the file does not say."""
+
+    @abstractmethod
+    def blocks(self, watcher: Watcher) -> Iterator[Samples]: ...
+
+    def identity(self) -> Hashable | None:
+        """Equal for the same sound. None if only its samples could tell."""
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class Waveform(Sound):
+    channels: NDArray[np.generic]  # by samples
+    rate: int
+    name: str = "The audio"
+
+    def seconds(self) -> float:
+        if self.channels.ndim != 2 or not self.channels.size or self.rate <= 0:
+            raise InputError(f"{self.name} is empty.")
+        return float(self.channels.shape[1] / self.rate)
+
+    def blocks(self, watcher: Watcher) -> Iterator[Samples]:
+        self.seconds()
+        return (channels[0] for channels in _resampled(self._frames(), watcher) if channels.size)
+
+    def _frames(self) -> Iterator["av.AudioFrame"]:
+        size = _BLOCK_SECONDS * self.rate
+        for start in range(0, self.channels.shape[1], size):
+            block = self.channels[:, start : start + size].astype(np.float32)
+            if not np.isfinite(block).all():
+                raise InputError(f"{self.name} has NaN or infinite samples. The node that made it has failed.")
+            frame = av.AudioFrame.from_ndarray(_mono(block)[None], format="flt", layout="mono")
+            frame.sample_rate = self.rate
+            yield frame
+
+
+@dataclass(frozen=True, eq=False)
+class Soundtrack(Sound):
+    """Of a video or a sound file. Its times are the picture's, also where the sound starts late or has gaps."""
+
+    source: Path | BinaryIO
+    name: str
+    trim: Trim = (0, 0)
+
+    def seconds(self) -> float:
+        with open_media(self.source, self.name) as container:
+            sound_stream(container, self.name)
+            left = max((container.duration or 0) / av.time_base - start_of(self.trim, container), 0)
+        wanted = self.trim[1]
+        return min(wanted, left) if wanted and left else wanted or left
+
+    def identity(self) -> Hashable | None:
+        with contextlib.suppress(OSError):
+            if isinstance(self.source, Path):
+                status = self.source.stat()
+                return self.source, status.st_size, status.st_mtime_ns, self.trim
+        return None
+
+    def blocks(self, watcher: Watcher) -> Iterator[Samples]:
+        gathered: list[Samples] = []
+        size = 0
+        for channels in self._trimmed(watcher):
+            if gathered and (size >= _BLOCK_SECONDS * RATE or len(channels) != len(gathered[0])):
+                yield _mono(np.concatenate(gathered, axis=1))
+                gathered = []
+                size = 0
+            gathered.append(channels)
+            size += channels.shape[1]
+        if size:
+            yield _mono(np.concatenate(gathered, axis=1))
+
+    def _trimmed(self, watcher: Watcher) -> Iterator[Samples]:
+        wanted = round(self.trim[1] * RATE) or np.inf
+        with open_media(self.source, self.name) as container:
+            start = origin_of(container) + start_of(self.trim, container)
+            frames = frames_from(container, sound_stream(container, self.name), start)
+            for channels in _resampled(frames, watcher):
+                if channels.shape[1] >= wanted:
+                    yield channels[:, : int(wanted)]
+                    return
+                wanted -= channels.shape[1]
+                yield channels
+
+
+def sound_stream(container: "av.container.InputContainer", name: str) -> "av.AudioStream":
+    """An iPhone's spatial track has no decoder, and decoding it would crash the process."""
+    for stream in container.streams.audio:
+        if stream.codec_context is not None:
+            return stream
+    raise NoSoundError(f"{name} has no sound.")
+
+
+def frames_from(
+    container: "av.container.InputContainer", stream: "av.AudioStream", start: float
+) -> Iterator["av.AudioFrame"]:
+    """From exactly `start` on the file's clock, with silence in the gaps. They are planar floats, without times."""
+    if start - origin_of(container) > _LEAD_SECONDS:
+        container.seek(int((start - _LEAD_SECONDS) * av.time_base))
+    reached = start
+    has_begun = False
+    for frame in _converted(_decoded(container, stream)):
+        rate = frame.sample_rate
+        samples = frame.to_ndarray()
+        gap = 0.0 if frame.time is None else frame.time - reached
+        if not has_begun and gap < 0:
+            samples = samples[:, round(-gap * rate) :]
+        elif gap < _LONGEST_GAP_SECONDS and (gap > _LEAST_GAP_SECONDS or not has_begun):
+            for missing in _pieces(round(gap * rate), size=rate):
+                yield _like(frame, np.zeros((len(samples), missing), np.float32))
+        if samples.size:
+            has_begun = True
+            reached += gap + frame.samples / rate
+            yield _like(frame, samples)
+
+
+def _decoded(container: "av.container.InputContainer", stream: "av.AudioStream") -> Iterator["av.AudioFrame"]:
+    for packet in container.demux(stream):
+        with contextlib.suppress(av.InvalidDataError):  # players skip a bad packet too
+            yield from packet.decode()
+
+
+def _pieces(total: int, size: int) -> Iterator[int]:
+    return (min(size, total - start) for start in range(0, total, size))
+
+
+def _like(frame: "av.AudioFrame", samples: NDArray[np.generic]) -> "av.AudioFrame":
+    made = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples, np.float32), "fltp", frame.layout.name)
+    made.sample_rate = frame.sample_rate
+    return made
+
+
+def _converted(frames: Iterable["av.AudioFrame"], rate: int | None = None) -> Iterator["av.AudioFrame"]:
+    """To one or two channels. Two are kept apart until it is known whether they cancel out."""
+
+    def form(frame: "av.AudioFrame") -> tuple[int, str, int]:
+        return frame.layout.nb_channels, frame.format.name, frame.sample_rate
+
+    for (channels, _, _), alike in itertools.groupby(frames, form):  # a broadcast changes its form midway
+        resampler = av.AudioResampler("fltp", "mono" if channels == 1 else "stereo", rate)
+        for frame in itertools.chain(alike, [None]):
+            yield from resampler.resample(frame)
+
+
+def _resampled(frames: Iterable["av.AudioFrame"], watcher: Watcher) -> Iterator[Samples]:
+    for frame in _converted(frames, RATE):
+        watcher.check()
+        yield np.asarray(frame.to_ndarray(), np.float32)
+
+
+def _mono(channels: Samples) -> Samples:
+    """The mean, unless the channels are in opposite phase. Then it is the loudest of them."""
+    mean = channels.mean(axis=0, dtype=np.float32)
+    loudest = max(channels, key=_energy)
+    cancels_out = _energy(mean) < _energy(loudest) / (2 * len(channels)) ** 2
+    return np.ascontiguousarray(loudest if cancels_out else mean, np.float32)
+
+
+def _energy(samples: Samples) -> float:
+    return float(np.square(samples).sum())

@@ -1,0 +1,112 @@
+"""LLM Split Shots' work: a video's cuts, as clips within a least and a greatest length."""
+
+import bisect
+import itertools
+import json
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from ..core.errors import InputError
+from ..core.events import Progress
+from ..core.options import ShotOptions
+from ..core.values import clock
+from ..core.watcher import Watcher
+from ..media.containers import Trim, open_media, origin_of, video_stream
+from ..media.cuts import TimedFrame, cuts_in
+from ..media.video import FrameReader, require_whole
+
+_ROUNDING_SECONDS = 1e-3  # Matroska's times are whole milliseconds
+_MOST_NAMED = 12
+
+
+@dataclass(frozen=True)
+class Shot:
+    start: float
+    end: float  # where the next frame would show
+
+
+@dataclass(frozen=True)
+class Splitting:
+    shots: Sequence[Shot]
+    too_short: Sequence[Shot]
+    cuts: int
+    options: ShotOptions
+    origin: float = 0.0  # what a trim has to add to these times
+
+    def times_json(self) -> str:
+        return json.dumps([{"start": round(shot.start, 6), "end": round(shot.end, 6)} for shot in self.shots])
+
+    def summary(self) -> str:
+        lines = [f"Cuts: {self.cuts}. Clips: {len(self.shots)}."]
+        if self.too_short:
+            times = ", ".join(clock(shot.start) for shot in self.too_short[:_MOST_NAMED])
+            more = " and later" if len(self.too_short) > _MOST_NAMED else ""
+            least = self.options.min_seconds
+            lines.append(f"Left out as shorter than min_seconds, {least:g} ({len(self.too_short)}): at {times}{more}.")
+        return "\n".join(lines)
+
+    def lines(self) -> list[str]:
+        return [f"{number}: {shot.start:.2f} to {shot.end:.2f} s" for number, shot in enumerate(self.shots, 1)]
+
+
+def split_file(source: Path | BinaryIO, name: str, trim: Trim, options: ShotOptions, watcher: Watcher) -> Splitting:
+    """Times count from the start of the trim."""
+    with open_media(source, name) as container:
+        reader = FrameReader(container, video_stream(container, name), watcher)
+        start, seconds = reader.span(trim, name)
+        frames = (TimedFrame(at - start, frame) for at, frame in reader.frames_between(start, start + seconds))
+        splitting = split_frames(frames, seconds, options, watcher, origin=0 if trim[0] else origin_of(container))
+        require_whole(reader.ended_at, promised=start + seconds, name=name)
+    if not splitting.shots and not splitting.too_short:
+        raise InputError(f"{name} has no frames.")
+    return splitting
+
+
+def split_frames(
+    frames: Iterable[TimedFrame], seconds: float, options: ShotOptions, watcher: Watcher, origin: float = 0.0
+) -> Splitting:
+    times: list[float] = []
+
+    def watched() -> Iterator[TimedFrame]:
+        for frame in frames:
+            watcher.check()
+            if not times or int(frame.seconds) > int(times[-1]):
+                watcher.emit(Progress("watch", "", int(frame.seconds), round(seconds)))
+            times.append(frame.seconds)
+            yield frame
+
+    cuts = list(cuts_in(watched()))
+    bounds = [times[0], *cuts, seconds] if times else []
+    pieces = [
+        piece
+        for start, end in itertools.pairwise(bounds)
+        for piece in _within_the_greatest(Shot(start, end), times, options)
+    ]
+    least = options.min_seconds - _ROUNDING_SECONDS
+    return Splitting(
+        shots=[piece for piece in pieces if piece.end - piece.start >= least],
+        too_short=[piece for piece in pieces if piece.end - piece.start < least],
+        cuts=len(cuts),
+        options=options,
+        origin=origin,
+    )
+
+
+def _within_the_greatest(shot: Shot, times: Sequence[float], options: ShotOptions) -> Iterator[Shot]:
+    """In equal parts, each beginning at a frame. Where those would be too short, in parts of the greatest length."""
+    most = options.max_seconds or math.inf
+    start = shot.start
+    while shot.end - start > most + _ROUNDING_SECONDS:
+        left = shot.end - start
+        equal = left / math.ceil((left - _ROUNDING_SECONDS) / most)
+        last_in_reach = bisect.bisect(times, start + most + _ROUNDING_SECONDS) - 1
+        wanted = bisect.bisect(times, start + equal - _ROUNDING_SECONDS) if equal >= options.min_seconds else len(times)
+        at = max(min(wanted, last_in_reach), bisect.bisect(times, start))
+        if at == len(times) or times[at] >= shot.end:  # one frame stays for longer than that
+            break
+        yield Shot(start, times[at])
+        start = times[at]
+    yield Shot(start, shot.end)

@@ -1,0 +1,1 @@
+"""Hearing: transcripts, subtitles, and speech for a model that cannot hear."""

@@ -1,0 +1,157 @@
+"""LLM Transcribe's work: sounds of any length to timed words. Only a few windows are in memory at a time."""
+
+import contextlib
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from ...core.errors import InputError
+from ...core.events import Event, Heard, Outcome, Progress, Result, Warned
+from ...core.options import AUTO_SPEECH_MODEL, SpeechOptions
+from ...core.values import Job, Operation, Spoken, Transcribe, clock
+from ...core.watcher import Watcher
+from ...media.audio import as_clip
+from ...media.sound import RATE, Samples, Sound
+from ...media.voice import Window, windows_of
+from ...pipeline import Pipeline
+from .cues import Transcript
+
+_SURE_OF_THE_LANGUAGE = 0.9
+
+
+@dataclass(frozen=True)
+class Transcription:
+    transcripts: Sequence[Transcript | InputError]  # for each sound
+    result: Result | None  # the last window's, for its metadata. None if there was no speech, and so no model
+
+
+def transcribe(
+    pipeline: Pipeline, job: Job, sounds: Sequence[Sound], options: SpeechOptions, watcher: Watcher
+) -> Transcription:
+    """A sound that cannot be read gives its error, and the others go on."""
+    if job.model.strip().lower() in ("", AUTO_SPEECH_MODEL):
+        has_a_gpu = job.run_on_modal or (job.options.device != "cpu" and pipeline.host.devices()[0].kind != "cpu")
+        job = replace(job, model=_usual_model(has_a_gpu, options.translate))
+    return _Listener([_Track(sound) for sound in sounds], options, watcher).run(pipeline, job)
+
+
+def _usual_model(has_a_gpu: bool, translates: bool) -> str:
+    """Turbo hears best for its cost, but was not trained to translate, and is slow on a CPU."""
+    if not has_a_gpu:
+        return "whisper-small"
+    return "whisper-medium" if translates else "whisper-large-v3-turbo"
+
+
+@dataclass
+class _Track:
+    sound: Sound
+    seconds: float = 0.0
+    words: list[Spoken] = field(default_factory=list)
+    languages: Counter[str] = field(default_factory=Counter)  # words in each, where the model was sure
+    warnings: list[str] = field(default_factory=list)
+    error: InputError | None = None
+
+    @property
+    def language(self) -> str:
+        return max(self.languages, key=self.languages.__getitem__, default="")
+
+    def transcript(self) -> Transcript | InputError:
+        words = sorted(self.words, key=lambda word: word.start)
+        return self.error or Transcript(words, self.language, tuple(self.warnings))
+
+
+@dataclass(frozen=True)
+class _Sent:
+    track: _Track
+    window: Window
+
+
+class _Listener:
+    def __init__(self, tracks: list[_Track], options: SpeechOptions, watcher: Watcher) -> None:
+        self._tracks = tracks
+        self._options = options
+        self._watcher = watcher
+        self._sent: dict[int, _Sent] = {}
+        self._behind = 0.0  # seconds of the earlier tracks
+        self._ends: dict[int, float] = {}  # of each window that is under way, counted over all tracks
+
+    def run(self, pipeline: Pipeline, job: Job) -> Transcription:
+        for track in self._tracks:
+            self._watcher.check()
+            with self._noting_errors(track):
+                track.seconds = track.sound.seconds()
+        self._total = sum(track.seconds for track in self._tracks)
+        last = None
+        watcher = Watcher(self._pass_on, self._watcher.stopped)
+        with contextlib.closing(pipeline.run(job, self._operations(), watcher, review=self._review)) as outcomes:
+            for outcome in outcomes:
+                if not isinstance(outcome, Result):
+                    raise outcome.error()
+                self._take(self._sent.pop(outcome.item), outcome.heard)
+                self._show(self._ends.pop(outcome.item))
+                last = outcome
+        return Transcription([track.transcript() for track in self._tracks], last)
+
+    def _pass_on(self, event: Event) -> None:
+        """A window is no item of the caller's."""
+        if isinstance(event, Warned) or (isinstance(event, Progress) and event.stage != "prefill"):
+            self._watcher.emit(event)
+        elif self._sent:
+            self._show(min(self._ends.values()) - self._sent[min(self._sent)].window.seconds)
+
+    def _show(self, seconds: float) -> None:
+        self._watcher.emit(Progress("listen", "", int(max(seconds, 0)), round(self._total)))
+
+    @contextlib.contextmanager
+    def _noting_errors(self, track: _Track) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            track.error = error
+
+    def _operations(self) -> Iterator[Operation]:
+        numbers = itertools.count()
+        for track in self._tracks:
+            with self._noting_errors(track):
+                for window in () if track.error else windows_of(self._blocks(track)):
+                    number = next(numbers)
+                    self._sent[number] = _Sent(track, window)
+                    self._ends[number] = self._behind + window.end
+                    yield self._operation(window, self._options.language)
+            self._behind += track.seconds
+
+    def _blocks(self, track: _Track) -> Iterator[Samples]:
+        read = 0.0
+        for block in track.sound.blocks(self._watcher):
+            yield block
+            read += len(block) / RATE
+            if not self._sent:  # so far it is all without speech, which can take a while too
+                self._show(self._behind + read)
+
+    def _operation(self, window: Window, language: str) -> Transcribe:
+        return Transcribe(as_clip(window.samples), language=language, translates=self._options.translate)
+
+    def _review(self, outcome: Outcome) -> Outcome | Operation:
+        """A few words hardly tell their language, and under the wrong one Whisper would translate them."""
+        if not isinstance(outcome, Result):
+            return outcome
+        sent = self._sent[outcome.item]
+        heard = outcome.heard
+        known = sent.track.language
+        if heard.certainty < _SURE_OF_THE_LANGUAGE and known not in ("", heard.language):
+            return self._operation(sent.window, known)
+        return outcome
+
+    def _take(self, sent: _Sent, heard: Heard) -> None:
+        track = sent.track
+        for word in heard.words:
+            start, end = sent.window.in_the_sound(word.start, word.end)
+            track.words.append(Spoken(start, end, word.text))
+        if heard.words and (heard.certainty >= _SURE_OF_THE_LANGUAGE or not track.languages):
+            track.languages[heard.language] += len(heard.words)
+        if heard.is_cut_short:
+            track.warnings.append(
+                f"Before {clock(sent.window.end)} in {track.sound.name}, the model kept repeating itself, and words "
+                "may be missing. Try a larger model."
+            )

@@ -9,8 +9,8 @@ from ..core.options import MediaOptions
 from ..prompts.presets import NO_PRESET
 from ..tasks.caption.captioner import Captioner
 from ..tasks.caption.dataset import Dataset
-from ..tasks.caption.options import CaptionOptions
-from ..tasks.caption.recipe import Recipe
+from ..tasks.caption.options import USUAL_PRESET, CaptionOptions
+from ..tasks.caption.recipe import Recipe, preset_for
 from ..tasks.caption.report import named
 from ..tasks.caption.store import Store
 from ..tasks.caption.text import encoded
@@ -27,16 +27,19 @@ def add_to(commands: Commands) -> None:
         "--prompt",
         type=typed_text,
         default="",
-        help="Added to --preset, and may hold {tags}, {filename} and {folder}. With neither, caption-detailed is used.",
+        help="Added to --preset; with neither, caption-detailed is used. It may hold {trigger}, {speech}, {tags}, "
+        "{filename} and {folder}.",
     )
     caption.add_argument("--trigger", type=typed_text, default="", dest="trigger_word", help=about["trigger_word"])
     caption.add_argument("--recursive", action="store_true", help=about["recursive"])
     caption.add_argument("--metadata", action="store_true", dest="write_metadata", help=about["write_metadata"])
     caption.add_argument("--output-folder", default="", help=about["output_folder"])
+    caption.add_argument("--control-folder", default="", help=about["control_folder"])
     caption.add_argument("--only", action="append", default=[], help=about["only"])
     add_options(
         caption, CaptionOptions, "captions", ("prefix", "suffix", "existing", "extension", "limit", "max_words")
     )
+    add_options(caption, CaptionOptions, "training", ("avoid_words", "check_claims", "speech_model", "export_for"))
     caption.add_argument("--undo", action="store_true", help="Takes back the last step, and captions nothing.")
     caption.add_argument("--history", action="store_true", help="Lists the steps that can be taken back.")
     caption.add_argument("--step", default="", help="With --undo: the number that --history gives a step.")
@@ -52,7 +55,9 @@ def _caption(arguments: argparse.Namespace, session: Session) -> int:
     if arguments.undo or arguments.history:
         session.say(_history_or_undo(arguments, dataset, session))
         return 0
-    question = question_of(arguments, NO_PRESET if arguments.prompt.strip() else "caption-detailed")
+    usual = NO_PRESET if arguments.prompt.strip() else USUAL_PRESET
+    arguments.preset = preset_for(arguments.preset or usual, options)
+    question = question_of(arguments, usual)
     recipe = Recipe(job_of(arguments), question, options, MediaOptions().with_typed(vars(arguments)))
     captioner = Captioner(dataset, recipe, session.watcher)
     try:

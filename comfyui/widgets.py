@@ -65,6 +65,11 @@ def hidden_text(name: str, tooltip: str) -> io.Input:
 def shared(*names: str) -> list[io.Input]:
     inputs = (
         io.String.Input(
+            "folder",
+            default="",
+            tooltip="A folder in ComfyUI's input folder, or the full path of one that you allowed.",
+        ),
+        io.String.Input(
             "system_prompt",
             multiline=True,
             dynamic_prompts=False,

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from .prompt_syntax import masked
 
+ANSWERS = ("Yes", "No")
 _FILLER = r"(?:there (?:is|are|should be|must be)|there's|(?:it|this|the (?:image|picture|photo)) (?:is|has|shows?))\s+"
 _NOT_A_NEGATION = r"(?!only\b|longer\b)"
 _NEGATING = (

@@ -34,6 +34,9 @@ class Preset:
     needs: str = "anything"  # without it, a model would make the answer up
     guide: Guide | None = field(default=None, hash=False)  # takes the place of the instructions and the examples
     mode: str = "text"  # of the guide
+    trigger_stands_for: str = ""  # takes the place of {trigger} where there is no trigger word
+    trigger_replaces_the_subject: bool = False  # where the model wrote "a woman" all the same
+    avoid: tuple[str, ...] = ()  # words that a caption is not to have
 
     @property
     def listens(self) -> bool:
@@ -41,14 +44,15 @@ class Preset:
         return self.needs == "sound"
 
     def asking(self, text: str, has_media: bool = False) -> str:
-        if _TEXT not in self.instruction:
-            return "\n\n".join(part for part in (self.instruction, text) if part.strip())
+        instruction = self.instruction.replace("{trigger}", self.trigger_stands_for or "{trigger}")
+        if _TEXT not in instruction:
+            return "\n\n".join(part for part in (instruction, text) if part.strip())
         subjects = []
         if has_media:
             subjects.append("what is shown above")
         if text.strip():
             subjects.append(text.strip())
-        return self.instruction.replace(_TEXT, ". ".join(subjects))
+        return instruction.replace(_TEXT, ". ".join(subjects))
 
     def tidy(self, answer: str) -> Tidied:
         if self.output == "text":
@@ -83,9 +87,12 @@ class PresetFile(Form):
     system: Stripped = ""
     output: Literal["text", "paragraph", "tags"] = "text"
     syntax: Literal["as typed", "keep", "drop"] = "as typed"
-    needs: Literal["anything", "picture", "sound"] = "anything"
+    needs: Literal["anything", "picture", "pair", "sound"] = "anything"
     answer_schema: Stripped = pydantic.Field("", alias="schema")  # pydantic has a `schema` of its own
     layout: Stripped = ""
+    trigger_stands_for: Stripped = ""
+    trigger_replaces_the_subject: bool = False
+    avoid: list[Stripped] = pydantic.Field([], description="a list of words or phrases")
     examples: list[Example] = pydantic.Field([], description="a list in which each needs a text and an answer")
     sampling: dict[str, int | float] = pydantic.Field({}, description="a table of numbers")
 
@@ -144,4 +151,7 @@ def load_preset(name: str) -> Preset:
         schema=typed.answer_schema,
         layout=typed.layout,
         needs=typed.needs,
+        trigger_stands_for=typed.trigger_stands_for,
+        trigger_replaces_the_subject=typed.trigger_replaces_the_subject,
+        avoid=tuple(filter(None, typed.avoid)),
     )

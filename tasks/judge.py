@@ -1,19 +1,19 @@
 """LLM Judge's work: how well each image meets each criterion, as the model's probability of saying yes."""
 
+import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..core.errors import AnswerError, InputError
-from ..core.events import LEAST_TRUSTED, Result, Scores
+from ..core.errors import AnswerError, InputError, LLMError
+from ..core.events import LEAST_TRUSTED, Outcome, Result, Scores
 from ..core.values import Job
 from ..core.watcher import Watcher
 from ..llm_inputs import as_score
 from ..pipeline import Pipeline
-from ..prompts.criteria import checks_for
+from ..prompts.criteria import ANSWERS, Check, checks_for
 from .question import Lazy, Question
 
-_ANSWERS = ("Yes", "No")
 _MOST_CRITERIA = 64
 
 
@@ -82,19 +82,43 @@ def judge(
     watcher: Watcher,
 ) -> Judgement:
     """Each image comes with the name that the report gives it."""
+    verdicts = {}
+    with contextlib.closing(verdicts_as_they_come(pipeline, job, images, criteria, watcher)) as judged:
+        for at, verdict in judged:
+            if isinstance(verdict, LLMError):
+                raise verdict
+            verdicts[at] = verdict
+    return Judgement([verdicts[at] for at in range(len(images))], threshold)
+
+
+def verdicts_as_they_come(
+    pipeline: Pipeline, job: Job, images: Sequence[tuple[str, Lazy]], criteria: Sequence[str], watcher: Watcher
+) -> Generator[tuple[int, Verdict | LLMError], None, None]:
+    """Each with its image's place."""
     checks = {criterion: checks_for(criterion) for criterion in criteria}
     questions = list(dict.fromkeys(check.question for line in checks.values() for check in line))
-    scores = (as_score(Question(questions[0], media=[read]).request(), questions, _ANSWERS) for _, read in images)
-    verdicts = []
-    for (name, _), result in zip(images, pipeline.answer(job, scores, watcher), strict=True):
-        _require_trust(name, questions, result.scores)
-        shares = dict(zip(questions, result.scores.shares(), strict=True))
-        lines = {
-            criterion: min(shares[check.question][_ANSWERS.index(check.wanted)] for check in line)
-            for criterion, line in checks.items()
-        }
-        verdicts.append(Verdict(name, lines, result))
-    return Judgement(verdicts, threshold)
+    scores = (as_score(Question(questions[0], media=[read]).request(), questions, ANSWERS) for _, read in images)
+    with contextlib.closing(pipeline.run(job, scores, watcher, len(images))) as outcomes:
+        for outcome in outcomes:
+            name, _ = images[outcome.item]
+            verdict: Verdict | LLMError
+            try:
+                verdict = _verdict(name, outcome, checks, questions)
+            except LLMError as error:
+                verdict = error
+            yield outcome.item, verdict
+
+
+def _verdict(name: str, outcome: Outcome, checks: Mapping[str, Sequence[Check]], questions: Sequence[str]) -> Verdict:
+    if not isinstance(outcome, Result):
+        raise outcome.error()
+    _require_trust(name, questions, outcome.scores)
+    shares = dict(zip(questions, outcome.scores.shares(), strict=True))
+    lines = {
+        criterion: min(shares[check.question][ANSWERS.index(check.wanted)] for check in line)
+        for criterion, line in checks.items()
+    }
+    return Verdict(name, lines, outcome)
 
 
 def _require_trust(name: str, questions: Sequence[str], scores: Scores) -> None:

@@ -168,6 +168,10 @@ class Question:
         is_shown_something = self.documents or any(isinstance(part, Image | Video) for part in parts)
         if self.preset.needs == "picture" and not is_shown_something:
             raise InputError(f"The preset {self.preset.name} has nothing to look at. Connect an image or a video.")
+        if self.preset.needs == "pair" and sum(isinstance(part, Image | Video) for part in parts) < 2:
+            raise InputError(
+                f"The preset {self.preset.name} compares two pictures. Connect both, and set images_as to together."
+            )
         if self.preset.listens and all(is_silent(part) for part in parts if isinstance(part, Audio)):
             raise InputError(
                 f"The preset {self.preset.name} has nothing to hear. Connect audio or a video that is not silent."

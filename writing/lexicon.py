@@ -91,6 +91,17 @@ SAME_THINGS = tuple(
 WOMEN = _words("woman women lady girl mother grandmother queen princess bride witch waitress she her")
 MEN = _words("man men boy gentleman father grandfather king prince groom wizard waiter fisherman knight he him his")
 ANYONE = _words("man woman girl boy lady person he she him his her human")  # may be whoever the idea names
+PRONOUNS = _words("he she him his her")
+CREATURES = _words(
+    "character individual figure subject teenager female male guy creature animal monster robot android alien elf "
+    "fairy dragon doll mascot cat kitten dog puppy fox wolf bear rabbit mouse horse bird owl lion tiger panda frog"
+)
+# These fill a caption out, and say nothing that a picture could contradict.
+VAGUE = _words(
+    "appears appear seems seem visible seen shown shows show depicts depicted features overall also likely possibly "
+    "being been sitting sits standing stands lying lies rests resting placed positioned located says voice "
+    "distance looks looking parked set"
+)
 BYSTANDERS = _words("crowd passersby pedestrian onlooker bystander spectator audience customer shopper tourist visitor")
 _OTHER_PEOPLE = _words(
     "person people child children kid baby couple family friend guest traveller traveler worker farmer soldier driver "

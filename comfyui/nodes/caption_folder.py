@@ -11,7 +11,7 @@ from comfy_api.latest import io
 
 from ...core.errors import AnswerError, InputError
 from ...core.options import MediaOptions
-from ...tasks.caption.options import CaptionOptions
+from ...tasks.caption.options import USUAL_PRESET, CaptionOptions
 from .. import widgets
 from ..reruns import CHANGES, RerunsWhenStale
 
@@ -34,20 +34,16 @@ class CaptionFolder(RerunsWhenStale):
             category=widgets.CATEGORY,
             description="Writes a caption beside each image and video of a dataset. A stopped run carries on.",
             inputs=[
-                io.String.Input(
-                    "folder",
-                    default="",
-                    tooltip="A folder in ComfyUI's input folder, or the full path of one that you allowed.",
-                ),
+                *widgets.shared("folder"),
                 io.String.Input(
                     "prompt",
                     multiline=True,
                     dynamic_prompts=False,
                     default="",
-                    tooltip="Added to the preset's instructions. {tags}, {filename} and {folder} are filled in.",
+                    tooltip="Added to the preset. It may hold {trigger}, {speech}, {tags}, {filename} and {folder}.",
                 ),
                 *widgets.shared("system_prompt", "model", "run_on_modal"),
-                widgets.preset("caption-detailed"),
+                widgets.preset(USUAL_PRESET),
                 *(entry for entry in captioning if not entry.optional),
                 *widgets.shared(
                     "max_new_tokens",
@@ -69,28 +65,27 @@ class CaptionFolder(RerunsWhenStale):
             hidden=[io.Hidden.unique_id, io.Hidden.prompt],
             is_output_node=True,
         )
-        face = ("folder", "prompt", "model", "run_on_modal", "preset", "trigger_word", "existing", "limit")
-        return widgets.folded(schema, face=face)
+        return widgets.folded(schema, face=("folder", "model", "preset", "trigger_word", "limit"))
 
     @classmethod
     def execute(cls, **inputs: Any) -> io.NodeOutput:
-        from ...tasks.caption.hints import placeholders
-        from ...tasks.caption.recipe import Recipe
+        from ...tasks.caption.recipe import Recipe, preset_for
         from ..inputs import dataset_from, job_from, question_from
 
         node_id = cls.hidden.unique_id
         dataset = dataset_from(inputs)
-        question = question_from(inputs, node_id)
+        options = CaptionOptions().with_typed(inputs)
+        question = question_from({**inputs, "preset": preset_for(inputs["preset"], options)}, node_id)
         recipe = Recipe(
             job=job_from(inputs, node_id),
             question=question,
-            options=CaptionOptions().with_typed(inputs),
+            options=options,
             media=MediaOptions().with_typed(inputs),
             keeps_appended=_another_node_appends(cls.hidden.prompt or {}, node_id, dataset),
         )
         report, captions = _caption(dataset, recipe, node_id)
 
-        CHANGES.watch(node_id, dataset.folder, lambda: _files_read(dataset, "tags" in placeholders(question)))
+        CHANGES.watch(node_id, dataset.folder, lambda: _files_read(dataset, "tags" in recipe.placeholders))
         if report.worth_retrying:
             CHANGES.expire(node_id)
             if not report.written and not report.skipped:
@@ -98,14 +93,15 @@ class CaptionFolder(RerunsWhenStale):
         item = {
             "response": str(report),
             "has_failures": bool(report.problems),
-            "place": {name: inputs[name] for name in _PLACE if name in inputs},
+            "place": {name: inputs[name] for name in (*_PLACE, "control_folder") if name in inputs},
         }
         return io.NodeOutput(str(report), list(captions.values()), list(captions), ui={"resident_llm": [item]})
 
 
 def _caption(dataset: Dataset, recipe: Recipe, node_id: str) -> tuple[Report, dict[str, str]]:
     """The report, and every caption that the folder now has, by its file's name."""
-    from ...tasks.caption.captioner import Captioner, saved_captions
+    from ...tasks.caption.captioner import Captioner
+    from ...tasks.caption.finishing import saved_captions
     from ...tasks.caption.store import Store
     from ..running import PIPELINE, send, watching
 
@@ -140,9 +136,12 @@ def _another_node_appends(graph: Mapping[str, Any], node_id: str, dataset: Datas
 def _files_read(dataset: Dataset, with_tags: bool) -> Iterator[Path]:
     from ...tasks.caption.hints import places_of_tags
     from ...tasks.caption.record import RECORD
+    from ...tasks.caption.versions import EXPORTS
 
     items = dataset.items()
     yield from dict.fromkeys(item.caption.with_name(RECORD) for item in items)
+    yield from (dataset.output / name for name in EXPORTS.values())
+    yield from (control.path for control in dataset.control_items())
     for item in items:
         yield from (item.path, item.caption)
         if with_tags:

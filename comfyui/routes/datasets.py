@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import Literal
 
 import pydantic
 
@@ -11,6 +12,7 @@ from ...tasks.caption import review, undo
 from ...tasks.caption.dataset import Item
 from ...tasks.caption.report import left_out_lines
 from ...tasks.caption.store import ChangedError, Store
+from ...tasks.caption.terms import frequent_terms
 from ..inputs import dataset_from
 from .bodies import Body
 from .lanes import FILES, PICTURES
@@ -25,6 +27,7 @@ class WhichCaptions(Body):
     folder: str = ""
     output_folder: str = ""
     extension: str = ""
+    control_folder: str = ""
     recursive: bool = False
 
     def store(self) -> Store:
@@ -44,6 +47,7 @@ class SomeFiles(WhichCaptions):
 class Replace(SomeFiles):
     old: str
     new: str
+    whole: Literal["", "word", "tag"] = ""
     versions: dict[str, str] = pydantic.Field({}, description="the version that was shown, for each name")
 
 
@@ -64,9 +68,12 @@ class Thumbnail(Body):
 def captions(body: WhichCaptions) -> Reply:
     with body.store() as store:
         last = undo.Steps(store, only_shown=True).last()
+        entries = review.entries(store)
+        terms = frequent_terms({entry.name: entry.text for entry in entries if entry.is_editable})
         return {
             "folder": str(store.dataset.output),
-            "entries": [vars(entry) for entry in review.entries(store)],
+            "entries": [vars(entry) for entry in entries],
+            "terms": [vars(term) for term in terms],
             "left_out": left_out_lines(store.dataset.left_out()),
             "undo": _described(last) if last else None,
         }
@@ -94,7 +101,7 @@ def captions_save(body: Save) -> Reply:
 def captions_replace(body: Replace) -> Reply:
     with body.store() as store:
         items = _items(store, body.names)
-        return vars(review.replace_all(store, items, old=body.old, new=body.new, versions=body.versions))
+        return vars(review.replace_all(store, items, review.Replacement(body.old, body.new, body.whole), body.versions))
 
 
 @route("POST", who=Who.ANYONE, lane=FILES)

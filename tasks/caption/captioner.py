@@ -1,32 +1,36 @@
 """One run over a dataset. Each caption is saved as it finishes, so that a stopped run carries on."""
 
 import contextlib
-import os
+import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ...core.encodings import certain_text
 from ...core.errors import AnswerError, InputError, StorageError
 from ...core.events import Outcome, Progress, Result, Warned
 from ...core.watcher import Watcher
 from ...pipeline import Pipeline
 from ...prompts.presets import NO_PRESET
 from ..retries import Asked, answers
+from ..speech.hearing import Hearing
 from . import metadata_file
+from .controls import Controls
 from .dataset import Dataset, Item, media_names, select
 from .decision import Case, Rewrite, Skip
-from .hints import hints_for, placeholders
+from .finishing import Finishing
+from .hints import hints_for
+from .listening import Listening
 from .moves import follow_moves
 from .old_journal import OldJournal
-from .parts import Caption, Piece
+from .parts import AVOIDED, Caption, Piece
 from .picture import Picture
-from .recipe import Recipe
+from .purpose import Purpose
+from .recipe import Material, Recipe
 from .record import RecordError
 from .report import Report, duration, left_out_lines, named
 from .store import FAILED, TO_REDO, ChangedError, MovedError, Store, redo_mark
 from .text import digest, fingerprint
-from .versions import METADATA, REDO, RUN
+from .versions import REDO, RUN
 
 _MOST_FAILED_SAVES = 3  # in a row
 
@@ -36,6 +40,7 @@ class _Asked:
     item: Item
     case: Case
     piece: Piece
+    purpose: Purpose
 
 
 class Captioner:
@@ -44,7 +49,6 @@ class Captioner:
         self._recipe = recipe
         self._watcher = watcher
         self._store = Store(dataset, watcher)
-        self._placeholders = placeholders(recipe.question)
         self._total = self._handled = self._answered = self._failed_saves = 0
         self._first_at = 0.0
         self.report = Report(dataset.output)  # true also after a Stop or an error
@@ -54,14 +58,16 @@ class Captioner:
         try:
             with self._store, self._store.running():
                 items = self._items()
+                self._pair(items)
                 follow_moves(self._store)
                 self._step = self._store.new_step(REDO if self._recipe.options.only.strip() else RUN, self._title())
+                chosen = self._chosen(items)
                 try:
-                    self._caption(self._survey(items), pipeline)
+                    self._caption(self._survey(chosen), pipeline)
                 finally:
                     self.report.notes += metadata_file.follow(self._store)
-                if self._recipe.options.write_metadata:
-                    self._write_metadata(items)
+                finishing = Finishing(self._store, self._recipe, self._step, self.report, self._watcher)
+                finishing.run(items, chosen, pipeline)
             self.report.is_finished = True
         finally:
             self.report.seconds = time.monotonic() - started
@@ -85,6 +91,13 @@ class Captioner:
             self.report.notes.append(f"Subfolders hold {more} more. For those, switch recursive on.")
         return items
 
+    def _pair(self, items: list[Item]) -> None:
+        self._controls = Controls(self._dataset, items)
+        if unpaired := self._controls.unpaired:
+            self.report.notes.append(
+                f"Control images with no picture of their name ({len(unpaired)}): {named(unpaired)}."
+            )
+
     def _chosen(self, items: list[Item]) -> list[Item]:
         only = self._recipe.options.only
         if not only.strip():
@@ -100,15 +113,14 @@ class Captioner:
             self.report.notes.append(f"only left out the other {len(items) - len(chosen)}.")
         return [item for item in items if item.name in chosen]
 
-    def _survey(self, items: list[Item]) -> dict[Item, str]:
+    def _survey(self, chosen: list[Item]) -> dict[Item, str]:
         """The files that have work to be done, each with its caption's fingerprint."""
         journal = OldJournal(self._dataset.folder, self._recipe)
         due = {}
-        chosen = self._chosen(items)
         for count, item in enumerate(chosen):
             self._watcher.check()
             self._watcher.emit(Progress("survey", f"{count} of {len(chosen)} files"))
-            with self._reported(item.name), self._in_place(item):
+            with self.report.about(item.name, self._watcher), self._in_place(item):
                 item.require_usable()
                 case = self._case(item)[0]
                 if journal.has(case.stored):
@@ -127,7 +139,9 @@ class Captioner:
     def _case(self, item: Item) -> tuple[Case, dict[str, str], str | None]:
         picture = Picture(item)
         stored = self._store.read(item.caption, picture)
-        hints, warning = hints_for(picture, self._placeholders, self._store)
+        hints, warning = hints_for(picture, self._recipe.placeholders, self._store)
+        if controls := self._controls.required_for(item):
+            hints["controls"] = " ".join(Picture(control).digest for control in controls)
         wanted = replace(self._recipe.blank_piece(item), hints=digest(hints))
         marks_for_this_run = (redo_mark(stored.data), redo_mark(stored.data, wanted.only))
         is_marked = bool(wanted.only) and self._store.marks(item).get(TO_REDO) in marks_for_this_run
@@ -148,6 +162,9 @@ class Captioner:
         one_of_each_folder = {item.caption.parent: item for item in list(due)[: self._total]}
         for item in one_of_each_folder.values():
             self._store.require_writable(item)
+        hearing = Hearing(pipeline, self._recipe.job, self._recipe.options.speech_model, self._watcher)
+        self._listening = Listening(hearing, needs_the_words="speech" in self._recipe.placeholders)
+        self._listen(list(due)[: self._total])
         asked: dict[int, _Asked] = {}
         if self._total:  # a whole batch is read before the first caption comes
             self._watcher.emit(Progress("caption", "starting", 0, self._total))
@@ -167,6 +184,16 @@ class Captioner:
                     self._save_answer(entry, outcome)
                 self._done(entry.item)
 
+    def _listen(self, due: list[Item]) -> None:
+        if self._recipe.question.preset.listens:
+            return
+        self._listening.listen_to([item for item in due if item.is_video])
+        self.report.warnings.update(self._listening.warnings)
+        if soundless := self._listening.soundless:
+            self.report.notes.append(
+                f"Have no sound, so only their frames count ({len(soundless)}): {named(soundless)}."
+            )
+
     def _requests(self, due: dict[Item, str], asked: dict[int, _Asked]) -> Iterator[Asked]:
         sent = 0
         for taken, (item, surveyed) in enumerate(due.items()):
@@ -177,7 +204,7 @@ class Captioner:
             problems = len(self.report.problems)
             with self._working_on(item):
                 prepared = self._prepare(item, surveyed)
-            if len(self.report.problems) > problems:  # a damaged file takes no place in a trial
+            if len(self.report.problems) > problems and self._can_take_one_more(due):  # it takes no place in a trial
                 self._total = min(self._total + 1, len(due))
             if prepared:
                 asked[sent], request = prepared
@@ -186,6 +213,10 @@ class Captioner:
                 yield request
             else:
                 self._done(item)
+
+    def _can_take_one_more(self, due: dict[Item, str]) -> bool:
+        """It is too late to listen to a further video."""
+        return not any(item.is_video for item in itertools.islice(due, self._total, self._total + 1))
 
     def _prepare(self, item: Item, surveyed: str) -> tuple[_Asked, Asked] | None:
         """None if it took no model."""
@@ -200,17 +231,19 @@ class Captioner:
         else:
             self.report.warnings.update([warning] if warning else [])
             piece = case.piece_to_ask_for()
-            return _Asked(item, case, piece), self._recipe.asked(item, piece, hints, self._watcher)
+            material = Material(item, hints, self._controls.of(item), self._listening.sound_of(item))
+            asked = _Asked(item, case, piece, self._recipe.purpose(material.sound))
+            return asked, self._recipe.asked(material, piece, self._watcher)
         return None
 
     def _save_answer(self, asked: _Asked, outcome: Outcome) -> None:
         if not isinstance(outcome, Result):
             raise AnswerError(outcome.message)
-        piece = self._recipe.answered(asked.piece, outcome)
+        piece = self._recipe.answered(asked.piece, outcome, asked.purpose)
         self._save(asked.item, asked.case, asked.case.with_piece(piece))
         self.report.warnings.update(outcome.warnings)
-        if piece.flaw:
-            self.report.flaws.setdefault(piece.flaw, []).append(asked.item.name)
+        for flaw in filter(None, (piece.flaw, piece.avoided and AVOIDED)):
+            self.report.flaws.setdefault(flaw, []).append(asked.item.name)
 
     def _save(self, item: Item, case: Case, caption: Caption) -> None:
         self._store.make_folder_for(item)
@@ -264,43 +297,11 @@ class Captioner:
 
     def _fail(self, item: Item, error: Exception) -> None:
         self._store.mark(item, FAILED, str(error))
-        self._problem(item.name, error)
-
-    def _write_metadata(self, items: Sequence[Item]) -> None:
-        with self._reported(METADATA):
-            captions, unreadable = saved_captions(self._store, items)
-            if unreadable:
-                self.report.notes.append(f"Not UTF-8, and so left out of {METADATA}: {named(unreadable)}.")
-            metadata_file.export(self._store, captions, self._step)
-
-    @contextlib.contextmanager
-    def _reported(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            self._problem(name, error)
-
-    def _problem(self, name: str, error: Exception) -> None:
-        own_name = os.path.basename(name)
-        reason = str(error)
-        is_named = reason.startswith(f"{own_name} ")
-        self.report.problems.append(name + reason.removeprefix(own_name) if is_named else f"{name}: {reason}")
-        self.report.worth_retrying |= not isinstance(error, InputError)
-        self._watcher.emit(Warned(self.report.problems[-1].encode("utf-8", "replace").decode()))
+        self.report.add_problem(item.name, error, self._watcher)
 
     def _warn(self, warning: str) -> None:
         self.report.notes.append(warning)
         self._watcher.emit(Warned(warning))
-
-
-def saved_captions(store: Store, items: Sequence[Item]) -> tuple[dict[str, str], list[str]]:
-    """By their files' names; and the names of those whose caption is not UTF-8."""
-    texts: dict[str, str | None] = {}
-    for item in items:
-        with contextlib.suppress(InputError):
-            item.require_usable()
-            texts[item.name] = certain_text(store.bytes_of(item.caption))
-    return {name: text for name, text in texts.items() if text}, [name for name, text in texts.items() if text is None]
 
 
 def _generating(outcome: Outcome) -> float:

@@ -8,14 +8,14 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...core.errors import InputError
 from ...media.files import allowed_path, is_inside, require_not_private, resolved
 from ...media.images import IMAGE_SUFFIXES
 from ...media.video import VIDEO_SUFFIXES
-from .options import CaptionOptions
+from .options import CAPTION_EXTENSION, CaptionOptions
 
 _SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 _UNREADABLE = frozenset(
@@ -24,6 +24,8 @@ _UNREADABLE = frozenset(
 )
 _AID_ENDINGS = ("-masklabel", "-condlabel")  # OneTrainer's
 _AID_FOLDER = "_controls"  # ai-toolkit's
+_AID_KIND = re.compile(r"\.(?:depth|line|pose|inpaint|mask)$")  # as it ends the names in there
+_REPEATS = re.compile(r"^(\d{1,3})_(?=.)")  # as in 10_ohwx cat, which tells kohya's scripts how often to repeat it
 
 
 class LeftOut(enum.Enum):
@@ -64,6 +66,7 @@ class Dataset:
     extension: str
     recursive: bool
     allowed: Sequence[Path] | None = field(compare=False)  # where a link may lead; None for anywhere
+    control: Path | None = None  # the pictures from before an edit
 
     @classmethod
     def named(cls, folder: str, options: CaptionOptions, allowed: Sequence[Path] | None) -> "Dataset":
@@ -80,12 +83,34 @@ class Dataset:
         output = located(options.output_folder) if options.output_folder.strip() else source
         if os.path.exists(output) and not os.path.isdir(output):
             raise InputError(f"output_folder, {output}, is not a folder.")
+        control = located(options.control_folder) if options.control_folder.strip() else None
+        if control and (control == source or not os.path.isdir(control)):
+            raise InputError(
+                f"control_folder, {control}, must be another folder, with the pictures from before the edit."
+            )
         return cls(
-            folder=source, output=output, extension=options.extension, recursive=options.recursive, allowed=allowed
+            folder=source,
+            output=output,
+            extension=options.extension,
+            recursive=options.recursive,
+            allowed=allowed,
+            control=control,
         )
 
     def items(self) -> list[Item]:
-        return self._items(media_names(self.folder, self.recursive))
+        return self._items_outside(self.control)
+
+    def control_items(self) -> list[Item]:
+        if not self.control:
+            return []
+        return replace(self, folder=self.control, output=self.control, control=None)._items_outside(self.folder)
+
+    def _items_outside(self, other: Path | None) -> list[Item]:
+        """A dataset and its controls may lie one inside the other."""
+        names = media_names(self.folder, self.recursive)
+        if other and other.is_relative_to(self.folder):
+            names = (name for name in names if not (self.folder / name).is_relative_to(other))
+        return self._items(names)
 
     def items_for(self, folder: Path) -> list[Item]:
         """Those whose captions belong in this very folder."""
@@ -106,7 +131,7 @@ class Dataset:
         owners: dict[str, str] = {}
         for name in names:
             # The dataset may move to a disk that ignores case.
-            owner = owners.setdefault(_folded(name.rpartition(".")[0]), name)
+            owner = owners.setdefault(stem_key(name), name)
             items.append(Item(self, name, shares_with="" if owner == name else owner.rpartition("/")[2]))
         return items
 
@@ -138,6 +163,22 @@ def media_names(root: Path, recursive: bool) -> Iterator[str]:
         for name in sorted(names):
             if not _is_hidden(name) and os.path.splitext(name)[1].lower() in _SUFFIXES and not _is_an_aid(name):
                 yield (folder.relative_to(root) / name).as_posix()
+
+
+def companions_in(folder: Path) -> dict[str, list[Path]]:
+    """The captions, masks and control images of a folder, by the `stem_key` of their picture."""
+    found = defaultdict(list)
+    for _, names in folders_in(folder, recursive=False):
+        for name in sorted(names):
+            stem, suffix = os.path.splitext(name)
+            if _is_an_aid(name):
+                found[_folded(stem.rpartition("-")[0])].append(folder / name)
+            elif CAPTION_EXTENSION.fullmatch(suffix[1:]):
+                found[_folded(stem)].append(folder / name)
+    for _, names in folders_in(folder / _AID_FOLDER, recursive=False):
+        for name in sorted(names):
+            found[_AID_KIND.sub("", stem_key(name))].append(folder / _AID_FOLDER / name)
+    return found
 
 
 def _is_hidden(name: str) -> bool:
@@ -185,6 +226,20 @@ def _matching(names: Sequence[str], entry: str) -> list[str]:
             yield from (path.strip(), path.rpartition(".")[0].strip())
 
     return [name for name in names if any(map(pattern.match, spellings(_folded(name))))]
+
+
+def stem_key(name: str) -> str:
+    """Equal for two files that would share a caption."""
+    return _folded(name.rpartition(".")[0])
+
+
+def repeats_of(folder: Path) -> int:
+    repeats = _REPEATS.match(folder.name)
+    return max(int(repeats[1]), 1) if repeats else 1
+
+
+def subject_of(folder: Path) -> str:
+    return _REPEATS.sub("", folder.name)
 
 
 def _folded(name: str) -> str:

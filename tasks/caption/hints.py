@@ -7,12 +7,11 @@ from pathlib import Path
 
 from ...core.encodings import decode_text
 from ..question import Question
-from .dataset import Item
+from .dataset import Item, subject_of
 from .picture import Picture
 from .store import Store
 
-_PLACEHOLDER = re.compile(r"\{(tags|filename|folder)\}")
-_REPEATS = re.compile(r"^\d{1,3}_(?=.)")  # as in 10_ohwx cat, which tells kohya's scripts how often to repeat it
+_PLACEHOLDER = re.compile(r"\{(tags|filename|folder|trigger|speech)\}")
 
 
 def placeholders(question: Question) -> set[str]:
@@ -21,11 +20,11 @@ def placeholders(question: Question) -> set[str]:
 
 
 def hints_for(picture: Picture, wanted: set[str], store: Store) -> tuple[dict[str, str], str | None]:
-    """With a warning, if the tags are missing or their encoding was a guess."""
+    """From its name and its tags. With a warning, if the tags are missing or their encoding was a guess."""
     path = picture.item.path
     tags, warning = _tags(picture, store) if "tags" in wanted else ("", None)
-    hints = {"tags": tags, "filename": path.name, "folder": _REPEATS.sub("", path.parent.name)}
-    return {name: hints[name] for name in wanted}, warning
+    hints = {"tags": tags, "filename": path.name, "folder": subject_of(path.parent)}
+    return {name: hints[name] for name in wanted & hints.keys()}, warning
 
 
 def places_of_tags(item: Item) -> tuple[Path, ...]:

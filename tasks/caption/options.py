@@ -5,15 +5,19 @@ from dataclasses import dataclass
 
 from ...core.declaring import Declared, option
 from ...core.errors import InputError
+from ...core.options import AUTO_SPEECH_MODEL, HearingOptions
 
 EXISTING = ("skip", "overwrite", "append")
+USUAL_PRESET = "caption-detailed"
+NO_TRAINER = "none"
+TRAINERS = (NO_TRAINER, "kohya", "musubi-tuner", "ai-toolkit")
 # A workflow is untrusted, and chooses much of a caption's text: it must not be able to write a script or a setting.
 CAPTION_EXTENSION = re.compile(r"[\w-]{0,16}(?:txt|text|cap|tag|prompt)[\w-]{0,16}|json|md", re.ASCII | re.IGNORECASE)
 
 
 @dataclass(frozen=True, repr=False)
 class CaptionOptions(Declared):
-    trigger: str = option("", "Starts every caption, exactly and once.", typed_as="trigger_word")
+    trigger: str = option("", "Is in every caption, exactly and once.", typed_as="trigger_word")
     prefix: str = option("", "Text before the model's words.")
     suffix: str = option("", "Text after the model's words.")
     existing: str = option("skip", "What to do where a caption is already there.", choices=EXISTING)
@@ -28,6 +32,27 @@ class CaptionOptions(Declared):
     max_words: int = option(
         0, "Ends the answer at a sentence or tag within this many words. 0 is off.", between=(0, 10**4), is_later=True
     )
+    avoid_words: str = option(
+        "",
+        "Words that no caption is to have, between commas, such as: red hair, freckles. A caption with one is "
+        "written again, and flagged if it stays.",
+        is_later=True,
+    )
+    control_folder: str = option(
+        "", "For edit pairs: the pictures from before the edit, under the same names as those in folder.", is_later=True
+    )
+    check_claims: bool = option(
+        default=False, tooltip="Asks the model whether each claim is true. Review marks the doubtful.", is_later=True
+    )
+    speech_model: str = option(AUTO_SPEECH_MODEL, HearingOptions.options()["speech_model"].tooltip, is_later=True)
+    export_for: str = option(
+        NO_TRAINER, "Also writes the dataset file that this trainer reads.", choices=TRAINERS, is_later=True
+    )
+
+    @property
+    def words_to_avoid(self) -> tuple[str, ...]:
+        entries = (entry.strip(' \t"“”') for entry in re.split(r"[,;，、\r\n]", self.avoid_words))
+        return tuple(dict.fromkeys(entry for entry in entries if entry.strip("*_")))
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ...prompts.prompt_syntax import bare, is_tag_list, split_tags, tag_key, without_tags
+from .phrases import pattern_for
 from .text import digest
 
 CUT_OFF = "cut off"
 LOOPING = "looping"
+AVOIDED = "avoided word"
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Piece:
     only: str = ""  # a digest of the list that had it redone
     redone: int = 0  # how often
     dressed_as: str = ""  # the `dress` that its job gave it, where Replace has changed that since
+    names_its_trigger: bool = False  # in the answer, as its subject
+    avoided: str = ""  # the words, a line each, that it has though it was not to
 
     @property
     def text(self) -> str:
@@ -46,13 +50,19 @@ class Piece:
         return self.dressed_as or digest(self.trigger, self.prefix, self.suffix)
 
     def dressed_like(self, other: "Piece") -> "Piece":
-        return replace(self, trigger=other.trigger, prefix=other.prefix, suffix=other.suffix, dressed_as="")
+        return replace(self._with_trigger(other.trigger), prefix=other.prefix, suffix=other.suffix, dressed_as="")
+
+    def _with_trigger(self, trigger: str) -> "Piece":
+        answer = self.answer
+        if self.names_its_trigger and name_in(self.trigger) and name_in(trigger):
+            answer = pattern_for(name_in(self.trigger)).sub(lambda found: name_in(trigger), answer, count=1)
+        return replace(self, trigger=trigger, answer=answer)
 
     def following(self, old: "Piece", new: "Piece") -> "Piece":
         """When another job changes the trigger that both had, it changes here too."""
         if not (self.trigger and self.trigger == old.trigger and new.trigger):
             return self
-        return self if new.trigger == self.trigger else replace(self, trigger=new.trigger, dressed_as=self.dress)
+        return self if new.trigger == self.trigger else replace(self._with_trigger(new.trigger), dressed_as=self.dress)
 
     def reworded(self, reword: Callable[[str], str]) -> "Piece":
         """Each part is taken with what joins it to the next, which may be a part of what is replaced."""
@@ -86,7 +96,14 @@ class Caption:
             text = _joined(text, piece)
         triggers = (piece.trigger.strip(", ") for piece in self.pieces)
         # Where a person has put the trigger, as in "photo of ohwx", there it stays.
-        return with_trigger(text, ", ".join(trigger for trigger in triggers if not _has_words(line, trigger)))
+        tags = split_tags(", ".join(trigger for trigger in triggers if not _has_words(line, trigger)))
+        sentences = " ".join(piece.answer for piece in self.pieces if piece.names_its_trigger)
+        return with_trigger(text, "".join(tag for tag in tags if not pattern_for(bare(tag)).search(sentences)))
+
+    def avoided_in(self, text: str) -> list[str]:
+        """The words that its jobs were to avoid, and that the text still has."""
+        words = (words for piece in (*self.merged, *self.pieces) for words in piece.avoided.splitlines())
+        return [each for each in dict.fromkeys(words) if pattern_for(each).search(text)]
 
     @property
     def flaws(self) -> list[str]:
@@ -116,6 +133,11 @@ class Caption:
             base = "\n".join(_without_ending(line, instead_of) for line in base.splitlines())
         merged = tuple(piece for piece in self.merged if piece != instead_of)
         return replace(self, base=base, pieces=(*self.pieces, new), merged=merged)
+
+
+def name_in(trigger: str) -> str:
+    """Of a trigger of several tags, the one that can stand in a sentence."""
+    return next(filter(None, map(bare, split_tags(trigger))), "")
 
 
 def _lines(base: str) -> list[str]:

@@ -2,31 +2,44 @@
 
 import functools
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ...core.errors import AnswerError, InputError
+from ...core.errors import AnswerError, InputError, UnfaithfulError
 from ...core.events import Json, Result
-from ...core.options import MAX_SEED, MediaOptions
-from ...core.values import Job, Part
+from ...core.options import MAX_SEED, NO_SPEECH_MODEL, MediaOptions
+from ...core.values import Job, Part, Text
 from ...core.watcher import Watcher
 from ...media.audio import clips_of
-from ...media.sound import Soundtrack
 from ...media.images import image_from_file, is_animated
+from ...media.sound import Soundtrack
 from ...media.video import video_from_file
 from ...prompts.answer_check import was_cut_off
 from ...prompts.prompt_syntax import within
 from ..question import Question
 from ..retries import Asked
+from ..speech.hearing import with_sound, with_speech
 from .dataset import Item
-from .hints import filled
-from .options import CaptionOptions
-from .parts import CUT_OFF, Piece
+from .hints import filled, placeholders
+from .listening import ClipSound
+from .options import NO_TRAINER, USUAL_PRESET, CaptionOptions
+from .parts import CUT_OFF, Piece, name_in
+from .purpose import Purpose
 from .text import digest
 
 # Another seed or limit gives another try at the same job. Where and how fast a model runs changes nothing either.
 _NOT_THE_JOB = {"seed", "max_new_tokens", "reasoning_budget"}
 _OF_THE_MODEL = {"quantization", "projector", "min_image_tokens", "max_image_tokens", "lora", "lora_strength"}
+
+
+@dataclass(frozen=True)
+class Material:
+    """All that one caption is made from."""
+
+    item: Item
+    hints: Mapping[str, str]
+    controls: Sequence[Item]
+    sound: ClipSound
 
 
 @dataclass(frozen=True)
@@ -42,6 +55,27 @@ class Recipe:
             raise InputError(
                 "A .json caption needs a schema, and cannot be appended to or take a trigger word, prefix or suffix."
             )
+        options = self.options
+        preset = self.question.preset
+        if preset.needs == "pair" and not options.control_folder.strip():
+            raise InputError(f"{preset.name} needs control_folder: the folder of the pictures from before the edit.")
+        if "trigger" in self.placeholders and not (self._name or preset.trigger_stands_for):
+            raise InputError("The prompt has {trigger}, but trigger_word is blank. Type one.")
+        if "speech" in self.placeholders and options.speech_model.strip().lower() == NO_SPEECH_MODEL:
+            raise InputError("The prompt has {speech}, but speech_model is none. Set it to auto.")
+        if options.export_for != NO_TRAINER and options.output_folder.strip():
+            raise InputError(
+                f"{options.export_for} looks for each caption beside its picture. Leave output_folder blank."
+            )
+
+    @functools.cached_property
+    def placeholders(self) -> set[str]:
+        return placeholders(self.question)
+
+    @property
+    def _name(self) -> str:
+        """The trigger, if it is to stand in the sentence."""
+        return name_in(_one_line(self.options.trigger)) if "trigger" in self.placeholders else ""
 
     @property
     def appends(self) -> bool:
@@ -71,6 +105,7 @@ class Recipe:
             {name: getattr(sampling, name) for name in sampling.changed().keys() - _NOT_THE_JOB},
             {name: getattr(self.job.options, name) for name in self.job.options.changed().keys() & _OF_THE_MODEL},
             (self.job.model.strip(), self.media.max_image_side, options.max_words, self.writes_json),
+            *self._later_settings(),
         )
         piece = Piece(
             asked,
@@ -84,23 +119,71 @@ class Recipe:
             seed=sampling.seed,
             only=list_digest(options.only),
         )
-        return {False: piece, True: replace(piece, job=digest(settings, self.media.video_frames))}
+        speech_model = [options.speech_model] if "speech_model" in options.changed() else []
+        return {False: piece, True: replace(piece, job=digest(settings, self.media.video_frames, *speech_model))}
 
-    def asked(self, item: Item, piece: Piece, hints: Mapping[str, str], watcher: Watcher) -> Asked:
-        question = filled(self.question, hints)
-        most = self.options.max_words
-        if most:
-            question = replace(question, prompt=f"{question.prompt}\n\nUse at most {most} words.".strip())
+    def _later_settings(self) -> list[object]:
+        """Only those that are used, so that a job of an earlier release stays the same job."""
+        avoided = sorted({*self.options.words_to_avoid, *self.question.preset.avoid})
+        return [setting for setting in (avoided, bool(self._name)) if setting]
+
+    def purpose(self, sound: ClipSound) -> Purpose:
+        is_quoted = "speech" in self.placeholders and not self.writes_json
+        return Purpose(self.question.preset, self._name, self.options.words_to_avoid, sound.speech if is_quoted else "")
+
+    def asked(self, material: Material, piece: Piece, watcher: Watcher) -> Asked:
+        speech = material.sound.speech
+        words = {
+            "trigger": self._name or self.question.preset.trigger_stands_for,
+            "speech": f'"{speech}"' if speech else "(nothing is said)",
+        }
+        question = filled(self.question, {**material.hints, **words})
+        purpose = self.purpose(material.sound)
+        prompt = "\n\n".join([question.prompt, *self._further_wishes(purpose)]).strip()
         # With the same seed, a redo would give the same caption.
         sampling = replace(question.sampling, seed=(piece.seed + piece.redone * 1000) % (MAX_SEED + 1))
-        media = [functools.partial(self._read, item, watcher)]
-        return replace(question, sampling=sampling, media=media, is_caption=True).asked(watcher)
+        media = [functools.partial(self._read, material, watcher)]
+        asked = replace(question, prompt=prompt, sampling=sampling, media=media, is_caption=True).asked(watcher)
+        return replace(asked, finish=self._reminding_once(asked.finish, purpose))
 
-    def _read(self, item: Item, watcher: Watcher) -> list[Part]:
+    def _further_wishes(self, purpose: Purpose) -> Iterator[str]:
+        if purpose.speech:
+            yield "Say who speaks, and quote the spoken words exactly, in double quotes."
+        if purpose.avoid_words:
+            yield f"Leave out these words and what they describe: {', '.join(purpose.avoid_words)}."
+        if self.options.max_words:
+            yield f"Use at most {self.options.max_words} words."
+
+    def _reminding_once(self, finish: Callable[[Result], Result], purpose: Purpose) -> Callable[[Result], Result]:
+        """The second answer is kept, whatever it has, and Review flags it."""
+        has_reminded = False
+
+        def finished(result: Result) -> Result:
+            nonlocal has_reminded
+            result = finish(result)
+            reminder = "" if has_reminded else purpose.reminder(self._words_of(result, purpose))
+            if reminder:
+                has_reminded = True
+                raise UnfaithfulError("The caption did not follow its preset.", reminder)
+            return result
+
+        return finished
+
+    def _read(self, material: Material, watcher: Watcher) -> list[Part]:
+        item = material.item
+        if item.is_video and self.question.preset.listens:
+            return list(clips_of(Soundtrack(item.path, item.path.name), watcher))
+        parts = self.shown(item, watcher)
+        sound = material.sound
+        parts = with_sound(parts, sound.whole, watcher) if sound.whole else with_speech(parts, sound.transcript)
+        if not material.controls:
+            return parts
+        before = [part for control in material.controls for part in self.shown(control, watcher)]
+        return [Text("Before:"), *before, Text("\nAfter:"), *parts, Text("\n")]
+
+    def shown(self, item: Item, watcher: Watcher) -> list[Part]:
         path = item.path
         side = self.media.max_image_side
-        if item.is_video and self.question.preset.listens:
-            return list(clips_of(Soundtrack(path, path.name), watcher))
         if item.is_video or is_animated(path):
             return [
                 video_from_file(
@@ -109,17 +192,29 @@ class Recipe:
             ]
         return [image_from_file(path, side)]
 
-    def answered(self, piece: Piece, result: Result) -> Piece:
-        flaw = CUT_OFF if was_cut_off(result) else ""
-        if self.writes_json:
-            answer = json.dumps(json.loads(result.response), ensure_ascii=False)
-        elif self.question.schema:
-            answer = within(_as_caption(json.loads(result.response)), self.options.max_words)
-        else:
-            answer = within(_one_line(result.response), self.options.max_words)
+    def answered(self, piece: Piece, result: Result, purpose: Purpose) -> Piece:
+        words = self._words_of(result, purpose)
+        answer = json.dumps(json.loads(result.response), ensure_ascii=False) if self.writes_json else words
         if not answer:
             raise AnswerError("the model gave an empty answer.")
-        return replace(piece, answer=answer, flaw=flaw)
+        return replace(
+            piece,
+            answer=purpose.with_speech(answer),
+            flaw=CUT_OFF if was_cut_off(result) else "",
+            names_its_trigger=purpose.has_its_name(answer),
+            avoided="\n".join(purpose.avoided_in(words)),
+        )
+
+    def _words_of(self, result: Result, purpose: Purpose) -> str:
+        text = _as_caption(json.loads(result.response)) if self.question.schema else _one_line(result.response)
+        if self.writes_json or not text:
+            return text
+        return within(purpose.shaped(text), self.options.max_words)
+
+
+def preset_for(typed: str, options: CaptionOptions) -> str:
+    """The usual preset describes one picture, which is of no use for a pair."""
+    return "lora-edit" if typed == USUAL_PRESET and options.control_folder.strip() else typed
 
 
 def list_digest(only: str) -> str:

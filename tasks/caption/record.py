@@ -120,6 +120,9 @@ class Record:
         if self.marks(name):
             self._change("DELETE FROM marks WHERE name = ?", as_blob(name))
 
+    def unmark_kind(self, name: str, kind: str) -> None:
+        self._change("DELETE FROM marks WHERE name = ? AND kind = ?", as_blob(name), kind)
+
     @contextlib.contextmanager
     def all_or_nothing(self) -> Iterator[None]:
         self._change("BEGIN IMMEDIATE")

@@ -1,18 +1,24 @@
 """Where a captioning run stands, in words."""
 
+import contextlib
+import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ...core.errors import InputError
+from ...core.events import Warned
+from ...core.watcher import Watcher
 from .dataset import LeftOut
 from .decision import Skip
-from .parts import CUT_OFF
+from .parts import AVOIDED, CUT_OFF
 
 _MOST_PROBLEMS = 200
 _MOST_NAMES = 12
 _FLAWS = {
     CUT_OFF: "Cut off, and ended at a sentence or tag ({}); a higher max_new_tokens redoes them",
+    AVOIDED: "Still have a word to avoid after a second try ({}); Review flags them",
 }
 
 
@@ -36,6 +42,19 @@ class Report:
     def skipped(self) -> int:
         return sum(map(len, self.skips.values()))
 
+    @contextlib.contextmanager
+    def about(self, name: str, watcher: Watcher) -> Iterator[None]:
+        """A fault of that file is noted, and the run goes on."""
+        try:
+            yield
+        except InputError as error:
+            self.add_problem(name, error, watcher)
+
+    def add_problem(self, name: str, error: Exception, watcher: Watcher) -> None:
+        self.problems.append(problem_line(name, error))
+        self.worth_retrying |= not isinstance(error, InputError)
+        watcher.emit(Warned(self.problems[-1].encode("utf-8", "replace").decode()))
+
     def __str__(self) -> str:
         return "\n".join(self._lines()).encode("utf-8", "replace").decode()
 
@@ -57,6 +76,13 @@ class Report:
         yield from (f"Skipped ({len(names)}): {named(names)}. These {why.value}." for why, names in self.skips.items())
         yield from left_out_lines(self.left_out)
         yield from (f"Warning ({count}×): {warning}" for warning, count in self.warnings.most_common(10))
+
+
+def problem_line(name: str, error: Exception) -> str:
+    own_name = os.path.basename(name)
+    reason = str(error)
+    is_named = reason.startswith((f"{own_name} ", f"{own_name}: "))
+    return name + reason.removeprefix(own_name) if is_named else f"{name}: {reason}"
 
 
 def left_out_lines(left_out: Mapping[LeftOut, Sequence[str]]) -> list[str]:

@@ -18,19 +18,23 @@ from ...media.images import image_from_file
 from ...media.video import video_from_file
 from ...prompts.refusals import is_refusal, misses_its_image
 from . import metadata_file
+from .claim_check import doubtful_claims
+from .controls import Controls
 from .dataset import Item
 from .moves import follow_moves
-from .parts import LOOPING
+from .parts import AVOIDED, LOOPING
 from .picture import Picture
 from .recipe import list_digest
 from .store import FAILED, TO_REDO, ChangedError, Store, redo_mark
 from .stored import Stored
+from .terms import with_term_replaced
 from .text import digest, encoded, required_text
 from .versions import REPLACE, SAVE, Step
 
 _THUMBNAIL_SIDE = 320
 _MOST_QUOTED = 40  # characters of a search, in the name of its step
 DUPLICATE = "duplicate"
+DOUBTFUL = "doubtful"
 MISSING = "no caption"
 REFUSAL = "refusal"
 
@@ -46,6 +50,9 @@ class Entry:
     is_editable: bool = False
     is_corrected: bool = False
     earlier: str = ""  # what our last write replaced
+    doubtful: list[str] = field(default_factory=list)  # its claims that the model would not confirm
+    avoided: list[str] = field(default_factory=list)
+    controls: list[str] = field(default_factory=list)  # names in the control folder
 
 
 @dataclass
@@ -56,7 +63,11 @@ class Replaced:
 
 def entries(store: Store) -> list[Entry]:
     follow_moves(store)
-    found = [entry_of(store, item) for item in store.dataset.items()]
+    items = store.dataset.items()
+    found = [entry_of(store, item) for item in items]
+    controls = Controls(store.dataset, items)
+    for item, entry in zip(items, found, strict=True):
+        entry.controls = [control.name for control in controls.of(item)]
     counts = Counter(entry.text.casefold() for entry in found)
     for entry in found:
         if entry.text and counts[entry.text.casefold()] > 1:
@@ -81,6 +92,9 @@ def entry_of(store: Store, item: Item) -> Entry:
         entry.is_editable = True
         entry.is_corrected = stored.caption.is_corrected
         entry.flags = list(dict.fromkeys([*stored.caption.flaws, *_flaws_in(entry.text)]))
+        entry.doubtful = doubtful_claims(store, picture, entry.text)
+        entry.avoided = stored.caption.avoided_in(entry.text)
+        entry.flags += [flag for flag, words in ((DOUBTFUL, entry.doubtful), (AVOIDED, entry.avoided)) if words]
         entry.problem = store.marks(item).get(FAILED, "")
     except InputError as error:
         entry.problem = str(error)
@@ -125,18 +139,36 @@ def save(store: Store, item: Item, text: str, version: str) -> list[str]:
     return metadata_file.follow(store)
 
 
-def replace_all(store: Store, items: Sequence[Item], old: str, new: str, versions: Mapping[str, str]) -> Replaced:
-    """As the search does, it takes capitals and small letters alike. `versions` holds those that were shown."""
-    if not old:
+@dataclass(frozen=True)
+class Replacement:
+    """As the search does, it takes capitals and small letters alike."""
+
+    old: str
+    new: str
+    whole: str = ""  # word or tag, if it is not to match inside a longer one
+
+    def __call__(self, text: str) -> str:
+        _require_size(len(text) + text.lower().count(self.old.lower()) * len(self.new))
+        if self.whole:
+            return with_term_replaced(text, self.old, self.new, is_tag=self.whole == "tag")
+        return re.sub(re.escape(self.old), lambda found: self.new, text, flags=re.IGNORECASE)
+
+    def count_in(self, text: str) -> int:
+        return len(re.findall(re.escape(self.old), text, re.IGNORECASE))
+
+
+def replace_all(store: Store, items: Sequence[Item], replacement: Replacement, versions: Mapping[str, str]) -> Replaced:
+    """`versions` holds those that were shown."""
+    if not replacement.old:
         raise InputError("Type the text that is to be replaced.")
     replaced = Replaced()
     with store.idle():
-        step = store.new_step(REPLACE, f"of “{old[:_MOST_QUOTED]}” with “{new[:_MOST_QUOTED]}”")
+        step = store.new_step(REPLACE, f"of “{replacement.old[:_MOST_QUOTED]}” with “{replacement.new[:_MOST_QUOTED]}”")
         try:
             for item in items:
                 try:
                     stored = _as_shown(store, item, versions.get(item.name))
-                    replaced.changed += _replace_in(store=store, stored=stored, old=old, new=new, step=step)
+                    replaced.changed += _replace_in(store, stored, replacement, step)
                 except InputError as error:
                     replaced.notes.append(str(error))
         finally:
@@ -144,19 +176,13 @@ def replace_all(store: Store, items: Sequence[Item], old: str, new: str, version
     return replaced
 
 
-def _replace_in(store: Store, stored: Stored, old: str, new: str, step: Step) -> bool:
-    pattern = re.compile(re.escape(old), re.IGNORECASE)
-
-    def reword(text: str) -> str:
-        return pattern.sub(lambda found: new, text)
-
+def _replace_in(store: Store, stored: Stored, replacement: Replacement, step: Step) -> bool:
     text = required_text(stored.data, stored.path.name)
-    _require_size(len(text) + len(pattern.findall(text)) * len(new))
-    if reword(text).strip() == text:
+    wanted = replacement(text).strip()
+    if wanted == text:
         return False
-    wanted = reword(text).strip()
-    caption = stored.caption.reworded(reword)
-    if len(pattern.findall(caption.text)) > len(pattern.findall(wanted)):
+    caption = stored.caption.reworded(replacement)
+    if replacement.count_in(caption.text) > replacement.count_in(wanted):
         # A match ran across two parts, and joining them again would bring it back.
         caption = stored.caption.corrected_to(wanted)
     store.write(stored, caption, step, text=wanted)

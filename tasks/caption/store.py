@@ -5,7 +5,7 @@ import os
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,11 +23,12 @@ from .record import RECORD, Record
 from .renames import Place, new_names
 from .stored import Stored
 from .text import digest, encoded, fingerprint, read_bytes
-from .versions import GONE, METADATA, Content, Step, Version
+from .versions import EXPORTS, GONE, METADATA, Content, Step, Version
 
 # The kinds of mark.
 FAILED = "failed"
 TO_REDO = "redo"
+_SORTED_OUT = "sorting/away"  # a name of marks, one for each caption
 
 
 class ChangedError(InputError):
@@ -98,6 +99,10 @@ class Store(contextlib.AbstractContextManager["Store"]):
         content = Content(caption=Caption(base=data.decode("utf-8-sig")), earlier=stored.caption, original=None)
         self._put(stored, data, self._version(stored, fingerprint(data), step), content)
 
+    def write_export(self, stored: Stored, data: bytes, step: Step) -> None:
+        content = Content(caption=Caption(), earlier=Caption(), original=None)
+        self._put(stored, data, self._version(stored, fingerprint(data), step), content)
+
     def take_back(self, stored: Stored, version: Version, step: Step) -> None:
         undone = self.record(stored.path.parent).content(version)
         undo = replace(
@@ -126,6 +131,28 @@ class Store(contextlib.AbstractContextManager["Store"]):
 
     def marks(self, item: Item) -> dict[str, str]:
         return self.record(item.caption.parent).marks(item.caption.name)
+
+    def note_sorted_out(self, paths: Iterable[Path]) -> None:
+        """While those captions are away, a duplicate that stayed must not be taken for their new name."""
+        for path in paths:
+            if is_a_captions_name(path.name) and self.record(path.parent).versions_of(path.name):
+                with self.writing_in(path.parent):
+                    self.record(path.parent).mark(_SORTED_OUT, digest(path.name), "")
+
+    def note_brought_back(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            if digest(path.name) in self.record(path.parent).marks(_SORTED_OUT):
+                with self.writing_in(path.parent):
+                    self.record(path.parent).unmark_kind(_SORTED_OUT, digest(path.name))
+
+    def lineages_at_home(self, record: Record) -> dict[str, list[Version]]:
+        """Without those whose files sorting has moved aside."""
+        sorted_out = record.marks(_SORTED_OUT)
+        return {
+            name: lineage
+            for name, lineage in record.lineages().items()
+            if digest(name) not in sorted_out or os.path.lexists(record.folder / name)
+        }
 
     def require_in_place(self, item: Item) -> None:
         written_in = [folder for folder in (self.dataset.output, item.caption.parent) if folder in self._written_in]
@@ -176,7 +203,7 @@ class Store(contextlib.AbstractContextManager["Store"]):
 
     def running(self) -> contextlib.AbstractContextManager[None]:
         """Held for a whole run."""
-        return locked(_lock(self.dataset.output, "run"), self._watcher, "another run that captions this folder")
+        return locked(_lock(self.dataset.output, "run"), self._watcher, "another run in this folder")
 
     def idle(self) -> contextlib.AbstractContextManager[None]:
         def refuse(event: Event) -> None:
@@ -222,7 +249,7 @@ class Store(contextlib.AbstractContextManager["Store"]):
 
     def _follow_renames(self, record: Record) -> None:
         by_extension: defaultdict[str, dict[str, list[Version]]] = defaultdict(dict)
-        for name, lineage in record.lineages().items():
+        for name, lineage in self.lineages_at_home(record).items():
             if is_a_captions_name(os.path.basename(name)):
                 by_extension[os.path.splitext(name)[1]][name] = lineage
         for extension, lineages in by_extension.items():
@@ -264,7 +291,7 @@ def is_a_captions_name(name: str) -> bool:
 
 def is_ours(name: str) -> bool:
     """Whether we may write to it. The record may have come with someone else's dataset."""
-    return name == METADATA or is_a_captions_name(name)
+    return name in (METADATA, *EXPORTS.values()) or is_a_captions_name(name)
 
 
 def _write_or_remove(path: Path, data: bytes | None) -> None:

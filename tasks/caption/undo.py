@@ -16,7 +16,7 @@ from .renames import is_set_aside
 from .report import named
 from .store import ChangedError, Store, is_ours
 from .text import encoded, fingerprint
-from .versions import GONE, METADATA, UNDO, Step, Version, in_force
+from .versions import EXPORTS, GONE, METADATA, UNDO, Step, Version, in_force
 
 
 @dataclass(frozen=True)
@@ -56,13 +56,14 @@ class Undoing:
         names.append(change.name)
 
     def __str__(self) -> str:
-        restored = sum(name != METADATA for name in self.restored)
-        removed = sum(name != METADATA for name in self.removed)
+        others = (METADATA, *EXPORTS.values())
+        restored = sum(name not in others for name in self.restored)
+        removed = sum(name not in others for name in self.removed)
         lines = [f"Undid {self.step}: restored {restored}, removed {removed}."]
         if METADATA in self.restored:
             lines.append(f"{METADATA} has its earlier rows again.")
-        if METADATA in self.removed:
-            lines.append(f"{METADATA} is removed too.")
+        lines += [f"{name} is as it was before." for name in EXPORTS.values() if name in self.restored]
+        lines += [f"{name} is removed too." for name in others if name in self.removed]
         if self.kept:
             lines.append(f"Changed or moved since, and so kept ({len(self.kept)}): {named(self.kept)}.")
         return encoded("\n".join([*lines, *self.notes])).decode()

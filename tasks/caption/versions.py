@@ -7,6 +7,11 @@ from dataclasses import dataclass, replace
 from .parts import Caption
 
 METADATA = "metadata.jsonl"
+EXPORTS = {
+    "kohya": "dataset-kohya.toml",
+    "musubi-tuner": "dataset-musubi-tuner.toml",
+    "ai-toolkit": "dataset-ai-toolkit.yaml",
+}
 GONE = ""  # in place of a fingerprint, where a step removed the file
 RUN = "run"
 REDO = "redo"

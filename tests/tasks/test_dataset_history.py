@@ -245,7 +245,7 @@ def test_replace_leaves_a_caption_that_is_no_longer_as_it_was_shown(overwritten)
     with overwritten.store() as store:
         shown = {entry.name: entry.version for entry in review.entries(store)}
         (overwritten / "cat.txt").write_text("#1 of mine")
-        replaced = review.replace_all(store, store.dataset.items(), "#", "colour ", shown)
+        replaced = review.replace_all(store, store.dataset.items(), review.Replacement("#", "colour "), shown)
     assert replaced.notes == ["cat.txt was changed meanwhile, and was left as it is."]
     assert overwritten.captions() == {"cat": "#1 of mine", "dog": "colour 0000ff"}
 

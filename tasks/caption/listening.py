@@ -1,0 +1,58 @@
+"""The sound of a dataset's videos, for the model that captions them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...core.errors import InputError
+from ...media.sound import NoSoundError, Sound, Soundtrack
+from ..speech.cues import Transcript
+from ..speech.hearing import Hearing
+from .dataset import Item
+
+
+@dataclass(frozen=True)
+class ClipSound:
+    whole: Sound | None = None  # for a model that hears
+    transcript: Transcript = Transcript()
+    problem: InputError | None = None
+
+    @property
+    def speech(self) -> str:
+        return " ".join(self.transcript.text.split())
+
+
+class Listening:
+    def __init__(self, hearing: Hearing, needs_the_words: bool) -> None:
+        self._hearing = hearing
+        self._needs_the_words = needs_the_words
+        self._sounds: dict[Item, ClipSound] = {}
+        self.soundless: list[str] = []
+        self.warnings: list[str] = []
+
+    def listen_to(self, videos: Sequence[Item]) -> None:
+        hearing = self._hearing
+        if hearing.is_off:
+            return
+        sounds: dict[Item, Sound] = {item: Soundtrack(item.path, item.path.name) for item in videos}
+        whole = {sound for sound in sounds.values() if hearing.takes_whole(sound)}
+        wanted = [sound for sound in sounds.values() if self._needs_the_words or sound not in whole]
+        if self._needs_the_words:
+            transcripts = hearing.transcripts(wanted)
+        else:
+            transcripts, problem = hearing.soundtracks_if_possible(wanted)
+            self.warnings += filter(None, [problem])
+        for item, sound in sounds.items():
+            transcript = transcripts.get(sound, Transcript())
+            if isinstance(transcript, Transcript):
+                self._sounds[item] = ClipSound(sound if sound in whole else None, transcript)
+                self.warnings += transcript.warnings
+            elif isinstance(transcript, NoSoundError):
+                self.soundless.append(item.name)
+            else:
+                self._sounds[item] = ClipSound(problem=transcript)
+
+    def sound_of(self, item: Item) -> ClipSound:
+        sound = self._sounds.get(item, ClipSound())
+        if sound.problem and self._needs_the_words:
+            raise sound.problem
+        return sound

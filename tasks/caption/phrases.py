@@ -1,0 +1,18 @@
+"""Finds a word or a phrase in a caption, and not inside a longer word."""
+
+import functools
+import re
+
+_LETTER = r"[^\W_\u2e80-\u9fff\u0e00-\u0e7f]"  # of a script that has spaces between its words
+
+
+@functools.lru_cache(1024)
+def pattern_for(phrase: str, *, in_any_form: bool = False) -> re.Pattern[str]:
+    """Capitals or not. `in_any_form` also takes its plural, `_` or `-` for a space, and any letters for `*`."""
+    body = re.escape(phrase)
+    if in_any_form:
+        words = [re.escape(word) for word in re.split(r"[\s_]+", re.sub(r"\*+", "*", phrase.strip()))]
+        body = r"[\s_-]+".join(words).replace(r"\*", r"\w{0,30}") + "(?:e?s)?"
+    before = f"(?<!{_LETTER})" if re.match(rf"{_LETTER}|\*", phrase) else ""
+    after = f"(?!{_LETTER})" if re.search(rf"(?:{_LETTER}|\*)$", phrase) else ""
+    return re.compile(f"{before}{body}{after}", re.IGNORECASE)

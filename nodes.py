@@ -21,6 +21,7 @@ NODES = (
     "locate.Locate",
     "transcribe.TranscribeNode",
     "split_shots.SplitShots",
+    "sort_folder.SortFolder",
     "unload.Unload",
 )
 

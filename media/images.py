@@ -96,6 +96,18 @@ def image_from_bytes(data: bytes, name: str, max_side: int) -> Image:
         return bounded(_upright(picture, data), max_side)
 
 
+def reduced_picture(path: Path, max_side: int) -> tuple[Pillow.Image, Size]:
+    """With the size that a viewer gives for the file."""
+    data = read_file(path, limits.IMAGE_BYTES)
+    with opened_picture(data, path.name) as stored:
+        whole_width = stored.width
+        stored.draft(None, (max_side, max_side))
+        scale = whole_width / stored.width
+        upright = _upright(stored, data)
+        size = Placement.of(upright.size, max_side).size
+        return flattened(upright, Placement(size, size)), (round(upright.width * scale), round(upright.height * scale))
+
+
 def picture_from_file(path: Path) -> Pillow.Image:
     """At its full size, as a viewer shows it."""
     data = read_file(path, limits.IMAGE_BYTES)

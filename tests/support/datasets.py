@@ -16,8 +16,17 @@ from resident_llm.tasks.caption.recipe import Recipe
 from resident_llm.tasks.caption.store import Store
 from resident_llm.tasks.caption.undo import Steps, undo
 from resident_llm.tasks.question import Question
+from resident_llm.tasks.sorting import sort_review
+from resident_llm.tasks.sorting.options import SortOptions
+from resident_llm.tasks.sorting.sorter import Sorter, Sorting
 
 from .scripted import script
+
+
+def all_bytes(folder):
+    """Of every file but our hidden records."""
+    files = (path for path in folder.rglob("[!.]*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
 class Folder:
@@ -66,12 +75,33 @@ class Folder:
             item = store.dataset.item(name)
             return review.save(store, item, text, review.entry_of(store, item).version)
 
-    def replace(self, old, new, **options):
+    def replace(self, old, new, whole="", **options):
         with self.store(**options) as store:
-            return review.replace_all(store, store.dataset.items(), old, new, versions={})
+            return review.replace_all(store, store.dataset.items(), review.Replacement(old, new, whole), versions={})
+
+    def sort(self, criteria=(), job=None, **typed):
+        sorting = Sorting(job or self.job, criteria, SortOptions().with_typed(typed), MediaOptions(512))
+        with self.store(recursive=typed.get("recursive", False)) as store:
+            return Sorter(store, sorting, Watcher()).run(self.pipeline)
+
+    def overrule(self, name, ruling):
+        with self.store() as store:
+            return sort_review.overrule(store, name, ruling)
+
+    def undo_sorting(self):
+        with self.store() as store:
+            return sort_review.undo_sorting(store)
+
+    @property
+    def rejected(self):
+        return self.path.with_name(f"{self.path.name}-rejected")
+
+    def entries(self, **options):
+        with self.store(**options) as store:
+            return {entry.name: entry for entry in review.entries(store)}
 
     def caption(self, say=None, *, prompt="Describe.", output="text", schema=None, stop_after=None, emit=None, **typed):
-        """`typed` takes any input of the node, and `keeps_appended`."""
+        """`typed` takes any input of the node, and `keeps_appended`. Its `preset` is a Preset."""
         self.events = []
 
         def is_stopped():
@@ -81,7 +111,9 @@ class Folder:
         asked = script(say=[say] if isinstance(say, str) else say) if say else prompt
         recipe = Recipe(
             replace(self.job, options=ModelOptions().with_typed(typed)),
-            Question(asked, Sampling().with_typed(typed), preset=Preset(output=output), schema=schema),
+            Question(
+                asked, Sampling().with_typed(typed), preset=typed.get("preset") or Preset(output=output), schema=schema
+            ),
             options,
             MediaOptions().with_typed(typed),
             typed.get("keeps_appended", False),

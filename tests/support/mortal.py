@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-_WRITING = {"write_atomically", "create", "_change", "_put"}
+_WRITING = {"write_atomically", "create", "_change", "_put", "_move", "_move_all"}
 _STARTER = "import sys; sys.path.insert(0, sys.argv[1]); from support import mortal; mortal.main(sys.argv[2])"
 
 
@@ -24,7 +24,7 @@ def is_killed_in(folder, lines, method, *arguments, **keywords):
 def main(order):
     import pytest
 
-    from resident_llm.core.errors import StoppedError
+    from resident_llm.core.errors import InputError, StoppedError
     from resident_llm.core.values import Job
     from resident_llm.pipeline import Pipeline
 
@@ -44,5 +44,6 @@ def main(order):
     use_scripted_engine(pytest.MonkeyPatch())
     folder = Folder(Path(path), Pipeline(), Job(model))
     sys.settrace(lambda frame, *_: count if frame.f_code.co_name in _WRITING else None)
-    with contextlib.suppress(StoppedError):
+    has_nothing_to_undo = [InputError] if method == "undo_sorting" else []
+    with contextlib.suppress(StoppedError, *has_nothing_to_undo):
         getattr(folder, method)(*arguments, **keywords)

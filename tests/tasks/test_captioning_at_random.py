@@ -1,4 +1,4 @@
-"""Steps, stops, kills, renames and copies in any order never lose or double text, and can all be undone."""
+"""Steps, stops, kills, renames, copies and sortings in any order never lose or double text, and can all be undone."""
 
 import contextlib
 import json
@@ -8,6 +8,7 @@ import shutil
 
 import pytest
 from support import mortal
+from support.datasets import all_bytes
 from support.scripted import script
 
 from resident_llm.core.errors import InputError, StoppedError
@@ -154,6 +155,30 @@ class Life:
             self.step("undo", self.random.choice(steps).id)
             self.forget_what_is_gone()
 
+    def sort_some_out_for_a_while(self):
+        """Some get a twin, which must not inherit their history. All must come back as they went, kills or not."""
+        self.folder.replace("never there", "")  # so that the metadata has caught up with renames and kills
+        away = self.random.sample(sorted(self.names), self.random.randrange(1, len(self.names)))
+        twin = self.folder / "twin.png"
+        shutil.copyfile(self.folder / f"{self.names[away[0]]}.png", twin)
+        before = all_bytes(self.folder.path)
+        self.folder.sort(duplicates=False)
+        for name in (*self.names.values(), "twin"):
+            self.folder.overrule(f"{name}.png", "drop" if name in map(self.names.get, away) else "")
+        for method, keywords in (("sort", {"apply": True, "duplicates": False}), ("undo_sorting", {})):
+            if self.random.random() < 0.5:
+                self.kills += mortal.is_killed_in(self.folder, self.random.randrange(140), method, **keywords)
+            else:
+                with contextlib.suppress(InputError):  # the kill came before anything had moved
+                    getattr(self.folder, method)(**keywords)
+            in_either_folder = all_bytes(self.folder.path) | all_bytes(self.folder.rejected)
+            assert all(in_either_folder[name] == before[name] for name in before.keys() - {"metadata.jsonl"})
+            self.folder.steps()  # opens the record, which then looks for renames
+        with contextlib.suppress(InputError):
+            self.folder.undo_sorting()
+        assert all_bytes(self.folder.path) == before and not all_bytes(self.folder.rejected)
+        twin.unlink()
+
     def undo_and_take_that_back(self):
         self.folder.replace("never there", "")  # so that the metadata has caught up with renames and kills
         before = self.folder.files()
@@ -197,7 +222,14 @@ def test_a_datasets_life(folder, seed):
     life = Life(folder, seed)
     outside = [life.add_picture, life.edit_outside, life.rename, life.take_anothers_name, life.copy_the_folder]
     steps = [life.run, life.run, life.stop, life.redo, life.save, life.replace, life.undo_any, life.undo_any]
-    events = [*outside, *steps, *steps, life.run_twice, life.undo_and_take_that_back]
+    events = [
+        *outside,
+        *steps,
+        *steps,
+        life.run_twice,
+        life.undo_and_take_that_back,
+        *[life.sort_some_out_for_a_while] * 2,
+    ]
     happened = 0
     while happened < 40 or life.kills < 3:
         life.random.choice(events)()

@@ -1,0 +1,1 @@
+"""Sorting a raw folder: what is blurry, a duplicate or unwanted moves to a folder beside it."""

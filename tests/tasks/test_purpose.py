@@ -1,0 +1,210 @@
+"""Captions for a trainer: the trigger's place, words to avoid, speech, edit pairs, frequent words and its file."""
+
+import pytest
+import tomlkit
+import yaml
+from support import films
+from support.datasets import all_bytes
+from support.scripted import script
+
+from resident_llm.core.errors import InputError
+from resident_llm.prompts.presets import Preset, load_preset
+from resident_llm.tasks.caption.claims import claims_in
+from resident_llm.tasks.caption.purpose import Purpose
+from resident_llm.tasks.caption.terms import frequent_terms, with_term_replaced
+
+CHARACTER = load_preset("lora-character")
+
+
+@pytest.fixture
+def one(folder):
+    folder.paint(a_png="red")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("answer", "caption"),
+    [
+        ("Ohwx sits on a bench.", "ohwx sits on a bench."),
+        ("A young, smiling woman sits on a bench.", "ohwx sits on a bench."),
+        ("A close-up of a tabby cat's face.", "A close-up of ohwx's face."),
+        ("A red car stands behind an old man. He waves.", "A red car stands behind ohwx. He waves."),
+        ('A woman named "Ohwx" reads. Ohwx smiles.', "ohwx reads. The character smiles."),
+        ("She runs past a dog.", "ohwx runs past a dog."),
+        ("Walking through the rain.", "ohwx, Walking through the rain."),
+    ],
+)
+def test_the_trigger_stands_where_the_subject_would(one, answer, caption):
+    one.caption(answer, preset=CHARACTER, trigger_word="ohwx")
+    assert one.captions() == {"a": caption}
+
+
+def test_an_objects_name_never_replaces_a_person(one):
+    asked = script(at_first=["A woman holds a mug."], say=["A woman holds Zxq."])
+    one.caption(prompt=asked, preset=load_preset("lora-concept"), trigger_word="zxq")
+    assert one.captions() == {"a": "A woman holds zxq."}
+
+
+def test_a_new_trigger_takes_the_old_ones_place_and_appended_tags_do_not_repeat_it(one):
+    one.caption("A photo of a man.", preset=CHARACTER, trigger_word="ohwx")
+    one.caption("hat, coat", output="tags", trigger_word="ohwx", existing="append")
+    assert one.captions() == {"a": "A photo of ohwx. hat, coat"}
+    one.caption(
+        "A photo of a man.", preset=CHARACTER, trigger_word="sks, 1boy", existing="overwrite", keeps_appended=True
+    )
+    assert one.captions() == {"a": "1boy, A photo of sks. hat, coat"}
+    assert not [event for event in one.events if getattr(event, "stage", "") == "file"], "the model was not asked"
+
+
+def test_the_model_is_told_the_trigger_or_what_it_stands_for(one):
+    one.caption(prompt="", preset=CHARACTER, trigger_word="ohwx")
+    assert one.report.written == 1 and "the character" in CHARACTER.asking("") and "{" not in CHARACTER.asking("")
+    with pytest.raises(InputError, match="trigger_word is blank"):
+        one.caption(prompt="Call her {trigger}.")
+
+
+def test_a_caption_with_a_word_to_avoid_is_written_again_and_then_flagged(one):
+    one.caption(prompt=script(at_first=["A girl with Freckles."], say=["A girl waves."]), avoid_words="freckle")
+    assert one.captions() == {"a": "A girl waves."} and one.entries()["a.png"].flags == []
+
+    report = one.caption(
+        "Ohwx has long red hair, and a hat.",
+        preset=CHARACTER,
+        trigger_word="ohwx",
+        avoid_words="hat",
+        existing="overwrite",
+    )
+    assert "Still have a word to avoid after a second try (1)" in str(report)
+    entry = one.entries()["a.png"]
+    assert (entry.flags, entry.avoided) == (["avoided word"], ["hat", "red hair"])
+    one.save("a.png", "ohwx has a hat.")
+    assert one.entries()["a.png"].avoided == ["hat"]
+
+
+def test_only_whole_words_are_avoided_and_a_tag_is_simply_dropped(one):
+    purpose = Purpose(Preset(), avoid_words=("hat", "*-eyed", "赤い髪", "blue eyes"))
+    assert purpose.avoided_in('That blue-eyed man says "hats". 赤い髪の少女, blue_eyes') == [
+        "blue-eyed",
+        "赤い髪",
+        "blue_eyes",
+    ]
+    one.caption("1girl, red_hair, hair bow", output="tags", avoid_words="red hair")
+    assert one.captions() == {"a": "1girl, hair bow"}
+
+
+@pytest.mark.parametrize(
+    ("answer", "caption"),
+    [
+        ('A man says "we are late, run" and leaves.', 'A man says "We\'re late. Run!" and leaves.'),
+        ('He says "We are late." She shouts "run"', 'He says "We\'re late." She shouts "Run!"'),
+        ('A sign reads "EXIT"', 'A sign reads "EXIT". A voice says, "We\'re late. Run!"'),
+    ],
+)
+def test_speech_is_quoted_exactly_whatever_the_model_wrote(answer, caption):
+    assert Purpose(Preset(), speech="We're late. Run!").with_speech(answer) == caption
+
+
+def test_edit_pairs_go_by_name_and_the_unpaired_are_reported(folder):
+    (folder / "before").mkdir()
+    folder.paint(a_png="red", b_png="red", c_png="red")
+    folder.paint(
+        **{"before/A_webp": "black", "before/b_0_png": "blue", "before/b_1_png": "white", "before/z_png": "red"}
+    )
+    options = {"preset": load_preset("lora-edit"), "control_folder": str(folder / "before"), "recursive": True}
+    report = str(folder.caption(**options))
+    assert folder.captions() == {"a": "#000000 #ff0000", "b": "#0000ff #ffffff #ff0000"}
+    assert "c.png: before has no control image" in report and "no picture of their name (1): z.png" in report
+    assert folder.entries(**options)["b.png"].controls == ["b_0.png", "b_1.png"]
+
+    folder.paint(**{"before/b_1_png": "lime"})
+    assert folder.caption(**options, existing="overwrite").written == 1
+    with pytest.raises(InputError, match="needs control_folder"):
+        folder.caption(preset=load_preset("lora-edit"))
+
+
+def test_a_caption_is_taken_apart_into_claims():
+    caption = (
+        'ohwx, A black and white dog sits on a red, shiny car. There is a tree in the background. It barks "hello".'
+    )
+    assert claims_in(caption, ["ohwx"]) == ["A black and white dog", "a red, shiny car", "a tree", "barks"]
+    assert claims_in("1girl, red hair, no hat") == ["1girl", "red hair", "no hat"]
+
+
+def test_what_recurs_is_listed_as_pairs_words_and_tags():
+    captions = {
+        "a": "A woman with red hair sits.",
+        "b": "A woman with red hair and a hat. long_hair, smile",
+        "c": "smile, long hair, hat",
+    }
+    terms = {(term.text, term.is_tag): term.names for term in frequent_terms(captions)}
+    assert terms == {
+        ("woman", False): ["a", "b"],
+        ("red hair", False): ["a", "b"],
+        ("long hair", True): ["b", "c"],
+        ("smile", True): ["b", "c"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "term", "new", "is_tag", "wanted"),
+    [
+        ("hair, long hair, hat", "hair", "", True, "long hair, hat"),
+        ("ohwx, Long_Hair, hat", "long hair", "bob", True, "ohwx, bob, hat"),
+        ("cap, hat", "hat", "cap", True, "cap"),
+        ("A woman with red hair and a hat.", "red hair", "", False, "A woman with a hat."),
+        ("A woman with red hair.", "red hair", "", False, "A woman."),
+        ('That Hat, a hat-stand, "a hat"', "hat", r"\1", False, r'That \1, a hat-stand, "a hat"'),
+    ],
+)
+def test_a_term_is_removed_or_renamed_only_where_it_stands_whole(text, term, new, is_tag, wanted):
+    assert with_term_replaced(text, term, new, is_tag=is_tag) == wanted
+
+
+def test_removing_a_tag_is_one_step_and_no_correction(one):
+    one.caption("smile, hat", output="tags", trigger_word="ohwx")
+    one.replace("smile", "", whole="tag")
+    assert one.captions() == {"a": "ohwx, hat"} and not one.entries()["a.png"].is_corrected
+    one.undo()
+    assert one.captions() == {"a": "ohwx, smile, hat"}
+
+
+@pytest.fixture
+def mixed(folder):
+    (folder / "10_ohwx").mkdir()
+    folder.paint(**{"10_ohwx/a_png": "red", "10_ohwx/b_tif": "blue"})
+    films.write_film(folder / "10_ohwx" / "c.mp4", films.still("coffee", 4), rate=30)
+    return folder
+
+
+def test_each_trainer_gets_its_own_keys_and_hears_of_what_it_cannot_read(mixed):
+    def exported(trainer, suffix):
+        report = mixed.caption("A thing.", recursive=True, export_for=trainer, extension="caption")
+        return str(report), (mixed / f"dataset-{trainer}.{suffix}").read_text("utf-8")
+
+    place = (mixed / "10_ohwx").as_posix()
+    report, text = exported("kohya", "toml")
+    kohya = tomlkit.parse(text)
+    assert kohya["datasets"][0]["subsets"] == [{"image_dir": place, "num_repeats": 10}]
+    assert kohya["general"]["caption_extension"] == ".caption" and "(2): 10_ohwx/b.tif, 10_ohwx/c.mp4" in report
+
+    images, videos = tomlkit.parse(exported("musubi-tuner", "toml")[1])["datasets"]
+    assert images["image_directory"] == videos["video_directory"] == place
+    assert images["cache_directory"] != videos["cache_directory"] and isinstance(videos["source_fps"], float)
+
+    images, videos = yaml.safe_load(exported("ai-toolkit", "yaml")[1])["datasets"]
+    assert (images["folder_path"], images["caption_ext"], videos["auto_frame_count"]) == (place, "caption", True)
+
+
+def test_the_trainers_file_is_undone_with_its_run_and_never_replaces_the_users_changes(one):
+    before = all_bytes(one.path)
+    one.caption("A thing.", export_for="kohya")
+    assert "dataset-kohya.toml is removed too" in str(one.undo()) and all_bytes(one.path) == before
+
+    one.caption("A thing.", export_for="kohya")
+    edited = (one / "dataset-kohya.toml").read_text("utf-8").replace("1024", "512")
+    (one / "dataset-kohya.toml").write_text(edited, "utf-8")
+    assert "has your own changes" in str(one.caption("A thing.", export_for="kohya"))
+    one.undo()
+    assert (one / "dataset-kohya.toml").read_text("utf-8") == edited
+    with pytest.raises(InputError, match="Leave output_folder blank"):
+        one.caption(export_for="kohya", output_folder=str(one / "out"))

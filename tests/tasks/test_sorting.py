@@ -1,0 +1,162 @@
+"""Sorting a raw folder without a model: blur, near duplicates, moving and undoing."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image as Pillow
+from PIL import ImageDraw, ImageEnhance, ImageFilter
+from scipy.ndimage import uniform_filter1d
+from support.datasets import all_bytes
+from support.films import photo
+
+from resident_llm import cli
+from resident_llm.core.errors import InputError, StorageError
+
+PHOTOS = ("astronaut", "chelsea", "coffee", "rocket")
+
+
+def blurred(picture, radius=4):
+    return picture.filter(ImageFilter.GaussianBlur(radius))
+
+
+def with_shallow_focus(picture):
+    mask = Pillow.new("L", picture.size)
+    ImageDraw.Draw(mask).ellipse([side * share for share in (0.3, 0.7) for side in picture.size], fill=255)
+    return Pillow.composite(picture, blurred(picture, 10), blurred(mask, 8))
+
+
+def dropped(report):
+    return {verdict.name: verdict.twin or verdict.reason for verdict in report.verdicts if verdict.is_dropped}
+
+
+@pytest.fixture
+def raw(folder):
+    photo("chelsea").save(folder / "cat.png")
+    photo("chelsea").reduce(2).save(folder / "small.jpg")
+    blurred(photo("coffee")).save(folder / "soft.png")
+    return folder
+
+
+def test_blur_is_told_from_a_shallow_focus_and_from_darkness(folder):
+    for name in PHOTOS:
+        picture = photo(name)
+        picture.save(folder / f"{name}.jpg")
+        with_shallow_focus(picture).save(folder / f"{name}-focus.jpg")
+        ImageEnhance.Brightness(picture).enhance(0.2).save(folder / f"{name}-dark.png")
+        blurred(picture).save(folder / f"{name}-soft.jpg", quality=60)
+        Pillow.fromarray(uniform_filter1d(np.asarray(picture), 25, axis=1)).save(folder / f"{name}-shaken.png")
+    wanted = {f"{name}-{kind}": "blurry" for name in PHOTOS for kind in ("soft.jpg", "shaken.png")}
+    assert dropped(folder.sort(duplicates=False)) == wanted
+    assert dropped(folder.sort(duplicates=False, blurry=False)) == {}
+
+
+def test_of_near_duplicates_the_sharpest_and_largest_stays(folder):
+    whole = photo("astronaut")
+    whole.save(folder / "z.png")
+    shutil.copy(folder / "z.png", folder / "z - Copy.png")
+    whole.reduce(3).save(folder / "small.png")
+    whole.save(folder / "rough.jpg", quality=30)
+    whole.crop((20, 10, 500, 495)).save(folder / "cropped.png")
+    ImageEnhance.Brightness(whole).enhance(1.15).save(folder / "bright.webp")
+    blurred(whole.resize((600, 600)), 2).save(folder / "larger but soft.png")
+    turned = Pillow.Exif()
+    turned[274] = 6
+    whole.rotate(90).save(folder / "phone.jpg", exif=turned)
+    names = {path.name for path in folder.path.iterdir()} - {"z.png"}
+    assert dropped(folder.sort(blurry=False)) == dict.fromkeys(names, "z.png")
+
+
+def test_pictures_that_only_look_alike_are_no_duplicates(folder):
+    whole = photo("astronaut")
+    whole.save(folder / "whole.png")
+    whole.crop((128, 0, 384, 256)).save(folder / "portrait.png")
+    whole.transpose(Pillow.Transpose.FLIP_LEFT_RIGHT).save(folder / "mirrored.png")
+    Pillow.merge("RGB", whole.split()[::-1]).save(folder / "blue suit.png")
+    for name in PHOTOS:
+        studio = photo("coffee").resize((512, 512))
+        studio.paste(photo(name).resize((110, 110)), (200, 200))
+        studio.save(folder / f"studio {name}.png")
+    folder.paint(red_png="red", blue_png="blue")
+    assert dropped(folder.sort()) == {}
+
+
+def test_only_apply_moves_and_undo_brings_every_byte_back(raw):
+    (raw / "_controls").mkdir()
+    for name in ("soft.txt", "soft.caption", "soft-masklabel.png", "_controls/soft.depth.jpg", "cat.txt", "softer.txt"):
+        (raw / name).write_bytes(b"\xff\xfe" + name.encode("utf-16-le"))
+    rows = [json.dumps({"file_name": name, "stars": 3}, separators=(",", ":")) for name in ("soft.png", "cat.png")]
+    (raw / "metadata.jsonl").write_bytes("\r\n".join([*rows, ""]).encode())
+    before = all_bytes(raw.path)
+    assert "Nothing was moved" in str(raw.sort()) and all_bytes(raw.path) == before and not raw.rejected.exists()
+
+    assert "Moved 2 to" in str(raw.sort(apply=True))
+    away = ("small.jpg", "soft.png", "soft.txt", "soft.caption", "soft-masklabel.png", "_controls/soft.depth.jpg")
+    assert all_bytes(raw.rejected) == {name: before[name] for name in away} and list(raw.rows()) == ["cat.png"]
+    assert dropped(raw.sort(apply=True)) == {}
+
+    assert "Brought 2 back" in str(raw.undo_sorting())
+    assert all_bytes(raw.path) == before and not raw.rejected.exists()
+    with pytest.raises(InputError, match="nothing to undo"):
+        raw.undo_sorting()
+
+
+def test_a_caption_that_two_images_share_stays_with_the_one_that_stays(raw):
+    (raw / "small.jpg").rename(raw / "cat.jpg")
+    (raw / "cat.txt").write_text("mine")
+    raw.sort(apply=True)
+    assert sorted(all_bytes(raw.path)) == ["cat.png", "cat.txt"]
+
+
+def test_nothing_is_overwritten_in_either_direction(raw):
+    raw.sort(apply=True)
+    blurred(photo("rocket")).save(raw / "soft.png")
+    here, there = all_bytes(raw.path), all_bytes(raw.rejected)
+    assert "has that name already: soft.png" in str(raw.sort(apply=True))
+    assert "there is a new soft.png" in str(raw.undo_sorting())
+    assert (raw / "soft.png").read_bytes() == here["soft.png"]
+    assert all_bytes(raw.rejected) == {"soft.png": there["soft.png"]}
+
+
+def test_the_users_ruling_holds_and_a_twin_takes_a_dropped_ones_place(raw):
+    raw.sort()
+    raw.overrule("soft.png", "keep")
+    raw.overrule("cat.png", "drop")
+    assert raw.sort(apply=True).moved.names == ["cat.png"]
+    assert raw.overrule("cat.png", "keep").names == ["cat.png"]
+    blurred(photo("rocket")).save(raw / "soft.png")
+    assert dropped(raw.sort()) == {"small.jpg": "cat.png", "soft.png": "blurry"}
+
+
+def test_a_new_image_is_compared_with_the_old_and_a_bad_file_is_named(raw):
+    raw.sort()
+    (raw / "sub").mkdir()
+    photo("chelsea").resize((300, 200)).save(raw / "sub" / "new.png")
+    (raw / "broken.png").write_bytes(b"no picture")
+    (raw / "clip.mp4").write_bytes(b"")
+    report = raw.sort(recursive=True, apply=True)
+    assert sorted(all_bytes(raw.rejected)) == ["small.jpg", "soft.png", "sub/new.png"]
+    assert "broken.png is damaged" in str(report) and "not sorted, and stay (1): clip.mp4" in str(report)
+
+
+def test_a_workflow_moves_nothing_out_of_the_allowed_folders(raw):
+    raw.allowed = [raw.path]
+    assert len(dropped(raw.sort())) == 2
+    with pytest.raises(InputError, match="outside the folders that a workflow may use"):
+        raw.sort(apply=True)
+    assert not raw.rejected.exists()
+
+
+def test_a_list_from_elsewhere_cannot_move_other_files(raw):
+    raw.rejected.mkdir()
+    (raw.rejected / ".resident-llm-moved").write_text(json.dumps({"format": 1, "entries": [{"name": "../x.png"}]}))
+    with pytest.raises(StorageError, match="is damaged"):
+        raw.undo_sorting()
+
+
+def test_the_command_needs_no_model(raw, capsys):
+    before = all_bytes(raw.path)
+    assert cli.main(["sort", str(raw.path), "--apply", "--model", "nobody/has-this"]) == 0
+    assert "Near duplicates (1): small.jpg [of cat.png]" in capsys.readouterr().out
+    assert cli.main(["sort", str(raw.path), "--undo"]) == 0 and all_bytes(raw.path) == before

@@ -1,5 +1,5 @@
 // The sign on a node whose data leaves this machine. It goes by the values that a run would get.
-import { element } from "./common.js";
+import { element, widgetOf } from "./common.js";
 import { destinationOf } from "./endpoints.js";
 import { keptAnswers } from "./kept_answer.js";
 import { isSkipped, sourceOf, WRITE_PROMPT } from "./places.js";
@@ -13,7 +13,7 @@ export function showWhereTo(sign, places) {
 }
 
 function whereTo(place) {
-  if (isSkipped(place)) return "";
+  if (isSkipped(place) || !widgetOf(place.node, "model")) return "";
   const text = whereItsModelIs(place);
   if (!text || !keptAnswers(place).length) return text;
   return place.node.comfyClass === WRITE_PROMPT ? `To revise: ${text[0].toLowerCase()}${text.slice(1)}` : "";

@@ -1,7 +1,7 @@
 // Choosing a model from a searchable list, and pinning it to a commit.
 import { button, confirm, element, openDialog, route, shortName, size } from "./common.js";
 import { setValue } from "./graph_changes.js";
-import { placeOf, sourceOf } from "./places.js";
+import { placeOf, sourceOf, TRANSCRIBE } from "./places.js";
 
 function modelSource(node) {
   const source = sourceOf(placeOf(node), "model");
@@ -20,10 +20,10 @@ const asListed = ({ name, bytes, sends_to }) => ({
 
 export async function pickModel(node) {
   const source = modelSource(node);
-  await chooseModel(source.widget.value, (name) => setValue(source, name));
+  await chooseModel(source.widget.value, (name) => setValue(source, name), node.comfyClass === TRANSCRIBE);
 }
 
-export async function chooseModel(current, use) {
+export async function chooseModel(current, use, isForSpeech = false) {
   if (document.querySelector(".rllm-list")) return; // a double click
   let models = null; // the first time, each engine is started to see what it can do
   let areAllListed = false;
@@ -63,7 +63,7 @@ export async function chooseModel(current, use) {
       )
       .then(draw);
   const serving = route("endpoints").then(
-    ({ endpoints }) => Promise.all(endpoints.map(addServed)),
+    ({ endpoints }) => Promise.all(isForSpeech ? [] : endpoints.map(addServed)),
     () => {},
   );
   draw();
@@ -71,7 +71,7 @@ export async function chooseModel(current, use) {
     dialog.close();
     throw error;
   }));
-  models = models.filter(({ same_as }) => !same_as);
+  models = models.filter(({ same_as, is_for_speech }) => !same_as && is_for_speech === isForSpeech);
   models.sort((a, b) => Number(b.kind === "local") - Number(a.kind === "local")); // the user's own files first
   draw();
   await serving;

@@ -9,11 +9,16 @@ import { giveIdentity, keyedPlaces } from "./identity.js";
 import { KeptAnswer } from "./kept_answer.js";
 import { leavingSign, showWhereTo } from "./leaving.js";
 import { pickModel, pinModel } from "./model_picker.js";
-import { WITH_PICTURES, WRITE_PROMPT } from "./places.js";
+import { TRANSCRIBE, WITH_PICTURES, WRITE_PROMPT } from "./places.js";
 import { openReview } from "./review.js";
+import { openSortingReview } from "./review_sorting.js";
 import { storedOutput, storeVariations } from "./stored_variations.js";
 import { Versions } from "./versions.js";
 
+const REVIEWS = {
+  ResidentLLMCaptionFolder: [openReview, "See, correct, redo and undo the captions"],
+  ResidentLLMSortFolder: [openSortingReview, "See and overrule the verdicts, move the dropped, or bring them back"],
+};
 const drawers = new WeakMap();
 
 export function drawPanels(places = keyedPlaces()) {
@@ -57,20 +62,21 @@ export function addAnswer(node) {
   const versions = node.comfyClass === WRITE_PROMPT ? new Versions(node, kept, () => drawPanels()) : null;
   const sign = leavingSign();
   const folding = new Folding(node);
-  const tools = [
-    button(
-      "Choose model…",
-      reporting(() => pickModel(node)),
-    ),
-    button(
-      "Pin",
-      reporting(() => pinModel(node)),
-      "Write the exact commit into the workflow",
-    ),
-  ];
-  if (node.comfyClass === "ResidentLLMCaptionFolder") {
-    const review = reporting(() => openReview(node, view.answer.place));
-    tools.push(button("Review…", review, "See, correct, redo and undo the captions"));
+  const choose = reporting(() => pickModel(node));
+  const pin = reporting(() => pinModel(node));
+  const tools = [];
+  if (widgetOf(node, "model")) tools.push(button("Choose model…", choose));
+  // The catalogue's speech models are pinned already.
+  if (tools.length && node.comfyClass !== TRANSCRIBE)
+    tools.push(button("Pin", pin, "Write the exact commit into the workflow"));
+  if (node.comfyClass in REVIEWS) {
+    const [open, about] = REVIEWS[node.comfyClass];
+    const review = reporting(() => open(node, view.answer.place));
+    tools.push(button("Review…", review, about));
+  }
+  if (node.comfyClass === TRANSCRIBE) {
+    const save = reporting(async () => saveSubtitles(view.answer));
+    tools.push(button("Save subtitles", save, "Downloads an .srt file"));
   }
   const toolbar = element("div", { className: "rllm-row rllm-toolbar" }, ...tools, folding.button, sign);
   const height = WITH_PICTURES.includes(node.comfyClass) ? 320 : 190 + (versions ? 40 : 0);
@@ -85,6 +91,15 @@ export function addAnswer(node) {
     folding.show();
   });
   node.setSize([Math.max(node.size[0], 420), node.computeSize()[1] + 20]);
+}
+
+// Core's Save Text cannot give a file that extension.
+function saveSubtitles({ items, shown }) {
+  const srt = items[shown]?.srt;
+  if (!srt) throw new Error("There are no subtitles yet. Run the node on something in which somebody speaks.");
+  const href = URL.createObjectURL(new Blob([srt]));
+  element("a", { href, download: items.length > 1 ? `subtitles-${shown + 1}.srt` : "subtitles.srt" }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
 export function addUpload(node) {

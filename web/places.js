@@ -4,10 +4,14 @@ import { widgetOf } from "./common.js";
 
 export const WITH_PICTURES = ["ResidentLLMJudge", "ResidentLLMLocate"];
 export const WRITE_PROMPT = "ResidentLLMWritePrompt";
+export const TRANSCRIBE = "ResidentLLMTranscribe";
 export const ANSWERING = [
   "ResidentLLMGenerate",
   WRITE_PROMPT,
   "ResidentLLMCaptionFolder",
+  "ResidentLLMSortFolder",
+  "ResidentLLMSplitShots",
+  TRANSCRIBE,
   "ResidentLLMChoose",
   ...WITH_PICTURES,
 ];

@@ -1,13 +1,14 @@
 // The review of a dataset: a grid of thumbnails and captions, a page at a time.
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
-import { button, confirm, element, executionId, isLinked, openDialog, route, widgetOf } from "./common.js";
+import { button, confirm, element, executionId, route } from "./common.js";
 import { ReviewCard } from "./review_card.js";
+import { GridDialog, line, openOnce } from "./review_grid.js";
 import { chooseStep } from "./review_history.js";
+import { Terms } from "./review_terms.js";
 
-const PAGE = 48;
-const PLACE = ["folder", "output_folder", "extension", "recursive"];
-const FAULTS = ["cut off", "looping", "refusal", "failed", "duplicate"];
+const PLACE = ["folder", "output_folder", "extension", "recursive", "control_folder"];
+const FAULTS = ["doubtful", "avoided word", "cut off", "looping", "refusal", "failed", "duplicate"];
 const FILTERS = {
   All: () => true,
   Flagged: ({ flags }) => flags.some((flag) => FAULTS.includes(flag)),
@@ -19,42 +20,21 @@ const FILTERS = {
   ),
 };
 
-let isOpening = false;
-
-export async function openReview(node, lastPlace) {
-  if (isOpening || document.querySelector(".rllm-review")) return; // the second half of a double click
-  const linked = PLACE.filter((name) => isLinked(node, name));
-  if (linked.length && !lastPlace)
-    throw new Error(`${linked[0]} comes from another node. Run the workflow once, then review.`);
-  const place = Object.fromEntries(
-    PLACE.map((name) => [name, linked.includes(name) ? lastPlace[name] : widgetOf(node, name).value]),
-  );
-  isOpening = true;
-  try {
-    new Review(node, place, await route("captions", place));
-  } finally {
-    isOpening = false;
-  }
+export function openReview(node, lastPlace) {
+  return openOnce(node, PLACE, lastPlace, async (place) => new Review(node, place, await route("captions", place)));
 }
 
-class Review {
-  page = 0;
+class Review extends GridDialog {
   selected = new Set();
   cards = new Map(); // those that are shown, and any that hold an unsaved edit
   saving = new Set();
 
   constructor(node, place, listing) {
+    super(FILTERS);
     this.node = node;
     this.place = place;
-    const refilter = () => {
-      this.page = 0;
-      this.draw();
-    };
-    this.filter = element(
-      "select",
-      { ariaLabel: "Show", onchange: refilter },
-      ...Object.keys(FILTERS).map((value) => element("option", { value })),
-    );
+    const refilter = () => this.refilter();
+    this.terms = new Terms({ refilter, replace: (term, text) => this.act(() => this.replaceTerm(term, text))() });
     this.search = element("input", { placeholder: "Search captions and names", oninput: refilter });
     this.replacement = element("input", { placeholder: "Replace with" });
     this.replace = button(
@@ -73,35 +53,9 @@ class Review {
       this.act(() => this.undoStep()),
       "Takes back a run, an edit, a replacement or an undo",
     );
-    this.message = element("div", { className: "rllm-message", role: "status" });
     this.progress = element("span", { className: "rllm-status" });
-    this.position = element("span", { className: "rllm-position" });
-    this.grid = element("div", { className: "rllm-grid" });
-    const row = (...parts) => element("div", { className: "rllm-row" }, ...parts);
-    const pager = [
-      button("‹", () => this.turn(-1), "Previous page"),
-      this.position,
-      button("›", () => this.turn(1), "Next page"),
-    ];
-    this.dialog = openDialog(
-      listing.folder,
-      row(this.filter, this.search, this.replacement, this.replace),
-      this.grid,
-      this.message,
-      row(
-        this.selectAll,
-        this.redo,
-        this.undo,
-        this.progress,
-        ...pager,
-        button("Close", () => this.close()),
-      ),
-    );
-    this.dialog.classList.add("rllm-review");
-    this.dialog.addEventListener("cancel", (event) => {
-      event.preventDefault();
-      this.close();
-    });
+    const above = [line(this.filter, this.search, this.replacement, this.replace), this.terms.root];
+    this.open(listing.folder, above, [this.selectAll, this.redo, this.undo, this.progress]);
     this.listen();
     this.show(listing);
     this.say(listing.left_out.join("\n"));
@@ -145,17 +99,13 @@ class Review {
         .catch((error) => this.say(error.message, true));
   }
 
-  say(text, isError = false) {
-    this.message.textContent = text;
-    this.message.classList.toggle("rllm-alert", isError);
-  }
-
   async reload() {
     this.show(await route("captions", this.place));
   }
 
-  show({ entries }) {
+  show({ entries, terms }) {
     this.entries = entries;
+    this.terms.show(terms);
     const names = new Set(entries.map(({ name }) => name));
     this.selected = new Set([...this.selected].filter((name) => names.has(name)));
     this.draw();
@@ -165,6 +115,7 @@ class Review {
     const wanted = this.search.value.toLowerCase();
     return this.entries
       .filter(FILTERS[this.filter.value])
+      .filter(({ name }) => this.terms.has(name))
       .filter(({ name, text }) => `${name}\n${text}`.toLowerCase().includes(wanted));
   }
 
@@ -176,39 +127,24 @@ class Review {
   }
 
   draw() {
-    const found = this.found();
-    this.page = Math.max(0, Math.min(this.page, Math.ceil(found.length / PAGE) - 1));
-    const shown = found.slice(this.page * PAGE, (this.page + 1) * PAGE);
+    const shown = this.paged(this.found());
     const names = new Set(shown.map(({ name }) => name));
     for (const [name, card] of this.cards) if (!names.has(name) && !card.isUnsaved) this.cards.delete(name);
     const parts = shown.map((entry) => {
       if (!this.cards.has(entry.name)) this.cards.set(entry.name, new ReviewCard(entry, this));
       return this.cards.get(entry.name).show(entry);
     });
-    // Putting back the same cards would take the cursor out of the one that is being edited.
-    if (!parts.length) this.grid.replaceChildren(element("small", {}, "Nothing to show."));
-    else if (parts.length !== this.grid.children.length || parts.some((part, at) => part !== this.grid.children[at]))
-      this.grid.replaceChildren(...parts);
-    this.position.textContent = found.length
-      ? `${this.page * PAGE + 1}–${this.page * PAGE + shown.length} of ${found.length}`
-      : "0";
+    this.fill(parts);
     this.drawControls();
   }
 
   drawControls() {
-    for (const option of this.filter.options)
-      option.textContent = `${option.value} (${this.entries.filter(FILTERS[option.value]).length})`;
+    this.countInFilter(this.entries);
     const ticked = this.ticked().length;
     this.selectAll.textContent = ticked ? "Select none" : "Select all";
     this.redo.textContent = `Redo selected (${ticked})`;
     this.redo.disabled = !ticked;
     this.replace.disabled = !this.search.value;
-  }
-
-  turn(step) {
-    this.page += step;
-    this.draw();
-    this.grid.scrollTop = 0;
   }
 
   select(name, isSelected) {
@@ -222,7 +158,8 @@ class Review {
   }
 
   saved(entry, notes) {
-    this.entries[this.entries.findIndex(({ name }) => name === entry.name)] = entry;
+    const at = this.entries.findIndex(({ name }) => name === entry.name);
+    this.entries[at] = { ...entry, controls: this.entries[at].controls };
     this.flagDuplicates();
     if (notes.length) this.say(notes.join("\n"), true);
     this.drawControls();
@@ -250,17 +187,21 @@ class Review {
     const change = replacement ? `“${old}” becomes “${replacement}”` : `“${old}” is removed`;
     const effect = `${change}, also in capitals and inside longer words. You can undo this.`;
     if (!(await confirm(`Change ${captions(holding.length)}?`, [effect], "Replace"))) return;
-    const versions = Object.fromEntries(holding.map(({ name, version }) => [name, version]));
-    const { changed, notes } = await route("captions_replace", {
-      ...this.place,
-      names: Object.keys(versions),
-      versions,
-      old,
-      new: replacement,
-    });
     this.search.value = "";
+    await this.replaceIn(holding, { old, new: replacement });
+  }
+
+  replaceTerm({ text, is_tag, has }, replacement) {
+    const holding = this.entries.filter(({ name }) => has.has(name));
+    return this.replaceIn(holding, { old: text, new: replacement, whole: is_tag ? "tag" : "word" });
+  }
+
+  async replaceIn(entries, change) {
+    const versions = Object.fromEntries(entries.map(({ name, version }) => [name, version]));
+    const request = { ...this.place, ...change, names: Object.keys(versions), versions };
+    const { changed, notes } = await route("captions_replace", request);
     await this.reload();
-    this.say([`Changed ${captions(changed)}.`, ...notes].join("\n"), notes.length > 0);
+    this.say([`Changed ${captions(changed)}. Undo… takes it back.`, ...notes].join("\n"), notes.length > 0);
   }
 
   async redoSelected() {

@@ -1,6 +1,6 @@
 // One file in the review of a dataset. An edit is saved when its box is left.
-import { api } from "../../scripts/api.js";
 import { button, element, route } from "./common.js";
+import { thumbnailUrl } from "./review_grid.js";
 
 export class ReviewCard {
   constructor(entry, review) {
@@ -27,7 +27,12 @@ export class ReviewCard {
     this.box.oninput = () => this.drawNotes("Enter saves");
     this.notes = element("div", { className: "rllm-notes" });
     const title = element("label", { className: "rllm-row", title: name }, this.tick, element("b", {}, name));
-    this.root = element("div", { className: "rllm-file" }, this.picture, title, this.box, this.notes);
+    const controls = entry.controls.map((control) => {
+      const src = thumbnailUrl(review.place.control_folder, control);
+      return element("img", { loading: "lazy", alt: "", src, title: `Before: ${control}` });
+    });
+    const pictures = element("div", { className: "rllm-pictures" }, ...controls, this.picture);
+    this.root = element("div", { className: "rllm-file" }, pictures, title, this.box, this.notes);
   }
 
   // A text box turns every kind of line break into one.
@@ -38,9 +43,7 @@ export class ReviewCard {
   show(entry) {
     if (this.isUnsaved) this.onDisk = entry.version === this.entry.version ? null : entry;
     else this.take(entry);
-    const source = api.apiURL(
-      `/resident_llm/captions_thumbnail?${new URLSearchParams({ folder: this.review.place.folder, name: entry.name, stamp: entry.stamp })}`,
-    );
+    const source = thumbnailUrl(this.review.place.folder, entry.name, entry.stamp);
     if (this.picture.getAttribute("src") !== source) this.picture.src = source;
     this.tick.checked = this.review.selected.has(entry.name);
     this.drawNotes();
@@ -79,8 +82,18 @@ export class ReviewCard {
     this.drawNotes(saved ? "Saved" : "");
   }
 
+  // A click selects those words in the box, so that typing replaces them.
+  mark(words, title) {
+    const onclick = () => {
+      const at = this.box.value.indexOf(words);
+      this.box.focus();
+      if (at >= 0) this.box.setSelectionRange(at, at + words.length);
+    };
+    return element("button", { type: "button", className: "rllm-mark", title, onclick }, words);
+  }
+
   drawNotes(state = "", error = "") {
-    const { flags, problem, is_corrected, earlier } = this.entry;
+    const { flags, problem, is_corrected, earlier, doubtful, avoided } = this.entry;
     const alert = (text) => text && element("small", { className: "rllm-alert" }, text);
     const mine = () => {
       this.entry = this.onDisk;
@@ -94,6 +107,8 @@ export class ReviewCard {
     };
     const parts = [
       ...flags.map((flag) => element("span", { className: "rllm-flag" }, flag)),
+      ...doubtful.map((words) => this.mark(words, "The model does not see this in the picture")),
+      ...avoided.map((words) => this.mark(words, "This was to be avoided")),
       (state || is_corrected) && element("small", {}, state || "Corrected by hand"),
       alert(error || problem),
       this.onDisk && alert(`Not saved: the file has changed meanwhile. It now reads: ${this.onDisk.text}`),

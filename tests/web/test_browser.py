@@ -120,6 +120,7 @@ def test_a_first_session(page, server, tmp_path):
         1,
         "",
         "",
+        "auto",
     ]
 
     browser.open_sidebar(page)
@@ -230,7 +231,7 @@ def test_every_example_loads_and_runs(tmp_path):
                     browser.set_widgets(page, "ResidentLLMFiles", paths="a.pdf")
                     graphs[path.stem] = browser.api_graph(page)
                 assert page.problems == []
-            assert sorted(comfy.get("/workflow_templates")["Resident LLM-v1.0"]) == sorted(graphs) and len(graphs) == 11
+            assert sorted(comfy.get("/workflow_templates")["Resident LLM-v1.0"]) == sorted(graphs) and len(graphs) == 13
             # The small model cannot meet a guide's checks, so an endpoint that answers as it is told stands in.
             for name, planned in WRITTEN.items():
                 writer.next += planned

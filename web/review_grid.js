@@ -1,0 +1,100 @@
+// What the reviews of captions and of a sorting share: a dialog with a grid, a page at a time, and a message.
+import { api } from "../../scripts/api.js";
+import { button, element, isLinked, openDialog, widgetOf } from "./common.js";
+
+const PAGE = 48;
+let isOpening = false;
+
+// `open` gets the node's values for those inputs. A linked one has the value of the last run.
+export async function openOnce(node, inputs, lastPlace, open) {
+  if (isOpening || document.querySelector(".rllm-review")) return; // the second half of a double click
+  const linked = inputs.filter((name) => isLinked(node, name));
+  if (linked.length && !lastPlace)
+    throw new Error(`${linked[0]} comes from another node. Run the workflow once, then review.`);
+  const values = inputs.map((name) => [name, linked.includes(name) ? lastPlace[name] : widgetOf(node, name).value]);
+  isOpening = true;
+  try {
+    await open(Object.fromEntries(values));
+  } finally {
+    isOpening = false;
+  }
+}
+
+export function thumbnailUrl(folder, name, stamp = "") {
+  return api.apiURL(`/resident_llm/captions_thumbnail?${new URLSearchParams({ folder, name, stamp })}`);
+}
+
+export const line = (...parts) => element("div", { className: "rllm-row" }, ...parts);
+
+export class GridDialog {
+  page = 0;
+  message = element("div", { className: "rllm-message", role: "status" });
+  position = element("span", { className: "rllm-position" });
+  grid = element("div", { className: "rllm-grid" });
+
+  // `filters` are tests of an entry, by their labels.
+  constructor(filters) {
+    this.filters = filters;
+    const options = Object.keys(filters).map((value) => element("option", { value }));
+    this.filter = element("select", { ariaLabel: "Show", onchange: () => this.refilter() }, ...options);
+  }
+
+  open(title, above, buttons) {
+    const footer = line(
+      ...buttons,
+      button("‹", () => this.turn(-1), "Previous page"),
+      this.position,
+      button("›", () => this.turn(1), "Next page"),
+      button("Close", () => this.close()),
+    );
+    this.dialog = openDialog(title, ...above, this.grid, this.message, footer);
+    this.dialog.classList.add("rllm-review");
+    this.dialog.addEventListener("cancel", (event) => {
+      event.preventDefault();
+      this.close();
+    });
+  }
+
+  draw() {}
+
+  close() {
+    this.dialog.close();
+  }
+
+  say(text, isError = false) {
+    this.message.textContent = text;
+    this.message.classList.toggle("rllm-alert", isError);
+  }
+
+  refilter() {
+    this.page = 0;
+    this.draw();
+  }
+
+  turn(step) {
+    this.page += step;
+    this.draw();
+    this.grid.scrollTop = 0;
+  }
+
+  countInFilter(entries) {
+    for (const option of this.filter.options)
+      option.textContent = `${option.value} (${entries.filter(this.filters[option.value]).length})`;
+  }
+
+  // Those of `found` that are on the page.
+  paged(found) {
+    this.page = Math.max(0, Math.min(this.page, Math.ceil(found.length / PAGE) - 1));
+    const first = this.page * PAGE;
+    const shown = found.slice(first, first + PAGE);
+    this.position.textContent = found.length ? `${first + 1}–${first + shown.length} of ${found.length}` : "0";
+    return shown;
+  }
+
+  // Putting back the same cards would take the cursor out of the one that is being edited.
+  fill(parts) {
+    if (!parts.length) this.grid.replaceChildren(element("small", {}, "Nothing to show."));
+    else if (parts.length !== this.grid.children.length || parts.some((part, at) => part !== this.grid.children[at]))
+      this.grid.replaceChildren(...parts);
+  }
+}

@@ -13,6 +13,7 @@ import support.assets  # noqa: I001 - it makes the pack importable
 import datasets_growth
 import documents_growth
 import downloading
+import hearing
 import judging
 import presets
 import real_work
@@ -23,6 +24,7 @@ PARTS = {
     **real_work.PARTS,
     **speed.PARTS,
     **judging.PARTS,
+    **hearing.PARTS,
     **resources.PARTS,
     **datasets_growth.PARTS,
     **documents_growth.PARTS,
@@ -41,6 +43,7 @@ NEEDS_DOWNLOAD = (
     "guide",
     "hybrid-guide",
     *presets.PARTS,
+    *hearing.PARTS,
 )
 
 

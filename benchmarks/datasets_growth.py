@@ -1,11 +1,14 @@
-"""What ten times the images cost LLM Caption Folder itself, with an engine that takes no time."""
+"""What ten times the images cost LLM Sort Folder, and LLM Caption Folder with an engine that takes no time."""
 
 import os
+import random
 import statistics
 
 from peak import in_a_new_process
 from PIL import Image as Pillow
-from support import assets, samples
+from support import assets, films, samples
+
+from resident_llm.tasks.caption.record import RECORD
 
 _CAPTION = """
 import contextlib, pytest
@@ -46,4 +49,52 @@ def dataset(bench):
     )
 
 
-PARTS = {"dataset": dataset}
+_SORT = """
+import contextlib, io
+from resident_llm import cli
+start = time.perf_counter()
+with contextlib.redirect_stdout(io.StringIO()) as report, contextlib.redirect_stderr(io.StringIO()):
+    assert cli.main(["sort", sys.argv[1]]) == 0
+print(time.perf_counter() - start, report.getvalue().split()[3])
+"""
+
+
+def _collages(folder, count):
+    """512-pixel JPEGs, each of four random crops. Every tenth is a smaller copy of the one before."""
+    choose = random.Random(0)
+    folder.mkdir()
+    picture = Pillow.new("RGB", (512, 512))
+    for number in range(count):
+        is_a_copy = number % 10 == 9
+        for corner in () if is_a_copy else ((0, 0), (256, 0), (0, 256), (256, 256)):
+            photo = films.photo(choose.choice(("astronaut", "chelsea", "coffee", "rocket")))
+            left, top = (choose.randrange(side - 256) for side in photo.size)
+            picture.paste(photo.crop((left, top, left + 256, top + 256)), corner)
+        (picture.resize((400, 400)) if is_a_copy else picture).save(folder / f"{number}.jpg")
+    return folder
+
+
+def sorting(bench):
+    def measured(count):
+        folder = _collages(bench.scratch / f"sorting-{count}", count)
+        runs = []
+        for _ in range(bench.runs):
+            (folder / RECORD).unlink(missing_ok=True)
+            (seconds, dropped), peak = in_a_new_process(_SORT, folder)
+            runs.append((seconds, f"{seconds:.1f} s, {peak / 1e6:.0f} MB, {dropped:.0f} of {count // 10} copies found"))
+        return sorted(runs)[bench.runs // 2]
+
+    (small, about_small), (large, about_large) = measured(500), measured(5000)
+    figure = f"{large / small:.1f}× the time"
+    yield (
+        "Sorting 5,000 images",
+        "500",
+        about_small,
+        about_large,
+        figure,
+        "12× at most",
+        "yes" if large <= 12 * small else "no",
+    )
+
+
+PARTS = {"dataset": dataset, "sorting": sorting}

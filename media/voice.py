@@ -4,6 +4,8 @@ Whisper makes words up for silence and music, so it gets neither. Silero's detec
 """
 
 import collections
+import contextlib
+import itertools
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -19,10 +21,14 @@ _TICK_SAMPLES = 512  # what the detector takes at a time
 TICK_SECONDS = _TICK_SAMPLES / RATE
 _VOICE_BEGINS = 0.5  # the detector's probability
 _VOICE_ENDS = 0.35
-_MARGIN_TICKS = 10  # kept on each side of a voice, for soft beginnings and endings
+# Kept on each side of a voice. The detector can lose an unusual one for seconds, in the middle of a sentence.
+_MARGIN_TICKS = int(2 / TICK_SECONDS)
+_PAUSE_TICKS = 16  # a short pause between sentences
+_GAP_TICKS = 5  # the longest within a word
+_WORD_TICKS = 10
 _LEAST_VOICED_TICKS = 5  # less is a click or a cough
 _WINDOW_TICKS = int(29.5 / TICK_SECONDS)  # Whisper takes 30 s
-_PAUSE_WEIGHTS = (0.7, 1.0)  # of a pause at the start and at the end of a window, so that windows are well filled
+_EARLY_CUT_COST = 0.05  # in the middle of a window, falling to nothing at its end, so that windows are well filled
 
 
 class Tick(NamedTuple):
@@ -55,10 +61,10 @@ class Window:
         ticks = self.ticks[first : max(round(end / TICK_SECONDS), first + 1)]
         stretches: list[list[int]] = []
         for number in (tick.number for tick in ticks if tick.voice >= _VOICE_ENDS):
-            if not stretches or number - stretches[-1][-1] > _MARGIN_TICKS // 2:
+            if not stretches or number - stretches[-1][-1] > _GAP_TICKS:
                 stretches.append([])
             stretches[-1].append(number)
-        longest = max(stretches, key=len, default=[ticks[-1].number])
+        longest = max(stretches, key=len, default=[tick.number for tick in ticks[-_WORD_TICKS:]])
         return longest[0] * TICK_SECONDS, (longest[-1] + 1) * TICK_SECONDS
 
 
@@ -81,38 +87,48 @@ def _if_voiced(ticks: list[Tick]) -> Iterator[Window]:
 def _ticks(blocks: Iterable[Samples]) -> Iterator[Tick]:
     detect = None
     left: Samples = np.zeros(0, np.float32)
-    number = 0
+    numbers = itertools.count()
     for block in blocks:
         samples = np.concatenate([left, block])
         whole = len(samples) - len(samples) % _TICK_SAMPLES
         left = samples[whole:]
-        for piece in samples[:whole].reshape(-1, _TICK_SAMPLES):
-            if piece.any():
-                detect = detect or _detector()
-            yield Tick(number, detect(piece) if detect else 0.0, piece.copy())  # a view would hold its whole block
-            number += 1
+        pieces = samples[:whole].reshape(-1, _TICK_SAMPLES)
+        if pieces.any():
+            detect = detect or _detector()
+        for piece, voice in zip(pieces, detect(pieces) if detect else itertools.repeat(0.0), strict=False):
+            yield Tick(next(numbers), voice, piece.copy())  # a view would hold its whole block
 
 
-def _detector() -> Callable[[Samples], float]:
+def _detector() -> Callable[[Samples], list[float]]:
     """A new one for each sound, since it remembers what it has heard."""
     import torch
 
-    threads = torch.get_num_threads()
-    try:
-        import silero_vad
-    except ImportError as error:
-        raise EngineUnavailableError(f"Finding speech needs: {pip_command('silero-vad')}") from error
-    finally:
-        torch.set_num_threads(threads)  # importing it leaves all of ComfyUI with one
-    with warnings.catch_warnings():
+    with _on_one_thread(), warnings.catch_warnings():  # importing it would leave all of ComfyUI with one thread
         warnings.simplefilter("ignore")  # about the older calls that it loads itself with
+        try:
+            import silero_vad
+        except ImportError as error:
+            raise EngineUnavailableError(f"Finding speech needs: {pip_command('silero-vad')}") from error
         model = silero_vad.load_silero_vad()
 
-    def detect(samples: Samples) -> float:
-        with torch.inference_mode():
-            return float(model(torch.from_numpy(samples), RATE))
+    def detect(pieces: Samples) -> list[float]:
+        with _on_one_thread(), torch.inference_mode():
+            return [float(model(piece, RATE)) for piece in torch.from_numpy(pieces)]
 
     return detect
+
+
+@contextlib.contextmanager
+def _on_one_thread() -> Iterator[None]:
+    """The detector's steps are tiny. With more threads, it and the engine keep waiting for each other."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _near_a_voice(ticks: Iterable[Tick]) -> Iterator[Tick]:
@@ -138,16 +154,13 @@ def _near_a_voice(ticks: Iterable[Tick]) -> Iterator[Tick]:
 
 
 def _best_cut(ticks: Sequence[Tick]) -> int:
-    """The middle of the longest pause in the later half, or else the moment that is least like a voice."""
+    """In the later half: where sound was left out, or else the pause that is quietest and least like a voice."""
     half = len(ticks) // 2
-    weights = np.linspace(*_PAUSE_WEIGHTS, len(ticks))
-    pauses = {}
-    last_voiced = None
-    for at, tick in enumerate(ticks):
-        if tick.voice >= _VOICE_ENDS:
-            if last_voiced is not None and at > max(last_voiced + 1, half):
-                pauses[(last_voiced + at + 1) // 2] = (tick.number - ticks[last_voiced].number) * weights[at]
-            last_voiced = at
-    if pauses:
-        return max(pauses, key=pauses.__getitem__)
-    return min(range(half, len(ticks)), key=lambda at: ticks[at].voice)
+    if joins := [at for at in range(half, len(ticks)) if ticks[at].number > ticks[at - 1].number + 1]:
+        return joins[-1]
+    loudness = np.array([tick.samples.std() for tick in ticks[half:]])
+    voice = np.array([tick.voice for tick in ticks[half:]])
+    each = voice + loudness / max(loudness.mean(), np.finfo(np.float32).tiny)
+    costs = np.convolve(each, np.full(_PAUSE_TICKS, 1 / _PAUSE_TICKS), "valid")
+    costs += np.linspace(_EARLY_CUT_COST, 0, len(costs))
+    return half + int(costs.argmin()) + _PAUSE_TICKS // 2

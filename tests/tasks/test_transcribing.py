@@ -71,11 +71,11 @@ def test_words_and_times_are_right_among_noise_and_music(listen):
     assert speech.words_of("".join(across_the_mark)) == speech.words_of(speech.SENTENCES[3])
 
 
-def test_speech_without_a_long_pause_loses_no_word_between_windows(listen):
-    parts = [part for sentence in speech.SENTENCES for part in (speech.said(sentence), speech.silence(0.5))]
-    samples = np.concatenate([*parts, *parts[:4]])
-    assert len(samples) > 35 * speech.RATE
-    assert speech.word_error_rate(" ".join([*speech.SENTENCES, *speech.SENTENCES[:2]]), listen(samples).text) < 0.03
+def test_speech_without_a_long_pause_loses_no_word(listen):
+    """The detector loses this voice for two seconds in the middle of the sixth sentence."""
+    parts = [part for sentence in speech.SENTENCES for part in (speech.said(sentence), speech.silence(0.4))]
+    heard = listen(np.concatenate(parts * 2)).text
+    assert speech.word_error_rate(" ".join(speech.SENTENCES * 2), heard) < 0.015
 
 
 @pytest.mark.parametrize("make", [speech.silence, speech.noise, speech.music])

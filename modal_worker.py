@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import itertools
 import os
-import queue
 import tempfile
 import threading
 import time
@@ -15,11 +14,10 @@ from pathlib import Path
 import modal
 import modal.experimental
 
-from .backends.process.child import as_llm_error
 from .backends.registry import ENGINES
 from .core import wire
 from .core.errors import EngineError, OutOfMemoryError
-from .core.events import Event, Failure, Progress, Result
+from .core.events import Event, Failure, Result
 from .core.settings import Folders, Settings
 from .core.values import GIB, Device
 from .core.watcher import Watcher
@@ -28,13 +26,13 @@ from .llm_profiles import Snapshot
 from .llm_staging import stage
 from .models.sources.file_server import File
 from .pipeline import Pipeline
+from .remote_worker import NO_ITEM, Errand, run_order
 from .targets.modal.contract import VLLM
 
 MOUNTS = "/volumes"
 _VOLUMES = Path(os.environ.get("RESIDENT_LLM_VOLUMES", MOUNTS))
 _SEND_SECONDS = 0.1
 _CALLS = itertools.count()
-_NO_ITEM = -1  # for a failure of the whole call
 _LEAST_FREE_SHARE = 0.85  # of a GPU that holds no model
 
 
@@ -51,36 +49,20 @@ PIPELINE = Pipeline(_Container())
 async def serve(work: Callable[[object, Watcher], wire.Ended], payload: bytes, queue_id: str) -> None:
     """Async, because Modal cancels a sync method by killing its container, and every other call in it."""
     remote = modal.Queue.from_id(queue_id)
-    outbox = queue.SimpleQueue[object]()
-    stopped = threading.Event()
-    outbox.put(wire.Started(cold=next(_CALLS) == 0))
-
-    def run() -> None:
-        try:
-            order = wire.decode(payload)
-            outbox.put(work(order, Watcher(outbox.put, stopped.is_set)))
-        except Exception as error:  # as data, since the client would lose an exception's type
-            outbox.put(wire.Ended(Failure.of(_NO_ITEM, as_llm_error(error))))
-
-    thread = threading.Thread(target=run, daemon=True)
-    thread.start()
+    errand = Errand(
+        lambda watcher: work(wire.decode(payload), watcher), cold=next(_CALLS) == 0, has_news=threading.Event()
+    )
+    errand.thread.start()
     try:
         while True:
-            events = [outbox.get() for _ in range(outbox.qsize())]
-            if lines := [wire.encode(event) for event in _without_stale_progress(events)]:
-                await remote.put_many.aio(lines, timeout=60)
-            if events and isinstance(events[-1], wire.Ended):
-                return
+            if events := errand.news():
+                await remote.put_many.aio([wire.encode(event) for event in events], timeout=60)
+                if isinstance(events[-1], wire.Ended):
+                    return
             await asyncio.sleep(_SEND_SECONDS)
     finally:
-        stopped.set()
-        await asyncio.to_thread(thread.join, 10)
-
-
-def _without_stale_progress(events: list[object]) -> list[object]:
-    """Of several reports of progress, only the last is worth sending."""
-    stale = [event for event in events if isinstance(event, Progress)][:-1]
-    return [event for event in events if not any(event is old for old in stale)]
+        errand.stopped.set()
+        await asyncio.to_thread(errand.thread.join, 10)
 
 
 def stage_files(weights: modal.Volume, order: object, watcher: Watcher) -> wire.Ended:
@@ -110,8 +92,7 @@ def generate(weights: modal.Volume, caches: modal.Volume, order: object, watcher
         raise EngineError("The worker was not told what to run.")
     device = PIPELINE.host.devices()[0]
     started = time.monotonic()
-    settings = {f"RESIDENT_LLM_{name.upper()}": str(value) for name, value in order.settings}
-    os.environ |= _cache_variables(device) | settings
+    os.environ |= _cache_variables(device)
     has_loaded = False
 
     def emit(event: Event) -> None:
@@ -124,11 +105,10 @@ def generate(weights: modal.Volume, caches: modal.Volume, order: object, watcher
     try:
         _require_memory_back(device)
         _see_files(weights, order, watcher)
-        for _ in PIPELINE.run(order.job, order.operations, replace(watcher, emit=emit)):
-            pass
+        run_order(PIPELINE, order, replace(watcher, emit=emit))
     except OutOfMemoryError as error:
         modal.experimental.stop_fetching_inputs()
-        return wire.Ended(Failure.of(_NO_ITEM, error), retired=True)
+        return wire.Ended(Failure.of(NO_ITEM, error), retired=True)
     if has_loaded or ENGINES[order.job.options.engine].compiles:
         with contextlib.suppress(modal.exception.Error, RuntimeError):  # a lost compile cache costs only time
             caches.commit()

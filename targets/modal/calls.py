@@ -12,6 +12,7 @@ import modal
 
 from ...core import wire
 from ...core.errors import RemoteError
+from ..remote.chunks import CallInbox
 from . import sdk
 
 Remote: TypeAlias = "modal.Function[[bytes, str], None, None]"
@@ -25,11 +26,7 @@ _CANCEL_SECONDS = 30
 
 
 class Call:
-    """Puts `(call, event)` into `inbox`, and last of all `Ended` or an LLMError."""
-
-    def __init__(
-        self, function: Remote, payload: object, seconds: float, inbox: "queue.SimpleQueue[tuple[Call, object]]"
-    ) -> None:
+    def __init__(self, function: Remote, payload: object, seconds: float, inbox: CallInbox) -> None:
         self._inbox = inbox
         self._over = threading.Event()
         self._future = sdk.start(self._run(function, wire.encode(payload), seconds + _START_SECONDS))
@@ -69,7 +66,7 @@ class Call:
 
     async def _relay(self, call: "modal.FunctionCall[None]", events: modal.Queue, deaths: "_Deaths") -> None:
         returned = False
-        has_started = False
+        starts = 0
         while True:
             try:
                 lines = await events.get_many.aio(100, timeout=1)
@@ -81,11 +78,13 @@ class Call:
                 with contextlib.suppress(TimeoutError):  # `get` raises what ended the call, if anything has
                     await call.get.aio(timeout=0)
                     returned = True
-                if not has_started and await deaths.count() >= MOST_STARTS:
+                if not starts and await deaths.count() >= MOST_STARTS:
                     raise RemoteError(KEEPS_DYING) from None
                 continue
-            has_started = True
             for event in map(wire.decode, lines):
+                starts += isinstance(event, wire.Started)  # Modal runs a preempted call again
+                if starts > MOST_STARTS:
+                    raise RemoteError(KEEPS_DYING)
                 self._inbox.put((self, event))
                 if isinstance(event, wire.Ended):
                     return

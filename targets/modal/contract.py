@@ -1,13 +1,9 @@
 """What the client and the Modal app agree on: names, pinned packages, and the code that ships."""
 
 import functools
-import hashlib
 from pathlib import Path
 
-from ...backends.llama_cpp.install.releases import PINNED
-from ...backends.registry import ENGINES
-from ...core.commands import PACK_FOLDER
-from ...core.imports import files_needed_by
+from ..remote.shipping import contents_of, files_for, fingerprint_of
 
 # An app for each image, since a deploy builds all of an app's, and fails if one does.
 APP = "resident-llm"  # has the stager
@@ -35,24 +31,13 @@ PACKAGES = {
     ).split(),
     "vllm": f"{_PIPELINE} vllm[audio]=={VLLM} num2words==0.5.14".split(),
 }
-SETTINGS_SENT = ("stall_seconds", "batch_size")
-# What a container starts by name. All else that it needs is imported from these.
-_ENTRIES = (".__main__", ".modal_app", ".backends.process.child", ".core.process.helper")
 
 
 @functools.cache
 def shipped_files() -> frozenset[Path]:
-    """Relative to the pack. Nothing else that a user keeps in its folder is uploaded."""
-    engines = (ENGINES[name].module for name in WORKERS)
-    data = (Path("catalogue.toml"), PINNED.relative_to(PACK_FOLDER))
-    return frozenset({*files_needed_by(*_ENTRIES, *engines), *data})
+    return files_for(".modal_app", WORKERS)
 
 
 @functools.cache
 def code_version() -> str:
-    digest = hashlib.sha256()
-    for name in sorted(path.as_posix() for path in shipped_files()):
-        # Line ends differ between checkouts, and two machines on one account should agree.
-        content = (PACK_FOLDER / name).read_bytes().replace(b"\r\n", b"\n")
-        digest.update(name.encode() + b"\0" + content)
-    return digest.hexdigest()[:20]
+    return fingerprint_of(contents_of(shipped_files()))

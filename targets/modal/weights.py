@@ -1,9 +1,6 @@
 """Gets a model's files onto Modal's volume without a GPU: from the Hub by the stager, or uploaded once by hash."""
 
-import contextlib
-import hashlib
 import queue
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,14 +8,15 @@ import huggingface_hub
 import modal
 
 from ...core import wire
-from ...core.errors import HubRefusedError, LLMError
+from ...core.errors import HubRefusedError
 from ...core.events import Progress
 from ...core.settings import Settings
-from ...core.storage import disk_errors, read_record, write_record
-from ...core.watcher import POLL_SECONDS, Watcher
+from ...core.watcher import Watcher
 from ...llm_profiles import Snapshot
 from ...llm_staging import require_within_limit
 from ...models.sources.pins import repository_folder
+from ..remote.chunks import CallInbox, ending_of
+from ..remote.own_files import remembered_hash
 from . import sdk
 from .calls import Call
 from .contract import APP, STAGER, WEIGHTS_VOLUME
@@ -26,7 +24,6 @@ from .deployment import ensure_deployed
 
 STAGE_SECONDS = 4 * 3600
 _SLOWEST_UPLOAD = 100_000  # bytes a second
-_BLOCK_BYTES = 8 * 2**20
 
 
 def place(snapshot: Snapshot, settings: Settings, home: Path, watcher: Watcher) -> str:
@@ -35,7 +32,7 @@ def place(snapshot: Snapshot, settings: Settings, home: Path, watcher: Watcher) 
     if snapshot.repository:
         folder = (repository_folder(Path(), snapshot.repository) / snapshot.commit).as_posix()
     else:
-        folder = f"uploads/{_content_hash(snapshot, home, watcher)}"
+        folder = f"uploads/{remembered_hash(snapshot, home, watcher)}"
     # Files get their names only when they are whole and verified, so a listing is proof enough.
     present = sdk.wait(_listing(volume, folder), seconds=60, watcher=watcher, doing="looking for the model")
     if any(present.get(f"{folder}/{file.name}") != file.size for file in snapshot.files):
@@ -63,27 +60,6 @@ async def _upload(volume: modal.Volume, snapshot: Snapshot, folder: str) -> None
             batch.put_file(snapshot.folder / file.name, f"/{folder}/{file.name}")
 
 
-def _content_hash(snapshot: Snapshot, home: Path, watcher: Watcher) -> str:
-    state = repr((snapshot.folder, snapshot.files, snapshot.stamp())).encode("utf-8", "replace")
-    note = home / "modal" / f"{hashlib.sha256(state).hexdigest()[:24]}.json"
-    with contextlib.suppress(ValueError, KeyError):
-        return str(read_record(note)["hash"])
-    digest = hashlib.sha256()
-    done = 0
-    for file in snapshot.files:
-        digest.update(f"{file.name}\0{file.size}\0".encode("utf-8", "replace"))
-        path = snapshot.folder / file.name
-        with disk_errors(path), path.open("rb") as stream:
-            while block := stream.read(_BLOCK_BYTES):
-                watcher.check()
-                digest.update(block)
-                done += len(block)
-                watcher.emit(Progress("verify", snapshot.label, done, snapshot.size))
-    content_hash = digest.hexdigest()[:32]
-    write_record(note, {"hash": content_hash})
-    return content_hash
-
-
 def _stage(snapshot: Snapshot, folder: str, watcher: Watcher) -> None:
     files = tuple((file.name, file.size, file.digest) for file in snapshot.files)
     order = wire.Stage(repository=snapshot.repository, commit=snapshot.commit, folder=folder, files=files)
@@ -98,22 +74,6 @@ def _stage(snapshot: Snapshot, folder: str, watcher: Watcher) -> None:
 
 
 def _call_stager(order: wire.Stage, watcher: Watcher) -> None:
-    inbox: queue.SimpleQueue[tuple[Call, object]] = queue.SimpleQueue()
+    inbox: CallInbox = queue.SimpleQueue()
     watcher.emit(Progress("wait", "Modal's downloader"))
-    call = Call(modal.Function.from_name(APP, STAGER), order, STAGE_SECONDS, inbox)
-    try:
-        while True:
-            watcher.check()
-            with contextlib.suppress(queue.Empty):
-                _, event = inbox.get(timeout=POLL_SECONDS)
-                if isinstance(event, Progress):
-                    watcher.emit(event)
-                elif isinstance(event, LLMError):
-                    raise event
-                elif isinstance(event, wire.Ended):
-                    if event.failure:
-                        raise event.failure.error()
-                    return
-    finally:
-        call.cancel()
-        call.join(time.monotonic() + 1.5)
+    ending_of(Call(modal.Function.from_name(APP, STAGER), order, STAGE_SECONDS, inbox), inbox, watcher)

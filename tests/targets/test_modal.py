@@ -42,8 +42,9 @@ from resident_llm.dispatch import Feed
 from resident_llm.llm_resolver import Resolver
 from resident_llm.media.sound import Waveform
 from resident_llm.planning.demand import Demand
-from resident_llm.targets.modal import contract, llama_cpp_image, modal_run, sdk
+from resident_llm.targets.modal import contract, llama_cpp_image, sdk
 from resident_llm.targets.modal.gpus import choose_gpu
+from resident_llm.targets.remote.chunks import next_chunk
 from resident_llm.tasks import generate
 from resident_llm.tasks.question import Question
 from resident_llm.tasks.speech.transcribe import transcribe
@@ -237,7 +238,7 @@ def test_a_chunk_is_capped_by_its_bytes():
     heavy = request("?", replace(colour("red"), png=bytes(12 * 2**20)))
     huge = request("?", replace(colour("red"), png=bytes(40 * 2**20)))
     feed = Feed([heavy] * 3 + [huge] + [FRANCE] * 40, window=32)
-    assert [len(modal_run._next_chunk(feed)) for _ in range(6)] == [2, 1, 1, 32, 8, 0]
+    assert [len(next_chunk(feed)) for _ in range(6)] == [2, 1, 1, 32, 8, 0]
 
 
 def test_vllm_is_compiled_only_for_a_run_that_repays_it(rig, pipeline):

@@ -1,0 +1,1 @@
+"""What the targets share that run our own pipeline on another machine."""

@@ -34,7 +34,7 @@ def _transcribe(arguments: argparse.Namespace, session: Session) -> int:
     if not transcript.words:
         session.say(f"No speech was found in {sound.name}.", aside=True)
     session.say(transcript.segments_json() if arguments.json else transcript.text)
-    if arguments.srt:
+    if arguments.srt and transcript.words:
         write_atomically(arguments.srt, transcript.srt().encode())
     return 0
 
@@ -44,3 +44,5 @@ def _require_a_place_for_subtitles(subtitles: Path, source: Path) -> None:
         raise InputError(
             f"--srt names the file for the subtitles, such as {source.stem}.srt, and {subtitles} cannot be it."
         )
+    if subtitles.exists():
+        raise InputError(f"{subtitles} exists, and may have your corrections. Delete it, or name another file.")

@@ -21,6 +21,7 @@ Samples = NDArray[np.float32]  # in -1 to 1
 _BLOCK_SECONDS = 10
 _LEAST_GAP_SECONDS = 0.2  # less is a container's rounding
 _LONGEST_GAP_SECONDS = 3600  # more is a clock that jumped, as where two recordings were joined
+_MOST_MISSING_SECONDS = 1
 _LEAD_SECONDS = 1  # a decoder needs a run-up after a seek
 
 
@@ -108,18 +109,28 @@ class Soundtrack(Sound):
         wanted = round(self.trim[1] * RATE) or np.inf
         with open_media(self.source, self.name) as container:
             start = origin_of(container) + start_of(self.trim, container)
-            frames = frames_from(container, sound_stream(container, self.name), start)
-            for channels in _resampled(frames, watcher):
+            stream = sound_stream(container, self.name)
+            reached = start
+            for channels in _resampled(frames_from(container, stream, start), watcher):
                 if channels.shape[1] >= wanted:
                     yield channels[:, : int(wanted)]
                     return
                 wanted -= channels.shape[1]
+                reached += channels.shape[1] / RATE
                 yield channels
+            _require_its_end(stream, reached, self.name)
+
+
+def _require_its_end(stream: "av.AudioStream", reached: float, name: str) -> None:
+    """Only an MP4's index says for certain how long a track is."""
+    promised = float(((stream.start_time or 0) + (stream.duration or 0)) * (stream.time_base or 0))
+    if "mp4" in stream.container.format.name and promised - reached > _MOST_MISSING_SECONDS:
+        raise InputError(f"{name} is cut short: its sound ends at {reached:.1f} s of {promised:.1f} s.")
 
 
 def sound_stream(container: "av.container.InputContainer", name: str) -> "av.AudioStream":
-    """An iPhone's spatial track has no decoder, and decoding it would crash the process."""
-    for stream in container.streams.audio:
+    """The one that a player would choose. An iPhone's spatial track has no decoder, and would crash the process."""
+    for stream in sorted(container.streams.audio, key=lambda one: not one.disposition & av.stream.Disposition.default):
         if stream.codec_context is not None:
             return stream
     raise NoSoundError(f"{name} has no sound.")

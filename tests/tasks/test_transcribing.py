@@ -134,6 +134,12 @@ def test_the_command_prints_text_and_writes_subtitles(talking_clip, tmp_path, ca
         assert message in capsys.readouterr().err
 
 
+def test_subtitles_that_exist_are_never_replaced(talking_clip, tmp_path, capsys):
+    (tmp_path / "mine.srt").write_text("Corrected.")
+    assert cli.main(["transcribe", str(talking_clip), "--srt", str(tmp_path / "mine.srt")]) == 1
+    assert "exists" in capsys.readouterr().err and (tmp_path / "mine.srt").read_text() == "Corrected."
+
+
 def test_a_deaf_model_gets_the_words_between_the_frames(endpoint, talking_clip, capsys):
     asking = ["run", "What happens?", "--model", "endpoint:it/model", "--video-frames", "2"]
     assert cli.main([*asking, "--video", str(talking_clip)]) == 0

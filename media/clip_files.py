@@ -22,7 +22,18 @@ _QUALITY = {"crf": "16", "preset": "fast"}  # a trainer would learn the marks of
 _TICK = Fraction(1, 90_000)
 _BT_709 = 1  # FFmpeg's number for those colours
 _SOUND_RATE = 48_000
+_IN_STEP_SECONDS = 0.03
 _Timed = tuple[float, list["av.Packet[Any]"]]
+
+
+def trims_truly(source: Path) -> bool:
+    """Whether ComfyUI's own trim keeps every frame, and the right sound in step with them."""
+    with open_media(source, source.name) as container:
+        if container.format.name in ("mpeg", "mpegts"):  # a seek there lands after the time that was asked for
+            return False
+        tracks = container.streams.audio
+        starts = [float((track.start_time or 0) * (track.time_base or 0)) for track in tracks]
+        return len(tracks) < 2 and all(start - origin_of(container) < _IN_STEP_SECONDS for start in starts)
 
 
 def write_clip(source: Path, target: Path, start: float, end: float, watcher: Watcher) -> None:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import uuid
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from comfy_api.latest import Input, InputImpl, Types, io
 
 from ...core.errors import InputError
+from ...core.events import Progress
 from ...core.options import ShotOptions
 from .. import widgets
 
@@ -43,7 +46,9 @@ class SplitShots(io.ComfyNode):
             splitting = _split(video, ShotOptions().with_typed(inputs), watcher)
             if not splitting.shots:
                 raise InputError(f"No shot is long enough. Lower min_seconds.\n{splitting.summary()}")
-        clips = [_clip(video, shot, splitting.origin) for shot in splitting.shots]
+            clips = _as_files(video, splitting, watcher) or [
+                _clip(video, shot, splitting.origin) for shot in splitting.shots
+            ]
         report = "\n".join([splitting.summary(), *splitting.lines()])
         return io.NodeOutput(clips, splitting.times_json(), ui={"resident_llm": [{"response": report}]})
 
@@ -57,6 +62,29 @@ def _split(video: Input.Video, options: ShotOptions, watcher: Watcher) -> Splitt
     components = video.get_components()
     rate = float(components.frame_rate)
     return split_frames(sockets.timed_frames(components.images, rate), len(components.images) / rate, options, watcher)
+
+
+def _as_files(video: Input.Video, splitting: Splitting, watcher: Watcher) -> list[Input.Video]:
+    """Only where a trim would come out wrong, since writing them takes time."""
+    import folder_paths
+
+    from ...media.clip_files import trims_truly, write_clip
+    from ...media.containers import open_media, start_of
+    from .. import sockets
+
+    source, name = (None, "") if isinstance(video, InputImpl.VideoFromComponents) else sockets.file_of(video)
+    if not isinstance(source, Path) or trims_truly(source):
+        return []
+    with open_media(source, name) as container:
+        offset = start_of(video.get_active_trim_window(), container)
+    folder = Path(folder_paths.get_temp_directory(), f"resident-llm-shots-{uuid.uuid4().hex[:12]}")
+    folder.mkdir(parents=True)
+    clips = []
+    for number, shot in enumerate(splitting.shots, 1):
+        watcher.emit(Progress("save", f"clip {number} of {len(splitting.shots)}"))
+        write_clip(source, folder / f"{number}.mp4", offset + shot.start, offset + shot.end, watcher)
+        clips.append(InputImpl.VideoFromFile(str(folder / f"{number}.mp4")))
+    return clips
 
 
 def _clip(video: Input.Video, shot: Shot, origin: float) -> Input.Video:

@@ -1,6 +1,7 @@
 """Cuts in films of our own making, and the clips and frames that follow from them."""
 
 import json
+import os
 from pathlib import Path
 
 import av
@@ -108,7 +109,7 @@ def test_the_command_writes_each_shot_with_its_sound_and_overwrites_nothing(tmp_
     assert cli.main(words) == 1 and "田中 é-001.mp4 is there already" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("source", ["a.mp4", "a.mkv", "frames"])
+@pytest.mark.parametrize("source", ["a.mp4", "a.mkv", "a.ts", "frames"])
 def test_the_nodes_shots_are_saved_whole_by_save_video(comfy, source):
     name = "a.mp4" if source == "frames" else source
     films.write_film(comfy.input / name, three_shots(), beep_in_the_second_shot())
@@ -123,3 +124,28 @@ def test_the_nodes_shots_are_saved_whole_by_save_video(comfy, source):
     assert_are_the_three_shots(sorted(Path(comfy.base, "output", source).iterdir()))
     with pytest.raises(NodeError, match="Lower min_seconds"):
         comfy.run({**graph, "shots": comfy.node("ResidentLLMSplitShots", video=video, min_seconds=5)})
+
+
+def test_sound_that_starts_late_stays_in_step_through_save_video(comfy):
+    sound = beep_in_the_second_shot()[speech.RATE :]
+    films.write_film(comfy.input / "late.mp4", three_shots(), sound, sound_from=1)
+    graph = {"video": comfy.node("LoadVideo", file="late.mp4")}
+    graph["shots"] = comfy.node("ResidentLLMSplitShots", video=["video", 0])
+    graph["save"] = comfy.node("SaveVideo", video=["shots", 0], filename_prefix="late/shot", codec="auto")
+    comfy.run(graph)
+    assert_are_the_three_shots(sorted(Path(comfy.base, "output", "late").iterdir()))
+
+
+def test_the_default_track_is_heard_and_a_file_that_is_cut_short_says_so(tmp_path):
+    with av.open(str(tmp_path / "a.mp4"), "w", options={"movflags": "faststart"}) as container:
+        tracks = [container.add_stream("aac", rate=speech.RATE, layout="mono") for _ in range(2)]
+        tracks[1].disposition = av.stream.Disposition.default
+        for track, sound in zip(tracks, (speech.silence(9), speech.noise(9)), strict=True):
+            frame = av.AudioFrame.from_ndarray(sound[None], "fltp", "mono")
+            frame.sample_rate, frame.pts = speech.RATE, 0
+            container.mux([*track.encode(frame), *track.encode()])
+    sound = Soundtrack(tmp_path / "a.mp4", "a.mp4")
+    assert np.concatenate(list(sound.blocks(Watcher()))).std() > 0.01
+    os.truncate(sound.source, sound.source.stat().st_size // 2)
+    with pytest.raises(InputError, match="cut short: its sound ends"):
+        list(sound.blocks(Watcher()))

@@ -22,7 +22,7 @@ _UNREADABLE = frozenset(
     {".jxl", ".jp2", ".psd", ".exr", ".hdr", ".tga", ".svg", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf"}
     | {".rw2", ".r3d", ".braw", ".rm", ".rmvb"}
 )
-_AID_ENDINGS = ("-masklabel", "-condlabel")  # OneTrainer's
+_AID_ENDINGS = ("-masklabel", "-condlabel", ".mask")  # OneTrainer's, and that of `locate --save`
 _AID_FOLDER = "_controls"  # ai-toolkit's
 _AID_KIND = re.compile(r"\.(?:depth|line|pose|inpaint|mask)$")  # as it ends the names in there
 _REPEATS = re.compile(r"^(\d{1,3})_(?=.)")  # as in 10_ohwx cat, which tells kohya's scripts how often to repeat it
@@ -172,9 +172,10 @@ def companions_in(folder: Path) -> dict[str, list[Path]]:
         for name in sorted(names):
             stem, suffix = os.path.splitext(name)
             if _is_an_aid(name):
-                found[_folded(stem.rpartition("-")[0])].append(folder / name)
+                found[_folded(re.split(r"[-.](?=[^-.]*$)", stem)[0])].append(folder / name)
             elif CAPTION_EXTENSION.fullmatch(suffix[1:]):
-                found[_folded(stem)].append(folder / name)
+                names_its_picture = os.path.splitext(stem)[1].lower() in _SUFFIXES  # as in a.png.txt
+                found[stem_key(stem) if names_its_picture else _folded(stem)].append(folder / name)
     for _, names in folders_in(folder / _AID_FOLDER, recursive=False):
         for name in sorted(names):
             found[_AID_KIND.sub("", stem_key(name))].append(folder / _AID_FOLDER / name)

@@ -83,8 +83,9 @@ class Rejects:
         moved = Moved(self.folder, notes=metadata_file.follow(self._store))
         planned = self._with_their_rows(list(self._planned(names, moved)))
         if planned:
-            new = {entry.name for entry in planned}
-            self._write([*(entry for entry in self._entries() if entry.name not in new), *planned])
+            listed = {entry.name: entry for entry in self._entries()}
+            merged = [_with_what_stayed(entry, listed.pop(entry.name, None)) for entry in planned]
+            self._write([*listed.values(), *merged])
         for entry in planned:
             captions = [self._source / name for name in entry.companions]
             self._store.note_sorted_out(captions)
@@ -138,7 +139,12 @@ class Rejects:
     def _return(self, entry: _Entry, moved: Moved) -> bool:
         """Whether nothing of it is left to bring back."""
         files = [name for name in (*entry.companions, entry.name) if os.path.lexists(self.folder / name)]
-        if taken := [name for name in files if os.path.lexists(self._source / name)]:
+        if not any(os.path.lexists(folder / entry.name) for folder in (self.folder, self._source)):
+            return True  # the user has deleted the image, so its caption is of no use
+        taken = [name for name in files if os.path.lexists(self._source / name)]
+        if entry.name in files:  # a caption of its name that has come since is another image's
+            taken += [name for name in entry.companions if name not in files and self._is_anothers(name, entry)]
+        if taken:
             moved.notes.append(f"{entry.name} stays in {self.folder.name}, since there is a new {taken[0]}.")
             return False
         try:
@@ -150,6 +156,12 @@ class Rejects:
         if entry.name in files:
             moved.names.append(entry.name)
         return True
+
+    def _is_anothers(self, companion: str, entry: _Entry) -> bool:
+        folder = (self._source / entry.name).parent
+        if not os.path.lexists(self._source / companion):
+            return False
+        return stem_key(Path(entry.name).name) in map(stem_key, media_names(folder, recursive=False))
 
     def _move_all(self, names: Sequence[str], source: Path, target: Path) -> None:
         """Or none of them."""
@@ -218,6 +230,14 @@ class Rejects:
         for folder, _, _ in os.walk(self.folder, topdown=False):
             with contextlib.suppress(OSError):  # it is not empty
                 os.rmdir(folder)
+
+
+def _with_what_stayed(entry: _Entry, earlier: _Entry | None) -> _Entry:
+    """The user may have dragged only the image back."""
+    if not earlier:
+        return entry
+    companions = list(dict.fromkeys([*earlier.companions, *entry.companions]))
+    return _Entry(name=entry.name, companions=companions, rows=entry.rows or earlier.rows)
 
 
 def _rename_or_copy(source: Path, target: Path) -> None:

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import re
 import time
 import uuid
 from collections.abc import Collection, Iterator, Sequence
@@ -18,9 +19,9 @@ from ...media.images import reduced_picture
 from ...media.likeness import Miniature, leaders_of
 from ...media.sharpness import JUDGED_SIDE, blur_of
 from ...pipeline import Pipeline
-from ..caption.dataset import Item
+from ..caption.dataset import Item, LeftOut
 from ..caption.picture import Picture
-from ..caption.report import left_out_lines, problem_line
+from ..caption.report import left_out_lines, named, problem_line
 from ..caption.store import Store
 from ..generate import image_parts
 from ..judge import verdicts_as_they_come
@@ -32,6 +33,7 @@ from .verdicts import current, is_blurry, verdicts_of
 
 _READERS = 4  # each holds a whole picture
 _SAVED_TOGETHER = 16
+_AID_FOLDER = re.compile(r"(?:^|/)(?:masks?|controls?|conditioning)/", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ class Sorter:
             self._measure(images)
             self._judge(current(self._findings, images), pipeline)
             report.verdicts = verdicts_of(current(self._findings, images), self._rules)
+            self._note_captions_that_leave()
             if self._sorting.options.apply:
                 report.moved = rejects.take([verdict.name for verdict in report.verdicts if verdict.is_dropped])
         report.seconds = time.monotonic() - started
@@ -82,7 +85,20 @@ class Sorter:
         if not items:
             advice = "" if dataset.recursive else " For its subfolders, switch recursive on."
             raise InputError("\n".join([f"{dataset.folder} has no images.{advice}", *self._report.notes]))
-        return [item for item in items if not item.is_video]
+        if aids := [item.name for item in items if _AID_FOLDER.search(item.name)]:
+            self._report.notes += left_out_lines({LeftOut.AID: aids})
+        return [item for item in items if not item.is_video and not _AID_FOLDER.search(item.name)]
+
+    def _note_captions_that_leave(self) -> None:
+        dataset = self._store.dataset
+        verdicts = [verdict for verdict in self._report.verdicts if verdict.is_dropped and verdict.twin]
+        pairs = [
+            f"{verdict.name} to {verdict.twin}"
+            for verdict in verdicts
+            if dataset.item(verdict.name).caption.exists() and not dataset.item(verdict.twin).caption.exists()
+        ]
+        if pairs:
+            self._report.notes.append(f"Only the dropped copy has a caption. To keep it, copy it from {named(pairs)}.")
 
     def _measure(self, images: list[Item]) -> None:
         """A new image has to be compared with all others, so then all are read."""
@@ -112,7 +128,7 @@ class Sorter:
                 self._findings.by_name.pop(item.name, None)
                 continue
             if not known:
-                self._findings.by_name[item.name] = finding
+                self._findings.by_name[item.name] = _with_what_holds(finding, self._findings.by_name.get(item.name))
             yield item, miniature
 
     def _judge(self, findings: dict[Item, Finding], pipeline: Pipeline) -> None:
@@ -152,6 +168,14 @@ class Sorter:
                 raise
             self._report.unsaved = str(error.__cause__ or error)
         names.clear()
+
+
+def _with_what_holds(new: Finding, old: Finding | None) -> Finding:
+    """A copy of a folder has new times, and the same pictures."""
+    measured = {"width", "height", "size", "blur"}
+    if old and old.model_dump(include=measured) == new.model_dump(include=measured):
+        return old.model_copy(update={"stamp": new.stamp, "group": ""})
+    return new
 
 
 _Looking = Future[tuple[Finding, Miniature]]

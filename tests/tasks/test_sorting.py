@@ -1,6 +1,7 @@
 """Sorting a raw folder without a model: blur, near duplicates, moving and undoing."""
 
 import json
+import os
 import shutil
 
 import numpy as np
@@ -13,6 +14,7 @@ from support.films import photo
 
 from resident_llm import cli
 from resident_llm.core.errors import InputError, StorageError
+from resident_llm.tasks.sorting.sort_review import overrule
 
 PHOTOS = ("astronaut", "chelsea", "coffee", "rocket")
 
@@ -160,3 +162,42 @@ def test_the_command_needs_no_model(raw, capsys):
     assert cli.main(["sort", str(raw.path), "--apply", "--model", "nobody/has-this"]) == 0
     assert "Near duplicates (1): small.jpg [of cat.png]" in capsys.readouterr().out
     assert cli.main(["sort", str(raw.path), "--undo"]) == 0 and all_bytes(raw.path) == before
+
+
+def test_an_image_that_is_dragged_back_and_sorted_out_again_loses_neither_caption_nor_row(raw):
+    row = '{"file_name": "soft.png", "text": "Soft.", "source": "mine"}\n'
+    for name, text in {"soft.txt": "Soft.", "soft.png.txt": "Too.", "metadata.jsonl": row}.items():
+        (raw / name).write_text(text)
+    blurred(photo("rocket")).save(raw / "soft.mask.png")
+    before = all_bytes(raw.path)
+    rejected = raw.sort(apply=True).moved.folder
+    assert not list(raw.path.glob("soft*"))
+    (rejected / "soft.png").rename(raw / "soft.png")
+    raw.sort(apply=True)
+    assert cli.main(["sort", str(raw.path), "--undo"]) == 0 and all_bytes(raw.path) == before
+
+
+def test_an_undo_gives_no_image_anothers_caption(raw, capsys):
+    for name in ("soft.txt", "small.txt"):
+        (raw / name).write_text("Old.")
+    report = raw.sort(apply=True)
+    assert "copy it from small.jpg to cat.png" in str(report)
+    for name in ("soft.txt", "small.jpg"):
+        (report.moved.folder / name).unlink()
+    photo("rocket").save(raw / "soft.jpg")
+    (raw / "soft.txt").write_text("A rocket.")
+    cli.main(["sort", str(raw.path), "--undo"])
+    assert "soft.png stays" in capsys.readouterr().out
+    assert not (raw / "soft.png").exists() and not (raw / "small.txt").exists()
+
+
+def test_a_ruling_outlasts_a_copy_and_folders_of_masks_and_controls_are_left(raw):
+    raw.sort()
+    with raw.store() as store:
+        overrule(store, "soft.png", "keep")
+    os.utime(raw / "soft.png", (0, 0))
+    for name in ("control", "masks"):
+        (raw / name).mkdir()
+    shutil.copy(raw / "cat.png", raw / "control")
+    blurred(photo("rocket")).save(raw / "masks" / "cat.png")
+    assert dropped(raw.sort(recursive=True)) == {"small.jpg": "cat.png"}

@@ -15,7 +15,7 @@ from ..retries import Asked, answers
 from ..speech.hearing import Hearing
 from . import metadata_file
 from .controls import Controls
-from .dataset import Dataset, Item, media_names, select
+from .dataset import Dataset, Item, select
 from .decision import Case, Rewrite, Skip
 from .finishing import Finishing
 from .hints import hints_for
@@ -86,7 +86,7 @@ class Captioner:
             advice = "" if dataset.recursive else " For its subfolders, switch recursive on."
             lines = [f"{dataset.folder} has no images or videos.{advice}", *left_out_lines(self.report.left_out)]
             raise InputError("\n".join(lines))
-        more = 0 if dataset.recursive else len(list(media_names(dataset.folder, recursive=True))) - len(items)
+        more = 0 if dataset.recursive else len(replace(dataset, recursive=True).items()) - len(items)
         if more:
             self.report.notes.append(f"Subfolders hold {more} more. For those, switch recursive on.")
         return items

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -79,6 +79,15 @@ def _source_rate(videos: Sequence[Item]) -> _Table:
     return {"source_fps": max(rates)} if rates and max(rates) - min(rates) < 0.1 and min(rates) else {}
 
 
+def _mixed_rates(groups: Sequence[_Group]) -> Iterator[str]:
+    for group in groups:
+        if group.is_video and not _source_rate(group.items):
+            yield (
+                f"The clips in {group.folder.name} differ in frame rate, so the faster ones would be learnt as slow "
+                "motion. Put each rate in a subfolder of its own, and switch recursive on."
+            )
+
+
 def _ai_toolkit(dataset: Dataset, groups: Sequence[_Group]) -> str:
     def entry(group: _Group) -> _Table:
         return {
@@ -104,12 +113,16 @@ class _Trainer:
     suffixes: frozenset[str]
     reads_subfolders: bool = False
     skips_the_uncaptioned: bool = False
+    cautions: Callable[[Sequence[_Group]], Iterable[str]] = lambda groups: ()
 
 
 _TRAINERS = {
     "kohya": _Trainer(_kohya, _IMAGES | {".bmp"}),
     "musubi-tuner": _Trainer(
-        _musubi, _IMAGES | _VIDEOS | {".bmp", ".avif", ".mpg", ".mpeg"}, skips_the_uncaptioned=True
+        _musubi,
+        _IMAGES | _VIDEOS | {".bmp", ".avif", ".mpg", ".mpeg"},
+        skips_the_uncaptioned=True,
+        cautions=_mixed_rates,
     ),
     "ai-toolkit": _Trainer(_ai_toolkit, _IMAGES | _VIDEOS, reads_subfolders=True),
 }
@@ -134,7 +147,21 @@ def export(store: Store, name: str, items: Sequence[Item], captioned: Collection
         if stored.data != data:
             store.write_export(stored, data, step)
         outcome = f"The file for {name} is {stored.path}."
-    return [outcome, *_cautions(dataset, name, items, captioned)]
+    foreign = [item.name for item in readable if _is_in_another_encoding(store, item)]
+    cautions = [*_cautions(dataset, name, items, {*captioned, *foreign}), *trainer.cautions(groups)]
+    if foreign:
+        cautions.append(
+            f"{name} reads only UTF-8. Save these captions again as that ({len(foreign)}): {named(foreign)}."
+        )
+    return [outcome, *cautions]
+
+
+def _is_in_another_encoding(store: Store, item: Item) -> bool:
+    with contextlib.suppress(InputError):  # the run has reported it
+        item.require_usable()
+        data = store.bytes_of(item.caption) or b""
+        return b"\0" in data or data.decode("utf-8", "replace").encode() != data
+    return False
 
 
 def _cautions(dataset: Dataset, name: str, items: Sequence[Item], captioned: Collection[str]) -> Iterator[str]:

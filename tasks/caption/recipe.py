@@ -129,7 +129,13 @@ class Recipe:
 
     def purpose(self, sound: ClipSound) -> Purpose:
         is_quoted = "speech" in self.placeholders and not self.writes_json
-        return Purpose(self.question.preset, self._name, self.options.words_to_avoid, sound.speech if is_quoted else "")
+        return Purpose(
+            preset=self.question.preset,
+            name=self._name,
+            avoid_words=self.options.words_to_avoid,
+            speech=sound.speech if is_quoted else None,
+            trigger=_one_line(self.options.trigger),
+        )
 
     def asked(self, material: Material, piece: Piece, watcher: Watcher) -> Asked:
         speech = material.sound.speech
@@ -137,6 +143,8 @@ class Recipe:
             "trigger": self._name or self.question.preset.trigger_stands_for,
             "speech": f'"{speech}"' if speech else "(nothing is said)",
         }
+        if self.question.prompt.strip() == "{speech}":  # alone, a quote would read as the thing to answer
+            words["speech"] = f"The clip's spoken words: {words['speech']}"
         question = filled(self.question, {**material.hints, **words})
         purpose = self.purpose(material.sound)
         prompt = "\n\n".join([question.prompt, *self._further_wishes(purpose)]).strip()

@@ -14,6 +14,9 @@ from .phrases import pattern_for
 _MOST_TERMS = 40
 _FILLERS = lexicon.SMALL_WORDS | lexicon.DETERMINERS | lexicon.VAGUE | {"s", "image", "picture"}
 _WORD = re.compile(r"\w+(?:-\w+)*|[^\w\s]")
+_VERB = re.compile(r" (?:is|are|has|\w+[^s\W]s|\w+ed) (?!and\b)")
+_WHERE_IT_IS_WORN = re.compile(r" (?:around|round|on|over|across|in) (?:her|his|their|its) \w+(?=[,.;!?]| and |\s*$)")
+_WEIGHTED = re.compile(r"\(+(.+?)(?::[\d.]+)?\)+")
 _COVERS = 0.8  # a pair that holds this share of a word's uses stands for it
 
 
@@ -44,11 +47,21 @@ def frequent_terms(captions: Mapping[str, str]) -> list[Term]:
 def _terms_in(caption: str) -> Iterator[tuple[str, bool]]:
     for sentence in (sentence for line in caption.splitlines() for sentence in split_sentences(line)):
         if _holds_tags(sentence):
-            yield from ((tag_key(tag), True) for tag in split_tags(sentence) if tag_key(tag))
+            yield from ((_key(tag), True) for tag in split_tags(sentence) if _key(tag))
             continue
         words = _WORD.findall(without_quotes(sentence).lower())
         yield from ((word, False) for word in words if _has_content(word))
         yield from ((" ".join(pair), False) for pair in itertools.pairwise(words) if all(map(_has_content, pair)))
+
+
+def _unweighted(tag: str) -> str:
+    words = bare(tag).removesuffix(".")
+    weighted = _WEIGHTED.fullmatch(words)
+    return weighted[1] if weighted else words
+
+
+def _key(tag: str) -> str:
+    return tag_key(_unweighted(tag))
 
 
 def _holds_tags(sentence: str) -> bool:
@@ -68,13 +81,11 @@ def with_term_replaced(text: str, term: str, new: str, *, is_tag: bool) -> str:
 def _with_tag_replaced(line: str, term: str, new: str) -> str:
     for sentence in split_sentences(line):
         tags = split_tags(sentence)
-        if not any(tag_key(tag) == term for tag in tags):
+        if not any(_key(tag) == term for tag in tags):
             continue
-        is_there = not new or any(tag_key(tag) == tag_key(new) != term for tag in tags)
-        kept = [tag for tag in tags if not (is_there and tag_key(tag) == term)]
-        changed = "".join(
-            tag.replace(bare(tag).removesuffix("."), new) if tag_key(tag) == term else tag for tag in kept
-        )
+        is_there = not new or any(_key(tag) == tag_key(new) != term for tag in tags)
+        kept = [tag for tag in tags if not (is_there and _key(tag) == term)]
+        changed = "".join(tag.replace(_unweighted(tag), new) if _key(tag) == term else tag for tag in kept)
         line = line.replace(sentence, bare(changed), 1)
     return line
 
@@ -85,7 +96,8 @@ def _with_words_replaced(line: str, term: str, new: str) -> str:
     for found in reversed([found for found in places if not re.match(r"[-_]\w", line[found.end() :])]):
         before = line[: found.start()]
         after = line[found.end() :]
-        if not re.search(r"\w[-_]$", before):
+        is_the_subject = re.search(r"(?:^|[.!?] )(?:An?|The) $", before) and _VERB.match(after)
+        if not re.search(r"\w[-_]$", before) and (new or not is_the_subject):  # that sentence would fall apart
             line = before + new + after if new else _closed_up(before, after)
     return line
 
@@ -93,6 +105,10 @@ def _with_words_replaced(line: str, term: str, new: str) -> str:
 def _closed_up(before: str, after: str) -> str:
     """Without the joining word that would be left hanging, as in "a woman with and a hat"."""
     after = after.removeprefix("'s").removeprefix("’s")
+    if worn := _WHERE_IT_IS_WORN.match(after):
+        after = after[worn.end() :]
+    if re.match(r"[,.;!?]| and |\s*$", after):  # it was the noun, so its article goes too
+        before = re.sub(r"\b(?:an?|the|her|his|their) $", "", before)
     if not before.strip():
         return before + after.lstrip(", ")
     if re.search(r"\b(?:with|has|wearing|wears|in|,) $", before) and (joined := re.match(r",? and |, ", after)):

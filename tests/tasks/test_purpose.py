@@ -31,12 +31,25 @@ def one(folder):
         ("A red car stands behind an old man. He waves.", "A red car stands behind ohwx. He waves."),
         ('A woman named "Ohwx" reads. Ohwx smiles.', "ohwx reads. The character smiles."),
         ("She runs past a dog.", "ohwx runs past a dog."),
+        ("Holding a teddy bear, a girl sits.", "ohwx, Holding a teddy bear, a girl sits."),
+        ("A dog runs toward a woman.", "ohwx, A dog runs toward a woman."),
         ("Walking through the rain.", "ohwx, Walking through the rain."),
     ],
 )
 def test_the_trigger_stands_where_the_subject_would(one, answer, caption):
     one.caption(answer, preset=CHARACTER, trigger_word="ohwx")
     assert one.captions() == {"a": caption}
+
+
+def test_a_trigger_that_is_a_word_or_has_two():
+    assert Purpose(CHARACTER, "Rose").shaped("A woman holds a rose. A rose bush.") == "Rose holds a rose. A rose bush."
+    assert Purpose(CHARACTER, "ohwx woman").shaped("ohwx sits.") == "ohwx woman sits."
+    assert Purpose(load_preset("lora-style"), trigger="ohwx style").avoided_in("ohwx style, a cat.") == []
+
+
+def test_a_plural_counts_and_a_longer_word_does_not():
+    purpose = Purpose(Preset(), avoid_words=("red scarf", "scar", "glass", "daisy"))
+    assert purpose.avoided_in("Red scarves, glasses and daisies. It scares.") == ["Red scarves", "glasses", "daisies"]
 
 
 def test_an_objects_name_never_replaces_a_person(one):
@@ -104,6 +117,20 @@ def test_speech_is_quoted_exactly_whatever_the_model_wrote(answer, caption):
     assert Purpose(Preset(), speech="We're late. Run!").with_speech(answer) == caption
 
 
+@pytest.mark.parametrize(
+    ("answer", "heard", "caption"),
+    [
+        ('A man waves and says "Hello, friend." It rains.', "", "A man waves. It rains."),
+        ('It rains. A man shouts, "Hello!" He waves.', "", "It rains. He waves."),
+        ('A man says "Hello" and waves.', "", "A man waves."),
+        ('A sign says "EXIT".', "", 'A sign says "EXIT".'),
+        ('A man waves and says "Hello, friend."', "Run!", 'A man waves and says "Run!"'),
+    ],
+)
+def test_speech_that_was_not_heard_is_taken_out(answer, heard, caption):
+    assert Purpose(Preset(), speech=heard).with_speech(answer) == caption
+
+
 def test_edit_pairs_go_by_name_and_the_unpaired_are_reported(folder):
     (folder / "before").mkdir()
     folder.paint(a_png="red", b_png="red", c_png="red")
@@ -153,6 +180,12 @@ def test_what_recurs_is_listed_as_pairs_words_and_tags():
         ("cap, hat", "hat", "cap", True, "cap"),
         ("A woman with red hair and a hat.", "red hair", "", False, "A woman with a hat."),
         ("A woman with red hair.", "red hair", "", False, "A woman."),
+        ("ohwx sits in a red scarf and a grey coat.", "red scarf", "", False, "ohwx sits in a grey coat."),
+        ("ohwx sits with a red scarf around her neck.", "red scarf", "", False, "ohwx sits."),
+        ("A red scarf hangs on ohwx.", "red scarf", "", False, "A red scarf hangs on ohwx."),
+        ("A red coat.", "red", "", False, "A coat."),
+        ("ohwx, (red scarf:1.2), hat", "red scarf", "", True, "ohwx, hat"),
+        ("ohwx, (red scarf:1.2)", "red scarf", "shawl", True, "ohwx, (shawl:1.2)"),
         ('That Hat, a hat-stand, "a hat"', "hat", r"\1", False, r'That \1, a hat-stand, "a hat"'),
     ],
 )
@@ -208,3 +241,10 @@ def test_the_trainers_file_is_undone_with_its_run_and_never_replaces_the_users_c
     assert (one / "dataset-kohya.toml").read_text("utf-8") == edited
     with pytest.raises(InputError, match="Leave output_folder blank"):
         one.caption(export_for="kohya", output_folder=str(one / "out"))
+
+
+def test_a_trainer_is_not_left_with_captions_or_clips_that_it_would_misread(mixed):
+    (mixed / "10_ohwx" / "a.txt").write_text("A café.", "utf-16")
+    films.write_film(mixed / "10_ohwx" / "d.mp4", films.still("coffee", 4), rate=60)
+    report = str(mixed.caption("A thing.", recursive=True, export_for="musubi-tuner"))
+    assert "again as that (1): 10_ohwx/a.png" in report and "differ in frame rate" in report

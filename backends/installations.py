@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ..core import hardware, wire
-from ..core.commands import command, pip_command, python_command
+from ..core.commands import pip_command, python_command, where_to_install
 from ..core.errors import EngineError, EngineUnavailableError, StorageError
 from ..core.events import Progress
 from ..core.process.tree import pack_command
@@ -124,9 +124,7 @@ class Engines:
     def _remedy(self, installation: Installation) -> str:
         engine = installation.engine
         if installation.is_managed:
-            return (
-                f"Remove the fast engine in the LLM sidebar and install it again, or run: {command('runtime install')}"
-            )
+            return f"Remove the fast engine, and install it again {where_to_install()}"
         if installation.program:
             return f"Check {installation.program}, or the llama_server setting."
         if engine.needs_own_python and not self._own_python(engine):

@@ -7,6 +7,7 @@ from typing import Any
 from comfy_api.latest import io
 from server import PromptServer
 
+from ..core.commands import note_place
 from ..core.errors import LLMError
 from ..core.settings import load_settings
 from .folders import model_folders, register_model_folder
@@ -20,6 +21,7 @@ from .saved.variations import QueuedRun
 
 
 def set_up() -> None:
+    note_place("comfyui")
     register_model_folder()
     register_routes()
     PromptServer.instance.add_on_prompt_handler(_with_saved_answers)

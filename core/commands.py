@@ -4,8 +4,19 @@ import os
 import re
 import sys
 from pathlib import Path
+from typing import Literal
 
 PACK_FOLDER = Path(__file__).parent.parent
+_PLACE = "RESIDENT_LLM_RUNS_IN"  # a variable, so that the engines' processes know it too
+
+
+def note_place(place: Literal["comfyui", "box"]) -> None:
+    os.environ[_PLACE] = place
+
+
+def advice(in_comfyui: str, in_a_terminal: str) -> str:
+    """The one that the user can follow from where they are."""
+    return in_comfyui if os.environ.get(_PLACE) == "comfyui" else in_a_terminal
 
 
 def python_command(arguments: str, python: str = "") -> str:
@@ -20,6 +31,13 @@ def python_command(arguments: str, python: str = "") -> str:
 def command(arguments: str) -> str:
     """A command line of the pack that works as shown, whether or not `resident-llm` is on the PATH."""
     return python_command(f'"{PACK_FOLDER}" {arguments}')
+
+
+def where_to_install() -> str:
+    """The end of a sentence about the fast engine."""
+    if os.environ.get(_PLACE) == "box":
+        return "by deleting the folder .resident-llm/runtime on that machine, and running again."
+    return advice("in the LLM sidebar.", f"with: {command('runtime install')}")
 
 
 def pip_command(packages: str, python: str = "") -> str:

@@ -50,6 +50,10 @@ class ReleasesUnreachableError(InstallError):
     """No answer came from where its archives are."""
 
 
+class SystemRefusesError(InstallError):
+    """No build can start until the user has changed something in the system."""
+
+
 class BuildRejectedError(InstallError):
     """A build is not what was pinned, or does not work on this machine. Only the user can have it tried again."""
 
@@ -100,7 +104,11 @@ class CutOffError(AnswerError):
 
 
 class RemoteError(LLMError):
-    """Modal or an endpoint could not run the request."""
+    """Modal, a box or an endpoint could not run the request."""
+
+
+class UnknownHostError(RemoteError):
+    """ssh has no host key for a box."""
 
 
 class BrokenOffError(RemoteError):
@@ -109,6 +117,10 @@ class BrokenOffError(RemoteError):
 
 class ConsentError(RemoteError):
     """The user has not yet agreed to spend money on Modal."""
+
+
+class SignInError(RemoteError):
+    """Modal has no token of the user's, or refuses it."""
 
 
 class BusyError(LLMError):

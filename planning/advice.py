@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..backends.installations import Installation, InstalledEngines
 from ..backends.registry import EngineInfo
-from ..core.commands import pip_command
+from ..core.commands import pip_command, where_to_install
 from ..core.errors import DoesNotFitError, EngineUnavailableError, HubError, LLMError, UnsupportedError
 from ..core.options import ModelOptions
 from ..core.values import Device
@@ -20,11 +20,13 @@ def how_to_use_gpu(installation: Installation, gpu: Device, python: str) -> str:
     engine = installation.engine
     if engine.has_server_program:
         if installation.program and not installation.is_managed:
-            return f"{installation.program} is your own build. Replace it, or use the fast engine in the LLM sidebar."
-        return "See Fast engine in the LLM sidebar."
+            return (
+                f"{installation.program} is your own build. Replace it, or install the fast engine {where_to_install()}"
+            )
+        return f"Install the fast engine {where_to_install()}"
     if packages := engine.gpu_builds.get(_maker_of(gpu)):
         return f"Install: {pip_command(packages, python)}"
-    return "A GGUF model can use it, with the fast engine in the LLM sidebar."
+    return f"A GGUF model can use it. Install the fast engine {where_to_install()}"
 
 
 def _maker_of(gpu: Device) -> str:
@@ -67,7 +69,9 @@ def does_not_fit(choice: Choice) -> DoesNotFitError:
     refusal = choice.refusal()
     could_quantise = choice.engine.quantises and not choice.profile.quantization and choice.device.pool != "system"
     if could_quantise and not choice.can_quantise and replace(choice, can_quantise=True).fits():
-        return DoesNotFitError(refusal.cause, (f"fewer bits, after {pip_command('bitsandbytes')}", *refusal.ways_out))
+        return DoesNotFitError(
+            refusal.cause, (f"fewer bits, after {pip_command('-U bitsandbytes')}", *refusal.ways_out)
+        )
     return refusal
 
 

@@ -205,7 +205,7 @@ class _Ranker:
         quantisable = engine.quantises and not profile.quantization
         has_bitsandbytes = "bitsandbytes" in support.features
         if quantisable and options.bits and not has_bitsandbytes:
-            raise EngineUnavailableError(f"Loading in {options.quantization} needs: {pip_command('bitsandbytes')}")
+            raise EngineUnavailableError(f"Loading in {options.quantization} needs: {pip_command('-U bitsandbytes')}")
         may_quantise_here = device.kind != "mps" or bool(options.bits)
         looks_up = options.speculative in ("auto", "lookup") and "lookup" in engine.abilities
         looks_up &= "text" in profile.modalities

@@ -4,6 +4,7 @@ import json
 import os
 from pathlib import Path
 
+from ...core.commands import advice
 from ...core.errors import ModelError, UnsupportedError
 from ..gguf import Header
 from .source import FolderSource
@@ -33,7 +34,8 @@ def ollama_models() -> dict[str, Path]:
 
 def by_endpoint(label: str) -> str:
     name = label.partition(":")[2]
-    return f"Ollama itself can run it: press Add Ollama in the LLM sidebar, and use endpoint:ollama/{name}."
+    how = advice("press Add Ollama in the LLM sidebar", "add it to the settings as [endpoints.ollama]")
+    return f"Ollama itself can run it: {how}, and use endpoint:ollama/{name}."
 
 
 class OllamaSource(FolderSource):

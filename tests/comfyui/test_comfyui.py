@@ -251,7 +251,7 @@ def test_a_workflow_cannot_agree_to_the_runtime_and_with_no_page_it_is_not_held_
     prompt_id = comfy.post("/prompt", {"prompt": graph, "client_id": "script", "runtime_consent": True}).json()[
         "prompt_id"
     ]
-    assert comfy.finish(prompt_id).answers("llm")[0]["metadata"]["warnings"][0].endswith("runtime install")
+    assert comfy.finish(prompt_id).answers("llm")[0]["metadata"]["warnings"][0].endswith("in the LLM sidebar.")
     assert comfy.get("/resident_llm/runtime")["consent"] is None
 
 

@@ -131,7 +131,7 @@ def test_the_catalogues_figures_plan_as_the_files_do(choose):
 def test_a_cpu_only_llama_cpp_on_a_gpu_machine_is_pointed_out(choose):
     plan = choose(("cuda", 12), FRESH_NVIDIA, GGUF)
     assert plan.choice.device.kind == "cpu"
-    assert "Test GPU is idle" in plan.warnings[0] and "Fast engine in the LLM sidebar" in plan.warnings[0]
+    assert "Test GPU is idle" in plan.warnings[0] and "Install the fast engine with: " in plan.warnings[0]
     assert choose(("cuda", 12), FRESH_NVIDIA, GGUF, device="cpu").warnings == ()
 
 

@@ -30,7 +30,8 @@ _ADAPTER_WEIGHTS = {"PEFT": "adapter_model.safetensors", "MLX": "adapters.safete
 
 def catalogue_builds(reference: Named) -> dict[str, OnHub]:
     if reference.name not in catalogue():
-        close = difflib.get_close_matches(reference.name, catalogue(), n=1)
+        with_its_size = f"{reference.name}-{reference.quantization.lower()}".rstrip("-")  # as Ollama's names have it
+        close = difflib.get_close_matches(with_its_size, catalogue(), n=1)
         hint = f"Did you mean {close[0]}?" if close else f"It has {', '.join(catalogue())}."
         if reference.name.endswith(".gguf"):
             hint = "For a file in models/LLM, write local: before its name."
@@ -69,10 +70,11 @@ class Resolver:
         else:
             yield _safetensors_profile(source)
 
-    def adapter(self, typed: str, form: str) -> tuple[Snapshot, str]:
-        """A LoRA adapter's files, and the one to load if it is a GGUF."""
+    def adapter(self, typed: str, form: str = "") -> tuple[Snapshot, str]:
+        """A LoRA adapter's files, and the one to load if it is a GGUF. Without `form`, any will do."""
         source, wanted = self._open_adapter(typed)
         found = _adapter_formats(source)
+        form = form or found[0]
         if form not in found:
             raise UnsupportedError(
                 f"{source.label} is a {found[0]} adapter, but this build of the model takes {form} adapters. "

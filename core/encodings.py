@@ -2,9 +2,11 @@
 
 import codecs
 import json
+import re
 
 from .errors import InputError
 
+_COLOUR_CODES = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -15,7 +17,8 @@ def decode_text(data: bytes, name: str, encoding: str = "auto") -> tuple[str, st
     codec: str | None = encoding
     if encoding == "auto" or data.startswith(_MARKS):
         era = chardet.EncodingEra.MODERN_WEB
-        codec = chardet.detect(data, encoding_era=era, prefer_superset=True, max_bytes=len(data) + 1)["encoding"]
+        sample = _COLOUR_CODES.sub(b"", data)  # a saved log has them, and chardet takes them for binary data
+        codec = chardet.detect(sample, encoding_era=era, prefer_superset=True, max_bytes=len(data) + 1)["encoding"]
     try:
         text = data.decode(codec) if codec else ""
     except LookupError as error:

@@ -1,6 +1,7 @@
 """Opening users' files: within size limits, and for a workflow only inside the allowed folders."""
 
 import os
+import re
 import stat
 from collections.abc import Sequence
 from pathlib import Path
@@ -39,7 +40,7 @@ def allowed_path(typed: str, allowed: Sequence[Path]) -> Path:
     text = typed.strip().strip('"')
     if not text:
         raise InputError("The path is blank.")
-    if "\0" in text:
+    if "\0" in text or re.search("[\ud800-\udc7f\udd00-\udfff]", text):  # the other surrogates stand for bytes
         raise InputError(f"{text!r} is not a path.")
     expanded = os.path.expanduser(text.replace("\\", os.sep))
     path = Path(os.path.abspath(allowed[0] / expanded))

@@ -108,10 +108,8 @@ def test_requirements_follow_pyproject_and_pin_nothing():
 
 
 def test_the_registrys_rules():
-    assert (
-        re.fullmatch(r"\d+\.\d+\.\d+", PROJECT["project"]["version"])
-        and (ROOT / PROJECT["tool"]["comfy"]["Icon"]).is_file()
-    )
+    assert re.fullmatch(r"\d+\.\d+\.\d+", PROJECT["project"]["version"])
+    assert PROJECT["tool"]["comfy"].get("Icon", "https://").startswith("https://")
     sources = [path for path in published() if path.suffix == ".py"]
     assert all((ROOT / path.parent / "__init__.py").is_file() for path in sources), "or setup.py misses it"
     assert not [path for path in sources if re.search(r"(?<![.\w])(eval|exec)\(", (ROOT / path).read_text("utf-8"))]

@@ -277,3 +277,8 @@ def test_a_workflow_cannot_name_a_model_outside_the_model_folders(resolve, tmp_p
     ):
         with pytest.raises(InputError, match="inside a model folder"):
             resolve(f"local:{typed}")
+
+
+def test_a_name_as_ollama_has_it_suggests_that_model(resolve):
+    with pytest.raises(InputError, match=r"Did you mean smollm2-135m\?"):
+        resolve("smollm2:135m")

@@ -39,6 +39,10 @@ def test_code_pages_are_read_right_and_the_guess_is_shown(encoding, text):
     assert "was read as" in read("a.srt", text.encode(encoding)).warnings[0]
 
 
+def test_a_log_with_colour_codes_is_text():
+    assert "\x1b[31mfailed" in read("a.txt", b"step one \x1b[31mfailed\x1b[0m\n" * 20).parts[1].text
+
+
 def test_a_named_encoding_outranks_the_guess_and_a_mark_outranks_both():
     for encoding in ("mac_roman", "utf-8-sig", "utf-16"):
         document = read("a.txt", "The café in Köln".encode(encoding), encoding="mac_roman")

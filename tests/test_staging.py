@@ -128,7 +128,42 @@ def test_a_refusal_near_the_end_keeps_what_has_arrived(hub, snapshot, short_segm
     assert staged(snapshot)[f"{WEIGHTS}.part"] == FILES[WEIGHTS][: 3 * MB]
     hub.refuses_from, hub.requests = None, []
     stage(snapshot, Watcher())
-    assert staged(snapshot) == FILES and min(hub.downloads(WEIGHTS)) == 3 * MB
+    assert staged(snapshot) == FILES and min(hub.downloads(WEIGHTS)[1:]) == 3 * MB  # the first only resolves it
+
+
+def test_a_file_is_resolved_once_and_again_when_its_address_expires(hub, snapshot, short_segments):
+    with contextlib.closing(Hub()) as store:
+        store.commits, store.heads, hub.store = hub.commits, hub.heads, store
+        stage(snapshot, Watcher())
+        assert len(hub.downloads(WEIGHTS)) == 1 and len(store.downloads(WEIGHTS)) > 10 and store.tokens == {None}
+
+        def expire(event):
+            store.signature = int(getattr(event, "done", 0) > 200_000)
+
+        (snapshot.folder / WEIGHTS).unlink()
+        stage(snapshot, Watcher(expire))
+        assert 2 < len(hub.downloads(WEIGHTS)) <= 2 + segments.CONNECTIONS
+    assert staged(snapshot) == FILES
+
+
+def test_an_invalid_token_is_named_and_a_public_model_still_loads(hub, home, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_revoked_long_ago")
+    hub.add("a/b", FILES)
+    events = []
+    found = next(Resolver(Folders(home), Watcher(events.append)).profiles(OnHub("a/b"), ModelOptions())).snapshot
+    stage(found, Watcher())
+    assert staged(found) == FILES and "token is invalid" in str(events)
+    with pytest.raises(HubError, match=r"token is invalid or has expired.*HF_TOKEN"):
+        next(Resolver(Folders(home), Watcher()).profiles(OnHub("a/private"), ModelOptions()))
+
+
+def test_a_token_that_is_switched_off_is_never_sent(hub, home, monkeypatch):
+    monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+    hub.add("a/b", FILES)
+    hub.gated.add("a/b")
+    with pytest.raises(HubError, match=r"gated.*unset HF_HUB_DISABLE_IMPLICIT_TOKEN"):
+        resolved(home)
+    assert hub.tokens == {None}
 
 
 def test_the_hubs_rate_limit_is_waited_out(hub, snapshot):

@@ -25,6 +25,7 @@ _CONNECT_SECONDS = 15
 _UNREACHABLE_RETRIES = 2
 _LONGEST_WAIT_SECONDS = 600
 _CHUNK = 256 * 1024
+_EXPIRED = (400, 401, 403, 404, 410)  # as servers refuse a signed address that is too old
 _PARTIAL_CONTENT = 206  # HTTP's status for a range that was honoured
 
 
@@ -63,6 +64,7 @@ class FileServer(ABC):
         self.address = address
         self.subject = subject
         self._watcher = watcher
+        self._resolved: dict[str, str] = {}  # where a file's address leads. All its connections share this
 
     @abstractmethod
     def _refusal(self, response: requests.Response) -> LLMError: ...
@@ -78,6 +80,8 @@ class FileServer(ABC):
     def _download(self, url: str, file: File, start: int, headers: dict[str, str]) -> Generator[bytes, None, None]:
         """Over several connections, if the file is large and the server gives a range when it is asked for one."""
         stretches = segments.segments(start, file.size)
+        if len(stretches) > 1:
+            self._retried(lambda: self._resolve(url, headers))
         if len(stretches) < 2 or not self._takes_ranges(url, start, headers):
             yield from self._stream(url, file, range(start, file.size), headers)
             return
@@ -95,7 +99,7 @@ class FileServer(ABC):
 
     def _takes_ranges(self, url: str, start: int, headers: dict[str, str]) -> bool:
         asking = {**headers, "Accept-Encoding": "identity", "Range": f"bytes={start}-{start}"}
-        with self._retried(lambda: self._get(url, headers=asking, stream=True)) as response:
+        with self._retried(lambda: self._get_part(url, asking)) as response:
             return response.status_code == _PARTIAL_CONTENT and response.headers.get("Content-Length", "1") == "1"
 
     def _stream(self, url: str, file: File, stretch: range, headers: dict[str, str]) -> Generator[bytes, None, None]:
@@ -129,8 +133,29 @@ class FileServer(ABC):
             response.raise_for_status()
         return response
 
+    def _resolve(self, url: str, headers: dict[str, str]) -> None:
+        """The Hub counts each request that it redirects. With no range, since an address may be signed for just one."""
+        without_range = {name: value for name, value in headers.items() if name != "Range"}
+        with self._get(url, headers=without_range, stream=True) as response:
+            self._resolved[url] = response.url if response.history else url
+
+    def _get_part(self, url: str, headers: dict[str, str]) -> requests.Response:
+        def get() -> requests.Response:
+            address = self._resolved.get(url, url)
+            is_elsewhere = self._session.should_strip_auth(url, address)  # type: ignore[no-untyped-call]
+            sent = {name: value for name, value in headers.items() if not (is_elsewhere and name == "Authorization")}
+            return self._get(address, headers=sent, stream=True)
+
+        try:
+            return get()
+        except requests.HTTPError as error:
+            if self._resolved.get(url, url) == url or error.response.status_code not in _EXPIRED:
+                raise
+        self._resolve(url, headers)
+        return get()
+
     def _chunks(self, url: str, start: int, headers: dict[str, str]) -> Generator[bytes, None, None]:
-        response = self._request(lambda: self._get(url, headers=headers, stream=True))
+        response = self._request(lambda: self._get_part(url, headers))
         try:
             is_range = response.status_code == _PARTIAL_CONTENT
             if not is_range and response.headers.get("Content-Type", "").startswith("text/html"):

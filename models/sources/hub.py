@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
@@ -11,14 +12,27 @@ import requests
 
 from ...core.addresses import without_login
 from ...core.errors import HubError, HubRefusedError, HubUnreachableError, LLMError
+from ...core.events import Warned
 from ...core.watcher import Watcher
 from .file_server import File, FileServer, T
 
 _COMMIT = re.compile("[0-9a-f]{40}")
+_INVALID_TOKEN = "Your Hugging Face token is invalid or has expired."
+_NO_TOKEN = "HF_HUB_DISABLE_IMPLICIT_TOKEN"
+
+
+def hub_token() -> str:
+    if _is_switched_on(_NO_TOKEN):
+        return ""
+    return huggingface_hub.get_token() or ""
+
+
+def _is_switched_on(variable: str) -> bool:
+    return os.environ.get(variable, "").lower() in ("1", "on", "yes", "true")
 
 
 def _authorisation() -> dict[str, str]:
-    token = huggingface_hub.get_token()  # requests drops the header on a redirect to another host
+    token = hub_token()  # requests drops the header on a redirect to another host
     return {"Authorization": f"Bearer {token}"} if token else {}
 
 
@@ -38,6 +52,7 @@ class Hub(FileServer):
     def __init__(self, repository: str, watcher: Watcher) -> None:
         self._endpoint = os.environ.get("HF_ENDPOINT", "").rstrip("/") or "https://huggingface.co"
         super().__init__(without_login(self._endpoint), repository, watcher)
+        self._token_is_refused = threading.Event()  # shared by all the connections of a download
 
     def listing(self, revision: str) -> tuple[str, list[File]]:
         """The commit that `revision` means now, and its files."""
@@ -49,6 +64,8 @@ class Hub(FileServer):
                 raise HubError(f"{self.address} did not give the right commit for {self.subject}.")
             issues = (about.get("securityRepoStatus") or {}).get("filesWithIssues") or []
             findings = {issue.get("path"): issue.get("level", "unsafe") for issue in issues}
+            if self._token_is_refused.is_set():
+                self._watcher.emit(Warned(f"{_INVALID_TOKEN} {self.subject} needs none."))
             entries = self._entries(f"{api}/tree/{commit}")
             return commit, [_file_of(entry, findings) for entry in entries if entry["type"] == "file"]
         except (LookupError, TypeError, ValueError, AttributeError) as error:
@@ -81,8 +98,21 @@ class Hub(FileServer):
 
         return self._retried(fetch)
 
+    def _get(self, url: str, **options: Any) -> requests.Response:
+        """The Hub refuses an invalid token even for a public model. It answers a valid one with 403 or 404."""
+        headers = options.pop("headers")
+        if "Authorization" in headers and not self._token_is_refused.is_set():
+            try:
+                return super()._get(url, headers=headers, **options)
+            except requests.HTTPError as error:
+                if error.response.status_code != 401:
+                    raise
+                self._token_is_refused.set()
+        anonymous = {name: value for name, value in headers.items() if name != "Authorization"}
+        return super()._get(url, headers=anonymous, **options)
+
     def _request(self, blocking: Callable[[], T]) -> T:
-        if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "yes", "true"):
+        if _is_switched_on("HF_HUB_OFFLINE"):
             raise HubUnreachableError(
                 f"{self.subject} is not fully on this machine, and HF_HUB_OFFLINE is set. Unset it to download."
             )
@@ -93,6 +123,10 @@ class Hub(FileServer):
         code = response.headers.get("X-Error-Code")
         name = self.subject
         sign_in = "set HF_TOKEN to a read token from https://huggingface.co/settings/tokens and restart ComfyUI."
+        if _is_switched_on(_NO_TOKEN):
+            sign_in = f"unset {_NO_TOKEN}, which keeps your token from being sent."
+        if status == 401 and self._token_is_refused.is_set():
+            return HubRefusedError(f"{_INVALID_TOKEN} {name} cannot be had without one, so {sign_in}")
         if code == "GatedRepo":
             return HubRefusedError(
                 f"{name} is gated. Accept its terms at https://huggingface.co/{name}, then {sign_in}"

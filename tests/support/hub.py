@@ -11,11 +11,14 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from .samples import Sparse
 
+TOKEN = "hf_secret_for_tests"
+
 
 class Hub:
     def __init__(self, certificate=None):
         self.commits, self.heads, self.findings = {}, {}, {}
         self.refusals = {}  # repository to status and error code
+        self.gated = set()  # repositories that need a token
         self.requests = []  # path and range start
         self.tokens = set()
         self.fail_with = []  # statuses for the next requests
@@ -28,6 +31,8 @@ class Hub:
         self.failure_headers = {}
         self.bytes_a_second = None  # for each connection
         self.page_size = 1000
+        self.store = None  # another Hub, to which files are redirected with a signed address
+        self.signature = 0  # the one that it takes as a store
         self.stalled, self.closing = threading.Event(), threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"hub": self}))
         self.url = f"http{'s' * bool(certificate)}://127.0.0.1:{self._server.server_port}"
@@ -76,8 +81,13 @@ class _Handler(BaseHTTPRequestHandler):
         repository, verb, revision, name = known.groups()
         if hub.fail_with:
             return self._send(hub.fail_with.pop(0), b"{}", hub.failure_headers)
+        token = self.headers.get("Authorization", "").removeprefix("Bearer ")
+        if token and token != TOKEN:  # even for a public repository
+            return self._send(401, b"{}", {"X-Error-Message": "Invalid credentials in Authorization header"})
+        if repository in hub.gated and not token:
+            return self._send(401, b"{}", {"X-Error-Code": "GatedRepo"})
         if repository in hub.refusals or repository not in hub.heads:
-            status, code = hub.refusals.get(repository, (401, "RepoNotFound"))
+            status, code = hub.refusals.get(repository, (404 if token else 401, "RepoNotFound"))
             return self._send(status, b"{}", {"X-Error-Code": code})
         commit = hub.heads[repository] if revision == "main" else revision
         if (files := hub.commits.get(commit)) is None:
@@ -97,6 +107,13 @@ class _Handler(BaseHTTPRequestHandler):
                 {"Link": f'<http://hub.invalid/?recursive=true&cursor={at}>; rel="next"'} if at < len(entries) else {}
             )
             return self._send(200, json.dumps(entries[at - hub.page_size : at]).encode(), link)
+        if hub.store:  # the real one's signature also covers the range that it was asked for
+            signed = f"signature={hub.store.signature}&range={self.headers.get('Range', '')}"
+            return self._send(302, b"", {"Location": f"{hub.store.url}{self.path}?{signed}"})
+        query = parse_qs(urlsplit(self.path).query)
+        is_expired = query.get("signature", [str(hub.signature)]) != [str(hub.signature)]
+        if is_expired or query.get("range", [self.headers["Range"]]) != [self.headers["Range"]]:
+            return self._send(403, b"{}")
         if hub.refuses_from is not None and start >= hub.refuses_from:
             return self._send(403, b"{}")
         data = files[name].start + bytes(600_000) if isinstance(files[name], Sparse) else hub.tamper(name, files[name])

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import os
-import signal
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
@@ -18,8 +17,6 @@ from .chat.template import ChatTemplate, Prompt
 
 LIKELIEST_TOKENS = 100  # an answer that begins with none of these scores 0
 GREEDY_BELOW = 1e-4  # at a lower temperature, our samplers take the likeliest token
-KILLED = -9  # the exit code after SIGKILL, which Windows' `signal` module does not have
-_WINDOWS_LACKS_A_LIBRARY = (0xC0000135, 0xC0000139)
 _SHORT_SEEDS = 2**31
 
 
@@ -184,18 +181,12 @@ def is_out_of_memory(error: BaseException, log: str = "") -> bool:
         "metal::malloc",
         "insufficient memory",
         "failed to allocate",
+        "outofdevicememory",
+        "outofhostmemory",
+        "status_alloc_failed",
+        "bad_alloc",
     )
     return isinstance(error, MemoryError) or any(sign in f"{error} {log}".lower() for sign in signs)
-
-
-def describe_exit(code: int) -> str:
-    if -signal.NSIG < code < 0:
-        return signal.strsignal(-code) or f"signal {-code}"
-    if code in _WINDOWS_LACKS_A_LIBRARY:
-        return "a library is missing or too old; install Microsoft's latest Visual C++ Redistributable"
-    if code < 256:
-        return f"exit code {code}"
-    return f"exit code {hex(code)}"  # Windows' status codes are known in this form
 
 
 def shared_length(first: Sequence[object], second: Sequence[object]) -> int:

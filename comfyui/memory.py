@@ -81,17 +81,19 @@ def _torch_device(device: Device) -> torch.device | None:
 
 @functools.cache
 def _count_our_memory() -> None:
-    """On Windows, CUDA's free memory leaves other processes out, so ComfyUI would see no need to evict ours."""
+    """On Windows, and on Intel's cards, torch's free memory leaves other processes out, and so our models."""
     original = model_management.get_free_memory
 
     @functools.wraps(original)
     def get_free_memory(dev: torch.device | None = None, torch_free_too: bool = False) -> object:
         free, cached = original(dev, torch_free_too=True)
-        for entry in model_management.current_loaded_models:
-            ours = isinstance(entry, _Entry) and entry.stand_in.loaded_size()
-            if ours and entry.device == (dev or model_management.get_torch_device()):
-                measured = hardware.free_memory(entry.stand_in.resident.spec.device)
-                free = free if measured is None else min(free, measured + cached)
+        device = dev or model_management.get_torch_device()
+        entries = [entry for entry in model_management.current_loaded_models if isinstance(entry, _Entry)]
+        for entry in entries:
+            size = entry.stand_in.loaded_size()
+            if size and entry.device == device:
+                measured = hardware.free_memory(entry.stand_in.resident.spec.device)  # only NVIDIA's driver tells
+                free = max(free - size, 0) if measured is None else min(free, measured + cached)
         return (free, cached) if torch_free_too else free
 
     model_management.get_free_memory = get_free_memory
@@ -191,7 +193,8 @@ class ComfyHost(Host):
 
 def _entry(resident: Resident[Worker], evict: Callable[[bool], None]) -> _Entry:
     shared = _torch_device(resident.spec.device)
-    if sys.platform == "win32" and resident.spec.device.uuid:
+    is_on_a_card = shared is not None and resident.spec.device.pool != "system"
+    if is_on_a_card and (sys.platform == "win32" or getattr(shared, "type", "") == "xpu"):
         _count_our_memory()
     # /free walks only ComfyUI's own devices, so a model elsewhere is listed on one of those, with no size.
     stand_in = _StandIn(resident, shared or model_management.get_torch_device(), shared is not None)

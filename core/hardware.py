@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from . import cuda_driver
+from . import cuda_driver, graphics_drivers
 from .values import Device
 
 _CGROUP = Path("/sys/fs/cgroup")
@@ -90,8 +90,8 @@ def fingerprint() -> list[str]:
     if devices()[0].uuid:
         import pynvml
 
-        found.append(pynvml.nvmlSystemGetDriverVersion())
-    return found
+        return [*found, pynvml.nvmlSystemGetDriverVersion()]
+    return [*found, *graphics_drivers.versions()]
 
 
 def _nvidia_devices() -> list[Device]:

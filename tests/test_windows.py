@@ -125,6 +125,22 @@ def test_a_build_that_does_not_start_gives_way_to_the_wheel_and_a_kill_leaves_no
     wait_for(lambda: not windows.engines(), 20)
 
 
+@pytest.mark.parametrize(
+    ("code", "said"), [("0xC0000005", "Visual C++ runtime is missing or too old"), ("0xC0E90002", "Smart App Control")]
+)
+def test_a_fault_of_the_system_is_named_and_not_held_against_the_build(windows, code, said):
+    program = windows.folder / "llama-server.exe"
+    assets.run("x86_64-w64-mingw32-gcc", "-xc", "-", "-o", program, input=f"int main() {{ return {code}; }}")
+    windows.mirror.publish({"win-cpu-x64.zip": flat_zip({program.name: program.read_bytes()})})
+    for name, number in (("Major", 14), ("Minor", 29)):  # Visual Studio 2019's
+        key = r"HKLM\SOFTWARE\Microsoft\VisualStudio\14.0\VC\Runtimes\x64"
+        words = ("wine", "reg", "add", key, "/v", name, "/t", "REG_DWORD", "/d", number, "/f")
+        assets.run(*words, env={**os.environ, **windows.environment})
+    _, errors = windows.start("runtime", "install").communicate()
+    assert said in errors and "does not run on this machine" not in errors
+    assert not list(windows.home.glob("runtime/runtime.json")) and list(windows.home.rglob("*.zip"))
+
+
 @pytest.mark.full
 def test_a_folder_is_captioned_on_transformers(windows):
     (dataset := windows.folder / "set é").mkdir()

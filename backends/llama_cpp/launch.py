@@ -13,16 +13,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from ...core.commands import command
+from ...core.commands import where_to_install
 from ...core.errors import EngineError
 from ...core.values import LoadSpec
-from ..engine import Gpu, Support, cpu_threads, describe_exit
+from ..engine import Gpu, Support, cpu_threads
+from ..exits import describe_exit, describe_refusal
 from ..http.client import ServerClient, free_port, wait_until_healthy
 from . import vulkan
 
 _MIB = 2**20
 _PROMPT_CACHE_MIB = 512
 _DRIVER_MIB = 256  # what a GPU's driver takes for a process, which llama.cpp's fitting does not count
+_ENCODING_MIB = 256  # for a projector to work in
 _SPARE_HTTP_THREADS = 8  # beyond one for each slot
 _LOOKUP_MATCH = 6
 _LOOKUP_DRAFT = 16
@@ -76,7 +78,10 @@ def _program() -> str:
 
 @functools.cache
 def _output(flag: str) -> str:
-    finished = subprocess.run([_program(), flag], capture_output=True, timeout=120)
+    try:
+        finished = subprocess.run([_program(), flag], capture_output=True, timeout=120)
+    except OSError as error:
+        raise EngineError(f"llama-server did not start ({describe_refusal(error)})") from error
     text = (finished.stdout + finished.stderr).decode("utf-8", "replace")
     if finished.returncode:
         lines = text.strip().splitlines()
@@ -160,6 +165,9 @@ def _placement(spec: LoadSpec) -> dict[str, object]:
         # llama.cpp is told what to leave free, and on Windows it takes other programs' memory for free as well.
         seen_free = next((device.free for device in _listed_devices() if spec.gpu in ("", device.handle)), 0)
         margin = max(margin, (seen_free - spec.memory_cap) // _MIB + _DRIVER_MIB)
+    if spec.projector and spec.gpu and spec.gpu != _listed_devices()[0].handle:
+        # llama.cpp adds the projector to the margin of the card's place among all, but reads that of the first.
+        margin += os.path.getsize(spec.projector) // _MIB + _ENCODING_MIB
     return {
         "DEVICE": spec.gpu or None,
         # A count would switch off llama.cpp's own fitting, which sends experts to system memory before whole layers.
@@ -263,6 +271,6 @@ def _launch_embedded(spec: LoadSpec, key: str, slot_folder: Path) -> Launched:
     except RuntimeError as error:
         raise EngineError(
             f"The llama.cpp that comes with the pack could not load {spec.label}. A newly converted model needs a "
-            f"newer one: install the fast engine in the LLM sidebar, or with {command('runtime install')}"
+            f"newer one: install the fast engine {where_to_install()}"
         ) from error
     return Launched(ServerClient(embedded.listening_address, key), slot_folder, embedded=embedded)

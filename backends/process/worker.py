@@ -17,7 +17,8 @@ from ...core.events import Delta, Event, Failure, Progress, Result
 from ...core.process.tree import ProcessTree, environment_without_secrets
 from ...core.values import Device, Operation, Room
 from ...core.watcher import POLL_SECONDS, Watcher
-from ..engine import KILLED, describe_exit, is_out_of_memory
+from ..engine import is_out_of_memory
+from ..exits import KILLED, describe_exit
 
 STOP_GRACE_SECONDS = 1.0
 Inbox = queue.SimpleQueue[object]

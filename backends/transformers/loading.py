@@ -1,8 +1,9 @@
 """Loads a Transformers model onto its device, quantised and adapted as asked."""
 
 import copy
-import importlib.util
+import importlib
 import logging
+import re
 
 import torch
 import transformers
@@ -21,12 +22,13 @@ _LOADERS = (
     (modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, "AutoModelForCausalLM"),
 )
 OWN_FILES_ONLY = {"local_files_only": True, "trust_remote_code": False}
+_AMD_WITHOUT_BFLOAT16 = re.compile(r"gfx(8|10|90[0-6c])")  # up to the RX 6000, but for the Instinct cards
 _MOST_OF_A_GPU = 0.95  # as a share of its memory
 
 
 def probe() -> Support:
     importlib.import_module("accelerate")
-    features = {"bitsandbytes": importlib.util.find_spec("bitsandbytes"), "cpu_bfloat16": _cpu_has_bfloat16()}
+    features = {"bitsandbytes": transformers.utils.is_bitsandbytes_available(), "cpu_bfloat16": _cpu_has_bfloat16()}
     return Support(
         version=f"transformers {transformers.__version__}, torch {torch.__version__}",
         gpus=_gpus(),
@@ -73,6 +75,8 @@ def load_model(spec: LoadSpec) -> transformers.PreTrainedModel:
     device = torch_device(spec)
     dtype = _number_type(spec, device)
     cap_memory(spec, spec.memory_cap)
+    if device.type == "cuda" and not _has_flash_attention(device):
+        _keep_attention_linear()
     quantizing = {}
     if spec.bits:
         quantizing["quantization_config"] = _quantization(spec, dtype, config, loader)
@@ -99,8 +103,24 @@ def _number_type(spec: LoadSpec, device: torch.device) -> torch.dtype:
         return getattr(torch, spec.precision)
     if device.type == "mps":
         return torch.bfloat16 if torch.backends.mps.is_macos_or_newer(14, 0) else torch.float16
-    is_native = torch.get_device_module(device).is_bf16_supported(including_emulation=False)
+    library = torch.get_device_module(device)
+    is_native = library.is_bf16_supported(including_emulation=False)
+    if torch.version.hip and _AMD_WITHOUT_BFLOAT16.match(library.get_device_properties(device).gcnArchName):
+        is_native = False  # torch says that every AMD card has it
     return torch.bfloat16 if is_native else torch.float16
+
+
+def _has_flash_attention(device: torch.device) -> bool:
+    """Not in torch's builds for Windows, nor on cards before the RTX 30. On AMD's it depends on too much to tell."""
+    is_built = torch.backends.cuda.is_flash_attention_available() and not torch.version.hip
+    return bool(is_built and torch.cuda.get_device_capability(device) >= (8, 0))
+
+
+def _keep_attention_linear() -> None:
+    """The only other kernel that takes shared key heads holds a score for every pair of tokens, so they are copied."""
+    from transformers.integrations import sdpa_attention
+
+    sdpa_attention.use_gqa_in_sdpa = lambda *tensors: False
 
 
 def _quantization(

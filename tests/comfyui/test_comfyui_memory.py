@@ -67,11 +67,13 @@ def test_comfyui_gives_up_its_own_models_when_we_need_room(comfy):
 
 
 def test_windows_figure_for_free_memory_is_corrected_only_while_a_model_is_resident(comfy):
-    def seen():
-        return comfy.run({"probe": comfy.node("ProbeWindowsFreeMemory", nonce=next(SEEDS))}).values("probe")
+    def seen(torch_says=900, driver_says=200):
+        probe = comfy.node("ProbeWindowsFreeMemory", nonce=next(SEEDS), torch_says=torch_says, driver_says=driver_says)
+        return comfy.run({"probe": probe}).values("probe")
 
     load(comfy)
     assert seen() == [210]
+    assert seen(2**33, driver_says=0) == [2**33 - sum(resident["bytes"] for resident in comfy.residents())]
     comfy.unload()
     assert seen() == [900]
 

@@ -93,13 +93,13 @@ async def ProbeImportSeconds(path):
     return {"ui": {"values": [time.perf_counter() - start]}}
 
 
-@node({"nonce": ("FLOAT",)}, OUTPUT_NODE=True)
-def ProbeWindowsFreeMemory(nonce):
-    """What ComfyUI takes for free where CUDA says 900, of which torch caches 10, but the driver says 200."""
+@node({"nonce": ("FLOAT",), "torch_says": ("FLOAT",), "driver_says": ("INT",)}, OUTPUT_NODE=True)
+def ProbeWindowsFreeMemory(nonce, torch_says, driver_says):
+    """What ComfyUI takes for free, where torch caches 10 bytes. At 0 no driver tells, as on an AMD card."""
     [memory] = (module for name, module in sys.modules.items() if name.endswith(".comfyui.memory"))
     with (
-        mock.patch.object(model_management, "get_free_memory", lambda device, torch_free_too: (900, 10)),
-        mock.patch.object(memory.hardware, "free_memory", lambda device: 200),
+        mock.patch.object(model_management, "get_free_memory", lambda device, torch_free_too: (int(torch_says), 10)),
+        mock.patch.object(memory.hardware, "free_memory", lambda device: driver_says or None),
     ):
         memory._count_our_memory.__wrapped__()
         return {"ui": {"values": [model_management.get_free_memory()]}}

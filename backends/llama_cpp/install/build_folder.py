@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ....core.storage import disk_errors, read_record, write_record
+from ..launch import LEAST_BUILD
 
 PROGRAM = "llama-server.exe" if os.name == "nt" else "llama-server"
 _BUILD_FOLDER = re.compile(r"b\d+-[a-z]+-[0-9a-f]{6}")
@@ -25,6 +26,14 @@ class Installed:
     hardware: list[str]  # on which the build passed its trial
     asked_for: str = ""  # the backend, if the user named one
     is_stopgap: bool = False  # a better build could not be downloaded at the time
+
+    @property
+    def backend(self) -> str:
+        return self.folder.split("-")[1]
+
+    @property
+    def is_new_enough(self) -> bool:
+        return int(self.tag.removeprefix("b")) >= LEAST_BUILD
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ....core import hardware
-from ....core.errors import BuildRejectedError, InstallError, OutOfMemoryError, ReleasesUnreachableError, StorageError
+from ....core.errors import (
+    BuildRejectedError,
+    InstallError,
+    OutOfMemoryError,
+    ReleasesUnreachableError,
+    StorageError,
+    SystemRefusesError,
+)
 from ....core.events import Progress
 from ....core.storage import disk_errors, locked
 from ....models.sources.file_server import File
@@ -15,7 +22,7 @@ from ...installations import Engines
 from .archives import unpack
 from .build_folder import PROGRAM, BuildFolder, Installed, InstallRecord, file_sizes
 from .release_server import Releases
-from .releases import Build
+from .releases import Build, is_slower
 from .trial import try_out
 
 _UNPACKED_SIZE = 2  # times an archive's
@@ -34,12 +41,14 @@ class Installer:
     machine: Machine
 
     def install(self, builds: Sequence[Build], asked_for: str = "") -> InstallResult:
-        """Whatever is installed stays until another build has passed its trial, or it has failed its own."""
+        """Whatever is installed stays until a build that is no slower has passed its trial, or it fails its own."""
         outcome = InstallResult()
         is_stopgap = False
         with locked(self.store.lock, self.engines.watcher, "another install of llama.cpp"):
             for build in builds:
                 try:
+                    if not asked_for and self._has_a_faster_one(build):
+                        break
                     outcome.installed = replace(self._proven(build), asked_for=asked_for, is_stopgap=is_stopgap)
                     self._record(build, installed=outcome.installed)
                     break
@@ -50,13 +59,28 @@ class Installer:
                     outcome.installed = None
                     is_stopgap = True
                     outcome.problems.append(str(problem))
-                    if isinstance(problem, ReleasesUnreachableError):
+                    if isinstance(problem, ReleasesUnreachableError | SystemRefusesError):
                         break
                 finally:
                     self.store.sweep()
         if outcome.installed and not is_stopgap:
             self.store.sweep(downloads=True)
         return outcome
+
+    def _has_a_faster_one(self, build: Build) -> bool:
+        """Installed, and working now."""
+        record = self.store.read()
+        present = record.installed
+        if not present or not is_slower(build.backend, present.backend):
+            return False
+        try:
+            try_out(self.store.program(present), present, self.engines, self.machine)
+        except BuildRejectedError:
+            return False
+        except OutOfMemoryError:
+            return True
+        self.store.write(replace(record, installed=replace(present, hardware=hardware.fingerprint())))
+        return True
 
     def _proven(self, build: Build) -> Installed:
         folder = self._folder_of(build)
@@ -102,10 +126,7 @@ class Installer:
             except InstallError:
                 path.unlink()
                 raise
-        for path in paths:
-            with disk_errors(path):
-                path.unlink()
-        return folder
+        return folder  # the archives stay until a build has passed, since a trial may be stopped or tried again
 
     def _download(self, server: Releases, file: File, title: str, before: int, total: int) -> None:
         watcher = self.engines.watcher

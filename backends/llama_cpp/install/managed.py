@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from ....core import hardware
-from ....core.commands import command
+from ....core.commands import where_to_install
 from ....core.errors import InstallError, StorageError
 from ....core.settings import save_setting
 from ....core.storage import locked
@@ -19,7 +19,7 @@ from .activity import ACTIVITY
 from .build_folder import BuildFolder, Installed, InstallRecord
 from .installer import Installer, InstallResult
 from .release_server import shown_address
-from .releases import BACKENDS, Build, Platform, pinned_builds, pinned_tag, suitable_builds
+from .releases import BACKENDS, Build, Platform, is_slower, pinned_builds, pinned_tag, suitable_builds
 
 _RETRY_SECONDS = 1800
 
@@ -81,7 +81,10 @@ class ManagedRuntime:
             return None
         rejected = self.rejections()
         asked_for = installed.asked_for if installed else ""
-        return self._offer([build for build in self._suitable(asked_for) if build.title not in rejected])
+        builds = [build for build in self._suitable(asked_for) if build.title not in rejected]
+        if installed and installed.hardware == hardware.fingerprint() and installed.is_new_enough:
+            builds = [build for build in builds if not is_slower(build.backend, installed.backend)]
+        return self._offer(builds)
 
     def _is_settled(self, installed: Installed) -> bool:
         """Whether the build needs neither replacing nor a new trial."""
@@ -171,7 +174,4 @@ class ManagedRuntime:
 
 
 def invitation(offer: Offer) -> str:
-    return (
-        f"The fast engine would speed this up ({offer}). Install it in the LLM sidebar, or with: "
-        f"{command('runtime install')}"
-    )
+    return f"The fast engine would speed this up ({offer}). Install it {where_to_install()}"

@@ -116,6 +116,12 @@ def suitable_builds(builds: list[Build], machine: Platform, backend: str = "") -
     return suitable
 
 
+def is_slower(backend: str, other: str) -> bool:
+    """Vulkan runs on any card, and each maker's own way is faster."""
+    ranks = {"cpu": 0, "vulkan": 1}
+    return ranks.get(backend, len(ranks)) < ranks.get(other, len(ranks))
+
+
 def _runs_on(build: Build, machine: Platform) -> bool:
     if (build.system, build.processor) != (machine.system, machine.processor):
         return False

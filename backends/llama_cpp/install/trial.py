@@ -4,17 +4,19 @@ import contextlib
 import tempfile
 from pathlib import Path
 
-from ....core.errors import BuildRejectedError, EngineError, OutOfMemoryError
+from ....core.errors import BuildRejectedError, EngineError, OutOfMemoryError, SystemRefusesError
 from ....core.values import LoadSpec
 from ....planning.machine import Machine
+from ...exits import blames_the_system
 from ...installations import Engines, Installation
 from ...registry import SERVER_ENGINE
+from .build_folder import Installed
 from .releases import Build
 
 _WIDTH = 256
 
 
-def try_out(program: Path, build: Build, engines: Engines, machine: Machine) -> None:
+def try_out(program: Path, build: Build | Installed, engines: Engines, machine: Machine) -> None:
     if not program.is_file():
         raise BuildRejectedError(f"{build.title} has no {program.name}. A virus scanner may have removed it.")
     try:
@@ -41,6 +43,8 @@ def try_out(program: Path, build: Build, engines: Engines, machine: Machine) -> 
     except OutOfMemoryError:
         raise  # a full card says nothing against the build
     except EngineError as error:
+        if blames_the_system(str(error)):
+            raise SystemRefusesError(f"{build.title} cannot start: {_in_brief(error)}. Then try again.") from error
         raise BuildRejectedError(f"{build.title} does not run on this machine: {_in_brief(error)}") from error
 
 

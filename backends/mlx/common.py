@@ -25,6 +25,9 @@ def select_device(spec: LoadSpec) -> None:
     mx.set_cache_limit(_BUFFER_CACHE_BYTES)  # otherwise MLX keeps every buffer that it has freed
     if spec.device.kind == "cpu":
         mx.set_default_device(mx.cpu)
+    # MLX-VLM wires all that Metal recommends while it generates. With ComfyUI beside it, macOS could not page enough.
+    set_wired_limit = mx.set_wired_limit
+    mx.set_wired_limit = lambda limit: set_wired_limit(min(limit, spec.memory))
 
 
 def materialise(model: "mx.nn.Module", spec: LoadSpec) -> None:

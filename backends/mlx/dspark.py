@@ -6,9 +6,10 @@ from pathlib import Path
 
 import mlx.core as mx
 import mlx_dspark
+from mlx_dspark.calibrate import static_cap
 from mlx_dspark.dflash_model import DFlashCtxWindow
 from mlx_dspark.generate import StopStreaming
-from mlx_dspark.load import REGISTRY
+from mlx_dspark.load import REGISTRY, lookup_drafts_default
 from mlx_dspark.prefix_cache import PrefixCache
 
 from ...core.errors import StoppedError
@@ -82,11 +83,32 @@ class MlxDspark(ChatEngine):
             self._target, tokenizer = mlx_dspark.load_target(spec.path)
             self._drafter = None
         materialise(self._target.model, spec)
+        self._tuning = self._tuned(spec)
         self._vocabulary = Vocabulary(tokenizer, self.template, end_tokens(Path(spec.path)))
         make_drafter_cache = self._drafter_cache if self._drafter else None
         # Snapshots, since recurrent layers and DFlash's cache cannot be wound back.
         self._prefixes = PrefixCache(self._target.make_cache, make_drafter_cache, slots=1, checkpoint=True)
         self._scheduler: Scheduler[TokenRow] = Scheduler(lambda rows: self._generate(rows[0]))
+
+    def _tuned(self, spec: LoadSpec) -> dict[str, object]:
+        """As the library's own command sets it. The best length of a draft is measured once, and remembered."""
+        if not self._drafter:
+            return {}
+        # The library knows a model by the last part of its name, and for our folders that would be a commit.
+        target = spec.label
+        drafter = "-".join(Path(spec.drafter).parts[-2:])
+        whole_block = max(getattr(self._drafter.config, "block_size", 2) - 1, 1)
+        cap = static_cap(
+            self._target,
+            self._drafter,
+            mode=self._mode,
+            target_repo=f"{target}-{spec.precision}",
+            drafter_repo=drafter,
+            fallback=2 if self._mode == "dspark" else whole_block,
+        )
+        if self._mode == "dspark":
+            return {"max_draft_tokens": cap, "lookup_drafts": lookup_drafts_default(target)}
+        return {"max_draft_tokens": cap}
 
     def serve(self, in_flight: Callable[[], int]) -> None:
         self._scheduler.serve(in_flight)
@@ -128,6 +150,7 @@ class MlxDspark(ChatEngine):
             cache=cache,
             reuse_len=reused,
             **drafting,
+            **self._tuning,
             prefill_marks=[shared],
             on_prefill=keep_prefix,
             max_new_tokens=sampling.max_new_tokens,

@@ -1,8 +1,11 @@
 """What the MLX engines do beyond the conformance suite, on the real libraries."""
 
+import os
+import sys
+
 import numpy as np
 import pytest
-from support import mlx_models, tiny
+from support import ROOT, assets, mlx_models, tiny
 from support.samples import colour, request, score
 
 from resident_llm.core import hardware
@@ -227,3 +230,28 @@ def test_llm_generate_answers_through_mlx(comfy):
         max_new_tokens=8,
     )
     assert "Paris" in answer["response"] and answer["metadata"]["engine"] == "mlx-vlm"
+
+
+TUNING = """
+import runpy, sys
+from unittest import mock
+runpy.run_path(sys.argv[1] + "/__main__.py")["_register_pack"]()
+import mlx.core as mx
+from resident_llm.backends.mlx import dspark
+from resident_llm.core.values import Device, LoadSpec
+fields = {"speculative": "dspark", "drafter": sys.argv[2] + "/dspark", "precision": "float32", "memory": 1000}
+with mock.patch.object(mx, "set_wired_limit", side_effect=print):
+    for label in sys.argv[3:]:
+        engine = dspark.load(LoadSpec("", label, sys.argv[2] + "/target", Device("cpu", "", 0), **fields))
+        print(*engine._tuning.values())
+    mx.set_wired_limit(10**12)
+"""
+
+
+def test_drafts_are_tuned_as_the_library_does_and_no_more_is_wired_than_was_planned(models, tmp_path):
+    words = (os.environ.get("RESIDENT_LLM_MLX_PYTHON", sys.executable), "-c", TUNING, ROOT, models)
+    said = assets.run(*words, TARGET, "mlx-community/Qwen3.8-27B-4bit", env={**os.environ, "HOME": str(tmp_path)})
+    *_, (cap, dense), (_, hybrid), (wired,) = (line.split() for line in said.splitlines())
+    assert (dense, hybrid, wired) == ("True", "False", "1000") and int(cap) > 0
+    [measured] = (tmp_path / ".cache" / "mlx_dspark").iterdir()
+    assert "|Qwen3-4B-tiny-float32|" in measured.read_text()

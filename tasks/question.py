@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -35,6 +36,7 @@ History = tuple[Message, ...]
 Lazy = Callable[[], Sequence[Part]]  # media is decoded only when its item is next
 _JSON_KEEPS_NO_WORDS = "keep_words does not apply with a schema."
 _THINKING_TOKENS = 2048  # beyond a guide's own
+_FENCED = re.compile(r'[^`{\["]*```\w*\n(.*)```[^`]*', re.DOTALL)
 _parsed_once = functools.lru_cache(parse_schema)
 
 
@@ -224,8 +226,11 @@ class Question:
         return _as_written(result, Written(self._protected().restored(text), negative=tidied.negative))
 
     def _finished_json(self, result: Result, schema: str, watcher: Watcher) -> Result:
-        is_wrapped = self.is_checked and result.response.startswith("<")  # by a server that applies no schema
+        # A server that applies no schema, as for Ollama's cloud models, leaves the model free to wrap its answer.
+        is_wrapped = self.is_checked and result.response.startswith("<")
         answer = unwrapped(result.response) if is_wrapped else result.response
+        if fenced := _FENCED.fullmatch(answer):
+            answer = fenced[1].strip()
         require_valid(answer, schema, bool(self.sampling.stop), watcher)
         if self.is_checked:
             answer_check.require_usable_fields(json.loads(answer), asked=self.prompt)

@@ -5,16 +5,21 @@ import codecs
 import contextlib
 import http.client
 import json
+import re
 import socket
+import ssl
 import subprocess
 import time
-from collections.abc import Generator, Iterator
+import urllib.request
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
+from ...core.addresses import other_host
 from ...core.errors import EngineError, OutOfMemoryError, UnsupportedError
 from ...core.redaction import keep_secret, redacted
-from ..engine import KILLED, Abort, describe_exit
+from ..engine import Abort, is_out_of_memory
+from ..exits import KILLED, describe_exit
 
 Reply = dict[str, Any]  # any JSON object of a server's protocol, a request too
 _CONNECT_SECONDS = 8
@@ -23,6 +28,9 @@ _MESSAGE_CHARACTERS = 1000
 _ERROR_BODY_BYTES = 100_000
 # By status, how long to wait before reporting an error. If the server has died, its exit and its log tell more.
 _DYING_SECONDS = {0: 1, 500: 3}
+# All that llama.cpp says when a buffer for a request could not be had. The cause is only in its log.
+_COULD_NOT_COMPUTE = re.compile(r"failed to process mtmd chunk|Compute error|\bdecode\(\) failed")
+_MOST_BYTES = 16 * 2**20  # of a reply, or of one event. OpenRouter's list of models has about 1 MB
 _CARRIES_NOTHING = (b":", b"event:", b"id:", b"retry:")  # comments, and the other fields of server-sent events
 
 
@@ -44,33 +52,33 @@ class ServerClient:
         """`patience` is how many seconds of silence to bear. A child sets no limit, since its parent watches."""
         self._url = urlsplit(url)
         self._patience = patience
-        username = unquote(self._url.username or "")
-        password = unquote(self._url.password or "")
-        login = base64.b64encode(f"{username}:{password}".encode()).decode()
+        login = _login_in(self._url)
         if key:
             self._authorization = f"Bearer {key}"
         elif "@" in self._url.netloc:
             self._authorization = f"Basic {login}"
         else:
             self._authorization = ""
-        keep_secret(key, login, password)
+        keep_secret(key)
 
     def call(self, path: str, body: object = None) -> Reply:
         with self._open(path, body, Abort()) as response:
-            reply: Reply = json.loads(response.read() or b"{}")
+            reply: Reply = json.loads(_bounded(response.read) or b"{}")
             return reply
 
     def stream(self, path: str, body: object, abort: Abort) -> Generator[Reply, None, None]:
         with self._open(path, body, abort) as response:
-            for raw_line in response:
+            while raw_line := _bounded(response.readline):
                 line = raw_line.removeprefix(codecs.BOM_UTF8)
                 # Ollama writes bare lines of JSON, and some servers one object for a stream that they refuse.
                 data = line.removeprefix(b"data:").strip()
                 if data == b"{":  # the object goes on over the remaining lines
-                    yield self._event(data + response.read())
+                    yield self._event(data + _bounded(response.read))
                 elif data.startswith(b"{"):
                     yield self._event(data)
-                elif data not in (b"", b"[DONE]") and not line.startswith(_CARRIES_NOTHING):
+                elif data == b"[DONE]":  # some servers leave the connection open
+                    break
+                elif data and not line.startswith(_CARRIES_NOTHING):
                     raise ServerError(0, {"message": "a part of the answer was damaged"})
         abort.check()
 
@@ -87,13 +95,11 @@ class ServerClient:
 
     @contextlib.contextmanager
     def _open(self, path: str, body: object, abort: Abort) -> Iterator[http.client.HTTPResponse]:
-        kind = http.client.HTTPSConnection if self._url.scheme == "https" else http.client.HTTPConnection
         headers = {"Content-Type": "application/json"}
         if self._authorization:
             headers["Authorization"] = self._authorization
-        host = self._url.netloc.rpartition("@")[2]
         try:
-            with contextlib.closing(kind(host, timeout=_CONNECT_SECONDS)) as connection:
+            with contextlib.closing(self._connection()) as connection:
                 connection.connect()
                 sock = connection.sock
                 sock.settimeout(self._patience)
@@ -108,7 +114,24 @@ class ServerClient:
         except (OSError, http.client.HTTPException) as error:
             abort.check()
             # The error is not chained, since it may quote a key.
-            raise ServerError(0, {"message": f"the connection failed ({error})"}) from None
+            was_reset = isinstance(error, ConnectionResetError | BrokenPipeError | ssl.SSLEOFError)
+            raise ServerError(0, {"message": f"the connection failed ({error})", "was_reset": was_reset}) from None
+
+    def _connection(self) -> http.client.HTTPConnection:
+        """Only https goes through the machine's proxy, in a tunnel, so that the proxy sees no key."""
+        host = self._url.netloc.rpartition("@")[2]
+        if self._url.scheme != "https":
+            return http.client.HTTPConnection(host, timeout=_CONNECT_SECONDS)
+        proxies = urllib.request.getproxies()
+        address = proxies.get("https") or proxies.get("all") or ""
+        proxy = urlsplit(address if "//" in address else f"http://{address}")
+        is_usable = proxy.hostname and proxy.scheme.startswith("http")
+        if not is_usable or not other_host(self._url.geturl()) or urllib.request.proxy_bypass(host):
+            return http.client.HTTPSConnection(host, timeout=_CONNECT_SECONDS)
+        connection = http.client.HTTPSConnection(str(proxy.hostname), proxy.port or 80, timeout=_CONNECT_SECONDS)
+        login = {"Proxy-Authorization": f"Basic {_login_in(proxy)}"} if proxy.username else {}
+        connection.set_tunnel(host, headers=login)
+        return connection
 
     def _details(self, body: bytes) -> Reply:
         try:
@@ -119,6 +142,20 @@ class ServerClient:
         except (ValueError, AttributeError, IndexError):
             error = body.decode("utf-8", "replace")
         return error if isinstance(error, dict) else {"message": error}
+
+
+def _login_in(url: SplitResult) -> str:
+    password = unquote(url.password or "")
+    login = base64.b64encode(f"{unquote(url.username or '')}:{password}".encode()).decode()
+    keep_secret(login, password)
+    return login
+
+
+def _bounded(read: Callable[[int], bytes]) -> bytes:
+    data = read(_MOST_BYTES + 1)
+    if len(data) > _MOST_BYTES:
+        raise ServerError(413, {"message": f"it sent more than {_MOST_BYTES // 2**20} MiB in one piece"})
+    return data
 
 
 def _hang_up(sock: socket.socket) -> None:
@@ -134,8 +171,11 @@ def explained(name: str) -> Iterator[None]:
     except ServerError as error:
         if error.status in _DYING_SECONDS:
             time.sleep(_DYING_SECONDS[error.status])
-        kind = UnsupportedError if error.status in (400, 501) else EngineError
-        raise kind(f"{name} could not run the request: {error}") from error
+        message = f"{name} could not run the request: {error}"
+        if error.status in (400, 501):
+            raise UnsupportedError(message) from error
+        ran_out = is_out_of_memory(error) or (error.status == 500 and _COULD_NOT_COMPUTE.search(message))
+        raise (OutOfMemoryError if ran_out else EngineError)(message) from error
 
 
 def free_port() -> int:

@@ -25,6 +25,7 @@ _HINTS = {
 def seconds_to_wait(error: ServerError, retries: int) -> float | None:
     """None if asking again would not help."""
     is_failing = error.status == 408 or (error.status >= 500 and error.status not in REFUSALS)
+    is_failing |= bool(error.details.get("was_reset"))
     is_limited = error.status == 429 and error.details.get("code") != "insufficient_quota"
     asked = _asked_to_wait(error)
     if is_limited or (is_failing and asked):

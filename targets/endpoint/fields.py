@@ -15,6 +15,8 @@ _FIGURES = (
 )  # fmt: skip
 _LENGTH = "max_tokens"
 _NEWER_LENGTH = "max_completion_tokens"
+# Gemini names no field when a model of its cannot do without reasoning.
+_ABOUT_REASONING = re.compile(r"thinking|budget|reasoning|contains an invalid argument", re.IGNORECASE)
 BOX = "answer"
 
 
@@ -35,6 +37,8 @@ class OptionalFields:
     kind: Kind
     _refused: set[str] = field(default_factory=set)  # the server's names
     _refused_switches: list[Fields] = field(default_factory=list)
+    _wants_strict: bool = False
+    _takes_only_temperature: bool = False  # and no top_p beside it
 
     def of(self, completion: Completion) -> Reply:
         sampling = completion.sampling
@@ -50,7 +54,10 @@ class OptionalFields:
             schema = json.loads(completion.schema)
             if self.boxes(completion):
                 schema = _boxed(schema)
-            ours["response_format"] = {"type": "json_schema", "json_schema": {"name": BOX, "schema": schema}}
+            strict = {"strict": True} if self._wants_strict else {}
+            ours["response_format"] = {"type": "json_schema", "json_schema": {"name": BOX, "schema": schema, **strict}}
+        if self._takes_only_temperature:
+            ours.pop("top_p", None)
         ours |= self.kind.reasoning_on if wants_reasoning(completion) else self._reasoning_off()
         theirs = {self._spelt(name): value for name, value in ours.items()}
         return {name: value for name, value in theirs.items() if name not in self._refused}
@@ -68,7 +75,13 @@ class OptionalFields:
         asks_for_newer_name = _NEWER_LENGTH in str(error) and _LENGTH in named
         if not asks_for_newer_name:  # then the length's figure is wrong, and the field must stay
             named -= {_LENGTH, _NEWER_LENGTH}
-        if error.status not in (400, 422) or not named:
+        if error.status not in (400, 422):
+            return False
+        if self._learn_a_way(str(error), sent, named):
+            return True
+        if not named and _ABOUT_REASONING.search(str(error)):
+            named = {name for switch in self.kind.reasoning_off for name in switch if sent.get(name) == switch[name]}
+        if not named:
             return False
         for switch in self.kind.reasoning_off:
             if _is_among(switch, sent, named):
@@ -77,6 +90,17 @@ class OptionalFields:
                 break
         self._refused |= named
         return True
+
+    def _learn_a_way(self, said: str, sent: Reply, named: set[str]) -> bool:
+        """For Anthropic, which takes these fields on a condition."""
+        if named >= {"temperature", "top_p"} and "both" in said:
+            self._takes_only_temperature = True
+            return True
+        form = sent.get("response_format")
+        if form and "strict" not in form["json_schema"] and re.search(r"\bstrict\b", said):
+            self._wants_strict = True
+            return True
+        return False
 
     def warnings(self, completion: Completion) -> list[str]:
         sampling = completion.sampling
@@ -89,6 +113,8 @@ class OptionalFields:
         warnings = []
         if refused:
             warnings.append(f"{server} refused {', '.join(refused)}, so its own setting was used.")
+        if self._takes_only_temperature and sampling.top_p != Sampling.top_p:
+            warnings.append(f"{server} takes no top_p beside a temperature, so top_p was left out.")
         if unsure:
             warnings.append(f"{server} was sent {', '.join(unsure)}, which not every server applies.")
         if completion.schema and "response_format" in self._refused:

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import json
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 
 from ...backends.chat.answers import Chances, Weights
@@ -33,6 +33,9 @@ _MOST_TOP_TOKENS = 20  # OpenAI's and Ollama's limit
 _SCORED_TOKENS = 8
 _LEAST_TOKENS_A_WORD = 0.8  # no tokenizer does with fewer
 _MOST_CHARACTERS_A_WORD = 4
+_MOST_CHARACTERS_A_TOKEN = 16
+_MOST_UNCOUNTED_TOKENS = 65_536
+_MOST_EMPTY_CHUNKS = 10_000  # in a row
 # The server's vocabulary is unknown, so the turn markers of the common families are defused.
 _CONTROL_TOKENS = (
     "<|im_start|>", "<|im_end|>", "<|endoftext|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>",
@@ -68,20 +71,20 @@ class OpenAiEngine(ChatEngine):
         with contextlib.closing(self._chunks(completion, asking={}, refusal=RemoteError)) as chunks:
             for chunk in chunks:
                 delta = read_chunk(chunk, completion.usage).get("delta") or {}
-                thought = delta.get("reasoning_content") or delta.get("reasoning") or ""
-                text = delta.get("content") or ""
+                thought, text = _thought_and_text(delta)
                 tagged = THINK.opening + thought if thought and not thinking else thought
                 if text and (thinking or thought):
                     tagged += THINK.closing
                 thinking = not text and (thinking or bool(thought))
-                if counted := (chunk.get("usage") or {}).get("completion_tokens"):
+                counted = (chunk.get("usage") or {}).get("completion_tokens")
+                if counted:
                     count = counted
                 elif tagged or text:  # until the server gives its count, a chunk is taken for a token
                     count += 1
                 if self._fields.boxes(completion):
                     boxed += text
                     text = ""
-                if count:
+                if counted or tagged or text or boxed:
                     yield Fragment(tagged + text, count)
         if boxed:
             yield Fragment(_unboxed(boxed), count)
@@ -119,7 +122,7 @@ class OpenAiEngine(ChatEngine):
             is_whole = False
             try:
                 with contextlib.closing(self._stream(completion, asking)) as chunks:
-                    for chunk in chunks:
+                    for chunk in self._within_bounds(chunks, completion):
                         choice = (chunk.get("choices") or [{}])[0]
                         if not has_begun:  # some servers do not stream, and send the whole message
                             choice.setdefault("delta", choice.get("message") or {})
@@ -155,6 +158,22 @@ class OpenAiEngine(ChatEngine):
                 yield from itertools.chain(first, chunks)
                 return
 
+    def _within_bounds(self, chunks: Iterable[Reply], completion: Completion) -> Iterator[Reply]:
+        """Some servers leave their reasoning out of the limit, so it may be passed by much."""
+        most_tokens = completion.sampling.max_new_tokens + _MOST_UNCOUNTED_TOKENS
+        tokens = 0.0
+        empty = 0
+        for chunk in chunks:
+            choice = (chunk.get("choices") or [{}])[0]
+            characters = sum(map(len, _thought_and_text(choice.get("delta") or {})))
+            tokens += max(characters / _MOST_CHARACTERS_A_TOKEN, bool(characters))
+            empty = 0 if characters else empty + 1
+            if tokens > most_tokens:
+                raise RemoteError(f"The endpoint {self._name} kept writing far past max_new_tokens, and was cut off.")
+            if empty > _MOST_EMPTY_CHUNKS:
+                raise RemoteError(f"The endpoint {self._name} kept sending parts with no text, and was cut off.")
+            yield chunk
+
     def _require_unfiltered(self, choice: Reply) -> None:
         reason = choice.get("finish_reason")
         if str(reason).startswith("content_filter"):
@@ -178,6 +197,22 @@ class OpenAiEngine(ChatEngine):
                 f"The endpoint {self._name} read only {read:,} tokens of {words:,} words, so it cut the input. "
                 "Raise the context length on that server, or shorten the text."
             )
+
+
+def _thought_and_text(delta: Reply) -> tuple[str, str]:
+    """Mistral gives both as a list of parts."""
+    content = delta.get("content")
+    parts = [part for part in content if isinstance(part, dict)] if isinstance(content, list) else []
+    thoughts = [delta.get("reasoning_content") or delta.get("reasoning"), *(part.get("thinking") for part in parts)]
+    return _text_in(thoughts), _text_in(content)
+
+
+def _text_in(content: object) -> str:
+    if isinstance(content, list):
+        return "".join(map(_text_in, content))
+    if isinstance(content, dict):
+        return _text_in(content.get("text"))
+    return content if isinstance(content, str) else ""
 
 
 def _has_content(choice: Reply) -> bool:

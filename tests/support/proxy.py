@@ -6,6 +6,8 @@ import socket
 import socketserver
 import threading
 
+BEHIND_THE_PROXY = "hosted.invalid"  # a name for loopback that only the proxy knows
+
 
 class _Tunnel(socketserver.StreamRequestHandler):
     def handle(self):
@@ -14,9 +16,9 @@ class _Tunnel(socketserver.StreamRequestHandler):
             pass
         self.server.targets.add(target)
         host, _, port = target.rpartition(":")
-        if host != "127.0.0.1":
+        if host not in ("127.0.0.1", BEHIND_THE_PROXY):
             return
-        with socket.create_connection((host, int(port))) as far:
+        with socket.create_connection(("127.0.0.1", int(port))) as far:
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
             _relay(self.connection, far)
 

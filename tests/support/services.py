@@ -1,10 +1,15 @@
 """Stand-ins on loopback for services that cannot run here, written from their documentation and reported errors."""
 
+import contextlib
+import itertools
 import json
+import socket
+import struct
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 KEY = "sk-made-up-for-tests"
+RESET = object()
 _COMMON = {"model", "messages", "stream", "stream_options", "temperature", "top_p", "response_format", "max_tokens"}
 _PENALTIES = {"presence_penalty", "frequency_penalty", "logit_bias"}
 
@@ -14,17 +19,19 @@ def chunk(finish_reason=None, **delta):
 
 
 class Service:
-    """`next` holds what its coming answers are to be: a status with a body and headers, or a stream's events."""
+    """`next` holds what its coming answers are to be: a status with a body and headers, a stream's events, or RESET."""
 
     prefix, model, owner = "/v1", "model", "somebody"
     fields = frozenset(_COMMON | _PENALTIES | {"seed"})
     wrong_key, filter_reason = 401, "content_filter"
 
-    def __init__(self):
+    def __init__(self, tls=None):
         self.bodies, self.next, self.prompt_tokens = [], [], None
         handler = type("Handler", (_Handler,), {"service": self})
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
         self.url = f"http://127.0.0.1:{self._server.server_port}{self.prefix}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     def close(self):
@@ -99,6 +106,27 @@ class Gemini(Service):
         return self.error(400, text) if (text := "\n".join(unknown)) else None
 
 
+class GeminiPro(Gemini):
+    """Its models cannot do without reasoning."""
+
+    def refusal(self, body):
+        if body.get("reasoning_effort") == "none":
+            return self.error(400, "Budget 0 is invalid. This model only works in thinking mode.")
+        return super().refusal(body)
+
+
+class Anthropic(Service):
+    def listing(self):
+        return [{"id": self.model, "type": "model", "display_name": "Model"}]
+
+    def refusal(self, body):
+        if {"temperature", "top_p"} <= body.keys():
+            return self.error(400, "`temperature` and `top_p` cannot both be specified for this model.", param=None)
+        if not body.get("response_format", {}).get("json_schema", {"strict": True}).get("strict"):
+            return self.error(400, "response_format.json_schema.strict: Field required", param=None)
+        return None  # it passes over fields that it does not know
+
+
 class OpenRouter(Service):
     prefix, model = "/api/v1", "maker/model"
     fields = Service.fields | {"top_k", "min_p", "repetition_penalty", "reasoning"}
@@ -138,17 +166,22 @@ class _Handler(BaseHTTPRequestHandler):
         is_known = self.headers.get("Authorization") == f"Bearer {KEY}"
         service = self.service
         reply = service.route(self.path, body) if is_known else service.error(service.wrong_key, "API key not valid.")
-        if isinstance(reply, list):
-            events = (event if isinstance(event, str) else f"data: {json.dumps(event)}\n\n" for event in reply)
-            status, headers, text = 200, {}, ": a comment, to keep the line open\n\n" + "".join(events)
-        else:
+        if reply is RESET:
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            return self.connection.close()
+        if isinstance(reply, tuple):
             status, content, headers = (*reply, {})[:3]
-            text = json.dumps(content, indent=1)
+            pieces = [json.dumps(content, indent=1)]
+        else:
+            events = (event if isinstance(event, str) else f"data: {json.dumps(event)}\n\n" for event in reply)
+            status, headers, pieces = 200, {}, itertools.chain([": a comment, to keep the line open\n\n"], events)
         self.send_response(status)
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(text.encode())
+        with contextlib.suppress(OSError):  # the client has had enough
+            for piece in pieces:
+                self.wfile.write(piece.encode())
 
     do_POST = do_GET
 

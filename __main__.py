@@ -24,7 +24,9 @@ if __name__ == "__main__":
     entries = {
         "--child": "backends.process.child",
         "--helper": "core.process.helper",
+        "--box": "box.worker",
         "--deploy": "modal_app",
+        "--modal-token": "targets.modal.signing_in",
         "--pin-llama-cpp": "backends.llama_cpp.install.refresh",
     }
     entry = entries.get("".join(sys.argv[1:2]), "cli")

@@ -54,3 +54,22 @@ class Host:
 
     def residents_changed(self, manager: ResidentManager[Worker]) -> None:
         """Lets the host evict our resident models."""
+
+    def memory_state(self, manager: ResidentManager[Worker]) -> dict[str, Json]:
+        """As the sidebar shows it."""
+        residents: list[Json] = [
+            {
+                "id": resident.worker.pid,
+                "model": resident.spec.label,
+                "engine": resident.spec.engine,
+                "device": resident.spec.device.label,
+                "bytes": resident.size,
+                "busy": resident.busy,
+            }
+            for resident in manager.residents()
+        ]
+        devices: list[Json] = [
+            {"device": device.label, "name": device.name, "total": device.total, "free": self.free_memory(device)}
+            for device in self.devices()
+        ]
+        return {"residents": residents, "devices": devices}

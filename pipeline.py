@@ -1,4 +1,4 @@
-"""Operations in, outcomes out, on whichever target the job names. Nodes, the CLI and Modal's workers all use it."""
+"""Operations in, outcomes out, on whichever target the job names. Nodes, the CLI and remote workers all use it."""
 
 import contextlib
 import time
@@ -27,6 +27,7 @@ class Pipeline:
         self.manager: ResidentManager[Worker] = ResidentManager(self.host.free_memory, self.host.make_room)
         self._local = LocalTarget(self.host, self.manager)
         self.planning = self._local.planning
+        self._used_elsewhere: set[type[Target]] = set()
         self.for_speech = self  # where Whisper runs, if it cannot run where the answers come from
 
     def run(
@@ -68,6 +69,10 @@ class Pipeline:
                 results.append(outcome)
         return sorted(results, key=lambda result: result.item)
 
+    def unload(self) -> int:
+        """Every model, on any machine. One that is in use goes when it is done."""
+        return self.manager.unload(later=True) + sum(kind.unload_all() for kind in self._used_elsewhere.copy())
+
     def _finished(self, outcome: Outcome, started: float) -> Outcome:
         if isinstance(outcome, Result):
             return finished(outcome, time.monotonic() - started, self.host.loaded_models())
@@ -76,5 +81,7 @@ class Pipeline:
     def target_for(self, job: Job, settings: Settings) -> Target:
         reference = Resolver(self.host.folders(settings), Watcher()).parse(job.model)
         if isinstance(reference, Elsewhere):
-            return target_class(reference.prefix)(self.host, self.manager)
+            kind = target_class(reference.prefix)
+            self._used_elsewhere.add(kind)
+            return kind(self.host, self.manager)
         return ModalTarget(self.host, self.manager) if job.run_on_modal else self._local

@@ -5,14 +5,15 @@ import io
 import sys
 
 from ..core.errors import LLMError
-from . import caption, doctor, judge, locate, modal, models, run, runtime, shots, sort, transcribe, write
+from . import caption, doctor, hosts, judge, locate, modal, models, run, runtime, shots, sort, transcribe, write
 from .session import Session
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="resident-llm", description="Run language and vision models.")
     commands = parser.add_subparsers(dest="command", required=True)
-    for command in (run, write, caption, sort, judge, locate, transcribe, shots, models, modal, runtime, doctor):
+    work = (run, write, caption, sort, judge, locate, transcribe, shots)
+    for command in (*work, models, hosts, modal, runtime, doctor):
         command.add_to(commands)
     return parser
 

@@ -14,7 +14,7 @@ from ..core.values import Job
 from ..core.watcher import Watcher
 from ..media.documents import Document, read_document
 from ..models.recommended import RECOMMENDABLE, chosen_by_the_user
-from ..models.references import Local, parse_reference
+from ..models.references import own_files_in
 from ..models.sources.on_disk import find_local
 from ..prompts.guides import user_guides_folder
 from ..prompts.presets import NO_PRESET, load_preset, preset_files
@@ -65,8 +65,7 @@ def job_from(inputs: Mapping[str, Any], node_id: str) -> Job:
     )
     for typed in (made.model, made.options.lora):
         with contextlib.suppress(LLMError):  # the pipeline reports it
-            reference = parse_reference(typed)
-            if isinstance(reference, Local):
+            if reference := own_files_in(typed):
                 path = find_local(reference, model_folders(load_settings()))
                 CHANGES.watch(node_id, path, functools.partial(_model_files, path))
     return made

@@ -79,7 +79,7 @@ def shared(*names: str) -> list[io.Input]:
         io.String.Input(
             "model",
             default=DEFAULT_MODEL,
-            tooltip="A catalogue name, owner/repo, a huggingface.co link, local:name.gguf or endpoint:NAME/model.",
+            tooltip="A catalogue name, owner/repo, a Hub link, local:name.gguf, endpoint:NAME/model or ssh:NAME/model.",
         ),
         io.Boolean.Input(
             "run_on_modal",

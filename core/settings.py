@@ -5,7 +5,7 @@ import difflib
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,7 +19,7 @@ from .addresses import is_address, other_host
 from .commands import PACK_FOLDER
 from .encodings import decode_text
 from .errors import InputError, SettingsError
-from .forms import Form, MisfitError
+from .forms import Form, MisfitError, Stripped
 from .options import MODAL_GPUS
 from .storage import disk_errors, locked, write_atomically
 from .watcher import Watcher
@@ -71,6 +71,34 @@ _WholeAmount = Annotated[int, Field(ge=0, description="a whole number, 0 or more
 _Amount = Annotated[float, _number_from(0)]
 
 
+class Box(Form):
+    """A machine that is reached over SSH."""
+
+    destination: Stripped
+    port: Annotated[int, Field(ge=0, le=65535, description="a whole number up to 65535")] = 0
+    identity_file: _Text = ""
+    python: Stripped = ""
+
+    @property
+    def host(self) -> str:
+        return self.destination.rpartition("@")[2]
+
+    @field_validator("destination")
+    @classmethod
+    def _plain_address(cls, destination: str) -> str:
+        """The user's SSH configuration may hand it to a shell."""
+        if not re.fullmatch(r"(\w[\w.@+-]*@)?[\w:][\w.:%-]*", destination, re.ASCII):
+            raise ValueError("must be user@machine, or a name from your SSH configuration")
+        return destination
+
+    @field_validator("python")
+    @classmethod
+    def _one_line(cls, path: str) -> str:
+        if not path.isprintable():
+            raise ValueError("must be the path of a program")
+        return path
+
+
 class Settings(Form):
     home: _Text = ""
     llama_server: _Text = ""
@@ -91,6 +119,7 @@ class Settings(Form):
     modal_idle_seconds: _WholeAmount = 120
     modal_run_seconds: _Count = 1800
     endpoints: Mapping[str, Endpoint] = {}
+    hosts: Mapping[str, Box] = {}
 
     @field_validator("modal_max_gpu")
     @classmethod
@@ -131,6 +160,8 @@ def load_settings() -> Settings:
             origins[key] = variable
     if "endpoints" in values:
         values["endpoints"] = _endpoints(values["endpoints"], origins["endpoints"])
+    if "hosts" in values:
+        values["hosts"] = _hosts(values["hosts"], origins["hosts"])
     try:
         return Settings.filled(values)
     except MisfitError as misfit:
@@ -162,6 +193,17 @@ def editing_settings() -> Iterator[tomlkit.TOMLDocument]:
         document = _document(path)
         yield document
         write_atomically(path, tomlkit.dumps(document).encode())
+
+
+@contextlib.contextmanager
+def editing_table(key: str) -> Iterator[MutableMapping[str, Any]]:
+    variable = f"RESIDENT_LLM_{key.upper()}"
+    if os.environ.get(variable, "").strip():
+        raise SettingsError(f"The variable {variable} sets the {key}, so they cannot be changed here.")
+    with editing_settings() as document:
+        yield document.setdefault(key, tomlkit.table(is_super_table=True))
+    with contextlib.suppress(OSError):  # a disk without modes
+        settings_path().chmod(0o600)  # it may now hold a key
 
 
 def read_toml(path: Path) -> tomlkit.TOMLDocument:
@@ -216,6 +258,19 @@ def checked_endpoint(entry: Mapping[str, object], origin: str) -> Endpoint:
     if not is_address(url):
         raise SettingsError(f"{origin} has a url that cannot be read. In a password, write / # ? as %2F %23 %3F.")
     return Endpoint(url, key)
+
+
+def _hosts(value: object, origin: str) -> dict[str, Box]:
+    if not isinstance(value, dict) or not all(isinstance(entry, dict) for entry in value.values()):
+        raise SettingsError(f"{origin} must have a table for each machine, such as [hosts.studio].")
+    return {name: checked_box(entry, f"The machine {name} of {origin}") for name, entry in value.items()}
+
+
+def checked_box(entry: Mapping[str, object], origin: str) -> Box:
+    try:
+        return Box.filled(entry)
+    except MisfitError as misfit:
+        raise SettingsError(f"{origin}: {misfit}.") from None
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Values and events as versioned JSON, for child processes and Modal."""
+"""Values and events as versioned JSON, for child processes and other machines."""
 
 import base64
 import dataclasses
@@ -10,7 +10,8 @@ from . import events, options, values
 from .declaring import Declared
 from .errors import EngineError
 
-VERSION = 7
+VERSION = 8
+STATE = 0  # the number under which a box tells what it has in memory
 _OTHER_VERSION = "Resident LLM was updated while it was running. Restart ComfyUI."
 
 
@@ -44,17 +45,49 @@ class Stage:
     commit: str
     folder: str
     files: tuple[tuple[str, int, str], ...]  # name, size, digest
-    token: str = dataclasses.field(default="", repr=False)
+    has_token: bool = False  # in the call's own queue, since Modal keeps a call's input for days
 
 
 @dataclass(frozen=True)
 class Run:
-    """For a Modal worker."""
+    """For a worker on another machine."""
 
     job: values.Job
     operations: tuple[values.Operation, ...]
-    files: tuple[str, ...]  # on the weights volume
+    files: tuple[str, ...]  # on Modal's weights volume
     settings: tuple[tuple[str, float], ...] = ()
+
+
+@dataclass(frozen=True)
+class Numbered:
+    """One connection to a box carries many calls."""
+
+    call: int
+    content: object
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Of a model that is being uploaded to a box."""
+
+    label: str
+    folder: str
+    digest: str
+    files: tuple[tuple[str, int], ...]  # name, size
+    file: int = 0
+    position: int = 0
+    data: bytes = dataclasses.field(default=b"", repr=False)
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    subject: str  # hears, architecture or pinned, as a target has them, or unload
+    job: values.Job = values.Job()
+
+
+@dataclass(frozen=True)
+class HubToken:
+    token: str = dataclasses.field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -66,6 +99,7 @@ class Started:
 class Ended:
     failure: events.Failure | None = None
     retired: bool = False  # the worker takes no more calls, so a retry gets a fresh one
+    answer: events.Json = None
 
 
 TYPES: dict[str, type] = {
@@ -80,6 +114,10 @@ TYPES: dict[str, type] = {
         Cancel,
         Stage,
         Run,
+        Numbered,
+        Piece,
+        Inquiry,
+        HubToken,
         Started,
         Ended,
     )
@@ -111,7 +149,7 @@ def _flatten(value: object) -> object:
         return {type(value).__name__: fields}
     if isinstance(value, bytes):
         return {"bytes": base64.b64encode(value).decode("ascii")}
-    if isinstance(value, dict):
+    if isinstance(value, dict | list):
         return {"json": value}
     if isinstance(value, tuple):
         return [_flatten(entry) for entry in value]

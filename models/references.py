@@ -59,7 +59,7 @@ def parse_reference(typed: str) -> Reference:
         raise malformed
     if scheme.lower() in ("local", *OTHER_PROGRAMS):
         return Local(rest.strip(), scheme.lower())
-    if scheme.lower() == "endpoint" or _ELSEWHERE.match(text):
+    if scheme.lower() in ("endpoint", "ssh") or _ELSEWHERE.match(text):
         return _elsewhere(scheme.lower(), rest)
     if _CATALOGUE_NAME.fullmatch(text):
         return Named(scheme.lower(), rest)
@@ -69,6 +69,14 @@ def parse_reference(typed: str) -> Reference:
     if not is_well_formed or not reference.quantization.isprintable():
         raise malformed
     return reference
+
+
+def own_files_in(typed: str) -> Local | None:
+    """Also where another machine is to run them."""
+    reference = parse_reference(typed)
+    if isinstance(reference, Elsewhere):
+        reference = parse_reference(reference.model)
+    return reference if isinstance(reference, Local) else None
 
 
 def _elsewhere(prefix: str, rest: str) -> Elsewhere:

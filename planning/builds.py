@@ -76,9 +76,7 @@ class Inspected(Builds):
             profiles = self._inspect(reference)
             self._references = {profiles[0].format: reference}
         else:
-            raise UnsupportedError(
-                "An endpoint's model runs on its own server, so there is nothing to download or plan."
-            )
+            raise UnsupportedError(f"{job.model} runs elsewhere, so there is nothing to download or plan here.")
         self.formats = self._references.keys()
 
     def profiles(self, form: str) -> Sequence[Profile]:

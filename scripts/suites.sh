@@ -19,6 +19,12 @@ need_speech() {
   command -v espeak-ng > /dev/null || debian espeak-ng
 }
 
+# The tests of other machines start an sshd of their own, on loopback.
+need_sshd() {
+  on_linux || return 0
+  [ -x /usr/sbin/sshd ] && command -v ssh > /dev/null || debian openssh-server openssh-client
+}
+
 # Biome and tsc, for the page's scripts.
 need_page_checks() {
   local folder=$RESIDENT_LLM_DEV/page-checks wanted=$ROOT/tests/requirements/page-checks.txt

@@ -5,6 +5,7 @@ from collections.abc import Generator
 
 from ..backends.process.worker import Worker
 from ..backends.registry import ENGINES
+from ..core.errors import UnsupportedError
 from ..core.events import Outcome
 from ..core.settings import Settings
 from ..core.values import Job, Operation
@@ -14,7 +15,7 @@ from ..hosting import Host
 from ..llm_profiles import catalogue
 from ..llm_resolver import Resolver, catalogue_builds
 from ..models.references import Named
-from ..planning.builds import Inspected
+from ..planning.builds import Estimated, Inspected
 from ..resident_manager import ResidentManager
 
 
@@ -45,6 +46,24 @@ class Target(ABC):
             return "audio" in catalogue()[reference.name].senses
         builds = Inspected(job, resolver)
         return all("audio" in builds.profiles(form)[0].modalities for form in builds.formats)
+
+    def architecture(self, job: Job, settings: Settings, watcher: Watcher) -> str:
+        """Of the job's model, or nothing if only its name is known."""
+        resolver = Resolver(self.host.folders(settings), watcher)
+        reference = resolver.parse(job.model)
+        if isinstance(reference, Named):
+            catalogue_builds(reference)  # it refuses a misspelt name
+        builds = Estimated(reference.name) if isinstance(reference, Named) else Inspected(job, resolver)
+        return builds.profiles(next(iter(builds.formats)))[0].architecture
+
+    def pinned(self, job: Job, settings: Settings, watcher: Watcher) -> str:
+        """The name of exactly the files that the job would run."""
+        raise UnsupportedError(f"{job.model} runs on its own server, so there is nothing to pin.")
+
+    @classmethod
+    def unload_all(cls) -> int:
+        """The models that it holds outside the manager."""
+        return 0
 
     def is_ready(self, job: Job, operation: Operation) -> bool:
         """Whether it could start without taking more of this machine's memory."""

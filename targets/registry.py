@@ -8,6 +8,7 @@ from .protocol import Target
 # Each is a package under targets/, with the class in its target.py.
 BY_PREFIX = {
     "endpoint": "endpoint.EndpointTarget",
+    "ssh": "ssh.SshTarget",
 }
 
 

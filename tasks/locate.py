@@ -13,9 +13,7 @@ from ..core.values import Chat, Job
 from ..core.watcher import Watcher
 from ..llm_inputs import build_chat
 from ..media.framing import Box, Framing
-from ..models.references import Elsewhere, Named
 from ..pipeline import Pipeline
-from ..planning.builds import Estimated
 from ..prompts import box_forms
 from ..prompts.box_forms import CONVENTIONS, MOST_BOXES, TOKENS_FOR_A_BOX, Convention, Family
 
@@ -73,13 +71,10 @@ def locate(
 
 
 def _family(pipeline: Pipeline, job: Job, watcher: Watcher) -> Family:
-    planner = pipeline.planning.planner(load_settings(), watcher)
-    reference = planner.resolver.parse(job.model)
-    if isinstance(reference, Elsewhere):
-        return box_forms.family_of_name(reference.model)
-    builds = Estimated(reference.name) if isinstance(reference, Named) else planner.inspect(job)
-    profile = builds.profiles(next(iter(builds.formats)))[0]
-    return box_forms.family_of_architecture(profile.architecture, job.model)
+    settings = load_settings()
+    if architecture := pipeline.target_for(job, settings).architecture(job, settings, watcher):
+        return box_forms.family_of_architecture(architecture, job.model)
+    return box_forms.family_of_name(job.model.partition("/")[2])
 
 
 def _token_bounds(options: ModelOptions) -> tuple[int, int]:

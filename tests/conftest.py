@@ -20,6 +20,7 @@ from resident_llm.llm_resolver import Resolver
 from resident_llm.models.sources import file_server
 from resident_llm.pipeline import Pipeline
 
+pytest.register_assert_rewrite("support.any_remote")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.register_profile("fuzz", deadline=5000, database=None, derandomize=False, max_examples=100_000)
 settings.load_profile("seeded")

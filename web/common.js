@@ -13,6 +13,10 @@ export function button(label, onclick, title = "") {
   return element("button", { type: "button", className: "rllm-button", onclick, title }, label);
 }
 
+export function field(label, properties) {
+  return element("label", {}, label, element("input", { type: "text", autocomplete: "off", ...properties }));
+}
+
 export function toast(detail, severity = "error") {
   app.extensionManager.toast.add({ severity, summary: "Resident LLM", detail, life: 12000 });
 }

@@ -1,9 +1,5 @@
 // The dialog that adds or changes an endpoint. What is typed is tried before it is saved.
-import { button, element, openDialog, route } from "./common.js";
-
-function field(label, properties) {
-  return element("label", {}, label, element("input", { type: "text", autocomplete: "off", ...properties }));
-}
+import { button, element, field, openDialog, route } from "./common.js";
 
 async function fieldsFor(endpoint) {
   const address = { name: "url", placeholder: "https://api.openai.com/v1", required: true };

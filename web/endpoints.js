@@ -9,7 +9,7 @@ const destinations = new Map(); // by model
 
 // "" until ComfyUI has answered. Panels are drawn again and again, so they catch up.
 export function destinationOf(model) {
-  if (!/^\W*endpoint:/i.test(model)) return "";
+  if (!/^\W*(endpoint|ssh):/i.test(model)) return "";
   const known = destinations.get(model) ?? { host: "", askedAt: 0 };
   destinations.set(model, known);
   if (Date.now() - known.askedAt > FRESH_MS) {

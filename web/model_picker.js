@@ -18,6 +18,15 @@ const asListed = ({ name, bytes, sends_to }) => ({
   runs: sends_to ? `sends to ${sends_to}` : "on this machine",
 });
 
+// What fits there, and how large its build is, only that machine can tell.
+const onAMachine = (host, { name, about }) => ({
+  name: `ssh:${host.name}/${name}`,
+  kind: "ssh",
+  about: about.replace(" (downloaded)", ""),
+  fits: true,
+  runs: `runs on ${host.name}`,
+});
+
 export async function pickModel(node) {
   const source = modelSource(node);
   await chooseModel(source.widget.value, (name) => setValue(source, name), node.comfyClass === TRANSCRIBE);
@@ -74,6 +83,8 @@ export async function chooseModel(current, use, isForSpeech = false) {
   models = models.filter(({ same_as, is_for_speech }) => !same_as && is_for_speech === isForSpeech);
   models.sort((a, b) => Number(b.kind === "local") - Number(a.kind === "local")); // the user's own files first
   draw();
+  const { hosts } = await route("hosts");
+  served.push(...hosts.flatMap((host) => models.map((model) => onAMachine(host, model))));
   await serving;
   areAllListed = true;
   draw();
@@ -122,7 +133,7 @@ export async function pinModel(node) {
   const optionWidgets = options.node.comfyClass === "ResidentLLMModelOptions" ? options.node.widgets : [];
   const chosen = optionWidgets.map(({ name, value }) => [name, sourceOf(options, name).widget?.value ?? value]);
   const { model } = await route("pin", { ...Object.fromEntries(chosen), model: typed, run_on_modal: onModal });
-  if (model.startsWith("local:")) throw new Error("A local model has no commit to pin.");
+  if (/^(ssh:[\w-]+\/)?local:/.test(model)) throw new Error("A local model has no commit to pin.");
   const notes = [`The workflow will name exactly ${model}`];
   if (!typed.includes("/"))
     notes.push(

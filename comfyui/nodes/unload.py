@@ -15,7 +15,10 @@ class Unload(io.ComfyNode):
             node_id="ResidentLLMUnload",
             display_name="LLM Unload",
             category=widgets.CATEGORY,
-            description="Unloads every language model, also from Ollama or LM Studio, then passes its input on.",
+            description=(
+                "Unloads every language model, also from Ollama, LM Studio and your other machines, "
+                "then passes its input on."
+            ),
             inputs=[
                 io.MatchType.Input(
                     "value", anything, optional=True, tooltip="Anything. The models are unloaded once it arrives."
@@ -35,5 +38,5 @@ class Unload(io.ComfyNode):
     def execute(cls, value: Sequence[object] = (None,)) -> io.NodeOutput:
         from ..running import PIPELINE
 
-        PIPELINE.manager.unload(later=True)
+        PIPELINE.unload()
         return io.NodeOutput(list(value))

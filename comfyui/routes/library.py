@@ -1,5 +1,6 @@
 """What the picker lists: models and engines. Pinning a model, and deleting one."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,9 +17,7 @@ from ...core.watcher import Watcher
 from ...models.library import downloads
 from ...models.library.listing import list_models
 from ...models.sources.pins import repository_folder
-from ...planning.demand import Demand
 from ...resident_manager import Resident
-from ...targets.modal.gpus import choose_gpu
 from ...tasks.doctor import engine_state
 from ..running import HOST, PIPELINE
 from .bodies import Body
@@ -61,14 +60,9 @@ def engines() -> Reply:
 
 @route("POST", who=Who.ANYONE, lane=LOOKING)
 def pin(body: Pinning) -> Reply:
-    job = body.job()
+    job = replace(body.job(), run_on_modal=body.run_on_modal)
     settings = load_settings()
-    planner = PIPELINE.planning.foreseeing_planner(settings, Watcher())
-    if body.run_on_modal:
-        choice, _ = choose_gpu(job, Demand(), settings, planner.resolver)
-    else:
-        choice = planner.best(planner.inspect(job), Demand(job.options)).choice
-    return {"model": choice.profile.reference}
+    return {"model": PIPELINE.target_for(job, settings).pinned(job, settings, Watcher())}
 
 
 @route("POST", who=Who.OWNER)

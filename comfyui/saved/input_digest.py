@@ -16,7 +16,7 @@ from ...core.errors import InputError, LLMError
 from ...core.settings import load_settings
 from ...core.values import Audio, Job, Part, Text, Video
 from ...core.watcher import Watcher
-from ...models.references import Local, parse_reference
+from ...models.references import own_files_in
 from ...models.sources.on_disk import find_local
 from ...prompts.guides import guide_files, user_guides_folder
 from ...prompts.presets import preset_files, user_presets_folder
@@ -102,8 +102,7 @@ def _contents(part: Part) -> Iterator[object]:
 
 def _local_files(typed: str) -> list[Path]:
     with contextlib.suppress(LLMError):  # the pipeline reports it
-        reference = parse_reference(typed)
-        if isinstance(reference, Local):
+        if reference := own_files_in(typed):
             path = find_local(reference, model_folders(load_settings()))
             return sorted(path.glob("*.safetensors")) if path.is_dir() else [path]
     return []

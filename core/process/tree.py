@@ -14,11 +14,11 @@ import psutil
 from ..commands import PACK_FOLDER
 
 _EXIT_SECONDS = 10
-_SECRETS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "MODAL_TOKEN_ID", "MODAL_TOKEN_SECRET")
+_SECRETS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "MODAL_TOKEN_", "MODAL_ACCESS_TOKEN", "MODAL_OAUTH_", "MODAL_OIDC_")
 
 
 def environment_without_secrets() -> dict[str, str]:
-    return {key: value for key, value in os.environ.items() if key not in _SECRETS}
+    return {key: value for key, value in os.environ.items() if not key.startswith(_SECRETS)}
 
 
 def pack_command(python: str, *arguments: str) -> list[str]:
@@ -108,6 +108,7 @@ else:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
+                env={},
                 start_new_session=True,
             )
 

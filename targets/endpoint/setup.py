@@ -3,16 +3,12 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator, MutableMapping
-from typing import Any
 from urllib.parse import urlsplit
-
-import tomlkit
 
 from ...backends.http.client import ServerError
 from ...core.addresses import without_login
-from ...core.errors import InputError, LLMError, RemoteError, SettingsError
-from ...core.settings import Endpoint, checked_endpoint, editing_settings, load_settings, settings_path
+from ...core.errors import InputError, LLMError, RemoteError
+from ...core.settings import Endpoint, checked_endpoint, editing_table, load_settings
 from ...core.watcher import Watcher
 from .survey import Model, Server, survey
 from .target import asking, require_endpoint
@@ -66,7 +62,7 @@ def redrafted(name: str, url: str, key: str | None) -> Endpoint:
 
 
 def add(name: str, url: str, key: str) -> None:
-    with _editing() as entries:
+    with editing_table("endpoints") as entries:
         endpoint = drafted(name, url, key)
         entry = {"url": endpoint.url}
         if endpoint.key:
@@ -88,7 +84,7 @@ def add_program(name: str) -> None:
 
 
 def change(name: str, url: str, key: str | None) -> None:
-    with _editing() as entries:
+    with editing_table("endpoints") as entries:
         endpoint = redrafted(name, url=url, key=key)
         entries[name]["url"] = endpoint.url
         if endpoint.key:
@@ -98,7 +94,7 @@ def change(name: str, url: str, key: str | None) -> None:
 
 
 def remove(name: str) -> None:
-    with _editing() as entries:
+    with editing_table("endpoints") as entries:
         require_endpoint(name, load_settings())
         del entries[name]
 
@@ -127,13 +123,3 @@ def _ollama_address() -> str:
     with contextlib.suppress(ValueError):
         return f"http://127.0.0.1:{parts.port or _OLLAMA_PORT}"
     return f"http://127.0.0.1:{_OLLAMA_PORT}"
-
-
-@contextlib.contextmanager
-def _editing() -> Iterator[MutableMapping[str, Any]]:
-    if os.environ.get("RESIDENT_LLM_ENDPOINTS", "").strip():
-        raise SettingsError("The variable RESIDENT_LLM_ENDPOINTS sets the endpoints, so they cannot be changed here.")
-    with editing_settings() as document:
-        yield document.setdefault("endpoints", tomlkit.table(is_super_table=True))
-    with contextlib.suppress(OSError):  # a disk without modes
-        settings_path().chmod(0o600)  # it may now hold a key

@@ -9,10 +9,11 @@ from ...backends.http.client import ServerError
 from ...backends.process.worker import Worker
 from ...backends.registry import ENDPOINT
 from ...core import wire
+from ...core.commands import advice
 from ...core.errors import InputError, RemoteError
 from ...core.events import Json, Outcome, Progress, Result
 from ...core.options import MAX_TOKENS
-from ...core.settings import Endpoint, Settings, load_settings
+from ...core.settings import Endpoint, Settings, load_settings, settings_path
 from ...core.values import GIB, Device, Job, LoadSpec, Operation, Room
 from ...core.watcher import Watcher
 from ...dispatch import Dispatch, Feed
@@ -40,7 +41,8 @@ _BYTES_A_TOKEN = 128 * 1024
 def require_endpoint(name: str, settings: Settings) -> Endpoint:
     if name not in settings.endpoints:
         known = f" You have {', '.join(settings.endpoints)}." if settings.endpoints else ""
-        raise InputError(f"There is no endpoint {name!r}. Add it to Endpoints in the LLM sidebar.{known}")
+        how = advice("Add it to Endpoints in the LLM sidebar.", f"Add [endpoints.{name}] to {settings_path()}.")
+        raise InputError(f"There is no endpoint {name!r}. {how}{known}")
     return settings.endpoints[name]
 
 
@@ -84,6 +86,9 @@ class EndpointTarget(Target):
     def hears(self, job: Job, settings: Settings, watcher: Watcher) -> bool:
         """A server does not say."""
         return False
+
+    def architecture(self, job: Job, settings: Settings, watcher: Watcher) -> str:
+        return ""
 
     def is_ready(self, job: Job, operation: Operation) -> bool:
         if self.sends_to(job):
@@ -130,7 +135,9 @@ class _Run:
             self._warnings.append(f"An endpoint loads its own models, so {unused} did not apply.")
         context = self._context(Demand.of(self.job.options, feed.upcoming(_ROWS)).tokens)
         is_asked_for = self._ceiling == self.job.options.context_length
-        advice = "raise context_length on LLM Model Options" if is_asked_for else "choose a model with a longer context"
+        way_out = (
+            "raise context_length on LLM Model Options" if is_asked_for else "choose a model with a longer context"
+        )
         with self._worker(context) as worker:
             while feed.peek(1):
                 room = Room(item_tokens=context, cache_tokens=context, rows=_ROWS)
@@ -138,7 +145,7 @@ class _Run:
                     worker=worker,
                     room=room,
                     ceiling=self._ceiling,
-                    limited_by=advice,
+                    limited_by=way_out,
                     check=_check,
                     watcher=self.watcher,
                     retry_on_memory=False,

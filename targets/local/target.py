@@ -45,6 +45,10 @@ class LocalTarget(Target):
     def sends_to(self, job: Job) -> str:
         return ""
 
+    def pinned(self, job: Job, settings: Settings, watcher: Watcher) -> str:
+        planner = self.planning.foreseeing_planner(settings, watcher)
+        return planner.best(planner.inspect(job), Demand(job.options)).choice.profile.reference
+
     def is_ready(self, job: Job, operation: Operation) -> bool:
         if not self.manager.residents():
             return False

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator
 
-from ...core.commands import command
+from ...core.commands import advice, command
 from ...core.errors import ConsentError
 from ...core.events import Outcome
 from ...core.settings import Settings
@@ -10,7 +10,9 @@ from ...core.values import Job
 from ...core.watcher import Watcher
 from ...dispatch import Feed
 from ...llm_resolver import Resolver
+from ...planning.demand import Demand
 from ..protocol import Target
+from .gpus import choose_gpu
 from .sdk import require_sdk
 
 
@@ -18,11 +20,16 @@ class ModalTarget(Target):
     def sends_to(self, job: Job) -> str:
         return "modal.com"
 
+    def pinned(self, job: Job, settings: Settings, watcher: Watcher) -> str:
+        choice, _ = choose_gpu(job, Demand(), settings, Resolver(self.host.folders(settings), watcher))
+        return choice.profile.reference
+
     def run(self, job: Job, feed: Feed, settings: Settings, watcher: Watcher) -> Generator[Outcome, None, None]:
         if not settings.modal_consent:
+            how = advice("Agree in the dialog or the LLM sidebar", f"Run {command('modal deploy')} to agree")
             raise ConsentError(
-                "Run on Modal is on, and nothing was sent, because you have not agreed to its costs. Agree in the "
-                f"dialog or the LLM sidebar, or run {command('modal deploy')}. Or switch Run on Modal off."
+                f"Run on Modal is on, and nothing was sent, because you have not agreed to its costs. {how}, "
+                "or switch Run on Modal off."
             )
         require_sdk()
         from .modal_run import run_on_modal

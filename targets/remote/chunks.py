@@ -3,7 +3,7 @@
 import contextlib
 import queue
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeAlias
 
@@ -99,7 +99,7 @@ class ChunkedRun:
     _calls: dict[RemoteCall, _Chunk] = field(default_factory=dict)
     _inbox: CallInbox = field(default_factory=queue.SimpleQueue)
 
-    def outcomes(self, feed: Feed) -> Iterator[Outcome]:
+    def outcomes(self, feed: Feed) -> Generator[Outcome, None, None]:
         """After a failure, the feed has all that was left unanswered."""
         try:
             while self._calls or feed.peek(1):

@@ -30,9 +30,12 @@ def transcribe(
     pipeline: Pipeline, job: Job, sounds: Sequence[Sound], options: SpeechOptions, watcher: Watcher
 ) -> Transcription:
     """A sound that cannot be read gives its error, and the others go on."""
-    if job.model.strip().lower() in ("", AUTO_SPEECH_MODEL):
-        has_a_gpu = job.run_on_modal or (job.options.device != "cpu" and pipeline.host.devices()[0].kind != "cpu")
-        job = replace(job, model=_usual_model(has_a_gpu, options.translate))
+    place, slash, name = job.model.strip().rpartition("/")
+    is_on_a_box = place.lower().startswith("ssh:") and "/" not in place
+    if name.lower() in ("", AUTO_SPEECH_MODEL) and (is_on_a_box or not slash):
+        is_elsewhere = job.run_on_modal or is_on_a_box
+        has_a_gpu = is_elsewhere or (job.options.device != "cpu" and pipeline.host.devices()[0].kind != "cpu")
+        job = replace(job, model=place + slash + _usual_model(has_a_gpu, options.translate))
     return _Listener([_Track(sound) for sound in sounds], options, watcher).run(pipeline, job)
 
 

@@ -1,0 +1,106 @@
+"""The worker on a box: numbered orders come in on standard input, and their events go out. It opens no port."""
+
+import contextlib
+import functools
+import itertools
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from typing import BinaryIO, NoReturn
+
+from ..core import wire
+from ..core.commands import note_place
+from ..core.process.inside import private_pipes
+from ..remote_worker import Errand
+from .orders import carry_out, state
+
+_PIECE_BYTES = 2**16
+_SEND_SECONDS = 0.02
+
+
+class _Worker:
+    def __init__(self, replies: BinaryIO, patience: float) -> None:
+        self._replies = replies
+        self._patience = patience
+        self._errands: dict[int, Errand] = {}
+        self._runs = itertools.count()
+        self._has_news = threading.Event()
+        self._owes_state = True
+        self._heard_at = time.monotonic()
+
+    def serve(self, orders: BinaryIO) -> None:
+        self._has_news.set()
+        for job in (self._send, self._leave_if_orphaned):
+            threading.Thread(target=job, daemon=True).start()
+        for line in self._lines(orders):
+            if line.strip():
+                self._obey(wire.decode(line))
+            else:  # the client's sign of life
+                self._owes_state = True
+            self._has_news.set()
+
+    def _lines(self, orders: BinaryIO) -> Iterator[bytes]:
+        """Read in pieces, since on a slow line one order can take longer than our patience."""
+        pieces = []
+        while piece := orders.readline(_PIECE_BYTES):
+            self._heard_at = time.monotonic()
+            pieces.append(piece)
+            if piece.endswith(b"\n"):
+                yield b"".join(pieces)
+                pieces = []
+
+    def _obey(self, order: object) -> None:
+        if isinstance(order, wire.Cancel):
+            for errand in filter(None, map(self._errands.get, order.items)):
+                errand.stopped.set()
+        elif isinstance(order, wire.Numbered):
+            cold = isinstance(order.content, wire.Run) and next(self._runs) == 0
+            errand = Errand(functools.partial(carry_out, order.content), cold=cold, has_news=self._has_news)
+            self._errands[order.call] = errand
+            errand.thread.start()
+
+    def _send(self) -> None:
+        try:
+            while self._has_news.wait():
+                self._has_news.clear()
+                self._replies.write(b"".join(map(wire.encode, self._news())))
+                self._replies.flush()
+                time.sleep(_SEND_SECONDS)
+        finally:
+            _leave()
+
+    def _news(self) -> list[wire.Numbered]:
+        """The state goes first, so that whoever sees an order end also sees what it has changed."""
+        news = [wire.Numbered(call, event) for call, errand in self._errands.copy().items() for event in errand.news()]
+        for entry in news:
+            if isinstance(entry.content, wire.Ended):
+                del self._errands[entry.call]
+                self._owes_state = True
+        if self._owes_state:
+            self._owes_state = False
+            news.insert(0, wire.Numbered(wire.STATE, state()))
+        return news
+
+    def _leave_if_orphaned(self) -> None:
+        """A network that has gone closes no pipe."""
+        while time.monotonic() - self._heard_at < self._patience:
+            time.sleep(1)
+        _leave()
+
+
+def _leave() -> NoReturn:
+    """With pip, if it is running. The engines have guards of their own."""
+    os.killpg(0, signal.SIGKILL)
+    os._exit(0)
+
+
+def main() -> int:
+    with contextlib.suppress(PermissionError):  # sshd has made it the leader of a group already
+        os.setpgid(0, 0)
+    note_place("box")
+    orders, replies = private_pipes()
+    _Worker(replies, patience=float(sys.argv[2])).serve(orders)
+    _leave()

@@ -1,0 +1,37 @@
+"""What pip installs on a box. Its Python and its system are the user's, so nothing is pinned."""
+
+_ON_A_MAC = "sys_platform == 'darwin' and platform_machine == 'arm64' and python_version >= '3.11'"
+_MLX = (f"mlx-dspark>=0.20.3,<0.22; {_ON_A_MAC}", f"mlx-vlm>=0.8.6,<0.10; {_ON_A_MAC}", "num2words>=0.5.14")
+
+FOR_THE_WORKER = (
+    "av>=16",
+    "chardet>=7.7",
+    "filelock",
+    "gguf>=0.17",
+    "huggingface-hub",
+    "jinja2>=3.1.6",
+    "numpy",
+    "nvidia-ml-py>=12.560; sys_platform != 'darwin'",
+    "packaging",
+    "pillow",
+    "platformdirs>=4",
+    "psutil",
+    "pydantic>=2",
+    "requests",
+    "tomlkit>=0.13",
+    "xllamacpp>=2026.10.11549; sys_platform != 'darwin' or platform_machine == 'arm64'",
+)
+FOR_AN_ENGINE = {
+    "mlx-vlm": _MLX,
+    "mlx-dspark": _MLX,
+    "transformers": (
+        "accelerate>=1.10",
+        "bitsandbytes; sys_platform != 'darwin'",
+        "llguidance>=1.7",
+        "num2words>=0.5.14",
+        "peft",
+        "torch",
+        "torchvision",
+        "transformers>=5.27",
+    ),
+}

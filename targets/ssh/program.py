@@ -1,0 +1,112 @@
+"""The system's `ssh`: how it is started, and what its failures mean."""
+
+import re
+import shutil
+from collections.abc import Sequence
+
+from ...core.errors import EngineUnavailableError, LLMError, RemoteError, UnknownHostError
+from ...core.process.tree import ProcessTree, environment_without_secrets
+from ...core.settings import Box
+
+_NO_PYTHON = 86
+_OWN_FAILURE = 255  # any other exit code is the remote command's
+_OPTIONS = {
+    "BatchMode": "yes",
+    "StrictHostKeyChecking": "yes",
+    "ClearAllForwardings": "yes",
+    "ForwardAgent": "no",
+    "ForwardX11": "no",
+    "RequestTTY": "no",
+    "RemoteCommand": "none",
+    "ControlMaster": "no",  # a shared connection that we began would end with us
+    "ConnectTimeout": "15",
+    "ServerAliveInterval": "10",
+    "ServerAliveCountMax": "6",
+    "LogLevel": "INFO",
+}
+# A session without a terminal has a short PATH.
+_PYTHONS = (
+    "python3 python3.13 python3.12 python3.11 python3.10 /opt/homebrew/bin/python3 /usr/local/bin/python3 "
+    "/opt/conda/bin/python miniforge3/bin/python miniconda3/bin/python"
+)
+# It never varies. The Python's name and the program for it come on standard input, where no shell expands them.
+_START = (
+    "sh -c 'cd; IFS= read -r own; "
+    'program=$(while IFS= read -r line; do test "$line" = . && break; printf "%s\\n" "$line"; done); '
+    f'if test -n "$own"; then set -- "$own"; else set -- {_PYTHONS}; fi; '
+    'for python do "$python" -c "import sys; sys.exit(sys.version_info < (3, 10))" </dev/null >/dev/null 2>&1 '
+    '&& exec "$python" -I -c "$program"; done; '
+    f"exit {_NO_PYTHON}'"
+)
+_ADD_A_KEY = "Add your public key to ~/.ssh/authorized_keys there. The manual's page on other machines shows how."
+_ADVICE = {
+    "IDENTIFICATION HAS CHANGED|Host key for .* has changed": (
+        "{name} has another host key than before, so nothing was sent. It may be another machine. "
+        "If you have set it up anew, forget the old key with: {forget}"
+    ),
+    "UNPROTECTED PRIVATE KEY": "ssh refuses the key file for {name}, since others can read it. Make it private.",
+    "Identity file .* not accessible": "The key file for {name} does not exist. Check its path.",
+    r"Permission denied \((?!.*publickey)": "{name} takes only a password, which a run cannot type. Allow keys there. "
+    + _ADD_A_KEY,
+    "Permission denied \\(|Too many authentication": (
+        "{name} accepted none of your SSH keys, and a run cannot type a password. Check the user's name. "
+        "A key with a passphrase must be in your SSH agent. " + _ADD_A_KEY
+    ),
+    "Could not resolve": "There is no machine called {host}. Check the address of {name}.",
+    "connect to host|timed out during banner": (
+        "{name} does not answer at {host}. Check that it is switched on and runs an SSH server, and check the port."
+    ),
+}
+
+
+class DroppedError(RemoteError):
+    """The connection to a box broke."""
+
+
+def start(box: Box, remote_command: str = _START, **own_options: str) -> ProcessTree:
+    program = shutil.which("ssh")
+    if not program:
+        raise EngineUnavailableError(
+            "This machine has no ssh program. On Windows, add OpenSSH Client under Settings, System, Optional features."
+        )
+    words = [program]
+    for name, value in (_OPTIONS | own_options).items():
+        words += ["-o", f"{name}={value}"]
+    if box.port:
+        words += ["-p", str(box.port)]
+    if box.identity_file:
+        words += ["-i", box.identity_file]
+    return ProcessTree([*words, "--", box.destination, remote_command], environment_without_secrets())
+
+
+def opening(box: Box, program: str) -> bytes:
+    """What the remote command reads."""
+    return f"{box.python.removeprefix('~/')}\n{program}\n.\n".encode()
+
+
+def dropped(name: str) -> DroppedError:
+    return DroppedError(
+        f"The connection to {name} broke. Check that it is on and awake, and run again. "
+        "What was finished is kept, and a folder carries on from there."
+    )
+
+
+def explain(name: str, box: Box, code: int | None, log: Sequence[str]) -> LLMError:
+    """Why a session ended before its worker was ready."""
+    said = "\n".join(log)
+    if code == _NO_PYTHON:
+        missing = f"{box.python} is not" if box.python else "It has no"
+        return RemoteError(
+            f"{name} was reached. {missing} Python 3.10 or newer. Install one there, or give the full path of its own."
+        )
+    if re.search("host key is known|not in the list of known", said, re.IGNORECASE):
+        return UnknownHostError(f"This machine has never met {name}, so nothing was sent.")
+    for sign, advice in _ADVICE.items():
+        if code == _OWN_FAILURE and re.search(sign, said):
+            changed = re.search(r"Host key for (\S+) has changed", said)
+            forget = f'ssh-keygen -R "{changed[1] if changed else box.host}"'
+            return RemoteError(advice.format(name=name, host=box.host, forget=forget))
+    last_words = " ".join(log[-3:]) or f"exit code {code}"
+    if code == _OWN_FAILURE or (code or 0) < 0:
+        return DroppedError(f"The connection to {name} broke as it began ({last_words}). Check it, and run again.")
+    return RemoteError(f"The worker did not start on {name}, which must run Linux or macOS. It said: {last_words}")

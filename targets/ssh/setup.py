@@ -1,0 +1,112 @@
+"""Adding, trying, trusting and removing boxes."""
+
+import contextlib
+import re
+import shlex
+from collections.abc import Mapping
+
+from ...core.errors import InputError, RemoteError
+from ...core.settings import Box, checked_box, editing_table, load_settings
+from ...core.values import gib
+from ...core.watcher import Watcher
+from . import program
+from .link import Link
+from .links import open_links, require_box
+
+TERMS = (
+    "Your prompts, images, video frames, sound and documents are sent there, and so is any model that exists only "
+    "on this machine.",
+    "Its first use installs the pack into the folder .resident-llm in your home there: Python packages from PyPI, "
+    "llama.cpp from GitHub, and models from Hugging Face. Nothing else is changed, and no port is opened.",
+    "For a gated model, it gets your Hugging Face token, and keeps that only in memory.",
+)
+_FLAGS = {"-p": "port", "-i": "identity_file"}
+_LOOK_SECONDS = 60
+
+
+def drafted(name: str, fields: Mapping[str, object]) -> Box:
+    """The destination may be a whole line, as those who rent out GPUs give it: ssh root@192.0.2.7 -p 2222."""
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", name):
+        raise InputError("A machine's name has only letters, digits, - and _, such as: studio.")
+    if name in load_settings().hosts:
+        raise InputError(f"There is a machine {name} already. Remove that one, or choose another name.")
+    entry = {key: value for key, value in fields.items() if value}
+    return checked_box(entry | _from_a_line(str(fields["destination"])), "The machine")
+
+
+def _from_a_line(line: str) -> dict[str, object]:
+    found: dict[str, object] = {}
+    unreadable = InputError("Write the address as user@machine. Of ssh's flags, only -p and -i can follow it.")
+    try:
+        words = iter(word.strip("\"'") for word in shlex.split(line, posix=False))  # posix would eat backslashes
+    except ValueError:
+        raise unreadable from None
+    for word in words:
+        if word in _FLAGS:
+            found[_FLAGS[word]] = next(words, "")
+        elif word.startswith("-") or "destination" in found:
+            raise unreadable
+        elif word != "ssh":
+            found["destination"] = word
+    if with_port := re.fullmatch(r"([^:]+):(\d+)", str(found.get("destination"))):
+        found |= {"destination": with_port[1], "port": with_port[2]}
+    if str(found.get("port")).isdecimal():
+        found["port"] = int(str(found["port"]))
+    return {"destination": "", **found}
+
+
+def look_at(name: str, box: Box, watcher: Watcher) -> str:
+    """It changes nothing there."""
+    with contextlib.closing(Link(name, box, only_look=True)) as link:
+        try:
+            watcher.call(lambda: link.wait_until_ready(Watcher()), _LOOK_SECONDS)
+        except TimeoutError as error:
+            raise RemoteError(f"{name} gave {error}. Check that you can log in to it with ssh.") from None
+    system = link.state["system"].replace("Darwin", "macOS")
+    return f"It runs {system} with Python {link.state['python']}, and has {gib(link.state['free'])} of disk free."
+
+
+def host_key(name: str, box: Box) -> str:
+    """Its type and fingerprint. Nobody is logged in."""
+    said = _knock(box, LogLevel="DEBUG1")
+    keys = re.findall(r"Server host key: (\S+ SHA256:\S+)", said)
+    if not keys:
+        raise RemoteError(f"{name} showed no host key. Log in to it once with ssh, and try again.")
+    return str(keys[-1])
+
+
+def trust(name: str, box: Box, shown_key: str) -> None:
+    """ssh itself notes the key, wherever the user's configuration keeps them. It never replaces one."""
+    if host_key(name, box) != shown_key:
+        raise RemoteError(f"{name} now has another key than the one that you were shown, so it was not trusted.")
+    _knock(box, StrictHostKeyChecking="accept-new")
+
+
+def _knock(box: Box, **options: str) -> str:
+    tree = program.start(box, "exit", PreferredAuthentications="none", **options)
+    try:
+        _, said = Watcher().call(tree.root.communicate, _LOOK_SECONDS)
+    except TimeoutError:
+        said = b""
+    finally:
+        tree.kill()
+    return said.decode("utf-8", "replace")
+
+
+def add(name: str, box: Box) -> None:
+    with editing_table("hosts") as entries:
+        entries[name] = box.model_dump(exclude_defaults=True)
+
+
+def remove(name: str) -> None:
+    """What is installed there stays."""
+    with editing_table("hosts") as entries:
+        require_box(name, load_settings())
+        del entries[name]
+    disconnect(name)
+
+
+def disconnect(name: str) -> None:
+    for link in open_links():
+        if link.name == name:
+            link.close()

@@ -65,7 +65,7 @@ _small_image = _image(contract.STAGER)
     timeout=4 * 3600,
 )
 async def stage(payload: bytes, queue_id: str) -> None:
-    await modal_worker.serve(functools.partial(modal_worker.stage_files, weights), payload, queue_id)
+    await modal_worker.serve(functools.partial(modal_worker.stage_files, weights, queue_id), payload, queue_id)
 
 
 @apps[contract.STAGER].function(image=_small_image, gpu="T4")

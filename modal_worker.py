@@ -27,7 +27,7 @@ from .llm_staging import stage
 from .models.sources.file_server import File
 from .pipeline import Pipeline
 from .remote_worker import NO_ITEM, Errand, run_order
-from .targets.modal.contract import VLLM
+from .targets.modal.contract import TOKEN_PARTITION, VLLM
 
 MOUNTS = "/volumes"
 _VOLUMES = Path(os.environ.get("RESIDENT_LLM_VOLUMES", MOUNTS))
@@ -65,7 +65,7 @@ async def serve(work: Callable[[object, Watcher], wire.Ended], payload: bytes, q
         await asyncio.to_thread(errand.thread.join, 10)
 
 
-def stage_files(weights: modal.Volume, order: object, watcher: Watcher) -> wire.Ended:
+def stage_files(weights: modal.Volume, queue_id: str, order: object, watcher: Watcher) -> wire.Ended:
     if not isinstance(order, wire.Stage):
         raise EngineError("The stager was not told what to stage.")
     files = tuple(File(*file) for file in order.files)
@@ -77,7 +77,8 @@ def stage_files(weights: modal.Volume, order: object, watcher: Watcher) -> wire.
         commit=order.commit,
     )
     weights.reload()
-    os.environ["HF_TOKEN"] = order.token  # the stager takes one call at a time
+    token = modal.Queue.from_id(queue_id).get(block=False, partition=TOKEN_PARTITION) if order.has_token else ""
+    os.environ["HF_TOKEN"] = token or ""  # the stager takes one call at a time
     try:
         lock = Path(tempfile.gettempdir(), f"stage-{os.getpid()}.lock")  # volumes have no locks
         stage(snapshot, watcher, lock=lock)

@@ -9,7 +9,7 @@ from comfy import model_management
 from comfy.utils import ProgressBar
 from server import PromptServer
 
-from ..core.errors import ConsentError, StoppedError
+from ..core.errors import ConsentError, SignInError, StoppedError
 from ..core.events import Delta, Event, Progress, Warned
 from ..core.watcher import Watcher
 from ..pipeline import Pipeline
@@ -77,5 +77,7 @@ def watching(node_id: str) -> Iterator[tuple[Watcher, Status]]:
         # A node that succeeds is ended by its output, which has the whole text.
         if isinstance(error, ConsentError):
             send(node_id, "consent")
+        if isinstance(error, SignInError):
+            send(node_id, "sign_in")
         send(node_id, "end")
         raise

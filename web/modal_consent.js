@@ -1,25 +1,31 @@
-// Asks once before anything is deployed, uploaded or billed.
+// Asks once before anything is deployed, uploaded or billed, and has the user sign in.
 import { confirm, route } from "./common.js";
+import { signIn } from "./modal_sign_in.js";
 
 let asking = null; // runs that were queued together share one dialog
 
-export function askConsent(yes = "Agree") {
-  asking ??= ask(yes).finally(() => {
+// Resolves to whether a run can now go to Modal.
+export function prepareModal({ yes = "Agree", wasRefused = false } = {}) {
+  asking ??= ask(yes, wasRefused).finally(() => {
     asking = null;
   });
   return asking;
 }
 
-async function ask(yes) {
+async function ask(yes, wasRefused) {
   const { modal } = await route("status");
-  if (modal.consent) return true;
+  if (!modal.consent && !(await agree(modal, yes))) return false;
+  return (modal.signed_in && !wasRefused) || signIn();
+}
+
+async function agree(modal, yes) {
   const notes = [
     "Run on Modal rents a GPU from modal.com and bills it to your own Modal account.",
     modal.needs_payment,
-    "Your prompts, images, video frames, sound and documents are sent there, and so is any model that exists only on this machine.",
+    "Your prompts, images, video frames, sound and documents are sent there, and Modal keeps them for up to 7 days.",
+    "Models are stored there until you delete them, also any that exists only on this machine. Modal may bill for that.",
     `Your settings allow GPUs up to the ${modal.max_gpu}. A GPU is billed while it works, and for ${modal.idle_seconds} seconds after.`,
     "From now on, any workflow with Run on Modal switched on will use it. You can withdraw in the LLM sidebar.",
-    ...(modal.signed_in ? [] : [`You are not signed in to Modal yet. ${modal.sign_in}`]),
   ];
   if (!(await confirm("Use Modal, at your cost?", notes, yes))) return false;
   await route("modal_consent", { agreed: true });

@@ -3,7 +3,7 @@ import { api } from "../../scripts/api.js";
 import { boardOf, boardsByName, restoreBoard, tell } from "./boards.js";
 import { toast } from "./common.js";
 import { keyedPlaces } from "./identity.js";
-import { askConsent } from "./modal_consent.js";
+import { prepareModal } from "./modal_consent.js";
 
 const STORAGE = "resident-llm-runs";
 const MOST_RUNS = 500;
@@ -126,8 +126,8 @@ function noteQueuedRuns() {
 }
 
 function showEvent(detail, run) {
-  if (detail.kind !== "consent") return tellNode(run, detail.node, detail.kind, detail);
-  askConsent(run.again ? "Agree and run" : "Agree")
+  if (!["consent", "sign_in"].includes(detail.kind)) return tellNode(run, detail.node, detail.kind, detail);
+  prepareModal({ yes: run.again ? "Agree and run" : "Agree", wasRefused: detail.kind === "sign_in" })
     .then((agreed) => agreed && run.again?.())
     .catch((error) => toast(error.message));
 }

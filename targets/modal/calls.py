@@ -14,6 +14,7 @@ from ...core import wire
 from ...core.errors import RemoteError
 from ..remote.chunks import CallInbox
 from . import sdk
+from .contract import TOKEN_PARTITION
 
 Remote: TypeAlias = "modal.Function[[bytes, str], None, None]"
 _LOOKUP_TRIES = 5
@@ -26,8 +27,9 @@ _CANCEL_SECONDS = 30
 
 
 class Call:
-    def __init__(self, function: Remote, payload: object, seconds: float, inbox: CallInbox) -> None:
+    def __init__(self, function: Remote, payload: object, seconds: float, inbox: CallInbox, token: str = "") -> None:
         self._inbox = inbox
+        self._token = token
         self._over = threading.Event()
         self._future = sdk.start(self._run(function, wire.encode(payload), seconds + _START_SECONDS))
 
@@ -52,7 +54,9 @@ class Call:
             self._over.set()
 
     async def _call(self, function: Remote, payload: bytes) -> None:
-        async with modal.Queue.ephemeral() as events:
+        async with modal.Queue.ephemeral(client=sdk.client()) as events:
+            if self._token:  # once for each start. It goes with the queue, when the call ends
+                await events.put_many.aio([self._token] * MOST_STARTS, partition=TOKEN_PARTITION, partition_ttl=3600)
             # Shielded: a spawn that is cancelled halfway could start a call that we had no handle to cancel.
             spawning = asyncio.ensure_future(_spawn(function, payload, events.object_id))
             try:

@@ -11,6 +11,7 @@ WEIGHTS_VOLUME = "resident-llm-weights"
 CACHES_VOLUME = "resident-llm-caches"
 WORKERS = {"vllm": "generate_vllm", "transformers": "generate_transformers", "llama.cpp": "generate_llama_cpp"}
 STAGER = "stage"
+TOKEN_PARTITION = "token"
 APPS = {STAGER: APP, **{engine: f"{APP}-{engine.replace('.', '-')}" for engine in WORKERS}}
 PYTHON = "3.12"
 VLLM = "0.35.0"

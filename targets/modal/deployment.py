@@ -28,8 +28,8 @@ def deployed_version(part: str, watcher: Watcher) -> str | None:
 
     async def look_up() -> str | None:
         try:
-            app = await modal.App.lookup.aio(APPS[part])
-            return (await app.get_tags.aio()).get("code", "")
+            app = await modal.App.lookup.aio(APPS[part], client=sdk.client())
+            return (await app.get_tags.aio(client=sdk.client())).get("code", "")
         except modal.exception.NotFoundError:
             return None
 
@@ -88,5 +88,6 @@ def stop(part: str, watcher: Watcher) -> bool:
 
     if deployed_version(part, watcher) is None:
         return False
-    sdk.wait(modal.experimental.stop_app.aio(APPS[part]), seconds=60, watcher=watcher, doing="stopping the app")
+    stopping = modal.experimental.stop_app.aio(APPS[part], client=sdk.client())
+    sdk.wait(stopping, seconds=60, watcher=watcher, doing="stopping the app")
     return True

@@ -18,6 +18,7 @@ from ...planning.own_sampling import with_own_sampling
 from ...planning.sizing import Choice
 from ..remote.chunks import CallInbox, ChunkedRun
 from ..remote.own_files import job_on_a_copy, local_name
+from . import sdk
 from .calls import Call
 from .contract import APPS, WORKERS
 from .deployment import ensure_deployed
@@ -37,7 +38,8 @@ def run_on_modal(job: Job, feed: Feed, settings: Settings, resolver: Resolver) -
     ensure_deployed(choice.engine.name, home, watcher)
     folders = [place(snapshot, settings, home, watcher) for snapshot in choice.snapshots]
     # The limits come from the settings alone, so a workflow cannot exceed them.
-    worker = modal.Function.from_name(APPS[choice.engine.name], WORKERS[choice.engine.name]).with_options(
+    function = modal.Function.from_name(APPS[choice.engine.name], WORKERS[choice.engine.name], client=sdk.client())
+    worker = function.with_options(
         gpu=gpu,
         max_containers=settings.modal_max_containers,
         scaledown_window=min(max(settings.modal_idle_seconds, 2), 1200),

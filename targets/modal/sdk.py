@@ -4,19 +4,21 @@ import asyncio
 import concurrent.futures
 import functools
 import importlib.util
-import os
 import sys
 import threading
 import time
 import urllib.request
 from collections.abc import Coroutine
-from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from ...core.addresses import without_login
-from ...core.commands import pip_command, python_command
-from ...core.errors import EngineUnavailableError, LLMError, RemoteError
+from ...core.commands import advice, pip_command, python_command
+from ...core.errors import EngineUnavailableError, LLMError, RemoteError, SignInError
 from ...core.watcher import POLL_SECONDS, Watcher
+from .credentials import is_signed_in, overriding_variable, saved_profile
+
+if TYPE_CHECKING:
+    import modal
 
 T = TypeVar("T")
 FIRST_ANSWER_SECONDS = 6.0  # the SDK alone would retry for a minute
@@ -24,22 +26,20 @@ NEEDS_PAYMENT = (
     "Modal gives GPUs only to an account with a payment method, even while it has free credit. "
     "Add one under Usage and Billing at modal.com/settings."
 )
-SIGN_IN = f"Run this once, then try again: {python_command('-m modal token new')}"
+_saved_client: "list[modal.Client]" = []
 
 
-def is_signed_in() -> bool:
-    config = Path(os.environ.get("MODAL_CONFIG_PATH") or "~/.modal.toml").expanduser()
-    return bool(os.environ.get("MODAL_TOKEN_ID")) or config.is_file()
+def _how_to_sign_in() -> str:
+    return advice("Sign in under Modal in the LLM sidebar.", f"Sign in with: {python_command('-m modal token new')}")
 
 
 def require_sdk() -> None:
-    """Runs before `modal` is imported, because the SDK reads its token only then."""
     if sys.version_info < (3, 11):
         raise EngineUnavailableError("Run on Modal needs Python 3.11 or newer. Install ComfyUI with a newer Python.")
     if not is_signed_in():
-        raise RemoteError(f"You are not signed in to Modal. {SIGN_IN}")
+        raise SignInError(f"You are not signed in to Modal. {_how_to_sign_in()}")
     try:
-        import modal  # noqa: F401
+        importlib.import_module("modal")
     except ImportError as error:
         raise EngineUnavailableError(
             f"Run on Modal needs its SDK ({error}). Install it with: {pip_command('modal')}"
@@ -50,6 +50,21 @@ def require_sdk() -> None:
             "This machine uses a proxy, and for that Modal's SDK needs two more packages. Install them with: "
             + pip_command('"modal[api-proxy-support]"')
         )
+    profile = {} if overriding_variable() else saved_profile()
+    token = (profile.get("token_id"), profile.get("token_secret"))
+    _saved_client[:] = [_client_for(*token)] if all(token) else []
+
+
+def client() -> "modal.Client | None":
+    """For the token that is saved now. The SDK's own keeps the one that it read as it was imported."""
+    return next(iter(_saved_client), None)
+
+
+@functools.cache
+def _client_for(token_id: str, secret: str) -> "modal.Client":
+    import modal
+
+    return modal.Client.from_credentials(token_id, secret)
 
 
 def _proxy() -> str:
@@ -97,7 +112,7 @@ def explain(error: BaseException, doing: str) -> LLMError:
     if isinstance(error, LLMError):
         return error
     if isinstance(error, modal.exception.AuthError):
-        return RemoteError(f"Modal did not accept your token. {SIGN_IN}, and restart ComfyUI.")
+        return SignInError(f"Modal did not accept your token. {_how_to_sign_in()}")
     if isinstance(error, modal.exception.FunctionTimeoutError):
         return RemoteError(
             f"Modal ended the run at its time limit while {doing}. Raise modal_run_seconds in the settings."

@@ -4,7 +4,6 @@ import queue
 from dataclasses import replace
 from pathlib import Path
 
-import huggingface_hub
 import modal
 
 from ...core import wire
@@ -14,6 +13,7 @@ from ...core.settings import Settings
 from ...core.watcher import Watcher
 from ...llm_profiles import Snapshot
 from ...llm_staging import require_within_limit
+from ...models.sources.hub import hub_token
 from ...models.sources.pins import repository_folder
 from ..remote.chunks import CallInbox, ending_of
 from ..remote.own_files import remembered_hash
@@ -28,7 +28,7 @@ _SLOWEST_UPLOAD = 100_000  # bytes a second
 
 def place(snapshot: Snapshot, settings: Settings, home: Path, watcher: Watcher) -> str:
     """The folder on the volume that holds the snapshot."""
-    volume = modal.Volume.from_name(WEIGHTS_VOLUME, create_if_missing=True)
+    volume = modal.Volume.from_name(WEIGHTS_VOLUME, create_if_missing=True, client=sdk.client())
     if snapshot.repository:
         folder = (repository_folder(Path(), snapshot.repository) / snapshot.commit).as_posix()
     else:
@@ -67,13 +67,14 @@ def _stage(snapshot: Snapshot, folder: str, watcher: Watcher) -> None:
         _call_stager(order, watcher)
     except HubRefusedError:
         # The token leaves this machine only for a repository that refuses us without it.
-        token = huggingface_hub.get_token()
+        token = hub_token()
         if not token:
             raise
-        _call_stager(replace(order, token=token), watcher)
+        _call_stager(replace(order, has_token=True), watcher, token)
 
 
-def _call_stager(order: wire.Stage, watcher: Watcher) -> None:
+def _call_stager(order: wire.Stage, watcher: Watcher, token: str = "") -> None:
     inbox: CallInbox = queue.SimpleQueue()
     watcher.emit(Progress("wait", "Modal's downloader"))
-    ending_of(Call(modal.Function.from_name(APP, STAGER), order, STAGE_SECONDS, inbox), inbox, watcher)
+    stager = modal.Function.from_name(APP, STAGER, client=sdk.client())
+    ending_of(Call(stager, order, STAGE_SECONDS, inbox, token), inbox, watcher)

@@ -100,7 +100,12 @@ class Rig:
                 body=data if request.method == "GET" else b"", headers={"ETag": f'"{hashlib.md5(data).hexdigest()}"'}
             )
 
+        async def sign_in_page(request):
+            self.typed_code = request.query.get("code")
+            return web.Response(text="<form><input name=code><button>Authorize</button>", content_type="text/html")
+
         application = web.Application(client_max_size=2**30)
+        application.router.add_get("/token-flow/{id}", sign_in_page)
         application.router.add_route("*", "/{id}", blob)
         await (runner := web.AppRunner(application)).setup()
         await web.TCPSite(runner, "127.0.0.1", port := free_port()).start()

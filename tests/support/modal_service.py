@@ -14,6 +14,7 @@ from modal_proto import api_grpc
 from modal_proto import api_pb2 as pb
 
 TOKEN = "ak-made-up"
+CODE = "WXYZ-1234"
 FORMATS = [pb.DATA_FORMAT_PICKLE, pb.DATA_FORMAT_CBOR]
 
 
@@ -70,7 +71,8 @@ class ModalService:
         async def serve(stream):
             request = await stream.recv_message()
             self.rig.rpcs.append(name)
-            if not self.container and stream.metadata.get("x-modal-token-id") != TOKEN:
+            is_anonymous = self.container or name.startswith("TokenFlow")
+            if not is_anonymous and stream.metadata.get("x-modal-token-id") != TOKEN:
                 raise GRPCError(Status.UNAUTHENTICATED, "Token not found")
             if name.endswith(("Hello", "AppHeartbeat", "QueueHeartbeat", "ContainerLog", "ClientDisconnect")):
                 return await stream.send_message(handler.reply_type())
@@ -82,6 +84,18 @@ class ModalService:
             )
 
         return serve
+
+    def TokenFlowCreate(self, request):
+        self.rig.typed_code = None
+        return {"token_flow_id": "tf-1", "web_url": f"{self.rig.blob_url}/token-flow/tf-1", "code": CODE}
+
+    async def TokenFlowWait(self, request):
+        if not await _until(lambda: self.rig.typed_code == CODE, request.timeout):
+            return {"timeout": True}
+        return {"token_id": TOKEN, "token_secret": "as-made-up", "workspace_username": "artist"}
+
+    def WorkspaceNameLookup(self, request):
+        return {"username": "artist"}
 
     def EnvironmentGetOrCreate(self, request):
         return {
@@ -311,22 +325,22 @@ class ModalService:
             call.output = call.output or output
 
     def QueueGetOrCreate(self, request):
-        self.rig.queues[queue_id := self.rig.new_id("qu")] = []
-        return {"queue_id": queue_id}
+        return {"queue_id": self.rig.new_id("qu")}
 
     def QueueGetById(self, request):
         return {"queue_id": request.queue_id}
 
+    def _partition(self, request):
+        return self.rig.queues.setdefault((request.queue_id, request.partition_key), [])
+
     def QueuePut(self, request):
-        if (
-            any(len(value) > 2**20 for value in request.values)
-            or len(self.rig.queues[request.queue_id]) + len(request.values) > 5000
-        ):
+        waiting = self._partition(request)
+        if any(len(value) > 2**20 for value in request.values) or len(waiting) + len(request.values) > 5000:
             raise GRPCError(Status.RESOURCE_EXHAUSTED, "over a queue's limits")
-        self.rig.queues[request.queue_id] += request.values
+        waiting += request.values
 
     async def QueueGet(self, request):
-        waiting = self.rig.queues[request.queue_id]
+        waiting = self._partition(request)
         values = (await _until(lambda: waiting, request.timeout))[: request.n_values]
         del waiting[: len(values)]
         return {"values": values}

@@ -5,63 +5,66 @@ import os
 import re
 import subprocess
 import sys
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
 
 import psutil
 import pytest
-from support import assets, llama_builds, speech
+from support import assets, llama_builds
+from support.any_remote import (
+    ENDLESS,
+    FRANCE,
+    TEXT_MODEL,
+    AnyRemoteTarget,
+    add_text_model,
+    once_streaming,
+    transcribe_there,
+)
 from support.comfy import Comfy, NodeError, wait_for
 from support.command_line import cli
 from support.hub import Hub
 from support.mirror import TAG, Mirror, cpu_archive
 from support.modal_rig import Rig
 from support.proxy import Proxy
-from support.samples import colour, gguf_file, model_files, request, safetensors, score
+from support.samples import colour, model_files, request, safetensors
 
 from resident_llm.backends.llama_cpp.install.releases import builds_of
+from resident_llm.backends.process.worker import child_environment
 from resident_llm.core.errors import (
     ConsentError,
-    ContextError,
     DoesNotFitError,
     EngineUnavailableError,
-    HubError,
     InputError,
     RemoteError,
     StoppedError,
     UnsupportedError,
 )
 from resident_llm.core.events import Delta
-from resident_llm.core.options import ModelOptions, SpeechOptions
+from resident_llm.core.options import ModelOptions
 from resident_llm.core.settings import Folders, Settings, load_settings, read_toml
 from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
 from resident_llm.dispatch import Feed
 from resident_llm.llm_resolver import Resolver
-from resident_llm.media.sound import Waveform
 from resident_llm.planning.demand import Demand
 from resident_llm.targets.modal import contract, llama_cpp_image, sdk
+from resident_llm.targets.modal.credentials import is_signed_in
 from resident_llm.targets.modal.gpus import choose_gpu
 from resident_llm.targets.remote.chunks import next_chunk
 from resident_llm.tasks import generate
 from resident_llm.tasks.question import Question
-from resident_llm.tasks.speech.transcribe import transcribe
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Modal's containers are Linux")
-GGUF = Job("tests/smollm2-gguf", run_on_modal=True)
+GGUF = Job(TEXT_MODEL, run_on_modal=True)
 ENGINE_APP = "ap-resident-llm-llama-cpp"
-FRANCE = request("What is the capital of France?", max_new_tokens=8)
-ENDLESS = request("Tell a story.", max_new_tokens=3000, logit_bias=((2, -100),))
 
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    folder, gguf, plain = tmp_path_factory.mktemp("modal"), assets.gguf_folder(), assets.snapshot("smollm2-135m")
+    folder, plain = tmp_path_factory.mktemp("modal"), assets.snapshot("smollm2-135m")
     llama_builds.cpu()  # compiled now, and not while a call waits
     rig, hub = Rig(folder), Hub()
-    hub.add(GGUF.model, {"smollm2-Q8_0.gguf": (gguf / "smollm2-Q8_0.gguf").read_bytes()})
+    add_text_model(hub)
     hub.add("tests/smollm2", {path.name: path.read_bytes() for path in plain.glob("[!.]*")})
     rig.hub = hub
     with pytest.MonkeyPatch.context() as patch:
@@ -91,18 +94,15 @@ def ask(pipeline):
     return lambda asked=FRANCE, job=GGUF, watcher=Watcher(): pipeline.answer(job, [asked], watcher)[0]
 
 
-def once_streaming(action=None):
-    """A watcher that runs `action` at the first text, or says Stop if there is none."""
-    seen, events = threading.Event(), []
-
-    def emit(event):
-        events.append(event)
-        if isinstance(event, Delta) and not seen.is_set():
-            seen.set()
-            if action:
-                action()
-
-    return Watcher(emit, lambda: seen.is_set() and not action), events
+@pytest.fixture
+def there(rig):
+    return SimpleNamespace(
+        target="modal",
+        hub=rig.hub,
+        job=lambda model: Job(model, run_on_modal=True),
+        flags=lambda model: ("--modal", "--model", model),
+        server=str(llama_builds.cpu() / "llama-server"),
+    )
 
 
 def test_nothing_is_sent_until_the_user_agrees(service, ask):
@@ -167,15 +167,11 @@ def test_changed_code_deploys_again_and_only_listed_files_ship(rig, ask):
     assert shipped == {f"/root/resident_llm/{path.as_posix()}" for path in contract.shipped_files()}
 
 
-def test_stop_ends_the_remote_work_and_spares_a_sibling(rig, ask):
+def test_stop_ends_the_remote_work(rig, ask):
     ask()
     [container] = (container for container in rig.running() if container.gpu)
-    with ThreadPoolExecutor(1) as pool:
-        sibling = pool.submit(ask, replace(ENDLESS, sampling=replace(ENDLESS.sampling, max_new_tokens=200)))
-        wait_for(lambda: rig.open_calls(container=container))
-        with pytest.raises(StoppedError):
-            ask(ENDLESS, watcher=once_streaming()[0])
-        assert sibling.result().metadata["output_tokens"] == 200
+    with pytest.raises(StoppedError):
+        ask(ENDLESS, watcher=once_streaming()[0])
     assert container.served[-1].cancelled and container in rig.running()
     engines = psutil.Process(container.process.pid).children()
     wait_for(lambda: sum(process.cpu_percent(0.3) for process in engines) < 5, 15)
@@ -294,25 +290,30 @@ def test_64_requests_over_two_containers_keep_their_order(rig, pipeline, monkeyp
     rig.scale_to_zero()
 
 
-def test_a_remote_error_keeps_its_type_and_message(rig, ask):
-    with pytest.raises(InputError, match="logit_bias names token 999999"):
-        ask(request("?", logit_bias=((999_999, 1),)))
-    with pytest.raises(ContextError, match="only 8,192 are available"):
-        ask(request("a " * 9000))
-
-
-def test_the_token_goes_to_the_stager_only_when_the_hub_refuses_without_it(rig, ask, monkeypatch):
+def test_the_token_goes_to_the_stager_only_when_it_is_needed_and_never_as_a_calls_input(rig, ask, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_secret_for_tests")
-    rig.hub.add("tests/gated", {"m.gguf": gguf_file()})
+    ask()
+    assert "hf_secret" not in str(rig.queues)
+    rig.hub.add("tests/gated", rig.hub.commits[rig.hub.heads[GGUF.model]])
+    rig.hub.gated.add("tests/gated")
+    assert "Paris" in ask(job=replace(GGUF, model="tests/gated")).response
+    kept = [call.input.args or rig.blobs[call.input.args_blob_id] for call in rig.calls.values()]
+    assert b"hf_secret" not in b"".join(kept) and "hf_secret" not in str(rig.secrets)
 
-    def refuse_from_now(event):
-        if "downloader" in getattr(event, "detail", ""):
-            rig.hub.refusals["tests/gated"] = (403, "GatedRepo")
 
-    before = len(rig.calls)
-    with pytest.raises(HubError, match="gated"):
-        ask(job=replace(GGUF, model="tests/gated"), watcher=Watcher(refuse_from_now))
-    assert [b"hf_secret" in call.input.args for call in list(rig.calls.values())[before:]] == [False, True]
+def test_every_kind_of_modals_credentials_counts_and_stays_out_of_the_engines(tmp_path, monkeypatch):
+    monkeypatch.delenv("MODAL_TOKEN_ID", raising=False)
+    monkeypatch.setenv("MODAL_CONFIG_PATH", str(tmp_path / "modal.toml"))
+    for text, expected in (
+        ("[default]\nloglevel = 'INFO'", False),
+        ("[a]\ntoken_id = 'ak-1'", False),
+        ("[a]\ntoken_id = 'ak-1'\nactive = true", True),
+        ("[", False),
+    ):
+        (tmp_path / "modal.toml").write_text(text)
+        assert is_signed_in() is expected
+    monkeypatch.setenv("MODAL_ACCESS_TOKEN", "made-up-access")
+    assert is_signed_in() and "made-up-access" not in child_environment({}).values()
 
 
 def test_a_local_model_is_uploaded_once_and_a_running_worker_sees_it(rig, ask):
@@ -324,31 +325,12 @@ def test_a_local_model_is_uploaded_once_and_a_running_worker_sees_it(rig, ask):
     assert rig.rpcs.count("VolumePutFiles") == 1
 
 
-def test_a_folder_is_captioned_there(rig, tmp_path):
-    (tmp_path / "a.png").write_bytes(colour("blue").png)
-    model, question = assets.gguf_folder() / "smolvlm-Q8_0.gguf", "What colour is this image? Answer with one word."
-    calls = len(rig.calls)
-    own = {"RESIDENT_LLM_SETTINGS": str(tmp_path / "settings.toml")}
-    cli("caption", tmp_path, "--modal", "--model", model, "--prompt", question, "--temperature", 0, **own)
-    assert "blue" in (tmp_path / "a.txt").read_text().lower() and len(rig.calls) > calls
+class TestOnModal(AnyRemoteTarget):
+    pass
 
 
-def test_scores_are_the_same_there(rig, ask, pipeline, monkeypatch):
-    monkeypatch.setenv("RESIDENT_LLM_LLAMA_SERVER", str(llama_builds.cpu() / "llama-server"))  # the same build here
-    asked = score(["What is the capital of France?"], ("Paris", "The capital"))
-    there, here = ask(asked), pipeline.answer(replace(GGUF, run_on_modal=False), [asked], Watcher())[0]
-    assert there.metadata["target"] == "modal" and there.scores.probabilities[0] == pytest.approx(
-        here.scores.probabilities[0], abs=0.01
-    )
-
-
-def test_speech_is_transcribed_there(rig, pipeline):
-    files = assets.snapshot("whisper-tiny").glob("[!.]*")
-    rig.hub.add("tests/whisper", {path.name: path.read_bytes() for path in files})
-    sound = Waveform(speech.said("Good morning.")[None], speech.RATE)
-    done = transcribe(pipeline, Job("tests/whisper", run_on_modal=True), [sound], SpeechOptions(), Watcher())
-    assert speech.words_of(done.transcripts[0].text) == ["good", "morning"]
-    assert (done.result.metadata["target"], done.result.metadata["engine"]) == ("modal", "transformers")
+def test_speech_is_transcribed_there(there, pipeline):
+    transcribe_there(there, pipeline)
 
 
 def test_an_old_python_is_told_so(rig, ask, monkeypatch):

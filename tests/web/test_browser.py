@@ -165,7 +165,8 @@ def test_batches_markup_pinning_and_the_modal_dialog(page, server):
         )
     page.wait_for_timeout(1000)
     assert server.get("/resident_llm/status")["modal"]["consent"]
-    expect(page.locator(".rllm-warnings")).to_contain_text("modal token new")
+    expect(page.locator(".rllm-dialog")).to_contain_text("Sign in to Modal")
+    press(page, "Cancel")
     server.post("/resident_llm/modal_consent", {"agreed": False})
     browser.set_widgets(page, GENERATE, run_on_modal=False)
     expect(page.get_by_text("Runs on Modal, billed")).to_be_hidden()

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ..backends.llama_cpp.install.managed import ManagedRuntime
 from ..backends.registry import ENGINES, EngineInfo
-from ..core.commands import command
+from ..core.commands import where_to_install
 from ..core.errors import EngineUnavailableError
 from ..core.settings import load_settings, settings_path
 from ..core.values import gib
@@ -41,7 +41,7 @@ def runtime_state(runtime: ManagedRuntime) -> Iterator[str]:
     if installed := runtime.installed():
         yield f"Installed: {installed.title}, in {runtime.store.program(installed).parent}"
     elif offer := runtime.fresh_offer():
-        yield f"Not installed. This machine would get {offer}, with: {command('runtime install')}"
+        yield f"Not installed. This machine would get {offer}, {where_to_install()}"
     else:
         yield "Not installed, and llama.cpp publishes no build for this machine."
     if own := runtime.users_own():
@@ -53,12 +53,15 @@ def runtime_state(runtime: ManagedRuntime) -> Iterator[str]:
 
 
 def examine(pipeline: Pipeline, watcher: Watcher) -> Iterator[str]:
-    planning = pipeline.planning
-    settings = load_settings()
-    planner = planning.planner(settings, watcher)
+    planner = pipeline.planning.planner(load_settings(), watcher)
     yield f"Python {platform.python_version()} on {platform.platform()}: {sys.executable}"
     yield f"Settings: {settings_path()}" + ("" if settings_path().exists() else " (none yet, so the defaults apply)")
     yield f"Models: {planner.resolver.folders.home}"
+    yield from machine_state(pipeline, planner)
+    yield from model_outlooks(pipeline, planner)
+
+
+def machine_state(pipeline: Pipeline, planner: Planner) -> Iterator[str]:
     machine = planner.measure()
     for device in dict.fromkeys(filter(None, [machine.any_gpu(), *machine.devices])):
         free = pipeline.host.free_memory(device)
@@ -68,12 +71,18 @@ def examine(pipeline: Pipeline, watcher: Watcher) -> Iterator[str]:
         if free is not None:
             facts.append(f"{gib(free)} free")
         yield f"Device {device.label}: {', '.join(facts)}"
-    yield from (f"Fast engine: {line}" for line in runtime_state(planning.runtime(planner)))
+    yield from (f"Fast engine: {line}" for line in runtime_state(pipeline.planning.runtime(planner)))
     for engine in ENGINES.values():
         ready, state = engine_state(planner, engine)
         yield f"Engine {engine.name}: {'ready' if ready else 'not ready'}. {state}"
+
+
+def model_outlooks(pipeline: Pipeline, planner: Planner) -> Iterator[str]:
+    planning = pipeline.planning
     hoped = {model.name: _outlook(model) for model in list_catalogue(planning, planning.with_offer(planner))}
-    for model in list_catalogue(planning, planning.foreseeing_planner(settings, watcher)):
+    for model in list_catalogue(
+        planning, planning.foreseeing_planner(planner.engines.settings, planner.engines.watcher)
+    ):
         now = _outlook(model)
         better = hoped.get(model.name, now)
         yield f"Model {model.name}: {now}" + (f". With the fast engine: {better}" if better != now else "")

@@ -1,8 +1,11 @@
-// The LLM sidebar: the fast engine, what is in memory and on disk, engines, endpoints, Modal and allowed folders.
+// The LLM sidebar: the fast engine, what is in memory and on disk, other machines and services, and folders.
+import { makeReport } from "./bug_report.js";
 import { button, confirm, element, route, row, size } from "./common.js";
 import { endpointRows } from "./endpoints.js";
 import { runtimeRows } from "./fast_engine.js";
-import { askConsent } from "./modal_consent.js";
+import { hostRows } from "./hosts.js";
+import { prepareModal } from "./modal_consent.js";
+import { signIn } from "./modal_sign_in.js";
 
 const REFRESH_MS = 2000;
 
@@ -13,9 +16,8 @@ function fill(section, rows, empty) {
 }
 
 export function renderSidebar(container) {
-  const [runtime, residents, devices, downloaded, engines, modal, folders, servers] = Array.from({ length: 8 }, () =>
-    element("div"),
-  );
+  const sections = Array.from({ length: 9 }, () => element("div"));
+  const [runtime, residents, devices, downloaded, engines, modal, folders, servers, machines] = sections;
   const problem = element("p", { className: "rllm-alert" });
   const act = (action) => async () => {
     problem.textContent = "";
@@ -39,16 +41,19 @@ export function renderSidebar(container) {
     titled("In memory", residents, devices),
     titled("On disk", downloaded),
     titled("Allowed folders", folders, element("div", { className: "rllm-row" }, folder, allow)),
+    titled("Your machines", machines),
     titled("Endpoints", servers),
     titled("Modal", modal),
-    titled("Engines", engines),
+    titled("Engines", engines, button("Test and make a report…", act(makeReport))),
   );
   container.replaceChildren(panel);
 
   let installed; // the engines are looked at again when this changes
 
   async function refresh() {
-    const [status, state, { endpoints }] = await Promise.all([route("status"), route("runtime"), route("endpoints")]);
+    const names = ["status", "runtime", "endpoints", "hosts"];
+    const [status, state, { endpoints }, hosts] = await Promise.all(names.map((name) => route(name)));
+    fill(machines, hostRows(hosts, act), "");
     fill(servers, endpointRows(endpoints, act), "");
     fill(runtime, runtimeRows(state, act), "");
     if (installed !== state.installed) {
@@ -97,18 +102,10 @@ export function renderSidebar(container) {
           "Withdraw",
           act(() => route("modal_consent", { agreed: false })),
         )
-      : button("Agree…", act(askConsent));
-    fill(
-      modal,
-      [
-        row(
-          consent ? "Agreed to costs" : "Off: nothing is sent",
-          `${signed_in ? "Signed in" : "Not signed in"}. GPUs up to the ${max_gpu}.`,
-          change,
-        ),
-      ],
-      "",
-    );
+      : button("Agree…", act(prepareModal));
+    const terms = row(consent ? "Agreed to costs" : "Off: nothing is sent", `GPUs up to the ${max_gpu}.`, change);
+    const account = row(signed_in ? "Signed in" : "Not signed in", "", button("Sign in…", act(signIn)));
+    fill(modal, [terms, account], "");
   }
 
   async function remove({ name, bytes, deleted_as }) {

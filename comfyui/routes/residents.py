@@ -1,17 +1,21 @@
 """The models in memory: what the sidebar shows, and loading and unloading ahead of a run."""
 
+import contextlib
 import itertools
+from collections.abc import Iterator
 
 import pydantic
 
-from ...backends.process.worker import Worker
+from ...core.errors import StoppedError
 from ...core.options import Sampling
 from ...core.settings import load_settings
-from ...core.values import Device
+from ...core.values import Job
+from ...core.watcher import Watcher
 from ...llm_inputs import build_chat
 from ...models.library.upkeep import warm_up
-from ...resident_manager import Resident
-from ...targets.modal.sdk import NEEDS_PAYMENT, SIGN_IN, is_signed_in
+from ...targets.modal.credentials import is_signed_in
+from ...targets.modal.sdk import NEEDS_PAYMENT
+from ...tasks.bug_report import bug_report
 from ..running import HOST, PIPELINE
 from .bodies import Body
 from .guests import Guest
@@ -25,25 +29,24 @@ class OneOrAll(Body):
 
 
 # No node shows a warm-up and ComfyUI's Stop does not reach it, so the sidebar does both.
-_WARM_UPS: dict[int, Guest] = {}
+_WARM_UPS: dict[int, tuple[str, Guest]] = {}
 _WARM_UP_IDS = itertools.count(1)
 
 
 @route("GET", who=Who.ANYONE)
 def status() -> Reply:
     settings = load_settings()
+    memory: Reply = HOST.memory_state(PIPELINE.manager)
     return {
-        "residents": [_described_resident(resident) for resident in PIPELINE.manager.residents()],
+        **memory,
         "loading": [
-            {"id": number, "model": loading.job.model, "progress": loading.status.line or "Starting"}
-            for number, loading in _WARM_UPS.copy().items()
+            {"id": number, "model": title, "progress": loading.status.line or "Starting"}
+            for number, (title, loading) in _WARM_UPS.copy().items()
         ],
-        "devices": [_described_device(device) for device in HOST.devices()],
         "allowed_folders": settings.allowed_folders,
         "modal": {
             "consent": settings.modal_consent,
             "signed_in": is_signed_in(),
-            "sign_in": SIGN_IN,
             "needs_payment": NEEDS_PAYMENT,
             "max_gpu": settings.modal_max_gpu,
             "idle_seconds": settings.modal_idle_seconds,
@@ -53,41 +56,43 @@ def status() -> Reply:
 
 @route("POST", who=Who.ANYONE)
 def unload(body: OneOrAll) -> Reply:
-    return {"unloaded": PIPELINE.manager.unload(lambda resident: body.id in (None, resident.worker.pid), later=True)}
+    if body.id is None:
+        return {"unloaded": PIPELINE.unload()}
+    return {"unloaded": PIPELINE.manager.unload(lambda resident: resident.worker.pid == body.id, later=True)}
 
 
 @route("POST", who=Who.ANYONE, lane=LOADING)
 def warm(body: ModelBody) -> Reply:
     job = body.job()
-    number = next(_WARM_UP_IDS)
-    loading = Guest(job)
-    _WARM_UPS[number] = loading
-    try:
-        with loading.running(build_chat("?", Sampling(max_new_tokens=1))) as watcher:
-            results = warm_up(PIPELINE, job, watcher)
-    finally:
-        del _WARM_UPS[number]
+    with _shown(Guest(job)) as watcher:
+        results = warm_up(PIPELINE, job, watcher)
     return {"metadata": [result.metadata for result in results]}
+
+
+@route("POST", who=Who.OWNER, lane=LOADING)
+def check() -> Reply:
+    """The report is blank if it was stopped."""
+    try:
+        with _shown(Guest(Job()), "The test") as watcher:
+            return {"report": bug_report(PIPELINE, watcher)}
+    except StoppedError:
+        return {"report": ""}
 
 
 @route("POST", who=Who.ANYONE)
 def warm_stop(body: OneOrAll) -> Reply:
-    chosen = [loading for number, loading in _WARM_UPS.copy().items() if body.id in (None, number)]
+    chosen = [loading for number, (_, loading) in _WARM_UPS.copy().items() if body.id in (None, number)]
     for loading in chosen:
         loading.stopped.set()
     return {"stopped": len(chosen)}
 
 
-def _described_resident(resident: Resident[Worker]) -> Reply:
-    return {
-        "id": resident.worker.pid,
-        "model": resident.spec.label,
-        "engine": resident.spec.engine,
-        "device": resident.spec.device.label,
-        "bytes": resident.size,
-        "busy": resident.busy,
-    }
-
-
-def _described_device(device: Device) -> Reply:
-    return {"device": device.label, "name": device.name, "total": device.total, "free": HOST.free_memory(device)}
+@contextlib.contextmanager
+def _shown(guest: Guest, title: str = "") -> Iterator[Watcher]:
+    number = next(_WARM_UP_IDS)
+    _WARM_UPS[number] = (title or guest.job.model, guest)
+    try:
+        with guest.running(build_chat("?", Sampling(max_new_tokens=1))) as watcher:
+            yield watcher
+    finally:
+        del _WARM_UPS[number]

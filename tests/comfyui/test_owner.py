@@ -15,7 +15,8 @@ from resident_llm.media.files import allowed_document
 
 OWNERS_ROUTES = (
     "allow_folder modal_consent page remove runtime_consent runtime_install runtime_remove runtime_stop "
-    "endpoint_add endpoint_add_program endpoint_address endpoint_key endpoint_test endpoint_remove"
+    "endpoint_add endpoint_add_program endpoint_address endpoint_key endpoint_test endpoint_remove "
+    "host_add host_check host_disconnect host_remove check modal_sign_in modal_sign_in_state modal_sign_in_stop"
 )
 
 
@@ -99,3 +100,8 @@ def test_nor_are_other_programs_keys_in_an_allowed_home_folder(tmp_path, monkeyp
         with pytest.raises(InputError, match="keys"):
             allowed_document(str(tmp_path / name), allowed)
     assert allowed_document("notes.txt", allowed).read_text() == "made up"
+
+
+@pytest.mark.parametrize("route", ["captions", "sort", "allow_folder"])
+def test_half_a_character_in_a_folders_name_is_bad_input(comfy, route):
+    assert comfy.post(f"/resident_llm/{route}", {"folder": "a\ud83d"}).status_code == 400

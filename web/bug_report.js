@@ -1,0 +1,20 @@
+// Tests each engine, and shows text to paste into a bug report.
+import { button, confirm, element, openDialog, route } from "./common.js";
+
+export async function makeReport() {
+  const notes = [
+    "This unloads your language models, and runs a short test on each engine that works here. It takes a few minutes.",
+    "Each uses the smallest model that you have for it. If you have none, a small one is downloaded, up to 2 GiB.",
+    "You get text to paste into a bug report, with no keys, prompts or paths of yours. It is not sent anywhere.",
+  ];
+  if (!(await confirm("Test this machine?", notes, "Test"))) return;
+  const { report } = await route("check", {});
+  if (!report) return; // it was stopped
+  const text = element("textarea", { className: "rllm-report", readOnly: true, value: report, ariaLabel: "Report" });
+  const copy = button("Copy", () => {
+    text.select();
+    if (document.execCommand("copy")) copy.textContent = "Copied"; // the newer call needs https
+  });
+  const close = button("Close", () => dialog.close());
+  const dialog = openDialog("Your report", text, element("div", { className: "rllm-row rllm-end" }, close, copy));
+}

@@ -15,6 +15,7 @@ import documents_growth
 import downloading
 import hearing
 import judging
+import over_ssh
 import presets
 import real_work
 import resources
@@ -29,6 +30,7 @@ PARTS = {
     **datasets_growth.PARTS,
     **documents_growth.PARTS,
     **downloading.PARTS,
+    **over_ssh.PARTS,
     **presets.PARTS,
 }
 NEEDS_DOWNLOAD = (
@@ -40,6 +42,7 @@ NEEDS_DOWNLOAD = (
     "hybrid",
     "judge",
     "stop",
+    "ssh",
     "guide",
     "hybrid-guide",
     *presets.PARTS,

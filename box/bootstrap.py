@@ -27,6 +27,7 @@ from pathlib import Path
 ROOT = Path.home() / ".resident-llm"
 _ENVIRONMENT = ROOT / f"python{sys.version_info.major}.{sys.version_info.minor}"
 _PYTHON = _ENVIRONMENT / "bin" / "python"
+_PIP_CACHE = ROOT / "pip-cache"  # kept until an install has ended, so that a stopped one downloads less
 _POLL_SECONDS = 0.2
 _OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _SHOWN_LINES = 4
@@ -50,6 +51,7 @@ def install(packages: Sequence[str], report: Report) -> None:
         begun.touch()
         _run([str(_PYTHON), "-I", "-u", "-m", "pip", "install", "--prefer-binary", *again, *packages], report)
         begun.rename(_receipt(packages))
+        shutil.rmtree(_PIP_CACHE, ignore_errors=True)
 
 
 def _receipt(packages: Sequence[str]) -> Path:
@@ -90,7 +92,7 @@ def _run(words: Sequence[str], report: Report) -> None:
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        env={**os.environ, **variables},
+        env={"PIP_CACHE_DIR": str(_PIP_CACHE), **os.environ, **variables},
         bufsize=0,
     )
     try:

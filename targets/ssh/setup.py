@@ -17,7 +17,7 @@ TERMS = (
     "Your prompts, images, video frames, sound and documents are sent there, and so is any model that exists only "
     "on this machine.",
     "Its first use installs the pack into the folder .resident-llm in your home there: Python packages from PyPI, "
-    "llama.cpp from GitHub, and models from Hugging Face. Nothing else is changed, and no port is opened.",
+    "llama.cpp from GitHub, and models from Hugging Face. It opens no port to the network.",
     "For a gated model, it gets your Hugging Face token, and keeps that only in memory.",
 )
 _FLAGS = {"-p": "port", "-i": "identity_file"}

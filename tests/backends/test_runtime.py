@@ -121,13 +121,15 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_is_named_leaves_nothing_and_the_run_goes_on(agreed, pipeline, home, tmp_path, fault):
+def test_a_fault_is_named_installs_nothing_and_the_run_goes_on(agreed, pipeline, home, tmp_path, fault):
     cause, words = FAULTS[fault]
     cause(agreed) if callable(cause) else agreed.publish({CPU: tarball(None, *cause.items())})
     result = ask(pipeline)
     assert server_of(result) == "xllamacpp"
     assert words in result.warnings[0] and "This run goes on with the engines that came with" in result.warnings[0]
-    assert builds_in(home) == [] and not [*tmp_path.rglob("escaped"), *home.rglob("*.gz*")]
+    assert builds_in(home) == [] and not list(tmp_path.rglob("escaped"))
+    got_to_its_trial = fault == "no program" or fault.startswith("crash")
+    assert bool(list(home.rglob("*.gz*"))) == got_to_its_trial, "only a sound archive is kept, for another try"
     agreed.requests.clear()
     assert ask(pipeline).metadata["cache_hit"] and agreed.requests == []
 

@@ -41,7 +41,7 @@ def carry_out(order: object, watcher: Watcher) -> wire.Ended:
         install_what_is_needed(_PIPELINE.planning, order.job, Demand.of(order.job.options, order.operations), watcher)
         run_order(_PIPELINE, order, watcher)
         return wire.Ended()
-    if isinstance(order, wire.Piece):
+    if isinstance(order, wire.UploadPiece):
         *_, uploads = _PIPELINE.host.folders(load_settings()).models
         return wire.Ended(answer=take_piece(order, uploads, watcher))
     if isinstance(order, wire.HubToken):

@@ -14,7 +14,7 @@ from ..models.sources.receiving import partial_of, require_disk, size_of
 from ..targets.remote.own_files import content_hash
 
 
-def take_piece(piece: wire.Piece, uploads: Path, watcher: Watcher) -> Json:
+def take_piece(piece: wire.UploadPiece, uploads: Path, watcher: Watcher) -> Json:
     """The number of the file and the position in it that are wanted next, or None when all is there."""
     whole = uploads / piece.folder
     partial = partial_of(whole)

@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from ..core.errors import ConsentError, UnknownHostError
-from ..core.settings import Box, load_settings
+from ..core.settings import OwnBox, load_settings
 from ..core.values import gib
 from ..targets.ssh import setup
 from ..targets.ssh.links import linked, require_box
@@ -30,7 +30,7 @@ def add_to(commands: Commands) -> None:
 
 def _add(arguments: argparse.Namespace, session: Session) -> int:
     name = arguments.name
-    box = setup.drafted(name, {field: getattr(arguments, field) for field in Box.model_fields})
+    box = setup.drafted(name, {field: getattr(arguments, field) for field in OwnBox.model_fields})
     session.say(_looked_at(name, box, session))
     setup.add(name, box)
     session.say("\n".join([f"Added {name}. Name a model on it as ssh:{name}/MODEL.", *setup.TERMS]))
@@ -53,7 +53,7 @@ def _remove(arguments: argparse.Namespace, session: Session) -> int:
     return 0
 
 
-def _looked_at(name: str, box: Box, session: Session) -> str:
+def _looked_at(name: str, box: OwnBox, session: Session) -> str:
     try:
         return setup.look_at(name, box, session.watcher)
     except UnknownHostError as error:

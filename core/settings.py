@@ -71,7 +71,7 @@ _WholeAmount = Annotated[int, Field(ge=0, description="a whole number, 0 or more
 _Amount = Annotated[float, _number_from(0)]
 
 
-class Box(Form):
+class OwnBox(Form):
     """A machine that is reached over SSH."""
 
     destination: Stripped
@@ -119,7 +119,7 @@ class Settings(Form):
     modal_idle_seconds: _WholeAmount = 120
     modal_run_seconds: _Count = 1800
     endpoints: Mapping[str, Endpoint] = {}
-    hosts: Mapping[str, Box] = {}
+    hosts: Mapping[str, OwnBox] = {}
 
     @field_validator("modal_max_gpu")
     @classmethod
@@ -260,15 +260,15 @@ def checked_endpoint(entry: Mapping[str, object], origin: str) -> Endpoint:
     return Endpoint(url, key)
 
 
-def _hosts(value: object, origin: str) -> dict[str, Box]:
+def _hosts(value: object, origin: str) -> dict[str, OwnBox]:
     if not isinstance(value, dict) or not all(isinstance(entry, dict) for entry in value.values()):
         raise SettingsError(f"{origin} must have a table for each machine, such as [hosts.studio].")
     return {name: checked_box(entry, f"The machine {name} of {origin}") for name, entry in value.items()}
 
 
-def checked_box(entry: Mapping[str, object], origin: str) -> Box:
+def checked_box(entry: Mapping[str, object], origin: str) -> OwnBox:
     try:
-        return Box.filled(entry)
+        return OwnBox.filled(entry)
     except MisfitError as misfit:
         raise SettingsError(f"{origin}: {misfit}.") from None
 

@@ -67,7 +67,7 @@ class Numbered:
 
 
 @dataclass(frozen=True)
-class Piece:
+class UploadPiece:
     """Of a model that is being uploaded to a box."""
 
     label: str
@@ -115,7 +115,7 @@ TYPES: dict[str, type] = {
         Stage,
         Run,
         Numbered,
-        Piece,
+        UploadPiece,
         Inquiry,
         HubToken,
         Started,

@@ -279,6 +279,6 @@ def test_a_workflow_cannot_name_a_model_outside_the_model_folders(resolve, tmp_p
             resolve(f"local:{typed}")
 
 
-def test_a_name_as_ollama_has_it_suggests_that_model(resolve):
+def test_a_name_as_ollama_has_it_suggests_that_model():
     with pytest.raises(InputError, match=r"Did you mean smollm2-135m\?"):
-        resolve("smollm2:135m")
+        catalogue_builds(parse_reference("smollm2:135m"))

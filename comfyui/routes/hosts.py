@@ -1,7 +1,7 @@
 """The routes for the user's other machines. A workflow can only name one."""
 
 from ...core.errors import UnknownHostError
-from ...core.settings import Box, load_settings
+from ...core.settings import OwnBox, load_settings
 from ...core.watcher import Watcher
 from ...targets.ssh import setup
 from ...targets.ssh.link import Link
@@ -38,7 +38,7 @@ def hosts() -> Reply:
 @route("POST", who=Who.OWNER, lane=ASKING)
 def host_add(body: NewBox) -> Reply:
     name = body.name.strip()
-    box = setup.drafted(name, {field: getattr(body, field) for field in Box.model_fields})
+    box = setup.drafted(name, {field: getattr(body, field) for field in OwnBox.model_fields})
     reply = _looked_at(name, box, body.trusted_key)
     if "finding" in reply:
         setup.add(name, box)
@@ -73,7 +73,7 @@ def host_remove(body: NamedBox) -> Reply:
     return hosts()
 
 
-def _looked_at(name: str, box: Box, trusted_key: str) -> Reply:
+def _looked_at(name: str, box: OwnBox, trusted_key: str) -> Reply:
     if trusted_key:
         setup.trust(name, box, trusted_key)
     try:

@@ -36,6 +36,12 @@ def _authorisation() -> dict[str, str]:
     return {"Authorization": f"Bearer {token}"} if token else {}
 
 
+def _blames_the_token(response: requests.Response) -> bool:
+    """A 401 that is about the repository has a code that says so."""
+    is_named = re.search("token|credentials", response.headers.get("X-Error-Message", ""), re.IGNORECASE)
+    return response.status_code == 401 and bool(is_named or "X-Error-Code" not in response.headers)
+
+
 def _file_of(entry: Any, findings: dict[str, str]) -> File:
     stored = entry.get("lfs") or entry  # for a large file, git's own hash is only that of a pointer
     return File(
@@ -99,13 +105,13 @@ class Hub(FileServer):
         return self._retried(fetch)
 
     def _get(self, url: str, **options: Any) -> requests.Response:
-        """The Hub refuses an invalid token even for a public model. It answers a valid one with 403 or 404."""
+        """The Hub refuses an invalid token even for a public model."""
         headers = options.pop("headers")
         if "Authorization" in headers and not self._token_is_refused.is_set():
             try:
                 return super()._get(url, headers=headers, **options)
             except requests.HTTPError as error:
-                if error.response.status_code != 401:
+                if not _blames_the_token(error.response):
                     raise
                 self._token_is_refused.set()
         anonymous = {name: value for name, value in headers.items() if name != "Authorization"}

@@ -13,7 +13,7 @@ from typing import IO, Any
 from ...core import wire
 from ...core.errors import LLMError, RemoteError
 from ...core.events import Json, Progress
-from ...core.settings import Box
+from ...core.settings import OwnBox
 from ...core.watcher import POLL_SECONDS, Watcher
 from ..remote.chunks import CallInbox, ending_of
 from ..remote.shipping import fingerprint_of
@@ -43,7 +43,7 @@ class _BoxCall:
 class Link:
     """With `only_look`, it changes nothing on the box, and `state` is what the bootstrap found."""
 
-    def __init__(self, name: str, box: Box, *, only_look: bool = False) -> None:
+    def __init__(self, name: str, box: OwnBox, *, only_look: bool = False) -> None:
         self.name = name
         self.box = box
         self.state: dict[str, Any] = {}  # empty until it is ready

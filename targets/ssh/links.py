@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ...core.commands import advice, command
 from ...core.errors import InputError, UnknownHostError
-from ...core.settings import Box, Settings
+from ...core.settings import OwnBox, Settings
 from ...core.watcher import Watcher
 from .link import Link
 
@@ -21,11 +21,11 @@ class _Held:
     timer: threading.Timer | None = None
 
 
-_HELD: dict[tuple[str, Box], _Held] = {}
+_HELD: dict[tuple[str, OwnBox], _Held] = {}
 _LOCK = threading.Lock()
 
 
-def require_box(name: str, settings: Settings) -> Box:
+def require_box(name: str, settings: Settings) -> OwnBox:
     if name not in settings.hosts:
         how = advice("Add it to Your machines in the LLM sidebar.", f"Add it with: {command('hosts add')}")
         known = f" You have {', '.join(settings.hosts)}." if settings.hosts else ""

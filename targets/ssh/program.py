@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ...core.errors import EngineUnavailableError, LLMError, RemoteError, UnknownHostError
 from ...core.process.tree import ProcessTree, environment_without_secrets
-from ...core.settings import Box
+from ...core.settings import OwnBox
 
 _NO_PYTHON = 86
 _OWN_FAILURE = 255  # any other exit code is the remote command's
@@ -63,7 +63,7 @@ class DroppedError(RemoteError):
     """The connection to a box broke."""
 
 
-def start(box: Box, remote_command: str = _START, **own_options: str) -> ProcessTree:
+def start(box: OwnBox, remote_command: str = _START, **own_options: str) -> ProcessTree:
     program = shutil.which("ssh")
     if not program:
         raise EngineUnavailableError(
@@ -79,7 +79,7 @@ def start(box: Box, remote_command: str = _START, **own_options: str) -> Process
     return ProcessTree([*words, "--", box.destination, remote_command], environment_without_secrets())
 
 
-def opening(box: Box, program: str) -> bytes:
+def opening(box: OwnBox, program: str) -> bytes:
     """What the remote command reads."""
     return f"{box.python.removeprefix('~/')}\n{program}\n.\n".encode()
 
@@ -91,7 +91,7 @@ def dropped(name: str) -> DroppedError:
     )
 
 
-def explain(name: str, box: Box, code: int | None, log: Sequence[str]) -> LLMError:
+def explain(name: str, box: OwnBox, code: int | None, log: Sequence[str]) -> LLMError:
     """Why a session ended before its worker was ready."""
     said = "\n".join(log)
     if code == _NO_PYTHON:

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Mapping
 
 from ...core.errors import InputError, RemoteError
-from ...core.settings import Box, checked_box, editing_table, load_settings
+from ...core.settings import OwnBox, checked_box, editing_table, load_settings
 from ...core.values import gib
 from ...core.watcher import Watcher
 from . import program
@@ -24,7 +24,7 @@ _FLAGS = {"-p": "port", "-i": "identity_file"}
 _LOOK_SECONDS = 60
 
 
-def drafted(name: str, fields: Mapping[str, object]) -> Box:
+def drafted(name: str, fields: Mapping[str, object]) -> OwnBox:
     """The destination may be a whole line, as those who rent out GPUs give it: ssh root@192.0.2.7 -p 2222."""
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", name):
         raise InputError("A machine's name has only letters, digits, - and _, such as: studio.")
@@ -55,7 +55,7 @@ def _from_a_line(line: str) -> dict[str, object]:
     return {"destination": "", **found}
 
 
-def look_at(name: str, box: Box, watcher: Watcher) -> str:
+def look_at(name: str, box: OwnBox, watcher: Watcher) -> str:
     """It changes nothing there."""
     with contextlib.closing(Link(name, box, only_look=True)) as link:
         try:
@@ -66,7 +66,7 @@ def look_at(name: str, box: Box, watcher: Watcher) -> str:
     return f"It runs {system} with Python {link.state['python']}, and has {gib(link.state['free'])} of disk free."
 
 
-def host_key(name: str, box: Box) -> str:
+def host_key(name: str, box: OwnBox) -> str:
     """Its type and fingerprint. Nobody is logged in."""
     said = _knock(box, LogLevel="DEBUG1")
     keys = re.findall(r"Server host key: (\S+ SHA256:\S+)", said)
@@ -75,14 +75,14 @@ def host_key(name: str, box: Box) -> str:
     return str(keys[-1])
 
 
-def trust(name: str, box: Box, shown_key: str) -> None:
+def trust(name: str, box: OwnBox, shown_key: str) -> None:
     """ssh itself notes the key, wherever the user's configuration keeps them. It never replaces one."""
     if host_key(name, box) != shown_key:
         raise RemoteError(f"{name} now has another key than the one that you were shown, so it was not trusted.")
     _knock(box, StrictHostKeyChecking="accept-new")
 
 
-def _knock(box: Box, **options: str) -> str:
+def _knock(box: OwnBox, **options: str) -> str:
     tree = program.start(box, "exit", PreferredAuthentications="none", **options)
     try:
         _, said = Watcher().call(tree.root.communicate, _LOOK_SECONDS)
@@ -93,7 +93,7 @@ def _knock(box: Box, **options: str) -> str:
     return said.decode("utf-8", "replace")
 
 
-def add(name: str, box: Box) -> None:
+def add(name: str, box: OwnBox) -> None:
     with editing_table("hosts") as entries:
         entries[name] = box.model_dump(exclude_defaults=True)
 

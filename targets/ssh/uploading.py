@@ -69,7 +69,7 @@ def _send(snapshot: Snapshot, link: Link, resolver: Resolver) -> str:
     last_word = re.split(r"[/\\:]", snapshot.label.rstrip("/\\"))[-1].removesuffix(".gguf")
     folder = f"{re.sub(r'[^A-Za-z0-9]+', '-', last_word)[:60].strip('-')}-{digest[:16]}"
     files = tuple((file.name, file.size) for file in snapshot.files)
-    piece = wire.Piece(label=snapshot.label, folder=folder, digest=digest, files=files)
+    piece = wire.UploadPiece(label=snapshot.label, folder=folder, digest=digest, files=files)
     while wanted := link.ask(piece, watcher):
         number, position = cast(list[int], wanted)
         piece = replace(piece, file=number, position=position, data=_read(snapshot, number, position))

@@ -151,7 +151,7 @@ def test_advice_fits_the_maker_and_the_cause(choose):
     assert "vllm[audio]" in advice(("cuda", 24), {"vllm": None}, engine="vllm")
     with pytest.raises(UnsupportedError, match="no GPU was found on this machine"):
         choose(None, NO_GPU, GGUF, device="gpu")
-    with pytest.raises(UnsupportedError, match=r"cannot use the Test GPU.*Fast engine"):
+    with pytest.raises(UnsupportedError, match=r"cannot use the Test GPU.*Install the fast engine"):
         choose(("cuda", 8), NO_GPU, GGUF, device="gpu")
 
 

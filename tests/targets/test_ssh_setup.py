@@ -9,7 +9,7 @@ from support.command_line import cli
 from support.sshd import Sshd, make_key, system_python
 
 from resident_llm.core.errors import EngineUnavailableError, LLMError, RemoteError, UnknownHostError
-from resident_llm.core.settings import Box, load_settings, settings_path
+from resident_llm.core.settings import OwnBox, load_settings, settings_path
 from resident_llm.core.watcher import Watcher
 from resident_llm.targets.ssh import packages, setup
 from resident_llm.targets.ssh.links import linked
@@ -143,7 +143,7 @@ def test_the_commands(start):
     assert "was not trusted" in cli(*words, status=1) and not load_settings().hosts
     added = subprocess.run([sys.executable, ROOT, *map(str, words)], input="yes\n", capture_output=True, text=True)
     assert "ssh:box/MODEL" in added.stdout and "SHA256:" in added.stderr
-    assert load_settings().hosts["box"] == Box(**server.fields(python=system_python()))
+    assert load_settings().hosts["box"] == OwnBox(**server.fields(python=system_python()))
     assert "already" in cli(*words, status=1)
     assert "Removed box" in cli("hosts", "remove", "box") and not load_settings().hosts
     assert "There is no machine 'box'" in cli("hosts", "check", "box", status=1)
@@ -162,7 +162,7 @@ def test_the_commands(start):
     ],
 )
 def test_an_address_as_people_paste_it(home, typed, expected):
-    assert setup.drafted("box", {"destination": typed}) == Box(**expected)
+    assert setup.drafted("box", {"destination": typed}) == OwnBox(**expected)
 
 
 @pytest.mark.parametrize("typed", ["", "-oProxyCommand=x", "a b", "me@$(x)", "a;b", "a -p x", "a -L 1:b:2", '"a'])

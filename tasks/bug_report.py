@@ -37,8 +37,16 @@ MOST_DOWNLOAD = 2 * GIB
 _GREEDY = Sampling(max_new_tokens=48, temperature=0)
 _LIBRARIES = ("torch", "transformers", "bitsandbytes", "xllamacpp", "mlx", "huggingface-hub", "numpy")
 _FIGURES = ("resident_limit", "memory_reserve_gib", "batch_size", "stall_seconds", "runtime_consent")
-# To its last separator, since a folder's name may have spaces.
-_PATH = re.compile(r"""(?:\b[A-Za-z]:[\\/]|\\\\|(?<![\w.:/>)-])/(?=\w)|<\w+>[\\/])(?:[^\n"',;:]*[\\/])?[^\s"',;:)]*""")
+_PATH_START = r"\b[A-Za-z]:[\\/]|\\\\|(?<![\w)])[.~]*/(?=\S)|<\w+>[\\/]"
+# To the line's last separator, and on to a file's ending, since a name may hold spaces, commas and quotes.
+_PATH = re.compile(rf"(?:{_PATH_START})(?:.*[\\/])?(?:[^\n:]{{0,80}}?\.(?:gguf|safetensors)\b|[^\s\"',;:)]*)")
+_SCRUBBED = (
+    (r" with: .*", " with a command."),  # advice, which is all paths
+    (r"https://(huggingface\.co|github\.com)(?![\w.:@-])\S*", r"<\1>"),
+    (r"\b[a-z]+://\S+", "<address>"),
+    (r"\bhost='[^']*'", "host=<address>"),
+    (r"\b(?:local|ollama|lmstudio|hfcache):\S+", "a model of the user's"),
+)
 
 
 def bug_report(pipeline: Pipeline, watcher: Watcher) -> str:
@@ -143,8 +151,9 @@ def _private_places(pipeline: Pipeline, settings: Settings) -> dict[str, str]:
 
 def without_the_personal(text: str, stand_ins: Mapping[str, str]) -> str:
     """Engines' logs quote paths of any kind, so whatever looks like one goes too."""
-    text = re.sub(r"https?://(?!huggingface\.co|github\.com)\S+", "<address>", redacted(text))
+    text = redacted(text)
     for word in sorted(filter(None, stand_ins), key=len, reverse=True):
         text = re.sub(rf"(?<![\w.]){re.escape(word)}(?![\w]|\.\w)", stand_ins[word], text)
-    text = re.sub(r"\b(local|ollama|lmstudio|hfcache):\S+", "a model of the user's", text)
-    return _PATH.sub("<path>", re.sub(r"[^\s/\\]+\.(?:gguf|safetensors)\b", "<file>", text))
+    for pattern, stand_in in _SCRUBBED:
+        text = re.sub(pattern, stand_in, text)
+    return re.sub(r"\S+\.(?:gguf|safetensors)\b", "<file>", _PATH.sub("<path>", text))

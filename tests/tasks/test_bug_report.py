@@ -44,7 +44,15 @@ def test_it_has_real_answers_and_real_errors_and_nothing_personal(private_pack, 
             "a model of the user's ran at 12 tokens/s on 3/4 layers",
         ),
         ("Cannot reach http://ann.example/hub, as ann, planning", "Cannot reach <address> as <user>, planning"),
-        ("see https://huggingface.co/a/b", "see https://huggingface.co/a/b"),
+        (
+            "see https://huggingface.co/a/b or https://github.com.acme.example/x?key=1",
+            "see <huggingface.co> or <address>",
+        ),
+        ("file:///home/x/y", "<address>"),
+        ("PATH=/a/b:/srv/acme/lib", "PATH=<path>"),
+        ("in ./clients/acme/x", "in <path>"),
+        ("path:/.hidden/Smith, John/Bob's stuff/my secret model.gguf is cut short", "path:<path> is cut short"),
+        ("Pool(host='proxy.acme.example', port=3128)", "Pool(host=<address>, port=3128)"),
     ],
 )
 def test_whatever_an_engine_quotes(said, shown):

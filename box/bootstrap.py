@@ -71,7 +71,8 @@ def _explained() -> Iterator[None]:
 @contextlib.contextmanager
 def _turn(report: Report) -> Iterator[None]:
     """Two machines may use one box."""
-    ROOT.mkdir(mode=0o700, exist_ok=True)
+    ROOT.mkdir(exist_ok=True)
+    ROOT.chmod(0o700)
     with (ROOT / "install.lock").open("w") as lock:
         while True:
             with contextlib.suppress(BlockingIOError):
@@ -86,13 +87,14 @@ def _run(words: Sequence[str], report: Report) -> None:
     scratch = ROOT / "scratch"  # /tmp is often in memory, and too small for torch
     scratch.mkdir(exist_ok=True)
     variables = {"TMPDIR": str(scratch), "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_USER": "0", "PIP_NO_INPUT": "1"}
+    inherited = {name: value for name, value in os.environ.items() if name not in ("PIP_TARGET", "PIP_PREFIX")}
     log = []
     process = subprocess.Popen(
         words,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        env={"PIP_CACHE_DIR": str(_PIP_CACHE), **os.environ, **variables},
+        env={"PIP_CACHE_DIR": str(_PIP_CACHE), **inherited, **variables},
         bufsize=0,
     )
     try:
@@ -130,8 +132,7 @@ def _say(**message: object) -> None:
 def _report(doing: str) -> None:
     if select.select([sys.stdin], [], [], 0)[0]:  # the client sends nothing meanwhile, so it has hung up
         raise SystemExit(1)
-    if doing:
-        _say(progress=doing)
+    _say(**{"progress": doing} if doing else {})  # the client takes silence for a hang
 
 
 def _fetch(what: str, folder: Path) -> None:
@@ -162,7 +163,6 @@ def _place_code(folder: Path) -> None:
 
 
 def main() -> None:
-    print(flush=True)  # a login script may have left a line open
     order = json.loads(sys.stdin.readline())
     if order["only_look"]:
         free = shutil.disk_usage(ROOT if ROOT.exists() else ROOT.parent).free

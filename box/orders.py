@@ -56,6 +56,8 @@ def carry_out(order: object, watcher: Watcher) -> wire.Ended:
 def _answer(inquiry: wire.Inquiry, watcher: Watcher) -> Json:
     job = inquiry.job
     settings = load_settings()
+    if inquiry.subject == "settings":  # which have just been read without an error
+        return None
     if inquiry.subject == "unload":
         return _PIPELINE.manager.unload(later=True)
     target = _PIPELINE.target_for(job, settings)

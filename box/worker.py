@@ -12,13 +12,14 @@ from collections.abc import Iterator
 from typing import BinaryIO, NoReturn
 
 from ..core import wire
-from ..core.commands import note_place
+from ..core.commands import PACK_FOLDER, note_place
 from ..core.process.inside import private_pipes
 from ..remote_worker import Errand
 from .orders import carry_out, state
 
 _PIECE_BYTES = 2**16
 _SEND_SECONDS = 0.02
+_STATE_SECONDS = 2
 
 
 class _Worker:
@@ -36,11 +37,11 @@ class _Worker:
         for job in (self._send, self._leave_if_orphaned):
             threading.Thread(target=job, daemon=True).start()
         for line in self._lines(orders):
-            if line.strip():
+            if not PACK_FOLDER.exists():  # the user has deleted our folder. The next connection sets it up again
+                return
+            if line.strip():  # a blank one is the client's sign of life
                 self._obey(wire.decode(line))
-            else:  # the client's sign of life
-                self._owes_state = True
-            self._has_news.set()
+                self._has_news.set()
 
     def _lines(self, orders: BinaryIO) -> Iterator[bytes]:
         """Read in pieces, since on a slow line one order can take longer than our patience."""
@@ -85,9 +86,11 @@ class _Worker:
         return news
 
     def _leave_if_orphaned(self) -> None:
-        """A network that has gone closes no pipe."""
+        """A network that has gone closes no pipe, so each side watches for the other's silence."""
         while time.monotonic() - self._heard_at < self._patience:
-            time.sleep(1)
+            time.sleep(_STATE_SECONDS)
+            self._owes_state = True
+            self._has_news.set()
         _leave()
 
 

@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+from ..core import wire
 from ..core.errors import ConsentError, UnknownHostError
 from ..core.settings import OwnBox, load_settings
 from ..core.values import gib
@@ -41,6 +42,7 @@ def _check(arguments: argparse.Namespace, session: Session) -> int:
     settings = load_settings()
     session.say(_looked_at(arguments.name, require_box(arguments.name, settings), session))
     with linked(arguments.name, settings, session.watcher) as link:
+        link.ask(wire.Inquiry("settings"), session.watcher)
         for device in link.state["devices"]:
             free = "" if device["free"] is None else f", {gib(device['free'])} free"
             session.say(f"Device {device['device']}: {device['name']}, {gib(device['total'])}{free}")

@@ -1,5 +1,6 @@
 """The routes for the user's other machines. A workflow can only name one."""
 
+from ...core import wire
 from ...core.errors import UnknownHostError
 from ...core.settings import OwnBox, load_settings
 from ...core.watcher import Watcher
@@ -53,6 +54,7 @@ def host_check(body: NamedBox) -> Reply:
     if "finding" not in reply:
         return reply
     with linked(body.name, settings, Watcher()) as link:
+        link.ask(wire.Inquiry("settings"), Watcher())
         return {**reply, **_state(link)}
 
 

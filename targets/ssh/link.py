@@ -7,6 +7,7 @@ import json
 import queue
 import subprocess
 import threading
+import time
 from dataclasses import replace
 from typing import IO, Any
 
@@ -22,9 +23,11 @@ from .packages import FOR_THE_WORKER
 
 BEAT_SECONDS = 5.0
 PATIENCE_SECONDS = 120.0  # after this long without a beat, the worker takes itself for orphaned
+SILENCE_SECONDS = 60.0  # the bootstrap and the worker each speak every few seconds
 _FROM_THE_BOOTSTRAP = b"resident-llm {"
 _FROM_THE_WORKER = b'[%d,{"Numbered"' % wire.VERSION
 _KEPT_LINES = 60
+_LINE_BYTES = 500
 
 
 class _BoxCall:
@@ -56,12 +59,14 @@ class Link:
         self._numbers = itertools.count(wire.STATE + 1)
         self._calls: dict[int, _BoxCall] = {}
         self._outbox = queue.SimpleQueue[bytes]()
-        self._outbox.put(program.opening(box, bundles.bootstrap()) + _first_order(only_look))
+        self._opening = program.opening(box, bundles.bootstrap()) + _first_order(only_look)  # empty once it is sent
+        self._heard_at = time.monotonic()
         root = self._tree.root
         self._log_reader = threading.Thread(target=self._read_log, args=(root.stderr,), daemon=True)
         self._log_reader.start()
         for job, pipe in ((self._write, root.stdin), (self._read, root.stdout)):
             threading.Thread(target=job, args=(pipe,), name="resident-llm-ssh", daemon=True).start()
+        threading.Thread(target=self._end_if_silent, name="resident-llm-ssh", daemon=True).start()
 
     def wait_until_ready(self, watcher: Watcher) -> None:
         shown = None
@@ -105,6 +110,13 @@ class Link:
                 self._tree.kill()
                 self._outbox.put(b"")
 
+    def _end_if_silent(self) -> None:
+        """A login script can hold the session open with no worker in it."""
+        while not self.problem:
+            if time.monotonic() - self._heard_at > SILENCE_SECONDS:
+                self.close(program.never_greeted(self.name) if self._opening else program.dropped(self.name, None, ()))
+            time.sleep(POLL_SECONDS * 4)
+
     def _write(self, pipe: IO[bytes]) -> None:
         with contextlib.suppress(OSError), pipe:
             while line := self._next_line():
@@ -120,32 +132,43 @@ class Link:
 
     def _read_log(self, pipe: IO[bytes]) -> None:
         with pipe:
-            while line := pipe.readline(500):
-                if text := line.decode("utf-8", "replace").strip():
-                    self._log.append(text)
+            while line := pipe.readline(_LINE_BYTES):
+                self._note(line)
 
     def _read(self, pipe: IO[bytes]) -> None:
-        """Any other line is a login script's."""
         try:
             with pipe:
                 for line in pipe:
-                    if line.startswith(_FROM_THE_WORKER):
-                        self._deliver(wire.decode(line))
-                    elif line.startswith(_FROM_THE_BOOTSTRAP):
-                        self._serve_the_bootstrap(json.loads(line.partition(b" ")[2]))
+                    self._take(line)
         except LLMError as error:
             self.close(error)
         except ValueError:  # the last line was cut off
             pass
         self.close(self._why_it_ended())
 
+    def _take(self, line: bytes) -> None:
+        if line.startswith(_FROM_THE_WORKER):
+            self._deliver(wire.decode(line))
+        elif line.startswith(_FROM_THE_BOOTSTRAP):
+            self._serve_the_bootstrap(json.loads(line.partition(b" ")[2]))
+        elif self._opening and line.strip() == program.GREETING.encode():
+            self._outbox.put(self._opening)
+            self._opening = b""
+        else:  # a login script's, and so no sign of our own programs' life
+            return self._note(line)
+        self._heard_at = time.monotonic()
+
+    def _note(self, line: bytes) -> None:
+        if text := line[:_LINE_BYTES].decode("utf-8", "replace").strip():
+            self._log.append(text)
+
     def _why_it_ended(self) -> LLMError:
-        if self.state:
-            return program.dropped(self.name)
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._tree.root.wait(2)
         self._log_reader.join(1)
-        return program.explain(self.name, self.box, self._tree.root.returncode, list(self._log.copy()))
+        code = self._tree.root.returncode
+        log = list(self._log.copy())
+        return program.dropped(self.name, code, log) if self.state else program.explain(self.name, self.box, code, log)
 
     def _serve_the_bootstrap(self, message: dict[str, Any]) -> None:
         if "problem" in message:

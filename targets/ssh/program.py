@@ -30,8 +30,10 @@ _PYTHONS = (
     "/opt/conda/bin/python miniforge3/bin/python miniconda3/bin/python"
 )
 # It never varies. The Python's name and the program for it come on standard input, where no shell expands them.
+# They are sent only after its greeting, since until then a login script may be what reads.
+GREETING = "resident-llm-listens"
 _START = (
-    "sh -c 'cd; IFS= read -r own; "
+    f"sh -c 'cd; echo; echo {GREETING}; IFS= read -r own; "
     'program=$(while IFS= read -r line; do test "$line" = . && break; printf "%s\\n" "$line"; done); '
     f'if test -n "$own"; then set -- "$own"; else set -- {_PYTHONS}; fi; '
     'for python do "$python" -c "import sys; sys.exit(sys.version_info < (3, 10))" </dev/null >/dev/null 2>&1 '
@@ -84,10 +86,18 @@ def opening(box: OwnBox, program: str) -> bytes:
     return f"{box.python.removeprefix('~/')}\n{program}\n.\n".encode()
 
 
-def dropped(name: str) -> DroppedError:
+def dropped(name: str, code: int | None, log: Sequence[str]) -> DroppedError:
+    has_crashed = code is not None and 0 < code < _OWN_FAILURE
+    cause = f"Its worker said: {' '.join(log[-2:])}" if has_crashed else "Check that it is on and awake."
     return DroppedError(
-        f"The connection to {name} broke. Check that it is on and awake, and run again. "
-        "What was finished is kept, and a folder carries on from there."
+        f"The connection to {name} broke. {cause} What was finished is kept: run again, and a folder carries on."
+    )
+
+
+def never_greeted(name: str) -> RemoteError:
+    return RemoteError(
+        f"{name} does not run the commands that it is sent. A login script there may be waiting for input, or start "
+        "another shell, as `exec zsh` in .bashrc does. Have that happen only in a terminal."
     )
 
 
@@ -109,4 +119,4 @@ def explain(name: str, box: OwnBox, code: int | None, log: Sequence[str]) -> LLM
     last_words = " ".join(log[-3:]) or f"exit code {code}"
     if code == _OWN_FAILURE or (code or 0) < 0:
         return DroppedError(f"The connection to {name} broke as it began ({last_words}). Check it, and run again.")
-    return RemoteError(f"The worker did not start on {name}, which must run Linux or macOS. It said: {last_words}")
+    return RemoteError(f"The worker did not start on {name}. It said: {last_words}\nOnly Linux and macOS can run it.")

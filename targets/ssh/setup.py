@@ -1,9 +1,11 @@
 """Adding, trying, trusting and removing boxes."""
 
 import contextlib
+import getopt
 import re
 import shlex
 from collections.abc import Mapping
+from pathlib import Path
 
 from ...core.errors import InputError, RemoteError
 from ...core.settings import OwnBox, checked_box, editing_table, load_settings
@@ -20,8 +22,8 @@ TERMS = (
     "llama.cpp from GitHub, and models from Hugging Face. It opens no port to the network.",
     "For a gated model, it gets your Hugging Face token, and keeps that only in memory.",
 )
-_FLAGS = {"-p": "port", "-i": "identity_file"}
-_LOOK_SECONDS = 60
+_FLAGS = "p:i:l:L:R:D:tAXY"  # all but the first three are for a terminal or for forwarding, and are passed over
+_KNOCK_SECONDS = 60
 
 
 def drafted(name: str, fields: Mapping[str, object]) -> OwnBox:
@@ -30,38 +32,43 @@ def drafted(name: str, fields: Mapping[str, object]) -> OwnBox:
         raise InputError("A machine's name has only letters, digits, - and _, such as: studio.")
     if name in load_settings().hosts:
         raise InputError(f"There is a machine {name} already. Remove that one, or choose another name.")
-    entry = {key: value for key, value in fields.items() if value}
-    return checked_box(entry | _from_a_line(str(fields["destination"])), "The machine")
+    entry = {key: value for key, value in fields.items() if value} | _from_a_line(str(fields["destination"]))
+    if entry.get("identity_file"):
+        key_file = Path(str(entry["identity_file"]).strip().strip('"')).expanduser().absolute()
+        if not key_file.is_file():
+            raise InputError(f"The key file {key_file} does not exist. Check its path, or leave it out.")
+        entry["identity_file"] = str(key_file)
+    return checked_box(entry, "The machine")
 
 
 def _from_a_line(line: str) -> dict[str, object]:
-    found: dict[str, object] = {}
-    unreadable = InputError("Write the address as user@machine. Of ssh's flags, only -p and -i can follow it.")
     try:
-        words = iter(word.strip("\"'") for word in shlex.split(line, posix=False))  # posix would eat backslashes
-    except ValueError:
-        raise unreadable from None
-    for word in words:
-        if word in _FLAGS:
-            found[_FLAGS[word]] = next(words, "")
-        elif word.startswith("-") or "destination" in found:
-            raise unreadable
-        elif word != "ssh":
-            found["destination"] = word
-    if with_port := re.fullmatch(r"([^:]+):(\d+)", str(found.get("destination"))):
-        found |= {"destination": with_port[1], "port": with_port[2]}
-    if str(found.get("port")).isdecimal():
-        found["port"] = int(str(found["port"]))
-    return {"destination": "", **found}
+        words = [word.strip("\"'") for word in shlex.split(line, posix=False)]  # posix would eat backslashes
+        pairs, names = getopt.gnu_getopt([word for word in words if word not in ("ssh", "ssh.exe")], _FLAGS)
+        [address] = names
+    except (ValueError, getopt.GetoptError):
+        raise InputError(
+            "Write the address as user@machine, perhaps with -p and -i. For other options, give the machine a name "
+            "in your SSH configuration, and write that."
+        ) from None
+    flags = dict(pairs)
+    address = address.removeprefix("ssh://").rstrip("/:")
+    if with_port := re.fullmatch(r"([^:]+):(\d+)", address):
+        address = with_port[1]
+        flags["-p"] = with_port[2]
+    port = flags.get("-p", "")
+    found = {
+        "destination": f"{flags['-l']}@{address}" if "-l" in flags else address,
+        "port": int(port) if port.isdecimal() else port,
+        "identity_file": flags.get("-i"),
+    }
+    return {key: value for key, value in found.items() if value}
 
 
 def look_at(name: str, box: OwnBox, watcher: Watcher) -> str:
     """It changes nothing there."""
     with contextlib.closing(Link(name, box, only_look=True)) as link:
-        try:
-            watcher.call(lambda: link.wait_until_ready(Watcher()), _LOOK_SECONDS)
-        except TimeoutError as error:
-            raise RemoteError(f"{name} gave {error}. Check that you can log in to it with ssh.") from None
+        link.wait_until_ready(watcher)
     system = link.state["system"].replace("Darwin", "macOS")
     return f"It runs {system} with Python {link.state['python']}, and has {gib(link.state['free'])} of disk free."
 
@@ -85,7 +92,7 @@ def trust(name: str, box: OwnBox, shown_key: str) -> None:
 def _knock(box: OwnBox, **options: str) -> str:
     tree = program.start(box, "exit", PreferredAuthentications="none", **options)
     try:
-        _, said = Watcher().call(tree.root.communicate, _LOOK_SECONDS)
+        _, said = Watcher().call(tree.root.communicate, _KNOCK_SECONDS)
     except TimeoutError:
         said = b""
     finally:

@@ -7,7 +7,7 @@ from typing import cast
 
 from ...core import wire
 from ...core.errors import HubRefusedError, InputError
-from ...core.events import Delta, Json, Outcome, Progress, Result
+from ...core.events import Delta, Event, Json, Outcome, Progress, Result
 from ...core.settings import Settings, load_settings
 from ...core.values import Job
 from ...core.watcher import Watcher
@@ -25,13 +25,42 @@ from .uploading import is_only_here, job_there
 _UNLOAD_SECONDS = 30
 
 
+class _Headway:
+    """What a run has got done since its connection last broke."""
+
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher = watcher
+        self._streaming: set[int] = set()
+        self._uploaded: dict[str, int] = {}
+        self.is_worth_another_try = True
+
+    def note(self, event: Event) -> None:
+        if isinstance(event, Delta):
+            self._streaming.add(event.item)
+        elif isinstance(event, Progress) and event.stage == "upload":
+            self.is_worth_another_try |= event.done > self._uploaded.get(event.detail, 0)
+            self._uploaded[event.detail] = event.done
+        self._watcher.emit(event)
+
+    def note_an_answer(self, item: int) -> None:
+        self._streaming.discard(item)
+        self.is_worth_another_try = True
+
+    def begin_again(self, name: str) -> None:
+        self.is_worth_another_try = False
+        while self._streaming:
+            self._watcher.emit(Delta(self._streaming.pop(), restart=True))
+        self._watcher.emit(Progress("wait", f"{name}, since the connection broke"))
+
+
 class SshTarget(Target):
     def run(self, job: Job, feed: Feed, settings: Settings, watcher: Watcher) -> Generator[Outcome, None, None]:
         """A connection that breaks is made again, as long as each gets something done."""
         name = _reference(job).name
         if job.run_on_modal:
             raise InputError(f"{job.model} runs on {name}. Switch Run on Modal off, or choose another model.")
-        may_reconnect = True
+        headway = _Headway(watcher)
+        watcher = replace(watcher, emit=headway.note)
         token = ""
         while feed.peek(1):
             try:
@@ -40,15 +69,12 @@ class SshTarget(Target):
                         link.ask(wire.HubToken(token), watcher)
                     with contextlib.closing(self._outcomes(job, feed, link, settings, watcher)) as outcomes:
                         for outcome in outcomes:
-                            may_reconnect = True
+                            headway.note_an_answer(outcome.item)
                             yield outcome
             except DroppedError:
-                if not may_reconnect:
+                if not headway.is_worth_another_try:
                     raise
-                may_reconnect = False
-                watcher.emit(Progress("wait", f"{name}, since the connection broke"))
-                for item in feed.peek(2 * feed.window):
-                    watcher.emit(Delta(item.index, restart=True))
+                headway.begin_again(name)
             except HubRefusedError:
                 # The token leaves this machine only for a repository that refuses the box without it.
                 if token or not hub_token():

@@ -1,5 +1,6 @@
 """A box, through the real ssh and a real sshd on loopback. Its home is new, so its first use installs everything."""
 
+import contextlib
 import os
 import shutil
 import sys
@@ -7,6 +8,7 @@ import time
 from dataclasses import replace
 from types import SimpleNamespace
 
+import psutil
 import pytest
 from support import assets
 from support.any_remote import (
@@ -20,13 +22,13 @@ from support.any_remote import (
     story,
     transcribe_there,
 )
-from support.comfy import Comfy, NodeError, wait_for
+from support.comfy import Comfy, NodeError, is_running, wait_for
 from support.hub import Hub
 from support.mirror import Mirror, copy_of_the_pack, cpu_archive
 from support.samples import colour
 from support.sshd import Sshd, system_python
 
-from resident_llm.core.errors import HubRefusedError, InputError, RemoteError, StoppedError
+from resident_llm.core.errors import HubRefusedError, InputError, RemoteError, StoppedError, StorageError
 from resident_llm.core.events import Delta, Progress
 from resident_llm.core.settings import load_settings
 from resident_llm.core.values import Job
@@ -152,6 +154,30 @@ def test_the_worker_leaves_when_it_is_orphaned_or_idle(box, ask, monkeypatch):
     wait_for(lambda: not box.processes() and not box.clients(), 30)
 
 
+def test_a_worker_that_hangs_is_noticed(box, ask, monkeypatch):
+    ask()
+    [worker] = (process for process in box.processes() if "--box" in process.cmdline())
+    worker.suspend()
+    events = []
+
+    def emit(event):
+        events.append(event)
+        monkeypatch.setattr(link, "SILENCE_SECONDS", 60 if "connection broke" in str(events) else 3)
+
+    emit(None)
+    assert ask(watcher=Watcher(emit)).metadata["cold_start"]
+    with contextlib.suppress(psutil.NoSuchProcess):
+        worker.resume()
+    wait_for(lambda: not is_running(worker), 20)
+
+
+def test_a_box_whose_code_was_deleted_is_set_up_again(box, ask):
+    ask()
+    shutil.rmtree(box.root / "code")
+    box.root.chmod(0o755)
+    assert ask().metadata["cold_start"] and box.root.stat().st_mode & 0o777 == 0o700
+
+
 def test_unload_and_keep_model_loaded(ask, pipeline):
     ask()
     assert residents() == [f"{TEXT_MODEL}:Q8_0"] and pipeline.unload() == 1 and residents() == []
@@ -162,12 +188,14 @@ def test_an_upload_carries_on_is_checked_and_is_made_once(box, ask, tmp_path):
     model = shutil.copy(assets.gguf_folder() / "smollm2-Q8_0.gguf", tmp_path / "mine é $(x).gguf")
     job = Job(f"ssh:box/{model}")
 
-    def positions(stop_after=None):
+    def positions(stop_after=None, breaks_at=()):
         sent = []
 
         def note(event):
             if getattr(event, "stage", "") == "upload":
                 sent.append(event.done)
+                if len(sent) in breaks_at:
+                    box.clients()[0].kill()
 
         try:
             assert "Paris" in ask(job=job, watcher=Watcher(note, lambda: len(sent) == stop_after)).response
@@ -180,9 +208,9 @@ def test_an_upload_carries_on_is_checked_and_is_made_once(box, ask, tmp_path):
     [partial] = box.root.glob("uploads/mine*.part/*.gguf")
     with partial.open("r+b") as file:
         file.write(b"harm")
-    with pytest.raises(Exception, match=r"On box: .*arrived damaged"):
+    with pytest.raises(StorageError, match=r"On box: .*arrived damaged"):
         positions()
-    assert positions()[0] == 0 and positions() == []
+    assert positions(breaks_at=(10, 20))[0] == 0 and positions() == []
     assert ask(job=job).metadata["repository"] == str(model)
 
 

@@ -11,7 +11,7 @@ from support.sshd import Sshd, make_key, system_python
 from resident_llm.core.errors import EngineUnavailableError, LLMError, RemoteError, UnknownHostError
 from resident_llm.core.settings import OwnBox, load_settings, settings_path
 from resident_llm.core.watcher import Watcher
-from resident_llm.targets.ssh import packages, setup
+from resident_llm.targets.ssh import link, packages, setup
 from resident_llm.targets.ssh.links import linked
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sshd is Debian's")
@@ -89,8 +89,8 @@ def test_keys_that_do_not_serve(start, tmp_path):
     (server.folder / "key.pub").unlink()
     with pytest.raises(RemoteError, match="accepted none of your SSH keys"):
         look(server)
-    with pytest.raises(RemoteError, match="key file for box does not exist"):
-        look(server, identity_file=str(tmp_path / "none"))
+    with pytest.raises(RemoteError, match="key file for box does not exist"):  # any more
+        setup.look_at("box", OwnBox(**server.fields(identity_file=str(tmp_path / "none"))), Watcher())
     assert "It runs" in look(server, identity_file=str(moved), python=system_python())
     moved.chmod(0o644)
     with pytest.raises(RemoteError, match="others can read it"):
@@ -118,6 +118,19 @@ def test_python_is_looked_for_and_its_name_is_never_expanded(start, tmp_path):
     (server.home / "miniforge3" / "bin").mkdir(parents=True)
     (server.home / "miniforge3" / "bin" / "python").symlink_to(system_python())
     assert "It runs" in look(server) and "It runs" in look(server, python="~/miniforge3/bin/python")
+
+
+def test_a_login_script_that_takes_over_is_sent_nothing(start, monkeypatch):
+    server = start("ForceCommand /bin/sh -c '. ~/.bashrc; eval \"$SSH_ORIGINAL_COMMAND\"'")  # whatever our shell is
+    monkeypatch.setattr(link, "SILENCE_SECONDS", 5)
+    (server.home / ".bashrc").write_text("exec cat > ~/taken\n")
+    with pytest.raises(RemoteError, match="login script there may be waiting"):
+        look(server)
+    assert (server.home / "taken").read_text() == ""
+    monkeypatch.setattr(link, "SILENCE_SECONDS", 60)
+    (server.home / ".bashrc").write_text("echo Your password has expired.; exit 1\n")
+    with pytest.raises(RemoteError, match="It said: Your password has expired"):
+        look(server)
 
 
 def test_a_full_disk(start, tmp_path):
@@ -155,19 +168,24 @@ def test_the_commands(start):
         (" me@studio.local ", {"destination": "me@studio.local"}),
         ("me@192.0.2.7:2222", {"destination": "me@192.0.2.7", "port": 2222}),
         ("me@fe80::1", {"destination": "me@fe80::1"}),
-        (
-            r'ssh -p 22 root@192.0.2.7 -i "C:\My keys\id"',
-            {"destination": "root@192.0.2.7", "port": 22, "identity_file": r"C:\My keys\id"},
-        ),
+        ("ssh -p 2222 root@box -L 8080:localhost:8080", {"destination": "root@box", "port": 2222}),
+        ("ssh.exe -p2222 -l me box", {"destination": "me@box", "port": 2222}),
+        ("ssh://root@box:2222", {"destination": "root@box", "port": 2222}),
     ],
 )
 def test_an_address_as_people_paste_it(home, typed, expected):
     assert setup.drafted("box", {"destination": typed}) == OwnBox(**expected)
 
 
-@pytest.mark.parametrize("typed", ["", "-oProxyCommand=x", "a b", "me@$(x)", "a;b", "a -p x", "a -L 1:b:2", '"a'])
+def test_a_key_file_in_a_pasted_line_keeps_its_place(home, tmp_path, monkeypatch):
+    (tmp_path / "my key").touch()
+    monkeypatch.chdir(tmp_path)
+    assert setup.drafted("box", {"destination": 'ssh me@box -i "my key"'}).identity_file == str(tmp_path / "my key")
+
+
+@pytest.mark.parametrize("typed", ["", "-oProxyCommand=x", "a b", "me@$(x)", "a;b", "a -p x", "a -i none", '"a'])
 def test_an_address_that_could_be_more_than_one(home, typed):
-    with pytest.raises(LLMError, match=r"user@machine|port must be"):
+    with pytest.raises(LLMError, match=r"user@machine|port must be|does not exist"):
         setup.drafted("box", {"destination": typed})
 
 

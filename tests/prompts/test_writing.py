@@ -75,7 +75,11 @@ def test_a_wrong_preset_is_named(own_preset, text, reason):
 @pytest.mark.parametrize("name", preset_files())
 def test_each_of_our_examples_is_an_answer_that_its_preset_accepts(name):
     preset = load_preset(name)
-    needed = {"picture": [lambda: [samples.colour("red")]], "sound": [lambda: samples.tone()]}.get(preset.needs, ())
+    needed = {
+        "picture": [lambda: [samples.colour("red")]],
+        "pair": [lambda: [samples.colour("red"), samples.colour("blue")]],
+        "sound": [lambda: samples.tone()],
+    }.get(preset.needs, ())
     assert turns(Question("an idea", preset=preset, media=needed))[-1][1].count("an idea") == 1
     for text, answer in preset.examples:
         assert preset.schema or finished(Question(text, preset=preset), answer) == answer

@@ -143,7 +143,7 @@ def test_failures_say_what_to_do(ask):
     for name, error, advice in (
         ("locked", RemoteError, "Check its key"),
         ("down", RemoteError, "Is the server running"),
-        ("other", InputError, "Add it to"),
+        ("other", InputError, r"Add \[endpoints.other\] to"),
     ):
         with pytest.raises(error, match=advice):
             ask(name, request("?"))

@@ -105,6 +105,13 @@ def there(rig):
     )
 
 
+def leave_deployed_and_cold(rig, ask):
+    ask()
+    # An answer arrives just before its call closes, and a call whose container dies is run again.
+    wait_for(lambda: not rig.open_calls(), 10)
+    rig.scale_to_zero()
+
+
 def test_nothing_is_sent_until_the_user_agrees(service, ask):
     with pytest.raises(ConsentError, match="nothing was sent"):
         ask()
@@ -179,9 +186,8 @@ def test_stop_ends_the_remote_work(rig, ask):
 
 
 def test_stop_during_a_cold_start_cancels_the_call(rig, ask):
-    ask()
+    leave_deployed_and_cold(rig, ask)
     rig.no_capacity = True
-    rig.scale_to_zero()
     with pytest.raises(StoppedError):
         ask(watcher=Watcher(stopped=lambda: bool(rig.open_calls())))
     wait_for(lambda: not rig.open_calls(), 10)
@@ -196,8 +202,7 @@ def test_a_killed_container_recovers_without_doubled_text(rig, ask):
 
 
 def test_a_container_that_dies_at_its_start_is_given_up(rig, ask):
-    ask()
-    rig.scale_to_zero()
+    leave_deployed_and_cold(rig, ask)
     rig.left_out = "tomlkit"
     with pytest.raises(RemoteError, match="keeps dying"):
         ask()
@@ -207,8 +212,7 @@ def test_a_container_that_dies_at_its_start_is_given_up(rig, ask):
 
 
 def test_the_worker_gets_its_settings_and_cannot_write_to_the_weights(rig, ask, pipeline, monkeypatch):
-    ask()
-    rig.scale_to_zero()
+    leave_deployed_and_cold(rig, ask)
     monkeypatch.setenv("RESIDENT_LLM_BATCH_SIZE", "2")
     monkeypatch.setenv("RESIDENT_LLM_STALL_SECONDS", "777")
     ask()

@@ -12,6 +12,7 @@ from support.studio import GENERATE, LOOKS, ZOOM, opened_studio
 from support.writer import MODEL
 
 pytestmark = pytest.mark.browser
+NODES_WITH_A_MODEL = "app.graph.nodes.filter((node) => node.widgets?.some(({ name }) => name === 'model')).length"
 KEPT = "Kept: no model runs"
 BILLED = "Runs on Modal, billed"
 RELEASE = ROOT / "tests" / "releases" / "d2e4b69"
@@ -274,8 +275,12 @@ def test_enter_in_the_picker_waits_for_its_lists(studio, typed, route, chosen):
 @pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "example_workflows").glob("*.json")))
 def test_an_example_opens_readable_on_a_laptop(studio, name):
     open_example(studio.page, name)
-    expect(studio.page.get_by_role("button", name="Choose model…")).to_be_in_viewport(ratio=browser.WHOLE)
-    expect(studio.page.locator(".rllm-scroller:visible")).to_be_in_viewport(ratio=browser.WHOLE)
+    answers = studio.page.locator(".rllm-scroller:visible")
+    expect(answers.first).to_be_visible()
+    choosers = studio.page.get_by_role("button", name="Choose model…")
+    expect(choosers).to_have_count(studio.page.evaluate(NODES_WITH_A_MODEL))
+    for part in (*answers.all(), *choosers.all()):
+        expect(part).to_be_in_viewport(ratio=browser.WHOLE, timeout=20_000)
     assert studio.page.evaluate("app.canvas.ds.scale") > 0.6  # ComfyUI hides all text below 0.57
 
 

@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 from support import assets, browser
 from support.browser import open_example, press, run
 from support.comfy import Comfy, wait_for
+from support.modal_rig import Rig
+from support.modal_service import TOKEN
 
 pytestmark = pytest.mark.browser
 GENERATE, TEXT_MODEL, EYE = "ResidentLLMGenerate", "local:smollm2-Q8_0.gguf", "local:smolvlm-Q8_0.gguf"
@@ -15,11 +17,16 @@ GENERATE, TEXT_MODEL, EYE = "ResidentLLMGenerate", "local:smollm2-Q8_0.gguf", "l
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    comfy = Comfy(tmp_path_factory.mktemp("writing"), environment={"RESIDENT_LLM_RUNTIME_CONSENT": "false"})
+    rig = Rig(tmp_path_factory.mktemp("modal"))
+    rig.has_no_card = True  # a run on Modal then ends at once
+    signed_out = {name: value for name, value in rig.environment.items() if "TOKEN" not in name}
+    environment = {**signed_out, "RESIDENT_LLM_RUNTIME_CONSENT": "false"}
+    comfy = Comfy(tmp_path_factory.mktemp("writing"), environment=environment)
     for path in assets.gguf_folder().iterdir():
         (comfy.models / "LLM" / path.name).symlink_to(path)
     with comfy:
         yield comfy
+    rig.close()
 
 
 @pytest.fixture(params=["classic", pytest.param("vue", marks=pytest.mark.full)])
@@ -97,6 +104,8 @@ def test_two_tabs_with_the_same_ids_keep_their_own_answers_and_runs(page, server
     open_writer(page, prompt="Another tab.")
     before = len(server.get("/history"))
     press(page, "Agree and run")
+    page.get_by_label("Or paste").fill(f"{TOKEN} as-made-up")
+    press(page, "Use the token")
     wait_for(lambda: page.wait_for_timeout(100) or len(server.get("/history")) == before + 3)
     server.post("/resident_llm/modal_consent", {"agreed": False})
     assert "Another tab." not in str([entry["prompt"][2] for entry in server.get("/history").values()])

@@ -12,7 +12,6 @@ from ..core.encodings import decode_text
 from ..core.options import HearingOptions, MediaOptions, WritingOptions
 from ..core.values import Audio, Image, Part, Video
 from ..core.watcher import Watcher
-from ..media.audio import clips_of
 from ..media.documents import DocumentFile, read_document
 from ..media.files import read_file
 from ..media.sound import Soundtrack
@@ -21,7 +20,7 @@ from ..models.library import upkeep
 from ..prompts.presets import NO_PRESET
 from ..tasks.generate import ask, image_parts, numbered
 from ..tasks.question import Lazy, Question
-from ..tasks.speech.hearing import Hearing, Sounding, hearing_all
+from ..tasks.speech.hearing import Hearing, Sounding, as_audio, hearing_all
 from .flags import Commands, add_options, asking_flags, job_of, question_of, typed_text
 from .session import Session
 
@@ -68,8 +67,7 @@ def _media(arguments: argparse.Namespace, side: int, preset_listens: bool, watch
         video = video_from_file(path, path.name, count=arguments.video_frames, max_side=side, watcher=watcher)
         media.append(Sounding(functools.partial(list, [video]), Soundtrack(path, path.name), is_video=True))
     for path in arguments.video if hears_the_video else arguments.audio:
-        sound = Soundtrack(path, path.name)
-        media.append(Sounding(functools.cache(functools.partial(clips_of, sound, watcher)), sound, is_video=False))
+        media.append(as_audio(Soundtrack(path, path.name), watcher))
     return media
 
 

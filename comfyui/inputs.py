@@ -22,6 +22,7 @@ from ..tasks.caption.dataset import Dataset
 from ..tasks.caption.options import CaptionOptions
 from ..tasks.generate import for_item, group_images, item_count
 from ..tasks.question import Lazy, Question
+from ..tasks.speech.hearing import as_audio
 from . import sockets, sound_sockets
 from .folders import allowed_folders, model_folders
 from .reruns import CHANGES
@@ -136,14 +137,14 @@ def questions_from(lists: Lists, shared: Mapping[str, Any], node_id: str, watche
     media: dict[str, Sequence[Sequence[Lazy]]] = {
         "images": group_images(sockets.lazy_images(images, options), images_as, as_video),
         "video": [[video] for video in videos] or [[]],
-        "audio": [[sound_sockets.as_audio(sound, watcher)] for sound in sounds] or [[]],
+        "audio": [[as_audio(sound, watcher)] for sound in sounds] or [[]],
     }
     documents: list[list[Document]] = [
         [read_document(sockets.document_file(entry), options.max_image_side, watcher) for entry in files]
         for files in lists.get("files", [()])
     ]
     values = {name: lists[name] for name in _FOR_EACH_ITEM if name in lists}
-    soundtracks: list[list[Lazy]] = [[sound_sockets.as_audio(video.sound, watcher)] for video in videos]
+    soundtracks: list[list[Lazy]] = [[as_audio(video.sound, watcher)] for video in videos]
 
     def item(index: int) -> Question:
         asked = question_from({name: for_item(entries, index) for name, entries in values.items()}, node_id)

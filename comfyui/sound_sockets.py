@@ -1,6 +1,5 @@
 """The sound that arrives on ComfyUI's AUDIO and VIDEO sockets."""
 
-import functools
 from collections.abc import Iterator
 
 from comfy_api.latest import Input, InputImpl
@@ -8,7 +7,6 @@ from comfy_api.latest import Input, InputImpl
 from ..core.errors import InputError
 from ..core.options import MediaOptions
 from ..core.watcher import Watcher
-from ..media.audio import clips_of
 from ..media.sound import NoSoundError, Samples, Sound, Soundtrack, Waveform
 from ..tasks.speech.hearing import Sounding
 from .sockets import as_array, file_of, lazy_video
@@ -38,10 +36,6 @@ def soundtrack(video: Input.Video) -> Sound:
         audio = video.get_components().audio
         return sounds(audio)[0] if audio and audio["waveform"].numel() else _NoSound()
     return Soundtrack(*file_of(video), video.get_active_trim_window())
-
-
-def as_audio(sound: Sound, watcher: Watcher) -> Sounding:
-    return Sounding(functools.cache(functools.partial(clips_of, sound, watcher)), sound, is_video=False)
 
 
 def with_soundtrack(video: Input.Video, options: MediaOptions, watcher: Watcher) -> Sounding:

@@ -35,6 +35,10 @@ class Sounding:
         return self.read()
 
 
+def as_audio(sound: Sound, watcher: Watcher) -> Sounding:
+    return Sounding(functools.cache(functools.partial(clips_of, sound, watcher)), sound, is_video=False)
+
+
 @dataclass(frozen=True)
 class Hearing:
     pipeline: Pipeline

@@ -40,7 +40,8 @@ def _sounds(questions: Sequence[Question], speech_model: str) -> Iterator[object
     found = (read for question in questions for read in question.media if isinstance(read, Sounding))
     for sounding in dict.fromkeys(found):
         with contextlib.suppress(InputError):  # it has no sound
-            yield from (block.tobytes() for block in sounding.sound.blocks(Watcher()) if sounding.is_video)
+            if sounding.is_video:
+                yield from (block.tobytes() for block in sounding.sound.blocks(Watcher()))
             yield speech_model
 
 

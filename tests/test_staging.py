@@ -128,7 +128,9 @@ def test_a_refusal_near_the_end_keeps_what_has_arrived(hub, snapshot, short_segm
     assert staged(snapshot)[f"{WEIGHTS}.part"] == FILES[WEIGHTS][: 3 * MB]
     hub.refuses_from, hub.requests = None, []
     stage(snapshot, Watcher())
-    assert staged(snapshot) == FILES and min(hub.downloads(WEIGHTS)[1:]) == 3 * MB  # the first only resolves it
+    assert staged(snapshot) == FILES
+    # One request resolves the file. A refused one of the first run may reach the server even later than that.
+    assert [start for start in hub.downloads(WEIGHTS) if start < 3 * MB] == [0]
 
 
 def test_a_file_is_resolved_once_and_again_when_its_address_expires(hub, snapshot, short_segments):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from .backends.process.worker import Inbox, Worker
 from .core.errors import ContextError, LLMError, OutOfMemoryError
 from .core.events import Delta, Failure, Outcome, Result
-from .core.values import Operation, Room, Text
+from .core.values import Operation, Passage, Room, Text
 from .core.watcher import Watcher
 from .llm_inputs import describe_reduction, shrink
 from .planning.sizing import Plan
@@ -136,7 +136,7 @@ class Dispatch:
         elif smaller := shrink(item.operation, self._share(item.operation, error.needed)):
             yield from self._retry(item, smaller, fitted_to=f"the context of {self.ceiling:,} tokens")
         else:
-            refusal = too_long(f"{error.needed:,} tokens ({error})", self.ceiling, self.limited_by)
+            refusal = too_long(item.operation, f"{error.needed:,} tokens ({error})", self.ceiling, self.limited_by)
             yield item, Failure.of(item.index, refusal)
 
     def _retry(self, item: Pending, smaller: Operation, fitted_to: str) -> Iterator[tuple[Pending, Outcome]]:
@@ -149,9 +149,11 @@ class Dispatch:
         return (self.ceiling - answer) / max(needed - answer, 1)
 
 
-def too_long(needed: str, ceiling: int, limited_by: str) -> ContextError:
+def too_long(operation: Operation, needed: str, ceiling: int, limited_by: str) -> ContextError:
+    has_whole_files = operation.file_count and not any(isinstance(part, Passage) for part in operation.parts())
+    offer = "To send only the passages that bear on your question, set pages to relevant. " if has_whole_files else ""
     return ContextError(
-        f"This request needs {needed}, but only {ceiling:,} are available. Nothing was cut. "
+        f"This request needs {needed}, but only {ceiling:,} are available. Nothing was cut. {offer}"
         f"Shorten the text, choose fewer pages, lower max_new_tokens or max_image_side, or {limited_by}."
     )
 
@@ -168,9 +170,11 @@ def require_plausible_length(operations: Sequence[Operation], plan: Plan) -> Non
     """Before any download. The exact count comes later, from the model's own tokenizer."""
 
     def least(operation: Operation) -> int:
-        text = sum(len(" ".join(part.text.split())) for part in operation.parts() if isinstance(part, Text))
+        texts = (part.text for part in operation.parts() if isinstance(part, Text) and not isinstance(part, Passage))
+        text = sum(len(" ".join(text.split())) for text in texts)
         return text // _MOST_BYTES_IN_A_TOKEN + operation.answer_tokens + 1
 
-    tokens = min(map(least, operations))
+    shortest = min(operations, key=least)
+    tokens = least(shortest)
     if tokens > plan.ceiling:
-        raise too_long(f"at least {tokens:,} tokens", plan.ceiling, limited_by(plan))
+        raise too_long(shortest, f"at least {tokens:,} tokens", plan.ceiling, limited_by(plan))

@@ -2,13 +2,13 @@
 
 import functools
 import math
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from .core.encodings import encodable
 from .core.errors import InputError
 from .core.options import Sampling
-from .core.values import Audio, Chat, Image, Message, OnMessages, Operation, Part, Score, Spoken, Text, Video
+from .core.values import Audio, Chat, Image, Message, OnMessages, Operation, Part, Passage, Score, Spoken, Text, Video
 from .media.documents import Document
 from .media.images import reduced
 from .media.video import spread
@@ -65,37 +65,32 @@ def as_score(chat: Chat, questions: Sequence[str], answers: Sequence[str]) -> Sc
     *earlier, last = chat.messages
     return Score(
         messages=(*earlier, Message(last.role, last.parts[:-1])),
-        questions=tuple(map(_encodable_text, questions)),
-        answers=tuple(map(_encodable_text, answers)),
+        questions=tuple(map(encodable, questions)),
+        answers=tuple(map(encodable, answers)),
         file_count=chat.file_count,
         warnings=chat.warnings,
     )
 
 
-def _encodable_text(text: str) -> str:
-    """Half a surrogate pair, from a cut emoji or a wrongly encoded file name, would fail every tokenizer."""
-    return re.sub("[\ud800-\udfff]", "\ufffd", text)
-
-
 def _encodable(message: Message) -> Message:
-    parts = (Text(_encodable_text(part.text)) if isinstance(part, Text) else part for part in message.parts)
+    parts = (replace(part, text=encodable(part.text)) if isinstance(part, Text) else part for part in message.parts)
     return Message(message.role, tuple(parts))
+
+
+def part_tokens(part: Part) -> float:
+    if isinstance(part, Text):
+        return len(part.text.encode()) / _BYTES_A_TOKEN
+    if isinstance(part, Video):
+        return sum(map(part_tokens, part.frames)) + sum(part_tokens(Text(cue.line)) for cue in part.speech)
+    if isinstance(part, Audio):
+        return _AUDIO_TOKENS_A_SECOND * part.seconds
+    return _MARKER_TOKENS + part.width * part.height / _PIXELS_A_TOKEN
 
 
 def estimate_tokens(operation: Operation) -> int:
     """A first guess to size the context by. The engine's own count corrects it."""
-
-    def tokens(part: Part) -> float:
-        if isinstance(part, Text):
-            return len(part.text.encode()) / _BYTES_A_TOKEN
-        if isinstance(part, Video):
-            return sum(map(tokens, part.frames)) + sum(tokens(Text(cue.line)) for cue in part.speech)
-        if isinstance(part, Audio):
-            return _AUDIO_TOKENS_A_SECOND * part.seconds
-        return _MARKER_TOKENS + part.width * part.height / _PIXELS_A_TOKEN
-
     turn_markers = _MARKER_TOKENS * len(operation.messages) if isinstance(operation, OnMessages) else 0
-    return math.ceil(sum(map(tokens, operation.parts()))) + turn_markers + operation.answer_tokens
+    return math.ceil(sum(map(part_tokens, operation.parts()))) + turn_markers + operation.answer_tokens
 
 
 def media_summary(operation: Operation) -> tuple[int, int, int]:
@@ -107,10 +102,12 @@ def media_summary(operation: Operation) -> tuple[int, int, int]:
 
 
 def shrink(operation: Operation, share: float) -> Operation | None:
-    """Images and video cut to about `share` of their tokens, or None if they are as small as is useful."""
+    """Passages, images and video cut to about `share` of their tokens, or None if they are as small as is useful."""
     if not (operation.may_shrink and isinstance(operation, OnMessages)):
         return None
     share = min(max(share, 0.25), 0.85)
+    if fewer := _with_fewer_passages(operation, share):
+        return fewer
     if _is_mostly_speech(operation):
         return _with_parts(operation, functools.partial(_with_less_speech, share=share))
     _, frames, side = media_summary(operation)
@@ -142,6 +139,29 @@ def _with_parts(operation: OnMessages, change: Callable[[Part], Part]) -> OnMess
     return replace(operation, messages=messages)
 
 
+def _passages(operation: Operation) -> list[Passage]:
+    return [part for part in operation.parts() if isinstance(part, Passage)]
+
+
+def _with_fewer_passages(operation: OnMessages, share: float) -> OnMessages | None:
+    """The best always stays. A page's picture follows its passage, and goes with it."""
+    ranks = sorted(passage.rank for passage in _passages(operation))
+    if not any(ranks):
+        return None
+    first_dropped = max(ranks[int(len(ranks) * share)], 1)
+
+    def kept(parts: Sequence[Part]) -> Iterator[Part]:
+        is_dropped = False
+        for part in parts:
+            if isinstance(part, Text):
+                is_dropped = isinstance(part, Passage) and part.rank >= first_dropped
+            if not is_dropped:
+                yield part
+
+    messages = tuple(Message(message.role, tuple(kept(message.parts))) for message in operation.messages)
+    return replace(operation, messages=messages)
+
+
 def _cues(operation: Operation) -> list[Spoken]:
     return [cue for part in operation.parts() if isinstance(part, Video) for cue in part.speech]
 
@@ -169,4 +189,8 @@ def describe_reduction(original: Operation, fitted: Operation, fitted_to: str) -
         changes.append(f"from {frames} to {fitted_frames} frames")
     if len(_cues(fitted)) < len(_cues(original)):
         changes.append(f"from {len(_cues(original))} to {len(_cues(fitted))} spoken lines")
+    passages = len(_passages(original))
+    fitted_passages = len(_passages(fitted))
+    if fitted_passages < passages and not changes:
+        return f"To fit {fitted_to}, only the best {fitted_passages} of {passages} passages were kept."
     return f"To fit {fitted_to}, the media was reduced {' and '.join(changes) or 'in detail'}."

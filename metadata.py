@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from .backends.process.worker import Worker
 from .core.events import Json, Result
-from .core.values import GIB, Chat, Operation
+from .core.values import GIB, Chat, OnMessages, Operation, Passage, number_ranges
 from .llm_inputs import media_summary
 from .models.recommended import RECOMMENDABLE
 from .planning.sizing import Choice, Plan
@@ -19,7 +19,7 @@ KEYS = (
     "resident_models", "comfy_models", "warnings", "model", "quantization", "precision", "context_length",
     "batch_size", "engine_reason", "speculative", "drafter", "drafter_revision", "draft_acceptance", "lora",
     "lora_revision", "vllm_mode", "modal_gpu", "cold_start", "gpu_seconds",
-    "engine_version", "gpu_layers", "sampling", "sampling_source", "kept", "report",
+    "engine_version", "gpu_layers", "sampling", "sampling_source", "kept", "report", "passages",
 )  # fmt: skip
 
 
@@ -37,11 +37,26 @@ def describe_operation(
             name: getattr(operation.sampling, name) for name in (*RECOMMENDABLE, "frequency_penalty")
         }
         fields = {**fields, "sampling": used, "sampling_source": operation.sampling_source or None}
-    return replace(
-        result,
-        metadata={**fields, **counts, **result.metadata},
-        warnings=(*warnings, *operation.warnings, *result.warnings),
-    )
+    warnings = [*warnings, *operation.warnings]
+    if sent := _passages_sent(operation):
+        counts["passages"] = {**sent}
+        warnings += [f"Of {file}, the model was sent only {places}." for file, places in sent.items()]
+    return replace(result, metadata={**fields, **counts, **result.metadata}, warnings=(*warnings, *result.warnings))
+
+
+def _passages_sent(operation: Operation) -> dict[str, str]:
+    """Their places, by file. Empty if none was left out."""
+    asking = operation.messages[-1].parts if isinstance(operation, OnMessages) else ()
+    passages = [part for part in asking if isinstance(part, Passage)]
+    if not passages or len(passages) >= passages[0].among:
+        return {}
+    numbers: dict[tuple[str, str], set[int]] = {}
+    for passage in passages:
+        numbers.setdefault((passage.file, passage.unit), set()).update(range(passage.first, passage.last + 1))
+    return {
+        file: f"{unit if len(sent) == 1 else f'{unit}s'} {number_ranges(sent)}"
+        for (file, unit), sent in numbers.items()
+    }
 
 
 def describe_files(choice: Choice) -> dict[str, Json]:

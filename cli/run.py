@@ -34,7 +34,7 @@ def add_to(commands: Commands) -> None:
     run.add_argument("--video", type=Path, action="append", default=[])
     run.add_argument("--audio", type=Path, action="append", default=[])
     run.add_argument("--file", type=Path, action="append", default=[], help="a document")
-    run.add_argument("--pages", default="", help="of a PDF, such as 1-3,7")
+    run.add_argument("--pages", default="", help="of a PDF, such as 1-3,7; or relevant, for any long document")
     run.add_argument("--encoding", default="auto", help="of a text file, such as cp1252")
     run.add_argument("--send-figures", action="store_true", help="also send PDF pages with figures as images")
     run.add_argument("--dry-run", action="store_true", help="print what the model would get")
@@ -50,7 +50,13 @@ def _run(arguments: argparse.Namespace, session: Session) -> int:
     question = question_of(arguments, NO_PRESET)
     media = _media(arguments, side, preset_listens=question.preset.listens, watcher=session.watcher)
     documents = [read_document(file, side, session.watcher) for file in _files(arguments)]
-    question = replace(question, keep_words=writing.keep_words, media=media, documents=documents)
+    question = replace(
+        question,
+        keep_words=writing.keep_words,
+        media=media,
+        documents=documents,
+        context_length=arguments.context_length,
+    )
     if arguments.dry_run:
         _show_request(question, arguments, session)
     else:

@@ -154,6 +154,7 @@ def questions_from(lists: Lists, shared: Mapping[str, Any], node_id: str, watche
             asked,
             media=[read for groups in sent.values() for read in for_item(groups, index)],
             documents=for_item(documents, index),
+            context_length=(shared.get("model_options") or ModelOptions()).context_length,
             warnings=(_UNTIMED,) if images and images_as == "video" else (),
         )
 

@@ -40,3 +40,8 @@ def certain_text(data: bytes | None) -> str | None:
     except UnicodeError:
         return None
     return None if "\0" in text else text
+
+
+def encodable(text: str) -> str:
+    """Half a surrogate pair, from a cut emoji or a wrongly encoded file name, would fail every tokenizer."""
+    return re.sub("[\ud800-\udfff]", "\ufffd", text)

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, field
 
 from .options import ModelOptions, Sampling
@@ -28,9 +28,29 @@ def time_mark(seconds: float) -> str:
     return f"{minutes:02}:{hundredths / 100:05.2f}"
 
 
+def number_ranges(numbers: Iterable[int]) -> str:
+    """As `pages` takes them: 1-3, 7."""
+    known = set(numbers)
+    firsts = sorted(number for number in known if number - 1 not in known)
+    lasts = sorted(number for number in known if number + 1 not in known)
+    return ", ".join(str(a) if a == z else f"{a}-{z}" for a, z in zip(firsts, lasts, strict=True))
+
+
 @dataclass(frozen=True)
 class Text:
     text: str
+
+
+@dataclass(frozen=True)
+class Passage(Text):
+    """Picked from a long document for a question. The worst ranked give way where not all fit."""
+
+    file: str
+    unit: str  # page, line or part
+    first: int
+    last: int
+    rank: int  # 0 is the best
+    among: int  # the passages that it was picked from
 
 
 @dataclass(frozen=True)
@@ -104,7 +124,7 @@ class Operation(ABC):
 
     def modalities(self) -> frozenset[str]:
         """Video counts as `image`: any model that sees can take its frames."""
-        kinds = {Text: "text", Image: "image", Video: "image", Audio: "audio"}
+        kinds = {Text: "text", Passage: "text", Image: "image", Video: "image", Audio: "audio"}
         return frozenset(kinds[type(part)] for part in self.parts())
 
 

@@ -2,12 +2,13 @@
 
 import functools
 import math
+import weakref
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 
 from ..core import limits
-from ..core.encodings import decode_text
+from ..core.encodings import decode_text, encodable
 from ..core.errors import InputError
 from ..core.events import Warned
 from ..core.process.isolated import Budget, isolated
@@ -19,6 +20,7 @@ from .reading import Reading, require_readable_length
 _OLE = b"\xd0\xcf\x11\xe0"  # how old and encrypted Office files start
 _ZIP = b"PK\x03\x04"
 _MOST_BYTES_A_CHARACTER = 4
+_RELEVANT = "relevant"  # as `pages`
 
 
 @dataclass(frozen=True)
@@ -51,13 +53,35 @@ class DocumentFile:
 
 @dataclass(frozen=True)
 class Document:
-    parts: tuple[Part, ...]
+    name: str
+    kind: str
+    content: tuple[Text | Image, ...]
     warnings: tuple[str, ...] = ()
+    picks_passages: bool = False  # only those that bear on a question are to be sent
+    sends_figures: bool = False
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return (Text(f"File: {self.name}\n"), *self.content, Text(f"\nEnd of {self.name}\n\n"))
+
+
+# By the image size. A reading lasts as long as its file, which ComfyUI keeps until Load Files runs again.
+_READINGS: weakref.WeakKeyDictionary[DocumentFile, dict[int, Document]] = weakref.WeakKeyDictionary()
 
 
 def read_document(file: DocumentFile, max_side: int, watcher: Watcher) -> Document:
     if len(file.data) > limits.DOCUMENT_BYTES:
         raise InputError(f"{file.name} is {gib(len(file.data))}, over the limit of {gib(limits.DOCUMENT_BYTES)}.")
+    readings = _READINGS.setdefault(file, {})
+    if max_side not in readings:
+        readings[max_side] = _read(file, max_side, watcher)
+    return readings[max_side]
+
+
+def _read(file: DocumentFile, max_side: int, watcher: Watcher) -> Document:
+    picks_passages = file.pages.strip().lower() == _RELEVANT
+    if picks_passages:
+        file = replace(file, pages="")
     content = _content(file, max_side, watcher)
     texts = [part.text for part in content if isinstance(part, Text)]
     require_readable_length(sum(map(len, texts)), file.name)
@@ -66,9 +90,18 @@ def read_document(file: DocumentFile, max_side: int, watcher: Watcher) -> Docume
         raise InputError(" ".join([f"{file.name} has no text in it.", *warnings]))
     if file.pages.strip() and file.kind != "pdf":
         warnings.insert(0, f"{file.name} is not a PDF, so all of it was read, not pages {file.pages}.")
-    name = " ".join(file.name.split())
-    parts = [part for part in content if not isinstance(part, Warned)]
-    return Document((Text(f"File: {name}\n"), *parts, Text(f"\nEnd of {name}\n\n")), tuple(warnings))
+    return Document(
+        name=" ".join(file.name.split()),
+        kind=file.kind,
+        content=tuple(
+            Text(encodable(part.text)) if isinstance(part, Text) else part
+            for part in content
+            if not isinstance(part, Warned)
+        ),
+        warnings=tuple(warnings),
+        picks_passages=picks_passages,
+        sends_figures=file.sends_figures,
+    )
 
 
 def _content(file: DocumentFile, max_side: int, watcher: Watcher) -> Iterable[Text | Image | Warned]:

@@ -28,7 +28,7 @@ def page_numbers(typed: str, total: int, name: str) -> list[int]:
     for entry in re.findall(r"[^,;\s]+", with_tight_ranges):
         match = re.fullmatch(r"(\d{1,9})(-(\d{0,9}))?", entry)
         if not match:
-            raise InputError(f"pages must look like 1-3, 7, 10- and not {typed!r}.")
+            raise InputError(f"pages must look like 1-3, 7, 10- or be the word relevant, not {typed!r}.")
         first = int(match[1])
         last = first
         if match[2]:

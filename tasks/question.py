@@ -30,6 +30,7 @@ from ..structured.schemas import parse_schema, require_valid
 from ..writing.brief import Brief
 from ..writing.draft import Draft, Written
 from ..writing.revision import Revision
+from .excerpts import with_relevant_passages
 from .retries import Asked
 
 History = tuple[Message, ...]
@@ -58,6 +59,7 @@ class Question:
     keep_words: tuple[str, ...] = ()
     is_caption: bool = False  # the answer goes to a trainer, not to a text encoder
     brief: Brief | None = None  # from LLM Write Prompt, in place of a preset's guide
+    context_length: int = 0  # the user's own, which a long document's passages then fill
 
     @functools.cached_property
     def _draft(self) -> Draft | None:
@@ -141,7 +143,7 @@ class Question:
             replace(self.sampling.with_typed(by_preset), max_new_tokens=self.most_tokens),
             system=_paragraphs([self._instructions.system, self.system]),
             media=media,
-            documents=self.documents,
+            documents=self._documents(),
             history=self.history or examples,
             reasoning=self.reasoning,
             schema=self.answer_schema and for_engines(self.answer_schema),
@@ -159,6 +161,10 @@ class Question:
         if not self._draft or not answer_check.has_default_limit(self.sampling):
             return self.sampling.max_new_tokens
         return self._draft.tokens + (_THINKING_TOKENS if self.reasoning else 0)
+
+    def _documents(self) -> list[Document]:
+        room = self.context_length - self.most_tokens if self.context_length else None
+        return with_relevant_passages(self.documents, self.prompt, room)
 
     def _asking(self, has_more: bool) -> str:
         if self._draft:

@@ -30,7 +30,14 @@ class LoadFiles(RerunsWhenStale):
                     placeholder="paths, a line each",
                     tooltip="A line for each file, in ComfyUI's input folder or a folder that you allowed.",
                 ),
-                io.String.Input("pages", default="", tooltip="Of a PDF, such as 1-3, 7. Blank reads all."),
+                io.String.Input(
+                    "pages",
+                    default="",
+                    tooltip=(
+                        "Blank reads all. For a long document, type relevant: only the passages that bear on your "
+                        "prompt are sent. Or name pages of a PDF, such as 1-3, 7."
+                    ),
+                ),
                 io.String.Input(
                     "encoding",
                     default="auto",

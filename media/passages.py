@@ -1,0 +1,100 @@
+"""Documents in passages, each with its place, and those that bear most on a question."""
+
+import functools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..core.values import Image, Passage, Text
+from .documents import Document
+from .search import SearchIndex
+
+_PASSAGE_BYTES = 1200
+_MOST_HEADING_CHARACTERS = 600
+_NEIGHBOURS_SHARE = 0.3  # of a passage's score, since an answer may run on past the words that find it
+_PAGE_MARK = re.compile(r"\n?\[Page (\d+)\]\n")
+_SHEET_MARK = re.compile(r"^(?=\[Sheet .*\]$)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """What a passage is made from."""
+
+    document: Document
+    unit: str  # page, line or part
+    numbers: range
+    text: str
+    heading: str = ""  # a table's first row, without which the others mean little
+    picture: Image | None = None  # of its page
+
+    def as_passage(self, rank: int, among: int) -> Passage:
+        first = self.numbers[0]
+        last = self.numbers[-1]
+        place = f"{self.unit.capitalize()} {first}" if first == last else f"{self.unit.capitalize()}s {first}-{last}"
+        text = f"[{place}]\n{self.heading}{self.text.strip()}\n"
+        return Passage(text, file=self.document.name, unit=self.unit, first=first, last=last, rank=rank, among=among)
+
+
+class Searchable:
+    def __init__(self, documents: tuple[Document, ...]) -> None:
+        self.stretches = [stretch for document in documents for stretch in _stretches(document)]
+        self._index = SearchIndex(stretch.text for stretch in self.stretches)
+
+    def best_first(self, question: str) -> list[int]:
+        """Places in `stretches`: those with a word of the question, and their neighbours."""
+        own = self._index.scores(question)
+        near = {at + step for at in own for step in (-1, 0, 1)}
+
+        def score(at: int) -> float:
+            return own.get(at, 0) + _NEIGHBOURS_SHARE * max(own.get(at - 1, 0), own.get(at + 1, 0))
+
+        return sorted((at for at in range(len(self.stretches)) if at in near), key=score, reverse=True)
+
+
+searchable = functools.lru_cache(maxsize=2)(Searchable)
+
+
+def _stretches(document: Document) -> Iterator[Stretch]:
+    if document.kind == "pdf":
+        yield from _of_pages(document)
+        return
+    text = "".join(part.text for part in document.content if isinstance(part, Text))
+    is_workbook = document.kind == "office" and _SHEET_MARK.match(text)
+    is_table = document.name.lower().endswith((".csv", ".tsv"))
+    heading_lines = 2 if is_workbook else int(is_table)
+    line = 1
+    count = 0
+    for section in _SHEET_MARK.split(text) if is_workbook else [text]:
+        heading = "\n".join(section.split("\n", heading_lines)[:heading_lines])[:_MOST_HEADING_CHARACTERS]
+        for at, piece in enumerate(_pieces(section)):
+            count += 1
+            repeated = f"{heading}\n" if heading and at else ""
+            if document.kind == "text":
+                yield Stretch(document, "line", range(line, line + piece.rstrip().count("\n") + 1), piece, repeated)
+            else:
+                yield Stretch(document, "part", range(count, count + 1), piece, repeated)
+            line += piece.count("\n")
+
+
+def _of_pages(document: Document) -> Iterator[Stretch]:
+    texts: dict[int, str] = {}
+    pictures: dict[int, Image] = {}
+    number = 0
+    for part in document.content:
+        if isinstance(part, Image):
+            pictures[number] = part
+        elif mark := _PAGE_MARK.fullmatch(part.text):
+            number = int(mark[1])
+            texts[number] = ""
+        else:
+            texts[number] += part.text
+    for number, text in texts.items():
+        for piece in _pieces(text) or [""]:
+            yield Stretch(document, "page", range(number, number + 1), piece, picture=pictures.pop(number, None))
+
+
+def _pieces(text: str) -> list[str]:
+    """Of about one size in any script. Each ends with a paragraph if it can, or else a line, a sentence or a word."""
+    most = _PASSAGE_BYTES * len(text) // max(len(text.encode()), 1) or 1
+    endings = "|".join(f".{{{most // 2},{most}}}{end}" for end in (r"\n\n", r"\n", r"[.!?]\s", "[。！？]", r"\s"))
+    return re.findall(rf".{{1,{most}}}\Z|{endings}|.{{{most}}}", text, re.DOTALL)

@@ -1,0 +1,43 @@
+"""Ranks texts against a question, with SQLite's full-text search."""
+
+import re
+import sqlite3
+import threading
+import unicodedata
+from collections.abc import Iterable
+
+# Thai, Hangul, kana and Chinese characters, in which spaces do not mark the ends of words.
+_UNSPACED = re.compile("[\u0e01-\u0e5b\uac00-\ud7af\u3041-\u30fa\u30fc\u3400-\u9fff]+")
+_FIRST_IDEOGRAPH = "\u3400"
+_TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
+_BETWEEN_WORDS = re.compile(r"[\s\x00-/:-@\[-`{-\x7f\u2010-\u2027\u3001-\u3003\ud800-\udfff]+")
+_MOST_WORDS_ASKED = 1000
+
+
+class SearchIndex:
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._lock = threading.Lock()
+        self._database = sqlite3.connect(":memory:", check_same_thread=False)
+        self._database.execute(f"CREATE VIRTUAL TABLE texts USING fts5(words, content='', tokenize=\"{_TOKENIZER}\")")
+        self._database.executemany("INSERT INTO texts(rowid, words) VALUES (?, ?)", enumerate(map(_spaced, texts)))
+
+    def scores(self, question: str) -> dict[int, float]:
+        """BM25, by each text's place. A text with none of the question's words has no entry."""
+        words = list(dict.fromkeys(filter(None, _BETWEEN_WORDS.split(_spaced(question)))))
+        if not words:
+            return {}
+        any_word = " OR ".join(f'"{word}"' for word in words[-_MOST_WORDS_ASKED:])
+        with self._lock:
+            return dict(self._database.execute("SELECT rowid, -bm25(texts) FROM texts(?)", [any_word]))
+
+
+def _spaced(text: str) -> str:
+    return _UNSPACED.sub(_as_words, unicodedata.normalize("NFKC", text))
+
+
+def _as_words(match: re.Match[str]) -> str:
+    """Each pair of neighbours stands for a word. So does a lone Chinese character, since many words have only one."""
+    letters = match[0]
+    pairs = [letters[at : at + 2] for at in range(max(len(letters) - 1, 1))]
+    ideographs = [letter for letter in letters if _FIRST_IDEOGRAPH <= letter <= "\u9fff"]
+    return f" {' '.join(pairs + ideographs)} "

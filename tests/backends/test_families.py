@@ -5,6 +5,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import assets, tiny
+from support.comfy import wait_for
 from support.in_process import Running
 from support.samples import colour, request, score
 
@@ -117,6 +118,7 @@ def test_a_batch_that_runs_out_of_memory_backs_off_and_gives_the_same_answers():
         results = running.ask(*requests)
     assert [result.response for result in results] == expected
     assert max(result.metadata["batch_size"] for result in results) <= 2
+    wait_for(lambda: not running.engine._scheduler._admitted)  # the last answer comes just before its batch ends
     assert {result.metadata["batch_size"] for result in running.ask(*requests)} == {6}
 
 

@@ -31,13 +31,16 @@ def require_valid(answer: str, schema: str, has_stop_strings: bool, watcher: Wat
     except (ValueError, RecursionError) as error:
         cause = "Remove the stop strings." if has_stop_strings else "The engine did not follow the schema."
         raise AnswerError(f"The answer is not whole JSON ({error}). {cause} It was: {answer[:300]}") from error
-    budget = Budget("Checking the answer", limits.SCHEMA_SECONDS, advice=_SIMPLIFY, error=AnswerError)
-    if is_quick_to_check(schema):
-        broken = list(broken_rules(answer, schema))
-    else:
-        broken = isolated(broken_rules, answer, schema, budget=budget, watcher=watcher)
-    if broken:
+    if broken := broken_rule(answer, schema, watcher):
         raise AnswerError(
-            f"The answer breaks the schema's {broken[0]}. The engine cannot enforce that rule as it writes, "
+            f"The answer breaks the schema's {broken}. The engine cannot enforce that rule as it writes, "
             "so ask for it in the prompt too, or try another seed."
         )
+
+
+def broken_rule(document: str, schema: str, watcher: Watcher) -> str:
+    """The one that says most about what is wrong, if any."""
+    if is_quick_to_check(schema):
+        return "".join(broken_rules(document, schema))
+    budget = Budget("Checking the answer", limits.SCHEMA_SECONDS, advice=_SIMPLIFY, error=AnswerError)
+    return "".join(isolated(broken_rules, document, schema, budget=budget, watcher=watcher))

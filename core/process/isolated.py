@@ -35,33 +35,26 @@ class Budget:
 def isolated(function: Callable[..., Iterable[T]], *arguments: object, budget: Budget, watcher: Watcher) -> list[T]:
     """All that the function yields. It takes Python's own types, and yields what the wire carries."""
     watcher.check()
-    helper = _SPARE.take() or _Helper()
-    module = function.__module__.removeprefix(_PACK)
+    helper = _SPARE.take() or Helper()
     try:
-        *values, ended = helper.call((module, function.__name__, arguments), budget, watcher)
-    except BaseException:
-        helper.close()
-        raise
-    _SPARE.keep(helper)
-    if ended.failure is None:
-        return values
-    error = ended.failure.error()
-    if isinstance(error, EngineError):
-        raise budget.failure(f"failed ({error})")
-    raise error
+        return helper.run(function, *arguments, budget=budget, watcher=watcher)
+    finally:
+        if helper.is_alive:
+            _SPARE.keep(helper)
 
 
-class _Helper:
+class Helper:
     def __init__(self) -> None:
         one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
         self._tree = ProcessTree(pack_command("", "--helper"), environment_without_secrets() | one_thread)
         root = self._tree.root
         self._calls, self._replies, self._log = cast(list[IO[bytes]], [root.stdin, root.stdout, root.stderr])
         self._process: psutil.Process | None = None
+        self._is_closed = False
 
     @property
     def is_alive(self) -> bool:
-        return self._tree.root.poll() is None
+        return not self._is_closed and self._tree.root.poll() is None
 
     def usage(self) -> tuple[int, float]:
         """Bytes and CPU seconds."""
@@ -71,7 +64,24 @@ class _Helper:
                 return self._process.memory_info().rss, times.user + times.system
         return 0, 0.0
 
-    def call(self, call: object, budget: Budget, watcher: Watcher) -> list[Any]:
+    def run(
+        self, function: Callable[..., Iterable[T]], *arguments: object, budget: Budget, watcher: Watcher
+    ) -> list[T]:
+        """It is closed unless the function returns or raises."""
+        module = function.__module__.removeprefix(_PACK)
+        try:
+            *values, ended = self._call((module, function.__name__, arguments), budget, watcher)
+        except BaseException:
+            self.close()
+            raise
+        if ended.failure is None:
+            return values
+        error = ended.failure.error()
+        if isinstance(error, EngineError):
+            raise budget.failure(f"failed ({error})")
+        raise error
+
+    def _call(self, call: object, budget: Budget, watcher: Watcher) -> list[Any]:
         if self._process is None:
             self._process = watcher.call(self._started, timeout=math.inf)
         _, seconds_before = self.usage()
@@ -107,6 +117,9 @@ class _Helper:
         raise EOFError
 
     def close(self) -> None:
+        if self._is_closed:  # its process's id may be another's by now
+            return
+        self._is_closed = True
         self._tree.kill()
         for pipe in (self._calls, self._replies, self._log):
             with contextlib.suppress(OSError):
@@ -118,9 +131,9 @@ class _Spare:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._waiting: tuple[_Helper, threading.Timer] | None = None
+        self._waiting: tuple[Helper, threading.Timer] | None = None
 
-    def _swap(self, entry: tuple[_Helper, threading.Timer] | None) -> _Helper | None:
+    def _swap(self, entry: tuple[Helper, threading.Timer] | None) -> Helper | None:
         with self._lock:
             before = self._waiting
             self._waiting = entry
@@ -130,14 +143,14 @@ class _Spare:
         timer.cancel()
         return helper
 
-    def take(self) -> _Helper | None:
+    def take(self) -> Helper | None:
         helper = self._swap(None)
         if helper and not helper.is_alive:
             helper.close()
             return None
         return helper
 
-    def keep(self, helper: _Helper) -> None:
+    def keep(self, helper: Helper) -> None:
         memory, _ = helper.usage()
         if memory > limits.HELPER_BYTES / 4:  # what it still holds would count against the next call
             helper.close()

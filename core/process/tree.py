@@ -37,7 +37,7 @@ class ProcessTree:
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
-        self._guard = _Guard(self.root.pid)
+        self._guard = Guard(self.root.pid)
 
     def kill(self) -> None:
         """Returns once the processes are gone, and their memory with them."""
@@ -71,7 +71,7 @@ if sys.platform == "win32":
 
         _fields_ = (("times", ctypes.c_int64 * 2), ("flags", ctypes.c_uint32), ("rest", ctypes.c_byte * 124))
 
-    class _Guard:
+    class Guard:
         """A job object: Windows ends its processes when the last handle to it closes."""
 
         _KILL_ON_JOB_CLOSE = 0x2000
@@ -98,7 +98,7 @@ if sys.platform == "win32":
 
 else:
 
-    class _Guard:
+    class Guard:
         """A shell that kills the group when our end of its pipe closes. A thread in the child could be starved."""
 
         def __init__(self, pid: int) -> None:

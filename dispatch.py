@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from .backends.process.worker import Inbox, Worker
 from .core.errors import ContextError, LLMError, OutOfMemoryError
 from .core.events import Delta, Failure, Outcome, Result
-from .core.values import Operation, Passage, Room, Text
+from .core.values import Chat, Operation, Passage, Room, Text
 from .core.watcher import Watcher
 from .llm_inputs import describe_reduction, shrink
 from .planning.sizing import Plan
@@ -152,6 +152,8 @@ class Dispatch:
 def too_long(operation: Operation, needed: str, ceiling: int, limited_by: str) -> ContextError:
     has_whole_files = operation.file_count and not any(isinstance(part, Passage) for part in operation.parts())
     offer = "To send only the passages that bear on your question, set pages to relevant. " if has_whole_files else ""
+    if isinstance(operation, Chat) and (operation.tools or operation.rounds):
+        offer += "Tools and their results count too: list fewer, or lower max_calls. "
     return ContextError(
         f"This request needs {needed}, but only {ceiling:,} are available. Nothing was cut. {offer}"
         f"Shorten the text, choose fewer pages, lower max_new_tokens or max_image_side, or {limited_by}."

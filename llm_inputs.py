@@ -21,6 +21,7 @@ _BYTES_A_TOKEN = 3.5
 _AUDIO_TOKENS_A_SECOND = 25
 _PIXELS_A_TOKEN = 32 * 32
 _MARKER_TOKENS = 32  # around an image or a message
+_TOKENS_FOR_RESULTS = 2000  # of tools, so that the model need not be loaded again for them
 
 
 def build_chat(
@@ -90,7 +91,8 @@ def part_tokens(part: Part) -> float:
 def estimate_tokens(operation: Operation) -> int:
     """A first guess to size the context by. The engine's own count corrects it."""
     turn_markers = _MARKER_TOKENS * len(operation.messages) if isinstance(operation, OnMessages) else 0
-    return math.ceil(sum(map(part_tokens, operation.parts()))) + turn_markers + operation.answer_tokens
+    tokens = math.ceil(sum(map(part_tokens, operation.parts()))) + turn_markers + operation.answer_tokens
+    return tokens + _TOKENS_FOR_RESULTS if isinstance(operation, Chat) and operation.tools else tokens
 
 
 def media_summary(operation: Operation) -> tuple[int, int, int]:

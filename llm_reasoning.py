@@ -1,4 +1,4 @@
-"""Reasoning split from the answer as it streams, and stop strings."""
+"""Reasoning and tool calls split from the answer as it streams, and stop strings."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -97,6 +97,7 @@ class Splitter:
         """`opened`: the prompt ends inside a thought. `unseen_opening`: a lone closing tag ends one too."""
         self.reasoning = ""
         self.answer = ""
+        self.calls = ""  # as they were written, from the first one's opening on
         self.state = "thought" if opened else "start"
         self.reasoned = opened
         self._form = form
@@ -105,10 +106,23 @@ class Splitter:
             self._stop.append(form.ending)
         self._unseen_opening = unseen_opening and not form.header and form.closing != form.ending
         self._waiting = ""
+        self._call_openings: list[str] = []
+        self._call_endings: list[str] = []
+
+    def expect_calls(self, opening: str, endings: Iterable[str]) -> None:
+        """Only in the answer: a call inside a thought is merely being considered."""
+        self._call_openings = [opening]
+        self._call_endings = list(endings)
 
     def feed(self, chunk: str) -> None:
         self._waiting += chunk
-        steps = {"start": self._start, "thought": self._thought, "header": self._header, "answer": self._answer}
+        steps = {
+            "start": self._start,
+            "thought": self._thought,
+            "header": self._header,
+            "answer": self._answer,
+            "calls": self._calls,
+        }
         while self.state != "stopped" and steps[self.state]():
             pass
 
@@ -123,6 +137,8 @@ class Splitter:
             self.reasoning += self._waiting
         elif self.state in ("start", "answer"):
             self.answer += self._waiting
+        elif self.state == "calls":
+            self.calls += self._waiting
         self._waiting = ""
 
     def _start(self) -> bool:
@@ -156,27 +172,43 @@ class Splitter:
     def _header(self) -> bool:
         end = self._form.header[1] if self._form.header else ""
         header, found, rest = self._waiting.partition(end)
-        if found:
-            again = (header + found).endswith(self._form.opening)
-            self._waiting = rest
-            self.state = "thought" if again else "answer"
-        return bool(found)
+        if not found:
+            return False
+        if call := _first(header, self._call_openings):
+            self._waiting = self._waiting[call[0] :]
+            self.state = "calls"
+            return True
+        announces_a_call = self._call_openings and "commentary" in header
+        is_a_thought = (header + found).endswith(self._form.opening) or announces_a_call
+        self._waiting = rest
+        self.state = "thought" if is_a_thought else "answer"
+        return True
 
     def _answer(self) -> bool:
         if not self.answer:
             self._waiting = self._waiting.lstrip()
         closings = [self._form.closing] if self._unseen_opening and not self.reasoned else []
-        text, marker = self._until([*self._stop, *closings])
+        text, marker = self._until([*self._stop, *closings, *self._call_openings])
         self.answer += text
         if marker in closings:  # the prompt had opened the thought where we could not see it
             self.reasoning = self.answer
             self.answer = ""
             self.state = "start"
             self.reasoned = True
+        elif marker in self._call_openings:
+            self._waiting = marker + self._waiting
+            self.state = "calls"
         elif marker:
             self.state = "stopped"
             self._waiting = ""
         return bool(marker)
+
+    def _calls(self) -> bool:
+        text, ending = self._until(self._call_endings)
+        self.calls += text
+        if ending:
+            self.state = "stopped"
+        return bool(ending)
 
     def _until(self, markers: list[str]) -> tuple[str, str]:
         """Takes the text before the first marker, and the marker. With none, what may start one keeps waiting."""

@@ -19,7 +19,7 @@ KEYS = (
     "resident_models", "comfy_models", "warnings", "model", "quantization", "precision", "context_length",
     "batch_size", "engine_reason", "speculative", "drafter", "drafter_revision", "draft_acceptance", "lora",
     "lora_revision", "vllm_mode", "modal_gpu", "cold_start", "gpu_seconds",
-    "engine_version", "gpu_layers", "sampling", "sampling_source", "kept", "report", "passages",
+    "engine_version", "gpu_layers", "sampling", "sampling_source", "kept", "report", "passages", "tool_calls",
 )  # fmt: skip
 
 

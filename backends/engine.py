@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from ..core.errors import InputError, StoppedError
 from ..core.events import Heard, Json
 from ..core.options import Sampling
-from ..core.values import Room, Transcribe
+from ..core.values import Room, ToolCall, Transcribe
 from .chat.answers import Chances, NextTokens, Weights
 from .chat.template import ChatTemplate, Prompt
 
@@ -104,6 +104,7 @@ class Completion:
 class Fragment:
     text: str
     tokens: int  # generated so far
+    calls: tuple[ToolCall, ...] = ()  # from a server that parses them itself
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,12 @@ class ChatEngine(Engine, ABC):
 
     template: ChatTemplate
     continues = True  # it can carry on from an answer that we have begun for it
+    follows_schemas = True  # if not, an answer that has begun as JSON mostly goes on so
+
+    @property
+    def takes_tools(self) -> bool:
+        """In the model's own way. If not, it gets them through a schema."""
+        return self.template.call_form is not None
 
     @abstractmethod
     def count(self, prompt: Prompt) -> int:

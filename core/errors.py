@@ -123,6 +123,10 @@ class SignInError(RemoteError):
     """Modal has no token of the user's, or refuses it."""
 
 
+class ToolError(LLMError):
+    """An MCP server did not start, died, hung or sent too much."""
+
+
 class BusyError(LLMError):
     """Too many calls of one kind are waiting."""
 

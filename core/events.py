@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from .errors import ContextError, LLMError, error_class
-from .values import Spoken
+from .values import Spoken, ToolCall
 
 Json = bool | int | float | str | list["Json"] | dict[str, "Json"] | None
 
@@ -11,6 +11,7 @@ Json = bool | int | float | str | list["Json"] | dict[str, "Json"] | None
 @dataclass(frozen=True)
 class Progress:
     # resolve, verify, download, install, deploy, upload, wait, load or prefill. For a prompt also survey and plan.
+    # For a tool also connect and call.
     # For a dataset also survey, sort, caption, and file, which names the item whose number is `done`.
     # For a sound or a video also save, and listen and watch, which count seconds.
     stage: str
@@ -67,7 +68,7 @@ class Heard:
     is_cut_short: bool = False  # at a loop
 
 
-ResultPart = Answer | Reasoning | Scores | Heard
+ResultPart = Answer | Reasoning | Scores | Heard | ToolCall
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,11 @@ class Result:
     @property
     def heard(self) -> Heard:
         return next((part for part in self.parts if isinstance(part, Heard)), Heard())
+
+    @property
+    def calls(self) -> tuple[ToolCall, ...]:
+        """From an engine, those that the model asks for. In a finished result, all that were made."""
+        return tuple(part for part in self.parts if isinstance(part, ToolCall))
 
     def with_response(self, text: str) -> "Result":
         others = [part for part in self.parts if not isinstance(part, Answer)]

@@ -1,9 +1,11 @@
 """The frozen values that go into the pipeline. Each checks itself when it is made."""
 
+import json
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any
 
 from .options import ModelOptions, Sampling
 
@@ -101,6 +103,63 @@ class Message:
 
 
 @dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    parameters: str  # JSON Schema, as text
+
+    @property
+    def declaration(self) -> dict[str, Any]:
+        """As chat templates and servers take it."""
+        function = {"name": self.name, "description": self.description, "parameters": json.loads(self.parameters)}
+        return {"type": "function", "function": function}
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: str  # empty if the call could not be read
+    arguments: str  # JSON, unless the model garbled it
+    result: str = ""  # once it has been run
+    envelope: str = "{}"  # JSON that an endpoint sent with it and wants back, such as its id
+
+    @property
+    def label(self) -> str:
+        return self.name or "unreadable_call"
+
+    @property
+    def is_garbled(self) -> bool:
+        try:
+            parsed = json.loads(self.arguments)
+            json.dumps(parsed, allow_nan=False)  # Python reads NaN, and a browser does not
+        except (ValueError, RecursionError):
+            return True
+        return not isinstance(parsed, dict)
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return {} if self.is_garbled else json.loads(self.arguments)
+
+
+@dataclass(frozen=True)
+class Round:
+    """The calls that a model made at once, with their results."""
+
+    calls: tuple[ToolCall, ...]
+    thought: str = ""
+
+
+def with_results(messages: tuple[Message, ...], calls: Sequence[ToolCall]) -> tuple[Message, ...]:
+    """In plain words, which any model and any server can take. After the question, a small model passes over them."""
+    if not calls:
+        return messages
+    results = "".join(f"{call.label} {call.arguments} returned: {call.result}\n\n" for call in calls)
+    told = Text(f"You have just looked this up with your tools:\n\n{results}Rely on that for what follows.\n\n")
+    *earlier, last = messages
+    at = len(last.parts) - isinstance(last.parts[-1], Text)
+    return (*earlier, Message(last.role, (*last.parts[:at], told, *last.parts[at:])))
+
+
+@dataclass(frozen=True)
 class Operation(ABC):
     """One thing for a model to do. It need not be a chat, nor have a template or tokens."""
 
@@ -149,6 +208,18 @@ class Chat(OnMessages):
     loop_penalty: float = 0.0  # more frequency penalty, on an engine whose penalty leaves the prompt out
     left_to_the_model: tuple[str, ...] = ()  # fields of `sampling` that its makers' figures may replace
     sampling_source: str = ""  # where those came from
+    tools: tuple[Tool, ...] = ()  # the model may ask for calls of these in place of an answer
+    rounds: tuple[Round, ...] = ()  # since the last message
+
+    def with_results_told(self) -> "Chat":
+        """Without tools, so that the model has to answer."""
+        calls = [call for one in self.rounds for call in one.calls]
+        return replace(self, messages=with_results(self.messages, calls), tools=(), rounds=())
+
+    def parts(self) -> Iterator[Part]:
+        yield from super().parts()
+        yield from (Text(tool.description + tool.parameters) for tool in self.tools)
+        yield from (Text(call.arguments + call.result) for one in self.rounds for call in one.calls)
 
     @property
     def answer_tokens(self) -> int:

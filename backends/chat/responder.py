@@ -1,20 +1,22 @@
 """One chat on one engine. Reasoning, its budget, stop strings and the context check are the same for all."""
 
 import contextlib
+import json
 import time
 from collections.abc import Callable
 from dataclasses import replace
 
 from ...core.errors import ContextError, CutOffError, FlawedAnswerError
-from ...core.events import Answer, Delta, Event, Json, Progress, Reasoning, Result
+from ...core.events import Answer, Delta, Event, Json, Progress, Reasoning, Result, ResultPart
 from ...core.repetition import before_loop
-from ...core.values import Chat, Room
+from ...core.values import Chat, Room, ToolCall
 from ...llm_reasoning import THINK, Splitter, reasoning_budget
 from ..engine import Abort, ChatEngine, Completion, Usage
 from .template import Prompt
 
 _DELTA_SECONDS = 0.1
 _HANDOVER_TOKENS = 16
+_START_OF_AN_OBJECT = '{"'
 
 
 class Responder:
@@ -27,6 +29,9 @@ class Responder:
         self._emit = emit
         self._abort = abort
         self._form = engine.template.reasoning or THINK
+        self._handover = engine.template.thought_form(may_call=bool(request.tools)).handover
+        self._call_form = engine.template.call_form if request.tools else None
+        self._calls: list[ToolCall] = []
         self._may_think = request.reasoning and engine.template.reasoning is not None
         self._warnings: list[str] = []
         self._before_loop = ""
@@ -42,7 +47,7 @@ class Responder:
     def respond(self, room: Room) -> Result:
         request = self._request
         sampling = self._request.sampling
-        prompt = self._engine.template.render(request.messages, request.reasoning)
+        prompt = self._engine.template.render(request.messages, request.reasoning, request.tools, request.rounds)
         counted = self._engine.count(prompt)
         needed = counted + sampling.max_new_tokens
         if self._may_think:
@@ -55,6 +60,8 @@ class Responder:
         self._splitter = Splitter(
             self._form, opened=prompt.thought_open, stop=sampling.stop, unseen_opening=unseen_opening
         )
+        if self._call_form:
+            self._splitter.expect_calls(self._call_form.opening, self._call_form.endings)
         # A schema would forbid a thought, so the answer then gets a second pass with the schema.
         thinks_first = self._may_think and self._engine.continues
         first_schema = None if thinks_first else request.schema
@@ -72,7 +79,7 @@ class Responder:
         tokens_left = self._request.sampling.max_new_tokens - tokens_before
         sampling = replace(self._request.sampling, max_new_tokens=tokens_left)
         completion = Completion(
-            prompt=prompt,
+            prompt=self._begun(prompt, schema),
             sampling=sampling,
             schema=schema,
             tokens=needed,
@@ -88,6 +95,7 @@ class Responder:
                 self._abort.check()
                 self._take(piece.text, tokens=tokens_before + piece.tokens)
                 raw += piece.text
+                self._calls += piece.calls
                 if self._splitter.state == "stopped":
                     completion.usage.finish_reason = "stop"
                     return None
@@ -105,6 +113,12 @@ class Responder:
         if may_hand_over and ended_mid_thought and self._tokens < tokens_left:
             return self._close_thought(raw)
         return None
+
+    def _begun(self, prompt: Prompt, schema: str | None) -> Prompt:
+        if self._engine.follows_schemas or not schema or json.loads(schema).get("type") != "object":
+            return prompt
+        self._splitter.feed(_START_OF_AN_OBJECT)
+        return prompt.continued(_START_OF_AN_OBJECT)
 
     def _take(self, text: str, tokens: int) -> None:
         """Sorts new text into thought and answer. `tokens` counts all passes so far."""
@@ -136,8 +150,8 @@ class Responder:
         return None
 
     def _close_thought(self, raw: str) -> str:
-        self._splitter.feed(self._form.handover)
-        return raw + self._form.handover
+        self._splitter.feed(self._handover)
+        return raw + self._handover
 
     def _prefilled(self, done: int, total: int) -> None:
         self._emit(Progress("prefill", "", done, total))
@@ -172,7 +186,7 @@ class Responder:
         answer = (self._before_loop or self._splitter.answer).strip()
         reasoning = self._splitter.reasoning.strip()
         finish_reason = "loop" if self._before_loop else last.finish_reason
-        self._check_answer(answer, reasoning, finish_reason)
+        parts = self._parts(answer, reasoning, finish_reason)
         has_reasoning = self._engine.template.reasoning or self._splitter.reasoned
         metadata: dict[str, Json] = {
             **last.details,
@@ -185,7 +199,20 @@ class Responder:
             **self._timings(now),
         }
         warnings = dict.fromkeys([*self._warnings, *first.warnings, *last.warnings])
-        return Result(self._item, (Reasoning(reasoning), Answer(answer)), metadata, tuple(warnings))
+        return Result(self._item, parts, metadata, tuple(warnings))
+
+    def _parts(self, answer: str, reasoning: str, finish_reason: str) -> tuple[ResultPart, ...]:
+        calls = self._calls
+        if self._call_form:
+            calls = self._call_form.calls_in(self._splitter.calls, self._request.tools)
+        if not calls:
+            self._check_answer(answer, reasoning, finish_reason)
+            return Reasoning(reasoning), Answer(answer)
+        if finish_reason == "length":  # half a call may still read as a whole one
+            most = self._request.sampling.max_new_tokens
+            raise CutOffError(f"A tool call was cut off at max_new_tokens ({most}), and was not run. Raise it.")
+        # What a model says before a call is not its answer.
+        return Reasoning(f"{reasoning}\n\n{answer}".strip()), *calls
 
     def _check_answer(self, answer: str, reasoning: str, finish_reason: str) -> None:
         """Raises if the answer is of no use, and warns if it is only cut off or empty."""

@@ -8,10 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ...core.encodings import encodable
 from ...core.errors import ModelError, UnsupportedError
-from ...core.values import Audio, Image, Media, Message, Part, Text, Video, time_mark
-from ...llm_reasoning import THINK
+from ...core.values import Audio, Image, Media, Message, Part, Round, Text, Tool, Video, time_mark
+from ...llm_reasoning import THINK, ReasoningFormat
 from ...models.gguf import Header
+from .call_forms import CallForm, call_form, turns_of
+from .defusing import control_pattern, defuse, defused_round, defused_tool
 from .image_slot import IMAGE_HERE, ImageSlot, own_slot
 from .rendering import FAULTS, PROBE, Content, Renderer, Turn
 from .thought_form import reasoning_format, switches
@@ -19,7 +22,6 @@ from .thought_form import reasoning_format, switches
 _PLAIN_TEMPLATE = "{% for m in messages %}{{ m.role | capitalize }}: {{ m.content }}\n\n{% endfor %}Assistant:"
 _QUESTION_CHARACTERS = 160
 _SHORT_TEXT = 800  # characters
-_MATCHES_NOTHING = "(?!)"
 _KINDS = {Image: "image", Video: "video", Audio: "audio"}
 _NOT_FOR_CHAT = (
     "This model is made for one task, such as speech, tool calls or translating between two named languages, and its "
@@ -36,24 +38,12 @@ class Prompt:
     messages: tuple[Message, ...] = ()  # as rendered, for a server that insists on rendering them itself
     switches: tuple[tuple[str, bool | str], ...] = ()
     written: str = ""  # what was added to the template's output
+    tools: tuple[Tool, ...] = ()  # like `messages`
+    rounds: tuple[Round, ...] = ()
+    call_tokens: tuple[str, ...] = ()  # an engine must not drop these from what follows
 
     def continued(self, text: str) -> "Prompt":
         return replace(self, text=self.text + text, written=self.written + text)
-
-
-def defuse(text: str, tokens: "re.Pattern[str]") -> str:
-    """A zero-width space inside a control token makes it ordinary text to every tokenizer."""
-    return tokens.sub(lambda match: match[0] + "\u200b", text)
-
-
-def control_pattern(tokens: Collection[str]) -> "re.Pattern[str]":
-    """Matches the first character of each token, so that overlapping tokens are all found."""
-    by_start: dict[str, list[str]] = {}
-    for token in tokens:
-        if len(token.strip()) > 2:
-            by_start.setdefault(token[0], []).append(re.escape(token[1:]))
-    choices = [f"{re.escape(start)}(?={'|'.join(rests)})" for start, rests in by_start.items()]
-    return re.compile("|".join(choices) or _MATCHES_NOTHING)
 
 
 def frames_as_images(video: Video) -> Iterator[Part]:
@@ -191,21 +181,35 @@ class ChatTemplate:
             image_token=_image_token(model, config, added),
         )
 
-    def render(self, messages: Sequence[Message], reasoning: bool) -> Prompt:
+    @functools.cached_property
+    def call_form(self) -> CallForm | None:
+        return call_form(self._renderer)
+
+    def thought_form(self, *, may_call: bool) -> ReasoningFormat:
+        """An answer's header would leave no room for a call."""
+        form = self.reasoning or THINK
+        return replace(form, answer_header="") if may_call else form
+
+    def render(
+        self, messages: Sequence[Message], reasoning: bool, tools: Sequence[Tool] = (), rounds: Sequence[Round] = ()
+    ) -> Prompt:
         if messages[0].role == "system" and not self._takes_system:
             system, first, *later = messages
             messages = [Message(first.role, (*system.parts, Text("\n\n"), *first.parts)), *later]
         native_video = self._takes_video_natively(messages)
         messages = tuple(Message(message.role, self._flatten(message.parts, native_video)) for message in messages)
         variables = self._switches(reasoning)
+        tools = tuple(defused_tool(tool, self._harmless) for tool in tools)
+        rounds = tuple(defused_round(one, self._harmless) for one in rounds)
+        offer = {"tools": [tool.declaration for tool in tools]} if tools else {}
         try:
             turns = [self._turn(message.role, self._content(message.parts)) for message in messages]
-            text = self._renderer.render(turns, **variables)
+            text = self._renderer.render([*turns, *turns_of(rounds, self._renderer)], **variables, **offer)
         except FAULTS as error:
             raise UnsupportedError(f"The model's chat template refused these messages: {error}") from error
         if self._slot:
             text = self._slot.filled(text, self._marker)
-        form = self.reasoning or THINK
+        form = self.thought_form(may_call=bool(tools))
         prompt = Prompt(
             text=text,
             media=tuple(part for message in messages for part in message.parts if not isinstance(part, Text)),
@@ -213,10 +217,16 @@ class ChatTemplate:
             thought_open=text.rstrip().endswith(form.opening),
             messages=messages,
             switches=tuple(variables.items()),
+            tools=tools,
+            rounds=rounds,
+            call_tokens=self.call_form.tokens if tools and self.call_form else (),
         )
         if prompt.thought_open and not reasoning:  # the template has no switch
             return replace(prompt.continued(form.handover), thought_open=False)
         return prompt if reasoning else prompt.continued(form.answer_header)
+
+    def _harmless(self, text: str) -> str:
+        return defuse(encodable(text).replace(IMAGE_HERE, ""), self._controls)
 
     def _takes_video_natively(self, messages: Sequence[Message]) -> bool:
         """If not, the frames go in as images."""

@@ -52,7 +52,11 @@ class Vocabulary:
         turn_end = self.encode(template.turn_end)[:1] if template.turn_end else []
         self.ends = {token for token in (tokenizer.eos_token_id, *listed, *turn_end) if isinstance(token, int)}
         added = tokenizer.added_tokens_decoder.items()
-        self._hidden = {token for token, entry in added if entry.special and entry.content not in template.kept_tokens}
+        self._hidden = {
+            token: entry.content
+            for token, entry in added
+            if entry.special and entry.content not in template.kept_tokens
+        }
 
     def encode(self, text: str) -> list[int]:
         with self.lock:
@@ -75,9 +79,10 @@ class Vocabulary:
         """As in `apply_chat_template`: a processor adds a start token only if the template wrote none."""
         return not text.startswith(self.tokenizer.bos_token or "\0")
 
-    def text_of(self, stream: DecodeStream, token: int) -> str:
+    def text_of(self, stream: DecodeStream, token: int, prompt: Prompt) -> str:
         """Empty until a character is whole."""
-        if token in self._hidden or token in self.ends:
+        is_hidden = token in self._hidden and self._hidden[token] not in prompt.call_tokens
+        if is_hidden or token in self.ends:
             return ""
         return stream.step(self._decoder, token) or ""
 
@@ -110,7 +115,7 @@ class TokenRow(Row):
         if self.ended:
             return
         self.count += 1
-        self.send(self._vocabulary.text_of(self._stream, token), self.count)
+        self.send(self._vocabulary.text_of(self._stream, token, self.completion.prompt), self.count)
         if token in self._vocabulary.ends:
             self.finish("stop")
         elif self.count == self.completion.sampling.max_new_tokens:

@@ -7,6 +7,7 @@ from typing import Any
 from ...core import wire
 from ...core.values import Chat
 from ...models.gguf import Header
+from .calling_by_schema import choosing
 from .template import ChatTemplate
 
 Origin = str | dict[str, Any]
@@ -26,4 +27,7 @@ def media_kinds(origin: Origin) -> Iterator[str]:
 def prompt_text(origin: Origin, request: bytes) -> Iterator[str]:
     chat = wire.decode(request)
     if isinstance(chat, Chat):
-        yield _template(origin).render(chat.messages, chat.reasoning).text
+        template = _template(origin)
+        if chat.tools and not template.call_form:
+            chat = choosing(chat)
+        yield template.render(chat.messages, chat.reasoning, chat.tools).text

@@ -70,8 +70,6 @@ class LlamaCppPython(ChatEngine):
             header = read_header(file.read, spec.label)
         self.template = ChatTemplate.from_gguf(header, _MARKER)
         self._own_start = header.bos_token if self._llama.tokenize(b"") else ""
-        kept = [self._tokenize(text) for text in self.template.kept_tokens]
-        self._kept = {tokens[0] for tokens in kept if len(tokens) == 1}
         self._cached: list[int] = []
         self._splitting = threading.Lock()
         self._scheduler: Scheduler[Row] = Scheduler(lambda rows: self._generate(rows[0]))
@@ -132,6 +130,8 @@ class LlamaCppPython(ChatEngine):
     def _generate(self, row: Row) -> None:
         completion = row.completion
         constraint = Constraint(self._guidance_tokens, completion.schema) if completion.schema else None
+        marks = map(self._tokenize, (*self.template.kept_tokens, *completion.prompt.call_tokens))
+        kept = {tokens[0] for tokens in marks if len(tokens) == 1}
         with self._sampler(completion) as sampler:
             if completion.prompt.media:
                 self._prefill_media(row)
@@ -147,7 +147,7 @@ class LlamaCppPython(ChatEngine):
                 if llama_cpp.llama_vocab_is_eog(self._vocabulary, token):
                     row.send("", count)
                     return row.finish("stop")
-                piece = self._llama.detokenize([token], special=token in self._kept)
+                piece = self._llama.detokenize([token], special=token in kept)
                 row.send(decoder.decode(piece), count)
                 if constraint:
                     constraint.accept(token)

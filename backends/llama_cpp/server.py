@@ -180,7 +180,7 @@ class LlamaServer(ChatEngine):
             "prompt": _prompt(completion.prompt.text.removeprefix(self._own_start), completion.prompt.media),
             "stream": True,
             "return_progress": True,
-            "preserved_tokens": self.template.kept_tokens,
+            "preserved_tokens": [*self.template.kept_tokens, *completion.prompt.call_tokens],
             "n_predict": sampling.max_new_tokens,
             "seed": short_seed(sampling.seed),
             "samplers": ["penalties", "temperature", "top_k", "top_p", "min_p"],

@@ -71,6 +71,8 @@ class _Listener:
 
 
 class MlxDspark(ChatEngine):
+    follows_schemas = False
+
     def __init__(self, spec: LoadSpec) -> None:
         select_device(spec)
         self.template = ChatTemplate.from_folder(Path(spec.path))

@@ -100,7 +100,7 @@ class Vllm(ChatEngine):
                     finished = True
                 for token in choice.get("token_ids") or ():
                     count += 1
-                    yield Fragment(self._vocabulary.text_of(stream, token), count)
+                    yield Fragment(self._vocabulary.text_of(stream, token, completion.prompt), count)
             if not finished:
                 raise ServerError(0, {"message": "the answer broke off"})
 

@@ -1,7 +1,6 @@
 """Has a text encoder continue a prompt, in ComfyUI's own process. It loads itself, and gives its answer at the end."""
 
 import io
-import json
 from collections.abc import Generator
 from typing import Any
 
@@ -19,6 +18,7 @@ _Token = tuple[Any, float]  # an id or a picture, and a weight
 
 class EncoderEngine(ChatEngine):
     continues = False
+    follows_schemas = False
 
     def __init__(self, clip: Any) -> None:
         self._clip = clip
@@ -31,10 +31,7 @@ class EncoderEngine(ChatEngine):
 
     def complete(self, completion: Completion) -> Generator[Fragment, None, None]:
         sampling = completion.sampling
-        # Nothing here can hold a model to a schema, but one whose answer has begun as JSON mostly goes on so.
-        is_an_object = completion.schema and json.loads(completion.schema).get("type") == "object"
-        beginning = '{"' if is_an_object else ""
-        tokens = self._tokens(completion.prompt.continued(beginning))
+        tokens = self._tokens(completion.prompt)
         completion.usage.input_tokens = len(tokens)
         completion.waiting_for(f"the text encoder {self.writer.name}")
         written = self._clip.generate(
@@ -53,7 +50,7 @@ class EncoderEngine(ChatEngine):
             completion.usage.finish_reason = "length"
         # ComfyUI's Gemma 2 writes on past the end of its turn.
         text = self._clip.decode(written).partition("<end_of_turn>")[0]
-        yield Fragment(beginning + text, len(written))
+        yield Fragment(text, len(written))
 
     def _tokens(self, prompt: Prompt) -> list[_Token]:
         """A picture at a time, since ComfyUI's tokenizers take several only as a batch of one size."""

@@ -9,7 +9,7 @@ from collections.abc import Generator
 from ...backends.engine import Completion
 from ...backends.http.client import Reply, ServerClient, ServerError
 from ...core.errors import BrokenOffError, ContextError, UnsupportedError
-from ...core.values import Audio, Image, LoadSpec, Message, Text
+from ...core.values import Audio, Image, LoadSpec, Message, Round, Text
 from .faults import explain
 from .fields import figures_for, wants_reasoning
 from .kinds import OLLAMA
@@ -31,6 +31,7 @@ class Ollama(OpenAiEngine):
         except ServerError as error:
             raise explain(self._name, error) from None
         self._capabilities = shown.get("capabilities") or ()
+        self._takes_tools = "tools" in self._capabilities
         self._always_thinks = (shown.get("details") or {}).get("family") == "gptoss"
 
     def _stream(self, completion: Completion, asking: Reply) -> Generator[Reply, None, None]:
@@ -70,6 +71,9 @@ class Ollama(OpenAiEngine):
             "truncate": False,
             "shift": False,
         }
+        if completion.prompt.tools:
+            body["tools"] = [tool.declaration for tool in completion.prompt.tools]
+            body["messages"] += [message for one in completion.prompt.rounds for message in _messages_of(one)]
         if completion.schema:
             body["format"] = json.loads(completion.schema)
         if "thinking" in self._capabilities:
@@ -100,11 +104,21 @@ class Ollama(OpenAiEngine):
         return {"role": message.role, "content": text, "images": files}
 
 
+def _messages_of(one: Round) -> list[Reply]:
+    calls = [{"function": {"name": call.label, "arguments": call.fields}} for call in one.calls]
+    results: list[Reply] = [{"role": "tool", "tool_name": call.label, "content": call.result} for call in one.calls]
+    return [{"role": "assistant", "content": "", "thinking": one.thought, "tool_calls": calls}, *results]
+
+
 def _as_chunk(line: Reply) -> Reply:
     """One of Ollama's lines, in the shape of OpenAI's chunks."""
     message = line.get("message") or {}
     choice = {
-        "delta": {"content": message.get("content"), "reasoning": message.get("thinking")},
+        "delta": {
+            "content": message.get("content"),
+            "reasoning": message.get("thinking"),
+            "tool_calls": message.get("tool_calls"),
+        },
         "logprobs": {"content": line.get("logprobs")},
         "finish_reason": line.get("done_reason"),
     }

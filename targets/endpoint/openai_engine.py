@@ -8,6 +8,7 @@ from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 
 from ...backends.chat.answers import Chances, Weights
+from ...backends.chat.call_forms import FORMS
 from ...backends.chat.template import ChatTemplate, Prompt
 from ...backends.engine import ChatEngine, Completion, Fragment, Scoring
 from ...backends.http.client import Reply, ServerClient, ServerError
@@ -25,10 +26,12 @@ from ...core.errors import BrokenOffError, LLMError, RemoteError, UnsupportedErr
 from ...core.settings import load_settings
 from ...core.values import LoadSpec, Message, Text
 from ...llm_reasoning import FORMATS, THINK
+from .calls import CallsSoFar, messages_of, refuses_tools, size_of_calls
 from .faults import explain, filtered, seconds_to_wait
 from .fields import BOX, OptionalFields
 from .kinds import KINDS
 
+_AT_A_CALL = ("tool_calls", "tool_use", "function_call")
 _MOST_TOP_TOKENS = 20  # OpenAI's and Ollama's limit
 _SCORED_TOKENS = 8
 _LEAST_TOKENS_A_WORD = 0.8  # no tokenizer does with fewer
@@ -41,7 +44,9 @@ _CONTROL_TOKENS = (
     "<|im_start|>", "<|im_end|>", "<|endoftext|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>",
     "<start_of_turn>", "<end_of_turn>", "<|turn>", "<turn|>", "<end_of_utterance>", "[INST]", "[/INST]",
     "[SYSTEM_PROMPT]", "<|user|>", "<|assistant|>", "<|system|>", "<｜User｜>", "<｜Assistant｜>", "[img]", "[img-",
+    "</tool_response>", "<tool_response|>", "[/TOOL_RESULTS]",
     *(token for form in FORMATS for token in form.tokens),
+    *(token for form in FORMS for token in form.tokens),
 )  # fmt: skip
 _ANY_PARTS = (
     "{# <think></think> #}{% for m in messages %}{% if m.content is string %}{{ m.content }}{% else %}{% for p "
@@ -60,6 +65,12 @@ class OpenAiEngine(ChatEngine):
         self._client = ServerClient(self._endpoint.url, self._endpoint.key)
         self._fields = OptionalFields(self._name, KINDS[spec.engine])
         self.template = ChatTemplate(_ANY_PARTS, {}, _CONTROL_TOKENS)
+        self._takes_tools = True  # until it refuses them
+        self._wants_thoughts_back = False
+
+    @property
+    def takes_tools(self) -> bool:
+        return self._takes_tools
 
     def count(self, prompt: Prompt) -> int:
         return 0  # only the server knows, and it refuses what is too long
@@ -68,10 +79,13 @@ class OpenAiEngine(ChatEngine):
         count = 0
         thinking = False
         boxed = ""
+        calls = CallsSoFar()
         with contextlib.closing(self._chunks(completion, asking={}, refusal=RemoteError)) as chunks:
             for chunk in chunks:
                 delta = read_chunk(chunk, completion.usage).get("delta") or {}
                 thought, text = _thought_and_text(delta)
+                calls.add(delta)
+                self._wants_thoughts_back |= bool(delta.get("reasoning_content"))
                 tagged = THINK.opening + thought if thought and not thinking else thought
                 if text and (thinking or thought):
                     tagged += THINK.closing
@@ -84,10 +98,12 @@ class OpenAiEngine(ChatEngine):
                 if self._fields.boxes(completion):
                     boxed += text
                     text = ""
-                if counted or tagged or text or boxed:
+                if counted or tagged or text or boxed or size_of_calls(delta):
                     yield Fragment(tagged + text, count)
         if boxed:
             yield Fragment(_unboxed(boxed), count)
+        if completion.prompt.tools:
+            yield Fragment("", count, calls.whole())
         self._require_whole_input(completion)
 
     def score(self, scoring: Scoring) -> list[Weights]:
@@ -127,7 +143,7 @@ class OpenAiEngine(ChatEngine):
                         if not has_begun:  # some servers do not stream, and send the whole message
                             choice.setdefault("delta", choice.get("message") or {})
                         self._require_unfiltered(choice)
-                        is_whole |= self._ends_well(choice)
+                        is_whole |= self._ends_well(choice, may_call=bool(completion.prompt.tools))
                         has_begun |= _has_content(choice)
                         yield chunk
                 if is_whole:
@@ -136,6 +152,9 @@ class OpenAiEngine(ChatEngine):
             except ServerError as error:
                 if has_begun:
                     raise BrokenOffError(f"The answer of the endpoint {self._name} broke off: {error}.") from None
+                if completion.prompt.tools and refuses_tools(error):
+                    self._takes_tools = False
+                    raise UnsupportedError(f"The endpoint {self._name} refused the tools: {error}") from None
                 seconds = seconds_to_wait(error, retries)
                 if seconds is None:
                     raise explain(self._name, error, refusal) from None
@@ -143,7 +162,10 @@ class OpenAiEngine(ChatEngine):
             completion.abort.sleep(seconds)
 
     def _stream(self, completion: Completion, asking: Reply) -> Generator[Reply, None, None]:
-        messages = [_message(message) for message in completion.prompt.messages]
+        prompt = completion.prompt
+        messages = [*map(_message, prompt.messages), *messages_of(prompt.rounds, self._wants_thoughts_back)]
+        if prompt.tools:
+            asking = {**asking, "tools": [tool.declaration for tool in prompt.tools]}
         while True:
             optional = self._fields.of(completion)
             body = {"model": self._model, "messages": messages, "stream": True, **optional, **asking}
@@ -165,7 +187,8 @@ class OpenAiEngine(ChatEngine):
         empty = 0
         for chunk in chunks:
             choice = (chunk.get("choices") or [{}])[0]
-            characters = sum(map(len, _thought_and_text(choice.get("delta") or {})))
+            delta = choice.get("delta") or {}
+            characters = sum(map(len, _thought_and_text(delta))) + size_of_calls(delta)
             tokens += max(characters / _MOST_CHARACTERS_A_TOKEN, bool(characters))
             empty = 0 if characters else empty + 1
             if tokens > most_tokens:
@@ -181,9 +204,10 @@ class OpenAiEngine(ChatEngine):
         if (choice.get("delta") or {}).get("refusal"):
             raise filtered(self._name, "the model refused")
 
-    def _ends_well(self, choice: Reply) -> bool:
+    def _ends_well(self, choice: Reply, may_call: bool) -> bool:
         reason = finish_reason_of(choice)
-        if reason and reason not in AT_THE_END | AT_THE_LIMIT:
+        is_at_a_call = may_call and reason in _AT_A_CALL
+        if reason and reason not in AT_THE_END | AT_THE_LIMIT and not is_at_a_call:
             raise BrokenOffError(f"The answer of the endpoint {self._name} broke off ({reason}). Run again.")
         return bool(reason)
 

@@ -25,7 +25,7 @@ _OUTSIDE_VLLM = (
 )
 PACKAGES = {
     STAGER: f"{_PIPELINE} {_OUTSIDE_VLLM}".split(),
-    "llama.cpp": f"{_PIPELINE} {_OUTSIDE_VLLM}".split(),
+    "llama.cpp": f"{_PIPELINE} {_OUTSIDE_VLLM} transformers==5.27.1".split(),  # for its parser of tool calls
     "transformers": (
         f"{_PIPELINE} {_OUTSIDE_VLLM} torch==2.14.1 torchvision==0.29.1 transformers==5.27.1 accelerate==1.16.0 "
         "bitsandbytes==0.50.2 llguidance==1.9.1 num2words==0.5.14 peft==0.22.0"

@@ -19,6 +19,7 @@ FOR_THE_WORKER = (
     "pydantic>=2",
     "requests",
     "tomlkit>=0.13",
+    "transformers",  # for its parser of tool calls
     "xllamacpp>=2026.10.11549; sys_platform != 'darwin' or platform_machine == 'arm64'",
 )
 FOR_AN_ENGINE = {

@@ -22,6 +22,7 @@ NODES = (
     "transcribe.TranscribeNode",
     "split_shots.SplitShots",
     "sort_folder.SortFolder",
+    "tools.ToolsNode",
     "unload.Unload",
 )
 

@@ -1,6 +1,7 @@
 """`run`: one prompt's answer."""
 
 import argparse
+import contextlib
 import functools
 import json
 import sys
@@ -9,8 +10,10 @@ from pathlib import Path
 
 from ..core import limits
 from ..core.encodings import decode_text
-from ..core.options import HearingOptions, MediaOptions, WritingOptions
-from ..core.values import Audio, Image, Part, Video
+from ..core.events import Result
+from ..core.options import HearingOptions, MediaOptions, ToolOptions, WritingOptions
+from ..core.settings import load_settings
+from ..core.values import Audio, Chat, Image, Part, Video
 from ..core.watcher import Watcher
 from ..media.documents import DocumentFile, read_document
 from ..media.files import read_file
@@ -18,9 +21,12 @@ from ..media.sound import Soundtrack
 from ..media.video import video_from_file
 from ..models.library import upkeep
 from ..prompts.presets import NO_PRESET
+from ..tasks.calling import asked_with_tools
 from ..tasks.generate import ask, image_parts, numbered
-from ..tasks.question import Lazy, Question
+from ..tasks.question import Lazy
 from ..tasks.speech.hearing import Hearing, Sounding, as_audio, hearing_all
+from ..tools.installed import Shelves
+from ..tools.toolbox import Toolbox
 from .flags import Commands, add_options, asking_flags, job_of, question_of, typed_text
 from .session import Session
 
@@ -30,6 +36,8 @@ def add_to(commands: Commands) -> None:
     run.add_argument("prompt", type=typed_text, help="or - to read standard input")
     add_options(run, WritingOptions, "writing")
     add_options(run, HearingOptions, "hearing")
+    run.add_argument("--tool", action="append", default=[], metavar="NAME", help="that the model may call")
+    add_options(run, ToolOptions, "tools", only=("max_calls",))
     run.add_argument("--image", type=Path, action="append", default=[])
     run.add_argument("--video", type=Path, action="append", default=[])
     run.add_argument("--audio", type=Path, action="append", default=[])
@@ -57,13 +65,25 @@ def _run(arguments: argparse.Namespace, session: Session) -> int:
         documents=documents,
         context_length=arguments.context_length,
     )
-    if arguments.dry_run:
-        _show_request(question, arguments, session)
-    else:
-        hearing = Hearing(session.pipeline, job_of(arguments), arguments.speech_model, session.watcher)
-        [question] = hearing_all([question], hearing)
-        _answer(question.variations(writing.variations), arguments, session)
+    with _toolbox(arguments, session) as toolbox:
+        if arguments.dry_run:
+            request = asked_with_tools(question, toolbox).request if toolbox else question.request()
+            _show_request(request, arguments, session)
+            return 0
+        job = job_of(arguments)
+        [question] = hearing_all([question], Hearing(session.pipeline, job, arguments.speech_model, session.watcher))
+        answers = ask(session.pipeline, job, question.variations(writing.variations), session.watcher, toolbox)
+    _show_answers([result for result, _ in answers], arguments, session)
     return 0
+
+
+def _toolbox(arguments: argparse.Namespace, session: Session) -> contextlib.AbstractContextManager[Toolbox | None]:
+    """A pack that is not in a ComfyUI takes the current folder for one."""
+    if not arguments.tool:
+        return contextlib.nullcontext()
+    models = session.pipeline.host.folders(load_settings()).models
+    shelves = Shelves.of(models[0].parent.parent if models else Path.cwd(), registered={})
+    return Toolbox.opened(ToolOptions(tuple(arguments.tool), arguments.max_calls), shelves, session.watcher)
 
 
 def _media(arguments: argparse.Namespace, side: int, preset_listens: bool, watcher: Watcher) -> list[Lazy]:
@@ -90,8 +110,7 @@ def _files(arguments: argparse.Namespace) -> list[DocumentFile]:
     ]
 
 
-def _show_request(question: Question, arguments: argparse.Namespace, session: Session) -> None:
-    request = question.request()
+def _show_request(request: Chat, arguments: argparse.Namespace, session: Session) -> None:
     text = upkeep.preview(session.pipeline, job_of(arguments), request, session.watcher)
     lines = [line for part in request.parts() for line in _media_lines(part)]
     for warning in request.warnings:
@@ -99,8 +118,7 @@ def _show_request(question: Question, arguments: argparse.Namespace, session: Se
     session.say(json.dumps({"prompt": text, "media": lines}) if arguments.json else "\n".join([text, *lines]))
 
 
-def _answer(questions: list[Question], arguments: argparse.Namespace, session: Session) -> None:
-    results = [result for result, _ in ask(session.pipeline, job_of(arguments), questions, session.watcher)]
+def _show_answers(results: list[Result], arguments: argparse.Namespace, session: Session) -> None:
     session.warn_of(results)
     if arguments.json:
         for result in results:

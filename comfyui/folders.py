@@ -28,6 +28,14 @@ def _roots(name: str) -> list[Path]:
     return [Path(root) for key in known if key.lower() == name for root in known[key][0]]
 
 
+def comfy_base() -> Path:
+    return Path(folder_paths.base_path)
+
+
+def registered_folders() -> dict[str, list[Path]]:
+    return {name.lower(): _roots(name.lower()) for name in folder_paths.folder_names_and_paths}
+
+
 def model_folders(settings: Settings) -> Folders:
     models = Path(folder_paths.models_dir)
     roots = dict.fromkeys([*_roots("llm"), models / "llm"])  # packs and users spell it either way

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError, LLMError
-from ..core.options import MediaOptions, ModelOptions, Sampling, WritingOptions
+from ..core.options import MediaOptions, ModelOptions, Sampling, ToolOptions, WritingOptions
 from ..core.settings import load_settings
 from ..core.values import Job
 from ..core.watcher import Watcher
@@ -23,8 +23,10 @@ from ..tasks.caption.options import CaptionOptions
 from ..tasks.generate import for_item, group_images, item_count
 from ..tasks.question import Lazy, Question
 from ..tasks.speech.hearing import as_audio
+from ..tools.installed import Shelves
+from ..tools.toolbox import Toolbox
 from . import sockets, sound_sockets
-from .folders import allowed_folders, model_folders
+from .folders import allowed_folders, comfy_base, model_folders, registered_folders
 from .reruns import CHANGES
 
 Lists = Mapping[str, Sequence[Any]]  # ComfyUI's inputs, each as a list; the node's schema gives their types
@@ -80,6 +82,16 @@ def _preset_files(preset: str) -> list[Path]:
     """With the user's guides, since it may name one."""
     own = [path for name, path in preset_files().items() if name == preset]
     return [*own, *sorted(user_guides_folder().glob("*.toml"))]
+
+
+def toolbox_for(
+    options: ToolOptions | None, node_id: str, watcher: Watcher
+) -> contextlib.AbstractContextManager[Toolbox | None]:
+    if options is None:
+        return contextlib.nullcontext()
+    found = Shelves.of(comfy_base(), registered_folders())
+    CHANGES.watch(node_id, options, functools.partial(found.read_by, options.tools))
+    return Toolbox.opened(options, found, watcher)
 
 
 def question_from(inputs: Mapping[str, Any], node_id: str) -> Question:

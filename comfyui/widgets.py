@@ -14,6 +14,7 @@ HistorySocket = io.Custom("LLM_HISTORY")
 SchemaSocket = io.Custom("LLM_SCHEMA")
 OptionsSocket = io.Custom("LLM_MODEL_OPTIONS")
 SamplingSocket = io.Custom("LLM_SAMPLING")
+ToolsSocket = io.Custom("LLM_TOOLS")
 ON_ASKING_NODES = ("max_new_tokens", "temperature", "seed")  # the rest of Sampling is on LLM Sampling
 FOR_LOOKING = ("model", "run_on_modal", "max_image_side", "keep_model_loaded", "model_options")
 

@@ -1,4 +1,4 @@
-"""The options of sampling, loading, media, speech, shots, writing, judging and locating.
+"""The options of sampling, loading, media, speech, shots, writing, tools, judging and locating.
 
 Saved workflows store widgets by position, so a new option goes last in its class, with `is_later=True`.
 """
@@ -153,6 +153,17 @@ class PromptOptions(Declared):
         choices=("faithful", "balanced", "inventive"),
     )
     seconds: float = option(5.0, "The length of the clip, for a video generator.", between=(0.5, 600), step=0.01)
+
+
+@dataclass(frozen=True, repr=False)
+class ToolOptions(Declared):
+    tools: tuple[str, ...] = option(
+        (),
+        "A line each: loras, models, wildcards, documents, or SERVER/TOOL of an MCP server that you have allowed.",
+        from_lines=parse_lines,
+        placeholder="tools, a line each",
+    )
+    max_calls: int = option(8, "The most calls for one answer. Then the model has to answer.", between=(1, 100))
 
 
 @dataclass(frozen=True, repr=False)

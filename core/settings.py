@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import itertools
 import os
 import re
 import sys
@@ -9,23 +10,25 @@ from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import parse_qsl, urlsplit
 
 import platformdirs
 import tomlkit
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 from tomlkit.exceptions import TOMLKitError
 
 from .addresses import is_address, other_host
 from .commands import PACK_FOLDER
 from .encodings import decode_text
 from .errors import InputError, SettingsError
-from .forms import Form, MisfitError, Stripped
+from .forms import F, Form, MisfitError, Stripped
 from .options import MODAL_GPUS
 from .storage import disk_errors, locked, write_atomically
 from .watcher import Watcher
 
 _TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _SCHEMES = ("http://", "https://")
+_SECRETS_NAME = re.compile(r"^[\w-]*(key|token|secret|password|authorization)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,7 @@ _Texts = Annotated[tuple[_Text, ...], BeforeValidator(_as_tuple), Field(descript
 _Count = Annotated[int, Field(ge=1, description="a whole number, 1 or more"), BeforeValidator(_whole)]
 _WholeAmount = Annotated[int, Field(ge=0, description="a whole number, 0 or more"), BeforeValidator(_whole)]
 _Amount = Annotated[float, _number_from(0)]
+_Table = Annotated[dict[str, str], Field(default_factory=dict, repr=False, description="a table of texts in quotes")]
 
 
 class OwnBox(Form):
@@ -99,6 +103,36 @@ class OwnBox(Form):
         return path
 
 
+class McpServer(Form):
+    """A program that is started, or an address."""
+
+    command: _Text = ""
+    args: _Texts = Field((), repr=False)
+    env: _Table
+    url: Stripped = Field("", repr=False, validate_default=True)
+    headers: _Table
+    tools: _Texts = ()  # those that workflows may use
+    seconds: Annotated[float, _number_from(1)] = 60.0  # for one call
+
+    @property
+    def secrets(self) -> list[str]:
+        """Told by their names, since a folder in `env` is no secret and may rightly stand in a result."""
+        address = urlsplit(self.url)
+        flags = [argument.partition("=")[::2] for argument in self.args] + list(itertools.pairwise(self.args))
+        named = [*self.env.items(), *self.headers.items(), *parse_qsl(address.query), *flags]
+        values = [value for name, value in named if _SECRETS_NAME.search(name)]
+        return [address.password or "", *(value.removeprefix("Bearer ") for value in values)]
+
+    @field_validator("url")
+    @classmethod
+    def _in_place_of_a_command(cls, url: str, others: ValidationInfo) -> str:
+        if bool(url) == bool(others.data.get("command")):
+            raise ValueError("or command must be given, and not both")
+        if url and not (url.startswith(_SCHEMES) and is_address(url)):
+            raise ValueError("must be an address that starts with http")
+        return url
+
+
 class Settings(Form):
     home: _Text = ""
     llama_server: _Text = ""
@@ -120,6 +154,7 @@ class Settings(Form):
     modal_run_seconds: _Count = 1800
     endpoints: Mapping[str, Endpoint] = {}
     hosts: Mapping[str, OwnBox] = {}
+    mcp: Mapping[str, McpServer] = {}
 
     @field_validator("modal_max_gpu")
     @classmethod
@@ -160,8 +195,9 @@ def load_settings() -> Settings:
             origins[key] = variable
     if "endpoints" in values:
         values["endpoints"] = _endpoints(values["endpoints"], origins["endpoints"])
-    if "hosts" in values:
-        values["hosts"] = _hosts(values["hosts"], origins["hosts"])
+    for key, form, noun in (("hosts", OwnBox, "machine"), ("mcp", McpServer, "server")):
+        if key in values:
+            values[key] = _tables(values[key], form, key=key, noun=noun, origin=origins[key])
     try:
         return Settings.filled(values)
     except MisfitError as misfit:
@@ -260,15 +296,15 @@ def checked_endpoint(entry: Mapping[str, object], origin: str) -> Endpoint:
     return Endpoint(url, key)
 
 
-def _hosts(value: object, origin: str) -> dict[str, OwnBox]:
+def _tables(value: object, form: type[Form], *, key: str, noun: str, origin: str) -> dict[str, Form]:
     if not isinstance(value, dict) or not all(isinstance(entry, dict) for entry in value.values()):
-        raise SettingsError(f"{origin} must have a table for each machine, such as [hosts.studio].")
-    return {name: checked_box(entry, f"The machine {name} of {origin}") for name, entry in value.items()}
+        raise SettingsError(f"{origin} must have a table for each {noun}, such as [{key}.studio].")
+    return {name: checked_form(form, entry, f"The {noun} {name} of {origin}") for name, entry in value.items()}
 
 
-def checked_box(entry: Mapping[str, object], origin: str) -> OwnBox:
+def checked_form(form: type[F], entry: Mapping[str, object], origin: str) -> F:
     try:
-        return OwnBox.filled(entry)
+        return form.filled(entry)
     except MisfitError as misfit:
         raise SettingsError(f"{origin}: {misfit}.") from None
 

@@ -22,17 +22,28 @@ class Stretch:
 
     document: Document
     unit: str  # page, line or part
-    numbers: range
+    first: int
+    last: int
     text: str
     heading: str = ""  # a table's first row, without which the others mean little
     picture: Image | None = None  # of its page
 
+    @property
+    def labelled(self) -> str:
+        unit = self.unit.capitalize()
+        place = f"{unit} {self.first}" if self.first == self.last else f"{unit}s {self.first}-{self.last}"
+        return f"[{place}]\n{self.heading}{self.text.strip()}\n"
+
     def as_passage(self, rank: int, among: int) -> Passage:
-        first = self.numbers[0]
-        last = self.numbers[-1]
-        place = f"{self.unit.capitalize()} {first}" if first == last else f"{self.unit.capitalize()}s {first}-{last}"
-        text = f"[{place}]\n{self.heading}{self.text.strip()}\n"
-        return Passage(text, file=self.document.name, unit=self.unit, first=first, last=last, rank=rank, among=among)
+        return Passage(
+            self.labelled,
+            file=self.document.name,
+            unit=self.unit,
+            first=self.first,
+            last=self.last,
+            rank=rank,
+            among=among,
+        )
 
 
 class Searchable:
@@ -70,9 +81,11 @@ def _stretches(document: Document) -> Iterator[Stretch]:
             count += 1
             repeated = f"{heading}\n" if heading and at else ""
             if document.kind == "text":
-                yield Stretch(document, "line", range(line, line + piece.rstrip().count("\n") + 1), piece, repeated)
+                first = line + piece[: len(piece) - len(piece.lstrip())].count("\n")
+                last = first + piece.strip().count("\n")
+                yield Stretch(document, "line", first=first, last=last, text=piece, heading=repeated)
             else:
-                yield Stretch(document, "part", range(count, count + 1), piece, repeated)
+                yield Stretch(document, "part", first=count, last=count, text=piece, heading=repeated)
             line += piece.count("\n")
 
 
@@ -90,7 +103,7 @@ def _of_pages(document: Document) -> Iterator[Stretch]:
             texts[number] += part.text
     for number, text in texts.items():
         for piece in _pieces(text) or [""]:
-            yield Stretch(document, "page", range(number, number + 1), piece, picture=pictures.pop(number, None))
+            yield Stretch(document, "page", first=number, last=number, text=piece, picture=pictures.pop(number, None))
 
 
 def _pieces(text: str) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..core.errors import InputError
-from ..core.values import Image, Text, number_ranges
+from ..core.values import Image, Part, Text, number_ranges
 from ..llm_inputs import part_tokens
 from ..media.documents import Document
 from ..media.passages import Stretch, searchable
@@ -56,7 +56,7 @@ def _that_fit(order: Sequence[int], stretches: Sequence[Stretch], tokens: float,
     kept: list[int] = []
     for at in order:
         stretch = stretches[at]
-        parts = [Text(stretch.heading + stretch.text), *_pictures(stretch, is_whole)]
+        parts: list[Part] = [Text(stretch.heading + stretch.text), *_pictures(stretch, is_whole)]
         tokens -= _PLACE_TOKENS + sum(map(part_tokens, parts))
         if kept and tokens < 0:
             break
@@ -65,7 +65,7 @@ def _that_fit(order: Sequence[int], stretches: Sequence[Stretch], tokens: float,
 
 
 def _about_scans(document: Document, stretches: Sequence[Stretch]) -> tuple[str, ...]:
-    pages = [stretch.numbers[0] for stretch in stretches if not stretch.text and stretch.document.name == document.name]
+    pages = [stretch.first for stretch in stretches if not stretch.text and stretch.document.name == document.name]
     if not pages:
         return ()
     return (f"Scanned pages of {document.name} cannot be searched, and were left out: {number_ranges(pages)}.",)

@@ -11,10 +11,12 @@ from ..core import limits
 from ..core.checks import require_choice
 from ..core.errors import InputError, LLMError, StoppedError
 from ..core.events import Failure, Result
-from ..core.values import Job, Message, Part, Text
+from ..core.values import Job, Message, Part, Text, with_results
 from ..core.watcher import Watcher
 from ..media.images import image_from_file
 from ..pipeline import Pipeline
+from ..tools.toolbox import Toolbox
+from .calling import asked_with_tools
 from .question import History, Lazy, Question
 from .retries import Asked, answers
 
@@ -62,7 +64,9 @@ def group_images(images: Sequence[Lazy], images_as: str, as_video: Lazy) -> list
     return [numbered(images)] if images_as == "together" else [[as_video]]
 
 
-def ask(pipeline: Pipeline, job: Job, questions: Sequence[Question], watcher: Watcher) -> list[tuple[Result, History]]:
+def ask(
+    pipeline: Pipeline, job: Job, questions: Sequence[Question], watcher: Watcher, toolbox: Toolbox | None = None
+) -> list[tuple[Result, History]]:
     conversations: dict[int, History] = {}
     results: dict[int, Result] = {}
     sent: list[int] = []  # the items that went to the model, in its order
@@ -84,7 +88,7 @@ def ask(pipeline: Pipeline, job: Job, questions: Sequence[Question], watcher: Wa
                 results[item] = replace(result, item=item)
                 continue
             with named(item):
-                one = question.asked(watcher)
+                one = asked_with_tools(question, toolbox) if toolbox else question.asked(watcher)
             conversations[item] = one.request.messages
             sent.append(item)
             yield one
@@ -99,6 +103,6 @@ def ask(pipeline: Pipeline, job: Job, questions: Sequence[Question], watcher: Wa
                     raise outcome.error()
             results[item] = replace(outcome, item=item)
     return [
-        (result, (*conversations[item], Message("assistant", (Text(result.response),))))
+        (result, (*with_results(conversations[item], result.calls), Message("assistant", (Text(result.response),))))
         for item, result in sorted(results.items())
     ]

@@ -60,6 +60,7 @@ class Question:
     is_caption: bool = False  # the answer goes to a trainer, not to a text encoder
     brief: Brief | None = None  # from LLM Write Prompt, in place of a preset's guide
     context_length: int = 0  # the user's own, which a long document's passages then fill
+    has_tools: bool = False
 
     @functools.cached_property
     def _draft(self) -> Draft | None:
@@ -73,11 +74,12 @@ class Question:
         has_a_low_limit = (
             not answer_check.has_default_limit(self.sampling) and self.sampling.max_new_tokens < brief.mode.tokens
         )
+        has_other_sources = self.media or self.documents or self.history or self.has_tools
         return Draft(
             brief,
             self.prompt,
             self.keep_words,
-            is_checked=not (self.media or self.documents or self.history or self.is_caption or has_a_low_limit),
+            is_checked=not (has_other_sources or self.is_caption or has_a_low_limit),
             has_a_set_length=not self.system.strip(),
             is_caption=self.is_caption,
         )
@@ -130,8 +132,8 @@ class Question:
                 "The preset has nothing to work on. Write a prompt, or connect an image, a video or a file."
             )
         self._require_what_the_preset_needs(media)
-        # Examples of text alone would teach a model to pass over what it is shown.
-        examples = () if has_more or self.history or self.schema else self._examples()
+        # Examples of text alone would teach a model to pass over what it is shown, and over its tools.
+        examples = () if has_more or self.history or self.schema or self.has_tools else self._examples()
         # A constraint only forbids tokens; the model also has to be told what is wanted.
         form = instruction_for(self.answer_schema) if self.answer_schema and not examples else ""
         by_preset = {name: figure for name, figure in self.preset.sampling if name in self.left_to_the_model}

@@ -1,4 +1,4 @@
-"""Asks again, within the same run, where an answer cannot be used."""
+"""Asks again, within the same run, where an answer cannot be used or a tool has given its result."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -33,6 +33,7 @@ class Asked:
     finish: Callable[[Result], Result]  # raises an AnswerError if the answer cannot be used
     is_checked: bool  # False where the user is to get what the model said
     may_be_long: bool  # as a copy or a translation is. A prompt or a caption that runs on and on is a fault
+    go_on: Callable[[Chat, Result], Chat | Result] = lambda request, result: result  # after a call of a tool
 
 
 def answers(
@@ -66,8 +67,12 @@ class _Tries:
         if isinstance(outcome, Failure):
             error = outcome.error()
         else:
+            step = self._asked.go_on(self._request, outcome)
+            if isinstance(step, Chat):
+                self._request = step
+                return step
             try:
-                return self._asked.finish(outcome)
+                return self._asked.finish(step)
             except AnswerError as flaw:
                 error = flaw
         if isinstance(error, ContextError) and self._errors:  # there was no room for the longer try

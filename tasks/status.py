@@ -17,6 +17,8 @@ _VERBS = {
     "prefill": "Reading the prompt",
     "survey": "Looking at",
     "plan": "Planning",
+    "connect": "Connecting to",
+    "call": "Calling",
     "listen": "Listening",
     "save": "Saving",
     "watch": "Finding the cuts",

@@ -55,6 +55,7 @@ class Generate(RerunsWhenStale):
                 *widgets.declared(WritingOptions),
                 *widgets.shared("kept_answer", "clip"),
                 *widgets.declared(HearingOptions),
+                widgets.ToolsSocket.Input("tools", optional=True, tooltip="From LLM Tools: what the model may call."),
             ],
             outputs=[
                 io.String.Output("response", is_output_list=True, tooltip="The answer, without any reasoning."),
@@ -84,7 +85,7 @@ class Generate(RerunsWhenStale):
         if not inputs:
             return _output([])
         kept = kept_answers(first_text(inputs, "kept_answer"))
-        shared = for_the_run(inputs, "variations", "clip", "speech_model")
+        shared = for_the_run(inputs, "variations", "clip", "speech_model", "tools")
         count = WritingOptions().with_typed(shared).variations
         with watching(node_id) as (watcher, status):
             items = questions_from(inputs, shared, node_id, watcher)
@@ -101,7 +102,7 @@ class Generate(RerunsWhenStale):
         from ...tasks.generate import ask
         from ...tasks.speech.hearing import Hearing, hearing_all
         from ..encoder.target import pipeline_for
-        from ..inputs import job_from
+        from ..inputs import job_from, toolbox_for
         from ..saved.answers import history_of
         from ..saved.input_digest import input_digest
 
@@ -114,14 +115,15 @@ class Generate(RerunsWhenStale):
 
         def write() -> list[Result]:
             hearing = Hearing(pipeline, job, speech_model, watcher)
-            answers.extend(ask(pipeline, job, hearing_all(asked, hearing), watcher))
+            with toolbox_for(shared.get("tools"), node_id, watcher) as toolbox:
+                answers.extend(ask(pipeline, job, hearing_all(asked, hearing), watcher, toolbox))
             return [result for result, _ in answers]
 
         results, saved = QueuedRun(cls.hidden.prompt or {}, cls.hidden.extra_pnginfo).recalled_or_written(
             node_id,
             count=count,
             items=len(items),
-            digest=lambda: input_digest(job, items, presets, speech_model),
+            digest=lambda: input_digest(job, items, presets, speech_model, shared.get("tools")),
             write=write,
         )
         recalled = ((result, history_of(question, result)) for question, result in zip(asked, results, strict=True))

@@ -13,6 +13,7 @@ from PIL import Image as Pillow
 
 from ...core.declaring import Declared
 from ...core.errors import InputError, LLMError
+from ...core.options import ToolOptions
 from ...core.settings import load_settings
 from ...core.values import Audio, Job, Part, Text, Video
 from ...core.watcher import Watcher
@@ -28,11 +29,12 @@ from ..folders import model_folders
 _TAIL_BYTES = 2**16
 
 
-def input_digest(job: Job, questions: Sequence[Question], presets: Sequence[str], speech_model: str) -> str:
+def input_digest(
+    job: Job, questions: Sequence[Question], presets: Sequence[str], speech_model: str, tools: ToolOptions | None
+) -> str:
     guides = {question.preset.guide.name for question in questions if question.preset.guide}
-    return _digest(
-        itertools.chain(_facts(job, questions, presets), _own_guides(guides), _sounds(questions, speech_model))
-    )
+    facts = _facts(job, questions, presets)
+    return _digest(itertools.chain(facts, _own_guides(guides), _sounds(questions, speech_model), [tools]))
 
 
 def _sounds(questions: Sequence[Question], speech_model: str) -> Iterator[object]:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ...core.errors import InputError, RemoteError
-from ...core.settings import OwnBox, checked_box, editing_table, load_settings
+from ...core.settings import OwnBox, checked_form, editing_table, load_settings
 from ...core.values import gib
 from ...core.watcher import Watcher
 from . import program
@@ -38,7 +38,7 @@ def drafted(name: str, fields: Mapping[str, object]) -> OwnBox:
         if not key_file.is_file():
             raise InputError(f"The key file {key_file} does not exist. Check its path, or leave it out.")
         entry["identity_file"] = str(key_file)
-    return checked_box(entry, "The machine")
+    return checked_form(OwnBox, entry, "The machine")
 
 
 def _from_a_line(line: str) -> dict[str, object]:

@@ -7,14 +7,15 @@ from dataclasses import replace
 import jsonschema
 import numpy as np
 import pytest
-from support import assets, engines, llama_builds
+from support import assets, caller, engines, llama_builds
+from support.caller import WEATHER
 from support.samples import colour, request, score
 
 from resident_llm.backends.registry import ALL_PENALTIES, ENGINES
 from resident_llm.core.errors import AnswerError, ContextError, InputError, StoppedError, UnsupportedError
 from resident_llm.core.events import Delta, Progress, Result
 from resident_llm.core.options import Sampling
-from resident_llm.core.values import Audio, Message, Text
+from resident_llm.core.values import Audio, Message, Round, Text, ToolCall
 from resident_llm.core.watcher import Watcher
 from resident_llm.media.images import image_from_file
 from resident_llm.metadata import KEYS
@@ -251,6 +252,30 @@ def test_keywords_beyond_an_engine_do_not_cost_it_the_rest_of_the_schema(engine)
     if engine.able("schema", lambda: engine.run(question.request())):
         [result] = engine.run(question.request())
         assert json.loads(question.finish(result, Watcher()).response).keys() == fields.keys()
+
+
+@pytest.mark.on_every_engine
+def test_a_template_without_tools_gets_a_call_and_its_result_through_a_schema(engine):
+    """So small a model calls only as it is shown to."""
+    shown = [Message("user", (Text("What is the weather in Rome?"),))]
+    shown.append(Message("assistant", (Text('{"name": "weather", "arguments": {"city": "Rome"}}'),)))
+    [calling] = engine.run(replace(request(caller.QUESTION, history=shown, max_new_tokens=40), tools=(WEATHER,)))
+    assert calling.calls == (caller.CALL,)
+    looked_up = Round((ToolCall("pets", "{}", result="The dog is called Rufus."),))
+    [answer] = engine.run(replace(request("What is the dog called?"), rounds=(looked_up,)))
+    assert "Rufus" in answer.response and not answer.calls
+
+
+def test_a_call_in_the_models_own_special_tokens(engine):
+    folder = caller.built()
+    job = engines.job(engine.name)
+    job = replace(job, model=str(folder / ("caller-F32.gguf" if engine.name.startswith("llama") else "plain")))
+    asked = replace(request(caller.QUESTION, max_new_tokens=40), tools=(WEATHER,))
+    [calling] = engine.pipeline.answer(job, [asked], Watcher())
+    assert (calling.calls, calling.response) == ((caller.CALL,), "")
+    with_its_result = Round((replace(caller.CALL, result=caller.RESULT),))
+    [answer] = engine.pipeline.answer(job, [replace(asked, rounds=(with_its_result,))], Watcher())
+    assert (answer.calls, answer.response) == ((), caller.ANSWER)
 
 
 def test_too_long_a_prompt_is_refused_with_the_count(engine):

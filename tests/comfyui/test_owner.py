@@ -16,7 +16,8 @@ from resident_llm.media.files import allowed_document
 OWNERS_ROUTES = (
     "allow_folder modal_consent page remove runtime_consent runtime_install runtime_remove runtime_stop "
     "endpoint_add endpoint_add_program endpoint_address endpoint_key endpoint_test endpoint_remove "
-    "host_add host_check host_disconnect host_remove check modal_sign_in modal_sign_in_state modal_sign_in_stop"
+    "host_add host_check host_disconnect host_remove check modal_sign_in modal_sign_in_state modal_sign_in_stop "
+    "mcp_add mcp_tools mcp_allow mcp_remove"
 )
 
 

@@ -15,9 +15,11 @@ from resident_llm.core.options import ModelOptions, SpeechOptions
 from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
 from resident_llm.media.sound import Waveform
+from resident_llm.tasks.generate import ask
+from resident_llm.tasks.question import Question
 from resident_llm.tasks.speech.transcribe import transcribe
 
-from . import assets, speech
+from . import assets, caller, speech
 from .command_line import cli
 from .samples import colour, request, score
 
@@ -97,6 +99,13 @@ class AnyRemoteTarget:
         [far], [near] = (pipeline.answer(job, [asked], Watcher()) for job in (there.job(TEXT_MODEL), Job(TEXT_MODEL)))
         assert far.metadata["target"] == there.target
         assert far.scores.probabilities[0] == pytest.approx(near.scores.probabilities[0], abs=0.01)
+
+    def test_a_tool_runs_here_and_its_result_goes_there(self, there, pipeline):
+        there.hub.add("tests/caller", {"caller-F32.gguf": (caller.built() / "caller-F32.gguf").read_bytes()})
+        toolbox, cities = caller.toolbox()
+        question = Question(caller.QUESTION, FRANCE.sampling.with_typed({"max_new_tokens": 40}))
+        [(result, _)] = ask(pipeline, there.job("tests/caller"), [question], Watcher(), toolbox)
+        assert (result.response, result.metadata["target"], cities) == (caller.ANSWER, there.target, ["Paris"])
 
     def test_an_adapter_that_is_only_here_is_applied(self, there, pipeline):
         plain = there.job(TEXT_MODEL)

@@ -10,7 +10,17 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 KEY = "sk-made-up-for-tests"
 RESET = object()
-_COMMON = {"model", "messages", "stream", "stream_options", "temperature", "top_p", "response_format", "max_tokens"}
+_COMMON = {
+    "model",
+    "messages",
+    "stream",
+    "stream_options",
+    "temperature",
+    "top_p",
+    "response_format",
+    "max_tokens",
+    "tools",
+}
 _PENALTIES = {"presence_penalty", "frequency_penalty", "logit_bias"}
 
 

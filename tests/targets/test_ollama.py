@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import gguf
 import pytest
-from support import assets, tiny
+from support import assets, caller, tiny
 from support.comfy import Comfy, wait_for
 from support.ollama import Ollama
 from support.samples import colour, request, score
@@ -20,6 +20,8 @@ from resident_llm.core.watcher import Watcher
 from resident_llm.hosting import Host
 from resident_llm.pipeline import Pipeline
 from resident_llm.targets.endpoint import setup
+from resident_llm.tasks import generate
+from resident_llm.tasks.question import Question
 
 pytestmark = pytest.mark.extra_engine
 TEXT, EYE = Job("endpoint:ollama/text"), Job("endpoint:ollama/eye")
@@ -46,6 +48,7 @@ def server(tmp_path_factory):
         running.create("text", ggufs / "smollm2-Q8_0.gguf")
         running.create("eye", *tiny_with_a_long_context(running.home), more='TEMPLATE "{{ .Prompt }}"')
         running.create("thinker", ggufs / "smollm2-Q8_0.gguf", more=f'TEMPLATE """{THINKING}"""')
+        running.create("caller", caller.built() / "caller-F32.gguf", more=f'TEMPLATE """{caller.FOR_OLLAMA}"""')
         yield running
 
 
@@ -63,10 +66,24 @@ def ask(ollama, pipeline):
 
 
 def test_it_is_found_tested_and_listed(ollama, ask):
-    assert setup.try_out("ollama") == "It is Ollama, with 3 models."
-    assert {model.name for model in setup.models_of("ollama")} == {"text:latest", "eye:latest", "thinker:latest"}
+    assert setup.try_out("ollama") == "It is Ollama, with 4 models."
+    assert {model.name for model in setup.models_of("ollama")} == {
+        f"{name}:latest" for name in ("text", "eye", "thinker", "caller")
+    }
     with pytest.raises(InputError, match=r"no model txet\. It has .*text:latest"):
         ask(FRANCE, Job("endpoint:ollama/txet"))
+
+
+def test_it_runs_a_tool_through_its_own_protocol(ollama, pipeline):
+    toolbox, cities = caller.toolbox()
+    question = Question(caller.QUESTION, replace(FRANCE.sampling, max_new_tokens=40))
+    [(result, _)] = generate.ask(pipeline, Job("endpoint:ollama/caller"), [question], Watcher(), toolbox)
+    assert (result.response, cities) == (caller.ANSWER, ["Paris"])
+
+
+def test_a_model_that_it_gives_no_tools_gets_them_through_a_schema(ask):
+    result = ask(replace(request("What is the weather in Paris?", max_new_tokens=60), tools=(caller.WEATHER,)))
+    assert [call.name for call in result.calls] == ["weather"]
 
 
 def test_all_twelve_frames_arrive(ask):

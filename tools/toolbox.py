@@ -1,0 +1,111 @@
+"""The tools that a run has: which may be used, and how a call of one is checked and run."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ..core.commands import advice
+from ..core.encodings import encodable
+from ..core.errors import InputError, ToolError
+from ..core.events import Progress
+from ..core.options import ToolOptions
+from ..core.settings import Settings, load_settings, settings_path
+from ..core.values import ToolCall
+from ..core.watcher import Watcher
+from ..media.documents import Document
+from ..structured.schemas import broken_rule
+from .document_search import documents_tool
+from .installed import Shelves, loras_tool, models_tool
+from .mcp_link import McpLink, require_server
+from .offers import OfferedTool, Returned
+from .wildcards import wildcards_tool
+
+DOCUMENTS = "documents"
+BUILT_IN = {
+    "loras": "Your LoRAs, with their trigger words",
+    "models": "The names of your checkpoints and other models",
+    "wildcards": "Your wildcard files and their entries",
+    DOCUMENTS: "Search in the connected files, which are then not sent whole",
+}
+_LONGEST_NAME = 60  # OpenAI takes 64
+
+
+def require_allowed(names: Sequence[str], settings: Settings) -> None:
+    if not names:
+        raise InputError(f"No tool is named. Write one a line, such as {', '.join(BUILT_IN)}.")
+    for name in names:
+        server, slash, tool = name.partition("/")
+        if not slash and name not in BUILT_IN:
+            raise InputError(f"There is no tool {name!r}. There are {', '.join(usable_tools(settings))}.")
+        if slash and tool not in require_server(server, settings).tools:
+            how = advice(
+                "The owner can tick it under Tools in the LLM sidebar.",
+                f"The owner can add it to tools in [mcp.{server}] of {settings_path()}.",
+            )
+            raise InputError(f"Workflows may not use the tool {name}. {how}")
+
+
+def usable_tools(settings: Settings) -> list[str]:
+    return [*BUILT_IN, *(f"{name}/{tool}" for name, server in settings.mcp.items() for tool in server.tools)]
+
+
+@dataclass(frozen=True)
+class Toolbox:
+    options: ToolOptions
+    shared: Sequence[OfferedTool]  # by all of a run's items
+    watcher: Watcher
+
+    @classmethod
+    @contextlib.contextmanager
+    def opened(cls, options: ToolOptions, shelves: Shelves, watcher: Watcher) -> Iterator["Toolbox"]:
+        """Its servers run until it is closed."""
+        settings = load_settings()
+        require_allowed(options.tools, settings)
+        own = (loras_tool(shelves, watcher), models_tool(shelves), wildcards_tool(shelves, watcher))
+        offered = [one for one in own if one.listed_as in options.tools]
+        links: dict[str, McpLink] = {}
+        with contextlib.ExitStack() as servers:
+            for name in dict.fromkeys(name for name in options.tools if name not in BUILT_IN):
+                server = name.partition("/")[0]
+                if server not in links:
+                    links[server] = servers.enter_context(McpLink.opened(server, settings.mcp[server], watcher))
+                offered.append(_of_a_server(name, links[server]))
+            yield cls(options, offered, watcher)
+
+    def offered(self, documents: Sequence[Document]) -> dict[str, OfferedTool]:
+        """By the name that the model gets: a tool's own, where that is plain and no other has it."""
+        searching = [documents_tool(documents)] if DOCUMENTS in self.options.tools else []
+        tools = [*self.shared, *searching]
+        own_names = ["none", *(one.tool.name for one in tools)]  # calling by a schema has that for no tool
+        named: dict[str, OfferedTool] = {}
+        for one in tools:
+            name = one.tool.name if own_names.count(one.tool.name) == 1 else one.listed_as
+            name = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:_LONGEST_NAME]
+            if name in named:
+                name += f"_{len(named)}"
+            named[name] = replace(one, tool=replace(one.tool, name=name))
+        return named
+
+    def run(self, call: ToolCall, offered: Mapping[str, OfferedTool]) -> Returned:
+        """A bad call is never run. Its error is for the model, which may try again."""
+        if not call.name:
+            return Returned("That call could not be read. Write it again, in the right form.", is_error=True)
+        if call.name not in offered:
+            return Returned(f"There is no tool {call.name}. There are only: {', '.join(offered)}.", is_error=True)
+        one = offered[call.name]
+        if call.is_garbled:
+            return Returned("The arguments are not a JSON object. Correct them, and call again.", is_error=True)
+        if broken := broken_rule(call.arguments, one.tool.parameters, self.watcher):
+            return Returned(f"The arguments break the rule {broken}. Correct them, and call again.", is_error=True)
+        self.watcher.emit(Progress("call", f"{one.listed_as} {call.arguments[:80]}"))
+        text, is_error = one.run(call.fields)
+        return Returned(encodable(text).strip() or "(nothing)", is_error)
+
+
+def _of_a_server(listed_as: str, link: McpLink) -> OfferedTool:
+    server, _, name = listed_as.partition("/")
+    if name not in link.tools:
+        raise ToolError(f"The MCP server {server} has no tool {name}. It has {', '.join(link.tools)[:500] or 'none'}.")
+    return OfferedTool(listed_as, link.tools[name], functools.partial(link.call, name))

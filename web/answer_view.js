@@ -28,7 +28,8 @@ export class AnswerView {
     this.report = element("div");
     const checked = element("summary", {}, "What was checked");
     this.checks = element("details", { className: "rllm-checks" }, checked, this.report);
-    const content = [this.title, this.reasoning, this.text, this.checks, this.cards];
+    this.calls = element("div");
+    const content = [this.title, this.reasoning, this.calls, this.text, this.checks, this.cards];
     this.scroller = element("div", { className: "rllm-scroller", tabIndex: 0 }, ...content);
     this.scroller.dataset.captureWheel = this.warnings.dataset.captureWheel = "true";
     const footer = element("div", { className: "rllm-row" }, this.status, this.pager.root, ...tools, this.copy);
@@ -74,6 +75,10 @@ export class AnswerView {
       this.shownCards = cards;
       this.cards.replaceChildren(...(cards ?? []).map(card));
     }
+    if (this.shownCalls !== metadata?.tool_calls) {
+      this.shownCalls = metadata?.tool_calls;
+      this.calls.replaceChildren(...(this.shownCalls ?? []).map(callRow));
+    }
     if (this.warnings.textContent !== warnings.join("")) {
       this.warnings.replaceChildren(...warnings.map((warning) => element("p", {}, warning)));
     }
@@ -107,6 +112,12 @@ export function keepKeysFromTheCanvas(root) {
 
 export function setText(part, text) {
   if (part.textContent !== text) part.textContent = text;
+}
+
+function callRow({ name, arguments: given, result, is_error }) {
+  const values = Object.entries(given).map(([key, value]) => `${key}: ${JSON.stringify(value)}`);
+  const heading = element("summary", {}, `${is_error ? "Failed:" : "Called"} ${name}(${values.join(", ")})`);
+  return element("details", { className: "rllm-reasoning rllm-call" }, heading, element("div", {}, result));
 }
 
 function summary({ engine, device, modal_gpu, output_tokens, tokens_per_second, kept }) {

@@ -50,6 +50,34 @@ export function openDialog(title, ...content) {
   return dialog;
 }
 
+// A dialog's line for progress and for what went wrong.
+export function say(note, text, isProblem = false) {
+  Object.assign(note, { textContent: text, className: isProblem ? "rllm-alert" : "" });
+}
+
+// `submit` gets the fields, and a way to tell of its progress. Unless it gives `false`, the dialog then closes.
+// It stays open while something fails, so that nothing has to be typed again.
+export function openForm(title, fields, label, submit) {
+  const note = element("p");
+  const done = element("button", { className: "rllm-button" }, label);
+  const cancel = button("Cancel", () => dialog.close());
+  const actions = element("div", { className: "rllm-row rllm-end" }, cancel, done);
+  const form = element("form", { className: "rllm-form" }, ...fields, note, actions);
+  const dialog = openDialog(title, form);
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    done.disabled = true;
+    try {
+      const isDone = (await submit(new FormData(form), (text) => say(note, text))) !== false;
+      say(note, "");
+      if (isDone) dialog.close();
+    } catch (error) {
+      say(note, error.message, true);
+    }
+    done.disabled = false;
+  };
+}
+
 // `answer` gives the label that was pressed, or "" for Escape.
 export function openQuestion(title, paragraphs, labels) {
   const choices = labels.map((label) => button(label, () => dialog.close(label)));

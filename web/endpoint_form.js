@@ -1,5 +1,5 @@
 // The dialog that adds or changes an endpoint. What is typed is tried before it is saved.
-import { button, element, field, openDialog, route } from "./common.js";
+import { button, element, field, openDialog, route, say } from "./common.js";
 
 async function fieldsFor(endpoint) {
   const address = { name: "url", placeholder: "https://api.openai.com/v1", required: true };
@@ -27,15 +27,10 @@ export async function editEndpoint(endpoint) {
   let tried; // the draft, with its finding
   let saved;
 
-  function say(text, isProblem = false) {
-    note.textContent = text;
-    note.className = isProblem ? "rllm-alert" : "";
-  }
-
   // The dialog stays open while something fails, so that nothing has to be typed again.
   async function reportingHere(action) {
     submit.disabled = true;
-    await action().catch((error) => say(error.message, true));
+    await action().catch((error) => say(note, error.message, true));
     submit.disabled = false;
   }
 
@@ -51,10 +46,10 @@ export async function editEndpoint(endpoint) {
     const name = endpoint?.name ?? typed.name.trim();
     const key = typed.key.trim() || (typed.forget_key ? "" : undefined); // with none, the saved one stays
     const draft = { name, url: typed.url, key, is_new: !endpoint };
-    say("Trying it…");
+    say(note, "Trying it…");
     tried = { draft, ...(await route("endpoint_test", draft)) };
     if (tried.works) return dialog.open && save();
-    say(tried.finding, true);
+    say(note, tried.finding, true);
     anyway.hidden = false;
   }
 

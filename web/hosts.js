@@ -1,5 +1,5 @@
 // The sidebar's other machines: adding, checking and removing them, and what each has in memory.
-import { button, confirm, element, field, openDialog, route, row, size } from "./common.js";
+import { button, confirm, element, field, openForm, route, row, size } from "./common.js";
 
 const findings = new Map(); // by machine, what its last check said, and whether it `works`
 
@@ -23,12 +23,7 @@ async function check(name) {
 }
 
 function add(terms) {
-  const note = element("p");
-  const submit = element("button", { className: "rllm-button" }, "Agree and add");
-  const cancel = button("Cancel", () => dialog.close());
-  const form = element(
-    "form",
-    { className: "rllm-form" },
+  const fields = [
     field("Name", { name: "name", placeholder: "studio", required: true }),
     field("Address, or its whole ssh line", { name: "destination", placeholder: "me@192.168.1.20", required: true }),
     element(
@@ -39,30 +34,13 @@ function add(terms) {
       field("Its Python", { name: "python", placeholder: "/usr/bin/python3" }),
     ),
     ...terms.map((term) => element("small", {}, term)),
-    note,
-    element("div", { className: "rllm-row rllm-end" }, cancel, submit),
-  );
-  const dialog = openDialog("Add a Linux machine or a Mac", form);
-  const say = (text, className = "") => Object.assign(note, { textContent: text, className });
-
-  // The dialog stays open while something fails, so that nothing has to be typed again.
-  form.onsubmit = async (event) => {
-    event.preventDefault();
-    const typed = Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, String(value).trim()]));
-    submit.disabled = true;
-    say("Trying it…");
-    try {
-      const finding = await withTrust("host_add", typed);
-      say("");
-      if (!finding) return;
-      dialog.close();
-      check(typed.name);
-    } catch (error) {
-      say(error.message, "rllm-alert");
-    } finally {
-      submit.disabled = false;
-    }
-  };
+  ];
+  openForm("Add a Linux machine or a Mac", fields, "Agree and add", async (form, progress) => {
+    const typed = Object.fromEntries([...form].map(([name, value]) => [name, String(value).trim()]));
+    progress("Trying it…");
+    if (!(await withTrust("host_add", typed))) return false;
+    check(typed.name);
+  });
 }
 
 async function remove(name) {

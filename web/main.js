@@ -4,7 +4,7 @@ import { element, route, toast } from "./common.js";
 import { answerRuntimeQuestions } from "./fast_engine.js";
 import { keyedPlaces } from "./identity.js";
 import { drawOutsides } from "./outside.js";
-import { addAnswer, addUpload, drawPanels } from "./panels.js";
+import { addAnswer, addToolChooser, addUpload, drawPanels } from "./panels.js";
 import { ANSWERING } from "./places.js";
 import { adoptOutputs, followRuns } from "./runs.js";
 import { renderSidebar } from "./sidebar.js";
@@ -52,6 +52,7 @@ app.registerExtension({
   nodeCreated(node) {
     if (ANSWERING.includes(node.comfyClass)) addAnswer(node);
     if (node.comfyClass === "ResidentLLMFiles") addUpload(node);
+    if (node.comfyClass === "ResidentLLMTools") addToolChooser(node);
   },
 
   onNodeOutputsUpdated: () => setTimeout(() => adoptOutputs(app.nodeOutputs), REDRAW_MS), // once its tab is the active one

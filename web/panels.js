@@ -13,12 +13,14 @@ import { TRANSCRIBE, WITH_PICTURES, WRITE_PROMPT } from "./places.js";
 import { openReview } from "./review.js";
 import { openSortingReview } from "./review_sorting.js";
 import { storedOutput, storeVariations } from "./stored_variations.js";
+import { chooseTools } from "./tools.js";
 import { Versions } from "./versions.js";
 
 const REVIEWS = {
   ResidentLLMCaptionFolder: [openReview, "See, correct, redo and undo the captions"],
   ResidentLLMSortFolder: [openSortingReview, "See and overrule the verdicts, move the dropped, or bring them back"],
 };
+const ONE_BUTTON = { getMinHeight: () => 46, getMaxHeight: () => 46 };
 const drawers = new WeakMap();
 
 export function drawPanels(places = keyedPlaces()) {
@@ -102,6 +104,11 @@ function saveSubtitles({ items, shown }) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
+export function addToolChooser(node) {
+  const choose = reporting(() => chooseTools(node));
+  addPanel(node, ONE_BUTTON, button("Choose tools…", choose));
+}
+
 export function addUpload(node) {
   const chooser = element("input", { type: "file", multiple: true, hidden: true });
   chooser.onchange = reporting(async () => {
@@ -121,7 +128,7 @@ export function addUpload(node) {
   });
   addPanel(
     node,
-    { getMinHeight: () => 46, getMaxHeight: () => 46 },
+    ONE_BUTTON,
     button("Upload documents…", () => chooser.click()),
     chooser,
   );

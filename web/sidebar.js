@@ -1,4 +1,4 @@
-// The LLM sidebar: the fast engine, what is in memory and on disk, other machines and services, and folders.
+// The LLM sidebar: the fast engine, what is in memory and on disk, other machines and services, tools, and folders.
 import { makeReport } from "./bug_report.js";
 import { button, confirm, element, route, row, size } from "./common.js";
 import { endpointRows } from "./endpoints.js";
@@ -6,6 +6,7 @@ import { runtimeRows } from "./fast_engine.js";
 import { hostRows } from "./hosts.js";
 import { prepareModal } from "./modal_consent.js";
 import { signIn } from "./modal_sign_in.js";
+import { toolRows } from "./tools.js";
 
 const REFRESH_MS = 2000;
 
@@ -16,8 +17,8 @@ function fill(section, rows, empty) {
 }
 
 export function renderSidebar(container) {
-  const sections = Array.from({ length: 9 }, () => element("div"));
-  const [runtime, residents, devices, downloaded, engines, modal, folders, servers, machines] = sections;
+  const sections = Array.from({ length: 10 }, () => element("div"));
+  const [runtime, residents, devices, downloaded, engines, modal, folders, servers, machines, toolServers] = sections;
   const problem = element("p", { className: "rllm-alert" });
   const act = (action) => async () => {
     problem.textContent = "";
@@ -43,6 +44,7 @@ export function renderSidebar(container) {
     titled("Allowed folders", folders, element("div", { className: "rllm-row" }, folder, allow)),
     titled("Your machines", machines),
     titled("Endpoints", servers),
+    titled("Tools", toolServers),
     titled("Modal", modal),
     titled("Engines", engines, button("Test and make a report…", act(makeReport))),
   );
@@ -51,9 +53,10 @@ export function renderSidebar(container) {
   let installed; // the engines are looked at again when this changes
 
   async function refresh() {
-    const names = ["status", "runtime", "endpoints", "hosts"];
-    const [status, state, { endpoints }, hosts] = await Promise.all(names.map((name) => route(name)));
+    const names = ["status", "runtime", "endpoints", "hosts", "tools"];
+    const [status, state, { endpoints }, hosts, tools] = await Promise.all(names.map((name) => route(name)));
     fill(machines, hostRows(hosts, act), "");
+    fill(toolServers, toolRows(tools, act), "");
     fill(servers, endpointRows(endpoints, act), "");
     fill(runtime, runtimeRows(state, act), "");
     if (installed !== state.installed) {

@@ -15,6 +15,7 @@ import documents_growth
 import downloading
 import hearing
 import judging
+import long_documents
 import over_ssh
 import presets
 import real_work
@@ -29,6 +30,7 @@ PARTS = {
     **resources.PARTS,
     **datasets_growth.PARTS,
     **documents_growth.PARTS,
+    **long_documents.PARTS,
     **downloading.PARTS,
     **over_ssh.PARTS,
     **presets.PARTS,

@@ -75,7 +75,8 @@ class Engines:
     def start(self, spec: LoadSpec) -> Worker:
         engine = ENGINES[spec.engine]
         self.watcher.emit(Progress("load", spec.label))
-        worker = self._spawn(engine, [], _environment(spec.program, spec.device))
+        guide_states = {"RESIDENT_LLM_GUIDE_STATES": str(self.home / "guide-states")}
+        worker = self._spawn(engine, [], _environment(spec.program, spec.device) | guide_states)
         loaded = worker.ask(wire.Load(engine.module, spec), self.watcher)
         worker.warnings = loaded.warnings if isinstance(loaded, wire.Loaded) else ()
         return worker

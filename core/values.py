@@ -210,6 +210,7 @@ class Chat(OnMessages):
     sampling_source: str = ""  # where those came from
     tools: tuple[Tool, ...] = ()  # the model may ask for calls of these in place of an answer
     rounds: tuple[Round, ...] = ()  # since the last message
+    guide_messages: int = 0  # this many at the start are a guide's own, with none of the user's text
 
     def with_results_told(self) -> "Chat":
         """Without tools, so that the model has to answer."""

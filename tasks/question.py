@@ -151,8 +151,10 @@ class Question:
             schema=self.answer_schema and for_engines(self.answer_schema),
             warnings=warnings,
         )
+        has_only_a_guide = self._draft and not self.system.strip() and not self.history
         return replace(
             chat,
+            guide_messages=len(chat.messages) - 1 if has_only_a_guide else 0,
             left_to_the_model=tuple(name for name in self.left_to_the_model if name not in by_preset),
             stops_at_loop=self.is_checked and not self._may_repeat,
         )

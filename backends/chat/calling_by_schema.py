@@ -38,6 +38,7 @@ def choosing(chat: Chat) -> Chat:
         chat,
         tools=(),
         rounds=(),
+        guide_messages=0,
         messages=(Message("system", (*own, Text(offer))), *conversation),
         sampling=replace(chat.sampling, stop=(), temperature=chat.sampling.temperature if chat.reasoning else 0),
         schema=json.dumps({"type": "object", "anyOf": calls}, ensure_ascii=False),

@@ -9,9 +9,10 @@ from dataclasses import replace
 from ...core.errors import ContextError, CutOffError, FlawedAnswerError
 from ...core.events import Answer, Delta, Event, Json, Progress, Reasoning, Result, ResultPart
 from ...core.repetition import before_loop
-from ...core.values import Chat, Room, ToolCall
+from ...core.values import Chat, Message, Room, Text, ToolCall
 from ...llm_reasoning import THINK, Splitter, reasoning_budget
 from ..engine import Abort, ChatEngine, Completion, Usage
+from .rendering import PROBE
 from .template import Prompt
 
 _DELTA_SECONDS = 0.1
@@ -47,7 +48,7 @@ class Responder:
     def respond(self, room: Room) -> Result:
         request = self._request
         sampling = self._request.sampling
-        prompt = self._engine.template.render(request.messages, request.reasoning, request.tools, request.rounds)
+        prompt = self._prompt()
         counted = self._engine.count(prompt)
         needed = counted + sampling.max_new_tokens
         if self._may_think:
@@ -71,6 +72,15 @@ class Responder:
         self._splitter.finish()
         self._show()
         return self._result()
+
+    def _prompt(self) -> Prompt:
+        request = self._request
+        render = self._engine.template.render
+        prompt = render(request.messages, request.reasoning, request.tools, request.rounds)
+        if not request.guide_messages:
+            return prompt
+        without_the_user = (*request.messages[: request.guide_messages], Message("user", (Text(PROBE),)))
+        return replace(prompt, guide=render(without_the_user, request.reasoning).text)
 
     def _run(self, prompt: Prompt, schema: str | None, needed: int, room: Room) -> str | None:
         """One pass of the engine. Returns the text to carry on from if the answer needs a pass of its own."""

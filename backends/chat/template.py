@@ -41,6 +41,7 @@ class Prompt:
     tools: tuple[Tool, ...] = ()  # like `messages`
     rounds: tuple[Round, ...] = ()
     call_tokens: tuple[str, ...] = ()  # an engine must not drop these from what follows
+    guide: str = ""  # what it would be with none of the user's text, if it follows a guide
 
     def continued(self, text: str) -> "Prompt":
         return replace(self, text=self.text + text, written=self.written + text)

@@ -27,6 +27,7 @@ from ..engine import (
 )
 from ..http.client import Reply, ServerError, exit_error, explained
 from ..http.openai import content_part, likeliest_tokens
+from .guide_states import GuideStates
 from .launch import launch, probe
 from .patterns import with_plain_patterns
 from .slots import ANY_SLOT, Slots, Ticket
@@ -50,7 +51,8 @@ class LlamaServer(ChatEngine):
         self._rewinds = not (shape.state_bytes or shape.window)
         self._checkpoints: collections.deque[int] = collections.deque(maxlen=spec.slots)  # hashes of prompts' starts
         self._client = self._server.client
-        self._marker = self._client.call("/props")["media_marker"]
+        properties = self._client.call("/props")
+        self._marker = properties["media_marker"]
         self.template = ChatTemplate.from_gguf(header, self._marker)
         self._vocabulary = header.vocabulary
         self._own_start = header.bos_token if self._tokenize("", add_special=True) else ""
@@ -59,7 +61,12 @@ class LlamaServer(ChatEngine):
         self._scoring_turn = threading.Lock()
         self._whole_letter = self._tokenize("a")[-1]
         self._slots = Slots(
-            self._server, count=spec.slots, context=spec.context, marker=self._marker, read_ahead=self._read_ahead
+            self._server,
+            count=spec.slots,
+            context=spec.context,
+            marker=self._marker,
+            read_ahead=self._read_ahead,
+            guides=GuideStates(spec, properties["build_info"], self._marker),
         )
         layers = self._server.log.layers if self._server.log and spec.device.kind != "cpu" else None
         self._layers = layers

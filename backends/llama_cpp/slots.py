@@ -6,10 +6,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..chat.template import Prompt
 from ..engine import Completion
 from ..http.client import Reply, ServerError
+from .guide_states import GuideStates
 from .launch import Launched
 from .starts import best_start, is_worth_sharing
 
@@ -33,7 +35,10 @@ ReadAhead = Callable[[Ticket, Prompt | None], None]
 
 
 class Slots:
-    def __init__(self, server: Launched, *, count: int, context: int, marker: str, read_ahead: ReadAhead) -> None:
+    def __init__(
+        self, server: Launched, *, count: int, context: int, marker: str, read_ahead: ReadAhead, guides: GuideStates
+    ) -> None:
+        self._guides = guides
         self._client = server.client
         self._folder = server.slot_folder
         self._count = count
@@ -113,11 +118,15 @@ class Slots:
         has_media = any(other.completion.prompt.media for other in self._tickets)
         # The server empties idle slots by itself to make room for text, but not for media or for a copy.
         is_tight = (shared is not None or has_media) and self._surplus(self._used_slots()) > 0
-        if shared or is_tight:
+        guide = self._guides.newly_met(ticket.completion.prompt)
+        picks_a_slot = bool(shared or guide) or is_tight
+        if picks_a_slot:
             with self._changed:  # a slot that looks idle may be about to be taken
                 self._wait(ticket, lambda: not self._starting())
         if is_tight:
             ticket.slot = self._make_room()
+        if guide:
+            self._bring_in(guide, ticket)
         if ticket.may_share:
             self._read_ahead(ticket, shared.prompt if shared else None)
         if shared:
@@ -126,7 +135,7 @@ class Slots:
                 self._copy(ticket.slot, to=group[1:])
         with self._changed:
             for member in group:
-                member.has_a_slot_waiting = bool(shared) or is_tight
+                member.has_a_slot_waiting = picks_a_slot
                 member.is_cleared = True
 
     def _gathered(self, ticket: Ticket) -> list[Ticket]:
@@ -140,16 +149,33 @@ class Slots:
                 other for other in self._tickets if other is not ticket and other.may_share and not other.is_cleared
             ]
 
+    def _bring_in(self, guide: Prompt, ticket: Ticket) -> None:
+        """From the disk if it is there and sound. Otherwise it is read, and saved for the next time."""
+        with contextlib.suppress(OSError, ServerError, IndexError), self._slot_file() as file:
+            self._guides.copy_to(file, guide)
+            slot = self._idle_slots()[0]["id"] if ticket.slot == ANY_SLOT else ticket.slot
+            self._client.call(f"/slots/{slot}?action=restore", {"filename": file.name})
+            ticket.slot = slot
+            return
+        self._read_ahead(ticket, guide)
+        with contextlib.suppress(OSError, ServerError), self._slot_file() as file:
+            self._client.call(f"/slots/{ticket.slot}?action=save", {"filename": file.name})
+            self._guides.keep(file, guide)
+
     def _copy(self, source: int, to: list[Ticket]) -> None:
-        """Through a file, which holds the user's text, and so is private and gone at once."""
-        file = {"filename": "start"}
         targets = [slot["id"] for slot in self._idle_slots() if slot["id"] != source]
+        with self._slot_file() as file:
+            self._client.call(f"/slots/{source}?action=save", {"filename": file.name})
+            for ticket, target in zip(to, targets, strict=False):
+                self._client.call(f"/slots/{target}?action=restore", {"filename": file.name})
+                ticket.slot = target
+
+    @contextlib.contextmanager
+    def _slot_file(self) -> Iterator[Path]:
+        """It may hold the user's text, and so is private and gone at once."""
         self._folder.mkdir(mode=0o700)
         try:
-            self._client.call(f"/slots/{source}?action=save", file)
-            for ticket, target in zip(to, targets, strict=False):
-                self._client.call(f"/slots/{target}?action=restore", file)
-                ticket.slot = target
+            yield self._folder / "start"
         finally:
             shutil.rmtree(self._folder)
 

@@ -1,0 +1,58 @@
+"""What a model has made of a guide, kept on disk, so that it need not read the guide again after an eviction.
+
+A file holds only a guide's own rules and examples, never a user's idea or system prompt.
+"""
+
+import hashlib
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from ...core.storage import rename
+from ...core.values import GIB, LoadSpec
+from ..chat.template import Prompt
+from .starts import common_start, is_worth_sharing
+
+_MOST_BYTES = GIB
+_LEAST_FREE_BYTES = 2 * GIB  # the disk is for models first
+
+
+class GuideStates:
+    def __init__(self, spec: LoadSpec, build: str, marker: str) -> None:
+        self._folder = Path(os.environ["RESIDENT_LLM_GUIDE_STATES"])
+        self._marker = marker
+        self._reader = (build, spec.path, spec.stamp, spec.device.kind, spec.lora, spec.lora_strength, spec.speculative)
+        self._met: set[str] = set()
+
+    def newly_met(self, prompt: Prompt) -> Prompt | None:
+        """The prompt's guide, if this server has not had it yet. From then on, it keeps the guide by itself."""
+        guide = common_start([prompt, replace(prompt, text=prompt.guide, media=())], self._marker)
+        if guide.text in self._met or not is_worth_sharing(guide):
+            return None
+        self._met.add(guide.text)
+        return guide
+
+    def copy_to(self, file: Path, guide: Prompt) -> None:
+        """Raises an OSError if none is kept."""
+        shutil.copyfile(self._path(guide), file)
+        self._path(guide).touch()
+
+    def keep(self, file: Path, guide: Prompt) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        if file.stat().st_size > _MOST_BYTES or shutil.disk_usage(self._folder).free < _LEAST_FREE_BYTES:
+            return
+        partial = self._folder / f"{os.getpid()}.part"
+        shutil.move(file, partial)
+        rename(partial, self._path(guide))
+        self._drop_the_least_used()
+
+    def _drop_the_least_used(self) -> None:
+        size = 0
+        for path in sorted(self._folder.iterdir(), key=lambda path: -path.stat().st_mtime_ns):
+            size += path.stat().st_size
+            if size > _MOST_BYTES:
+                path.unlink()
+
+    def _path(self, guide: Prompt) -> Path:
+        return self._folder / hashlib.sha256(ascii((self._reader, guide.text)).encode()).hexdigest()[:32]

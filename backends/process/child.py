@@ -19,12 +19,12 @@ from ...core.errors import EngineError, EngineUnavailableError, LLMError, OutOfM
 from ...core.events import Failure, Outcome
 from ...core.process.inside import private_pipes, show_no_dialogs
 from ...core.values import Chat, Operation, Room, Score, Transcribe
-from ..chat.caller import Caller
 from ..chat.scorer import Scorer
+from ..chat.tool_user import ToolUser
 from ..engine import Abort, Engine, is_out_of_memory
 from ..transcriber import Transcriber
 
-_HANDLERS: dict[type[Operation], Any] = {Chat: Caller, Score: Scorer, Transcribe: Transcriber}
+_HANDLERS: dict[type[Operation], Any] = {Chat: ToolUser, Score: Scorer, Transcribe: Transcriber}
 _WHOLE_RUN = -1  # the item of a failure that belongs to no one request
 _ERROR_CHARACTERS = 1500
 

@@ -3,7 +3,7 @@
 from collections.abc import Generator
 from typing import Any
 
-from ...backends.chat.caller import Caller
+from ...backends.chat.tool_user import ToolUser
 from ...backends.engine import Abort
 from ...core.errors import AnswerError, InputError, UnsupportedError
 from ...core.events import Failure, Json, Outcome
@@ -46,7 +46,7 @@ class EncoderTarget(Target):
                 yield Failure.of(item.index, error)
 
     def _answer(self, item: int, chat: Chat, watcher: Watcher) -> Outcome:
-        result = Caller(self._engine, item, chat, watcher.emit, Abort()).respond(_ROOM)
+        result = ToolUser(self._engine, item, chat, watcher.emit, Abort()).respond(_ROOM)
         fields: dict[str, Json] = {
             "engine": "text encoder",
             "model": self._engine.writer.name,

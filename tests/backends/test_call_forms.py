@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from support import assets
 from support.samples import request
 
-from resident_llm.backends.chat.caller import Caller
 from resident_llm.backends.chat.template import ChatTemplate
+from resident_llm.backends.chat.tool_user import ToolUser
 from resident_llm.backends.engine import Abort, ChatEngine, Fragment
 from resident_llm.core.errors import CutOffError
 from resident_llm.core.events import Delta
@@ -80,7 +80,7 @@ class Replaying(ChatEngine):
 def respond(engine, events=None, max_new_tokens=9000, reasoning=True, **changes):
     asked = replace(request("Find it.", reasoning=reasoning, max_new_tokens=max_new_tokens), tools=(FIND,))
     emit = (events if events is not None else []).append
-    return Caller(engine, 0, replace(asked, **changes), emit, Abort()).respond(Room(10**6, 10**6, 1))
+    return ToolUser(engine, 0, replace(asked, **changes), emit, Abort()).respond(Room(10**6, 10**6, 1))
 
 
 @pytest.mark.parametrize(("name", "written", "count"), WRITTEN, ids=[name for name, *_ in WRITTEN])

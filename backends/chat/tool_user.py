@@ -13,7 +13,7 @@ from .responder import Responder
 
 
 @dataclass(frozen=True)
-class Caller:
+class ToolUser:
     engine: ChatEngine
     item: int
     chat: Chat

@@ -25,7 +25,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.register_profile("fuzz", deadline=5000, database=None, derandomize=False, max_examples=100_000)
 settings.load_profile("seeded")
 
-# Engines' threads spin while they wait, so two that each took every core would crawl.
+# Two engines that each took every core would only get in each other's way.
 if workers := int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0)):
     os.environ["OMP_NUM_THREADS"] = str(max(hardware.cpu_threads() // workers, 1))
 

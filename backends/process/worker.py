@@ -22,6 +22,9 @@ from ..exits import KILLED, describe_exit
 
 STOP_GRACE_SECONDS = 1.0
 Inbox = queue.SimpleQueue[object]
+# Before a waiting thread sleeps. At GNU OpenMP's own 300,000, it spins away the turn of the thread that it waits for
+# whenever other programs are busy. With none, a small model loses a quarter of its speed.
+_SPINS = 3000
 _SHOWN_LINES = 15
 _SHOWN_CAUSES = 4
 _KEPT_LINES = 400
@@ -50,6 +53,8 @@ def child_environment(extra: Mapping[str, str], device: Device | None = None) ->
         environment.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     elif device and device.uuid:
         environment["CUDA_VISIBLE_DEVICES"] = device.uuid
+    if "OMP_WAIT_POLICY" not in environment:
+        environment.setdefault("GOMP_SPINCOUNT", str(_SPINS))
     return {"OMP_NUM_THREADS": str(hardware.cpu_threads()), **environment, **extra}
 
 

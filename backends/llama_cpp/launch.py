@@ -202,6 +202,8 @@ def _launch_program(spec: LoadSpec, key: str, slot_folder: Path) -> Launched:
     }
     variables = {f"LLAMA_ARG_{name}": str(value) for name, value in options.items() if value is not None}
     words = [_program(), "--no-webui"]
+    if spec.device.kind == "cpu":  # on a GPU, the warm-up shows at once whether it all fits
+        words.append("--no-warmup")
     if spec.lora:
         words += ["--lora", short(spec.lora)]
     if spec.speculative == "lookup":
@@ -249,6 +251,7 @@ def _launch_embedded(spec: LoadSpec, key: str, slot_folder: Path) -> Launched:
     params.cpuparams_batch.n_threads = cpu_threads()
     params.n_gpu_layers = spec.gpu_layers
     params.verbosity = 2
+    params.warmup = spec.device.kind != "cpu"
     params.mmproj_use_gpu = spec.device.kind != "cpu"
     params.no_op_offload = spec.device.kind == "cpu"
     params.image_min_tokens = spec.min_image_tokens or -1

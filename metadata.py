@@ -40,7 +40,7 @@ def describe_operation(
     warnings = [*warnings, *operation.warnings]
     if sent := _passages_sent(operation):
         counts["passages"] = {**sent}
-        warnings += [f"Of {file}, the model was sent only {places}." for file, places in sent.items()]
+        warnings += [f"Of {file}, the model was sent only passages from {places}." for file, places in sent.items()]
     return replace(result, metadata={**fields, **counts, **result.metadata}, warnings=(*warnings, *result.warnings))
 
 

@@ -11,8 +11,12 @@ from .search import SearchIndex
 
 _PASSAGE_BYTES = 1200
 _MOST_HEADING_CHARACTERS = 600
+_MOST_HEADING_ROWS = 5
+_CELL_MARK = " | "
+_QUOTED = re.compile(r'"[^"]*"')
 _NEIGHBOURS_SHARE = 0.3  # of a passage's score, since an answer may run on past the words that find it
 _PAGE_MARK = re.compile(r"\n?\[Page (\d+)\]\n")
+_NAMED_PAGE = re.compile(r"\b(?:pages?|p\.|seite|p[aá]gina) ?(\d{1,4})\b|(\d{1,4}) ?(?:页|頁|ページ)", re.IGNORECASE)
 _SHEET_MARK = re.compile(r"^(?=\[Sheet .*\]$)", re.MULTILINE)
 
 
@@ -52,14 +56,17 @@ class Searchable:
         self._index = SearchIndex(stretch.text for stretch in self.stretches)
 
     def best_first(self, question: str) -> list[int]:
-        """Places in `stretches`: those with a word of the question, and their neighbours."""
+        """Places in `stretches`: pages that the question names, then those with a word of it, and their neighbours."""
         own = self._index.scores(question)
         near = {at + step for at in own for step in (-1, 0, 1)}
 
         def score(at: int) -> float:
             return own.get(at, 0) + _NEIGHBOURS_SHARE * max(own.get(at - 1, 0), own.get(at + 1, 0))
 
-        return sorted((at for at in range(len(self.stretches)) if at in near), key=score, reverse=True)
+        matching = sorted((at for at in range(len(self.stretches)) if at in near), key=score, reverse=True)
+        pages = {int(before or after) for before, after in _NAMED_PAGE.findall(question)}
+        named = [at for at, stretch in enumerate(self.stretches) if stretch.unit == "page" and stretch.first in pages]
+        return list(dict.fromkeys([*named, *matching]))
 
 
 searchable = functools.lru_cache(maxsize=2)(Searchable)
@@ -71,15 +78,16 @@ def _stretches(document: Document) -> Iterator[Stretch]:
         return
     text = "".join(part.text for part in document.content if isinstance(part, Text))
     is_workbook = document.kind == "office" and _SHEET_MARK.match(text)
-    is_table = document.name.lower().endswith((".csv", ".tsv"))
-    heading_lines = 2 if is_workbook else int(is_table)
+    is_table = is_workbook or document.name.lower().endswith((".csv", ".tsv"))
     line = 1
     count = 0
     for section in _SHEET_MARK.split(text) if is_workbook else [text]:
-        heading = "\n".join(section.split("\n", heading_lines)[:heading_lines])[:_MOST_HEADING_CHARACTERS]
+        heading = _heading(section) if is_table else ""
         for at, piece in enumerate(_pieces(section)):
             count += 1
             repeated = f"{heading}\n" if heading and at else ""
+            if not is_table:
+                repeated, heading = _carried_heading(piece, heading)
             if document.kind == "text":
                 first = line + piece[: len(piece) - len(piece.lstrip())].count("\n")
                 last = first + piece.strip().count("\n")
@@ -87,6 +95,22 @@ def _stretches(document: Document) -> Iterator[Stretch]:
             else:
                 yield Stretch(document, "part", first=count, last=count, text=piece, heading=repeated)
             line += piece.count("\n")
+
+
+def _carried_heading(piece: str, heading: str) -> tuple[str, str]:
+    """For tables amid other text: what to repeat above this piece, and the first row of the table that it ends in."""
+    rows = piece.strip("\n").split("\n")
+    repeated = f"{heading}\n" if heading and _CELL_MARK in rows[0] else ""
+    for row in rows:
+        heading = (heading or row[:_MOST_HEADING_CHARACTERS]) if _CELL_MARK in row else ""
+    return repeated, heading
+
+
+def _heading(table: str) -> str:
+    """Down to the first of its widest rows, since a title may stand above the names of the columns."""
+    rows = table.split("\n", _MOST_HEADING_ROWS)[:_MOST_HEADING_ROWS]
+    widths = [len(re.findall(r"[^,;\t]+", _QUOTED.sub("x", row))) for row in rows]
+    return "\n".join(rows[: widths.index(max(widths)) + 1])[:_MOST_HEADING_CHARACTERS]
 
 
 def _of_pages(document: Document) -> Iterator[Stretch]:

@@ -11,7 +11,10 @@ _UNSPACED = re.compile("[\u0e01-\u0e5b\uac00-\ud7af\u3041-\u30fa\u30fc\u3400-\u9
 _FIRST_IDEOGRAPH = "\u3400"
 _TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
 _BETWEEN_WORDS = re.compile(r"[\s\x00-/:-@\[-`{-\x7f\u2010-\u2027\u3001-\u3003\ud800-\udfff]+")
+# Documents seldom have these, so BM25 would take them for telling.
+_QUESTION_WORD = re.compile(r"(?i)what|which|where|when|who|why|how|do|does|did|i|me|my|please|tell")
 _MOST_WORDS_ASKED = 1000
+_LEAST_OPEN_ENDED = 6  # letters
 
 
 class SearchIndex:
@@ -23,12 +26,18 @@ class SearchIndex:
 
     def scores(self, question: str) -> dict[int, float]:
         """BM25, by each text's place. A text with none of the question's words has no entry."""
-        words = list(dict.fromkeys(filter(None, _BETWEEN_WORDS.split(_spaced(question)))))
+        asked = dict.fromkeys(filter(None, _BETWEEN_WORDS.split(_spaced(question))))
+        words = [word for word in asked if not _QUESTION_WORD.fullmatch(word)]
         if not words:
             return {}
-        any_word = " OR ".join(f'"{word}"' for word in words[-_MOST_WORDS_ASKED:])
+        any_word = " OR ".join(map(_as_asked, words[-_MOST_WORDS_ASKED:]))
         with self._lock:
             return dict(self._database.execute("SELECT rowid, -bm25(texts) FROM texts(?)", [any_word]))
+
+
+def _as_asked(word: str) -> str:
+    """A long word also finds those that begin with it, as Kündigung finds Kündigungsfrist."""
+    return f'"{word}"*' if len(word) >= _LEAST_OPEN_ENDED and word.isalpha() else f'"{word}"'
 
 
 def _spaced(text: str) -> str:

@@ -1,5 +1,6 @@
 """`pages: relevant`: of long documents, as many of the passages that bear on a question as there is room for."""
 
+import collections
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from ..media.passages import Stretch, searchable
 
 _USUAL_TOKENS = 6000  # a far longer context would take minutes to read, and small models lose their way in it
 _LEAST_TOKENS = 1000
+_SHORT_FILE_PASSAGES = 5
 _PLACE_TOKENS = 8
 
 
@@ -23,7 +25,7 @@ def with_relevant_passages(documents: Sequence[Document], question: str, room: i
     stretches = collection.stretches
     tokens = _USUAL_TOKENS if room is None else max(room, _LEAST_TOKENS)
     matching = collection.best_first(question)
-    order = list(dict.fromkeys([*matching, *range(len(stretches))]))
+    order = list(dict.fromkeys([*matching[:1], *_of_short_files(stretches), *matching, *range(len(stretches))]))
     is_whole = len(_that_fit(order, stretches, tokens, is_whole=True)) == len(order)
     if not is_whole and not matching:
         raise InputError(
@@ -41,9 +43,17 @@ def with_relevant_passages(documents: Sequence[Document], question: str, room: i
 
     def excerpt(document: Document) -> Document:
         warnings = () if is_whole else _about_scans(document, stretches)
+        if not contents[document]:
+            warnings += (f"Nothing of {document.name} was sent, since other files match the prompt better.",)
         return replace(document, content=tuple(contents[document]), warnings=(*document.warnings, *warnings))
 
     return [excerpt(document) if document.picks_passages else document for document in documents]
+
+
+def _of_short_files(stretches: Sequence[Stretch]) -> list[int]:
+    """A brief or a style guide matters even if it has none of the question's words."""
+    counts = collections.Counter(stretch.document.name for stretch in stretches)
+    return [at for at, stretch in enumerate(stretches) if counts[stretch.document.name] <= _SHORT_FILE_PASSAGES]
 
 
 def _pictures(stretch: Stretch, is_whole: bool) -> list[Image]:

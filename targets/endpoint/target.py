@@ -14,7 +14,7 @@ from ...core.errors import InputError, RemoteError
 from ...core.events import Json, Outcome, Progress, Result
 from ...core.options import MAX_TOKENS
 from ...core.settings import Endpoint, Settings, load_settings, settings_path
-from ...core.values import GIB, Device, Job, LoadSpec, Operation, Room
+from ...core.values import GIB, Device, Job, LoadSpec, Operation, Passage, Room
 from ...core.watcher import Watcher
 from ...dispatch import Dispatch, Feed
 from ...metadata import describe_operation
@@ -130,7 +130,8 @@ class _Run:
     _warnings: list[str] = field(default_factory=list)
 
     def outcomes(self, feed: Feed) -> Generator[Outcome, None, None]:
-        own = ("context_length",) if self._sets_context else ()
+        has_passages = any(isinstance(part, Passage) for one in feed.upcoming(1) for part in one.parts())
+        own = ("context_length",) if self._sets_context or has_passages else ()
         if unused := ", ".join(name for name in self.job.options.changed() if name not in own):
             self._warnings.append(f"An endpoint loads its own models, so {unused} did not apply.")
         context = self._context(Demand.of(self.job.options, feed.upcoming(_ROWS)).tokens)

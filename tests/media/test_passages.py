@@ -63,6 +63,10 @@ def test_the_right_page_of_300_is_sent_in_order_and_with_its_number(book):
     assert found >= 18
 
 
+def test_a_page_that_the_question_names_is_sent(book):
+    assert best("What is on page 61?", book[0]).first == best("第61页写了什么？", book[0]).first == 61
+
+
 @pytest.mark.parametrize(("context", "filled"), [(0, 6500), (3000, 3000), (40_000, 40_000)])
 def test_the_context_is_filled(book, context, filled):
     question = Question("Who restored the fresco?", documents=[book[0]], context_length=context)
@@ -81,6 +85,7 @@ def test_the_context_is_filled(book, context, filled):
             "열쇠가 어디에 있나요?",
         ),
         ("В день {} погода была мягкой. ", "Ключ от маяка лежит под вазой. ", "Где ключ?"),
+        ("Am Tag {} ist die Luft mild. ", "Die Kündigungsfrist beträgt drei Monate. ", "Was gilt für die Kündigung?"),
     ],
 )
 def test_other_scripts_on_one_endless_line(filler, fact, question):
@@ -98,15 +103,18 @@ def test_every_kind_of_document_and_a_table_keeps_its_heading():
     book = openpyxl.Workbook()
     book.active.append(["Unrelated"])
     sheet = book.create_sheet("Things")
+    sheet.append(["A title"])
     for line in ["What,Where", *lines]:
         word.add_paragraph(line)
         sheet.append(line.split(","))
+    table = "".join(f"<tr><td>{line.replace(',', '<td>')}" for line in ["What,Where", *lines])
     files = {
         "a.txt": ("\r\n".join(lines).encode("utf-16"), "[Lines "),
         "a.html": ("<p>".join(lines).encode(), "[Part "),
+        "table.html": (f"<p>Before<table>{table}</table>".encode(), "]\nWhat | Where\n"),
         "a.docx": (documents.saved(word), "[Part "),
         "a.csv": ("\n".join(["What,Where", *lines]).encode(), "]\nWhat,Where\n"),
-        "a.xlsx": (documents.saved(book), "]\n[Sheet Things]\nWhat,Where\n"),
+        "a.xlsx": (documents.saved(book), "]\n[Sheet Things]\nA title\nWhat,Where\n"),
     }
     for name, (data, mark) in files.items():
         document = relevant(name, data)
@@ -121,6 +129,9 @@ def test_several_files_are_ranked_together_and_one_that_is_not_relevant_stays_wh
     brief = documents.read("brief.txt", b"Be kind.")
     assert best("Where is the key?", long, short).file == "short.txt"
     assert Text("Be kind.") in sent("Where is the key?", long, brief, short)
+    assert "short.txt" in [passage.file for passage in passages("Mild weather?", long, short)]
+    other = relevant("other.txt", b"Unrelated words. " * 2000)
+    assert "Nothing of other.txt was sent" in Question("Mild?", documents=[long, other]).request().warnings[-1]
 
 
 def test_a_short_document_goes_whole_and_a_long_one_needs_a_word_in_common():
@@ -182,7 +193,7 @@ def test_a_real_model_gets_what_fits_and_the_pages_are_said(book, pipeline, tmp_
     sampling = Sampling(max_new_tokens=20, temperature=0)
     [(result, _)] = ask(pipeline, job, [Question(manual.FACTS[1][1], sampling, documents=[document])], Watcher())
     pages = result.metadata["passages"]["book.pdf"]
-    assert f"Of book.pdf, the model was sent only {pages}." in result.warnings
+    assert f"Of book.pdf, the model was sent only passages from {pages}." in result.warnings
     assert str(places[1]) in pages and result.metadata["input_tokens"] <= 1004
     with pytest.raises(ContextError, match="set pages to relevant"):
         ask(pipeline, job, [Question("Who?", documents=[documents.read("book.pdf", data, pages="1-9")])], Watcher())

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import parse_qsl, urlsplit
 
 import platformdirs
 import tomlkit
@@ -28,7 +27,12 @@ from .watcher import Watcher
 
 _TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _SCHEMES = ("http://", "https://")
-_SECRETS_NAME = re.compile(r"^[\w-]*(key|token|secret|password|authorization)$", re.IGNORECASE)
+_SECRETS_NAME = re.compile(r"(?i)[\w-]*(key|token|secret|pass|password|pwd|_pat|auth|authorization|cookie|headers?)")
+_SECRETS_FORMS = (
+    re.compile(r"://[^:/@\s]*:([^@\s]+)@"),
+    re.compile(r"(?i)\b(?:bearer|basic) ([\w.~+/=-]+)"),
+    re.compile(r"(?i)(?:key|token|secret|password)\"?[=:] ?\"?([^\s&;\"]+)"),
+)
 
 
 @dataclass(frozen=True)
@@ -116,12 +120,12 @@ class McpServer(Form):
 
     @property
     def secrets(self) -> list[str]:
-        """Told by their names, since a folder in `env` is no secret and may rightly stand in a result."""
-        address = urlsplit(self.url)
+        """Told by their names and forms, since a folder in `env` is no secret and may rightly stand in a result."""
         flags = [argument.partition("=")[::2] for argument in self.args] + list(itertools.pairwise(self.args))
-        named = [*self.env.items(), *self.headers.items(), *parse_qsl(address.query), *flags]
-        values = [value for name, value in named if _SECRETS_NAME.search(name)]
-        return [address.password or "", *(value.removeprefix("Bearer ") for value in values)]
+        named = [*self.env.items(), *self.headers.items(), *flags]
+        everything = " ".join([self.url, *self.args, *self.env.values(), *self.headers.values()])
+        inside = [found for form in _SECRETS_FORMS for found in form.findall(everything)]
+        return [*(value for name, value in named if _SECRETS_NAME.fullmatch(name)), *inside]
 
     @field_validator("url")
     @classmethod

@@ -26,6 +26,7 @@ class _Session:
 
     def __init__(self) -> None:
         self.name = ""
+        self.command = ""
         self.stack = contextlib.ExitStack()
         self.portal: Any = None
         self.client: Any = None
@@ -50,6 +51,7 @@ def connect(name: str, server: dict[str, Any]) -> Iterator[Tool]:
         ) from error
     session = _SESSION
     session.name = name
+    session.command = server["command"]
     session.portal = session.stack.enter_context(start_blocking_portal())
     transport = _over_http(server) if server["url"] else _over_pipes(server)
     with _explained("could not be reached" if server["url"] else "did not start"):
@@ -173,7 +175,8 @@ def _cause(error: BaseException) -> str:
         error = inner[0]
     if isinstance(error, FileNotFoundError):
         return (
-            "its program was not found. Install what its instructions name, such as Node.js or uv, and restart ComfyUI."
+            f"its program, {_SESSION.command}, was not found. Put a path with spaces in quotes. If it needs Node.js or "
+            "uv, install that, and restart ComfyUI."
         )
     if _SESSION.status in (401, 403):
         return f"it refused the key (HTTP {_SESSION.status}). Add it again with the header that its instructions name."

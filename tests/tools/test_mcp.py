@@ -117,7 +117,7 @@ def test_stop_ends_a_call_and_its_server(log):
 @pytest.mark.parametrize(
     ("typed", "said"),
     [
-        ("no-such-program --flag", "its program was not found"),
+        ("no-such-program --flag", "its program, no-such-program, was not found"),
         (f"""{sys.executable} -c "raise SystemExit('a token is needed')" """, "did not start.*a token is needed"),
         (
             json.dumps({"command": sys.executable, "args": ["-c", "import time; time.sleep(600)"]}),
@@ -125,7 +125,7 @@ def test_stop_ends_a_call_and_its_server(log):
         ),
         (f"http://127.0.0.1:{free_port()}/mcp", "could not be reached"),
         ('{"mcpServers": {"a": {"command": "a"}, "b": {"command": "b"}}}', "exactly one server"),
-        ('{"command": "a"', "all the brackets"),
+        ('{"command": "a"', "not valid JSON"),
         ('{"command": "a", "env": {"PORT": 1}}', "env must be a table of texts"),
         ("", "whole command"),
     ],

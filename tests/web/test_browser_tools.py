@@ -37,7 +37,7 @@ def test_a_server_is_added_allowed_chosen_called_and_removed(tmp_path):
         dialog.get_by_label("Name").fill("studio")
         dialog.get_by_label("Its command").fill("no-such-program")
         press(page, "Add")
-        expect(dialog).to_contain_text("its program was not found")
+        expect(dialog).to_contain_text("no-such-program, was not found")
         browser.picture(page, "mcp-add")
         dialog.get_by_label("Its command").fill(" ".join(f'"{word}"' for word in mcp_studio.PROGRAM))
         press(page, "Add")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.watcher import Watcher
-from .offers import OfferedTool, Returned, built_in, listing, words
+from .offers import SKIP, OfferedTool, Returned, built_in, listing, words
 from .trigger_words import about_lora
 
 MODEL_KINDS = ("checkpoints", "diffusion_models", "text_encoders", "vae", "controlnet", "upscale_models", "embeddings")
@@ -25,6 +25,8 @@ class Shelves:
         """`registered` is what a running ComfyUI knows, such as the folders of extra_model_paths.yaml."""
         kinds = ("loras", *MODEL_KINDS, "wildcards")
         by_kind = {kind: [*registered.get(kind, ()), base / "models" / kind] for kind in kinds}
+        by_kind["diffusion_models"].append(base / "models" / "unet")
+        by_kind["text_encoders"].append(base / "models" / "clip")
         by_kind["wildcards"] += [base / "wildcards", *sorted(base.glob("custom_nodes/*/*wildcards"))]
         return cls(by_kind)
 
@@ -66,15 +68,18 @@ def loras_tool(shelves: Shelves, watcher: Watcher) -> OfferedTool:
     return built_in(
         "loras",
         "Lists the LoRA files that the user has installed, with their trigger words.",
-        {"search": words("A word to look for, such as a style or a character. Leave it out to list all.")},
-        lambda search="": listing(lines(), search, "LoRAs"),
+        {
+            "search": words("A word to look for, such as a style or a character. Leave it out to list all."),
+            "skip": SKIP,
+        },
+        lambda search="", skip=0: listing(lines(), search, "LoRAs", skip),
     )
 
 
 def models_tool(shelves: Shelves) -> OfferedTool:
-    def run(kind: str = "", search: str = "") -> Returned:
+    def run(kind: str = "", search: str = "", skip: int = 0) -> Returned:
         lines = [f"{name} ({each})" for each in MODEL_KINDS if kind in ("", each) for name in shelves.files(each)]
-        return listing(lines, search, kind or "models")
+        return listing(lines, search, kind or "models", skip)
 
     return built_in(
         "models",
@@ -82,6 +87,7 @@ def models_tool(shelves: Shelves) -> OfferedTool:
         {
             "kind": {**words("Leave it out to list all kinds."), "enum": MODEL_KINDS},
             "search": words("A word of the file's name. Leave it out to list all."),
+            "skip": SKIP,
         },
         run,
     )

@@ -2,9 +2,11 @@
 
 import contextlib
 import functools
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ..core.commands import advice
 from ..core.encodings import encodable
@@ -97,11 +99,18 @@ class Toolbox:
         one = offered[call.name]
         if call.is_garbled:
             return Returned("The arguments are not a JSON object. Correct them, and call again.", is_error=True)
-        if broken := broken_rule(call.arguments, one.tool.parameters, self.watcher):
+        arguments = _without_idle_nulls(call.fields, json.loads(one.tool.parameters))
+        if broken := broken_rule(json.dumps(arguments), one.tool.parameters, self.watcher):
             return Returned(f"The arguments break the rule {broken}. Correct them, and call again.", is_error=True)
         self.watcher.emit(Progress("call", f"{one.listed_as} {call.arguments[:80]}"))
-        text, is_error = one.run(call.fields)
+        text, is_error = one.run(arguments)
         return Returned(encodable(text).strip() or "(nothing)", is_error)
+
+
+def _without_idle_nulls(arguments: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
+    """Models write null for what they mean to leave out. It stays where the tool gives null a meaning."""
+    fields = schema.get("properties", {})
+    return {name: value for name, value in arguments.items() if value is not None or "null" in str(fields.get(name))}
 
 
 def _of_a_server(listed_as: str, link: McpLink) -> OfferedTool:

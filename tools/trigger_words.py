@@ -3,8 +3,9 @@
 import collections
 import contextlib
 import functools
+import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,44 +14,52 @@ import safetensors
 from ..core.errors import InputError
 from ..media.files import read_file
 
-# By the ending that takes the place of the LoRA's own, where that program keeps the words.
-_NOTES = (
-    (".json", ("activation text",)),  # AUTOMATIC1111 and Forge, as the user typed them
-    (".metadata.json", ("civitai", "trainedWords")),  # LoRA Manager
-    (".civitai.info", ("trainedWords",)),  # Civitai Helper
-    (".cm-info.json", ("TrainedWords",)),  # Stability Matrix
-    (".safetensors.rgthree-info.json", ("trainedWords",)),
-)
+# Of the notes of AUTOMATIC1111 and Forge, LoRA Manager, Civitai Helper, Stability Matrix and rgthree.
+_ENDINGS = (".json", ".metadata.json", ".civitai.info", ".cm-info.json", ".safetensors.rgthree-info.json")
+# Where those programs keep each fact.
+_WORDS = ("activation text", "civitai.trainedWords", "trainedWords", "TrainedWords")
+_TITLE = ("model_name", "model.name", "ModelName", "name")
+_BASE = ("base_model", "baseModel", "BaseModel")
+_TOPICS = ("tags", "Tags")
 _MOST_NOTE_BYTES = 8 * 2**20
-_MOST_CHARACTERS = 200
 _TAGS_SHOWN = 5
 _DAMAGED = (InputError, OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 def about_lora(lora: Path) -> str:
-    base, own_words, tags = _header(lora)
-    triggers = next(filter(None, _noted_words(lora)), own_words)
-    if triggers:
-        said = f"trigger words: {triggers}"
-    elif tags:
-        said = f"no trigger word is recorded; its commonest training tags: {tags}"
-    else:
-        said = "no trigger word is recorded"
-    return " ".join((f"for {base}; {said}" if base else said).split())[:_MOST_CHARACTERS]
+    notes = list(_notes(lora))
+    own_base, own_words, training_tags = _header(lora)
+    triggers = _noted(notes, _WORDS) or own_words
+    facts = {
+        "title": _noted(notes, _TITLE),
+        "base model": _noted(notes, _BASE) or own_base,
+        "topics": _noted(notes, _TOPICS),
+        "trigger words": triggers or "none is recorded",
+        "commonest training tags": "" if triggers else training_tags,
+    }
+    return "; ".join(f"{name}: {' '.join(fact.split())}" for name, fact in facts.items() if fact)
 
 
-def _noted_words(lora: Path) -> Iterator[str]:
-    for ending, keys in _NOTES:
+def _notes(lora: Path) -> Iterator[Any]:
+    for ending in _ENDINGS:
         with contextlib.suppress(*_DAMAGED):
-            note = json.loads(read_file(lora.with_suffix(ending), _MOST_NOTE_BYTES))
-            found = functools.reduce(dict.__getitem__, keys, note)
-            yield found.strip() if isinstance(found, str) else ", ".join(filter(None, map(_word, found)))
+            yield json.loads(read_file(lora.with_suffix(ending), _MOST_NOTE_BYTES))
+
+
+def _noted(notes: Sequence[Any], places: Sequence[str]) -> str:
+    for note, place in itertools.product(notes, places):
+        with contextlib.suppress(*_DAMAGED):
+            found = functools.reduce(dict.__getitem__, place.split("."), note)
+            text = found.strip() if isinstance(found, str) else ", ".join(filter(None, map(_word, found)))
+            if text and text != "Unknown":
+                return text
+    return ""
 
 
 def _word(entry: Any) -> str:
     """rgthree also lists each training tag, and marks the true trigger words."""
     if isinstance(entry, dict):
-        return str(entry["word"]) if entry.get("civitai") else ""
+        return str(entry["word"]) if entry.get("civitai") or entry.get("user") else ""
     return str(entry).strip(" ,")
 
 

@@ -45,7 +45,9 @@ def test_trigger_words_from_the_header_and_from_each_managers_notes(call, tmp_pa
         "forge.v1.5.json": note("utf-8-sig", **{"activation text": "水彩, wet"}),
         "manager.safetensors": lora(),
         "manager.json": note(**{"activation text": ""}),
-        "manager.metadata.json": note(civitai={"trainedWords": ["one,", "two"]}),
+        "manager.metadata.json": note(
+            civitai={"trainedWords": ["one,", "two"]}, model_name="Aqua", base_model="Pony", tags=["watercolor"]
+        ),
         "helper.pt": b"never opened",
         "helper.civitai.info": note("utf-16", trainedWords=["three"]),
         "rgthree.safetensors": lora(),
@@ -60,16 +62,18 @@ def test_trigger_words_from_the_header_and_from_each_managers_notes(call, tmp_pa
     (tmp_path / "other disk" / "people" / "loop").symlink_to(tmp_path / "other disk")
     assert call("loras").text.splitlines() == [
         "There are 8 LoRAs:",
-        "damaged.safetensors (no trigger word is recorded)",
+        "damaged.safetensors (trigger words: none is recorded)",
         "forge.v1.5.safetensors (trigger words: 水彩, wet)",
         "helper.pt (trigger words: three)",
-        "manager.safetensors (trigger words: one, two)",
-        "own.safetensors (for flux-1-dev; trigger words: inkwash)",
-        f"people{os.sep}Zoë.safetensors (no trigger word is recorded)",
+        "manager.safetensors (title: Aqua; base model: Pony; topics: watercolor; trigger words: one, two)",
+        "own.safetensors (base model: flux-1-dev; trigger words: inkwash)",
+        f"people{os.sep}Zoë.safetensors (trigger words: none is recorded)",
         "rgthree.safetensors (trigger words: four)",
-        "tags.safetensors (no trigger word is recorded; its commonest training tags: ohwx, smile)",
+        "tags.safetensors (trigger words: none is recorded; commonest training tags: ohwx, smile)",
     ]
     assert call("loras", search="INK painting").text.splitlines()[1:] == call("loras").text.splitlines()[5:6]
+    assert call("loras", search="watercolour").text.startswith("1 of 8 LoRAs match:\nmanager")
+    assert call("loras", search=None) == call("loras")
     assert call("loras", search="zebra").text.startswith("None matches zebra. There are 8 LoRAs")
 
 
@@ -78,7 +82,8 @@ def test_many_models_are_counted_and_can_be_searched(call, tmp_path):
     write_files(
         tmp_path / "models", {f"checkpoints/m{number:03}.ckpt": b"" for number in range(100)} | {"vae/v.pt": b""}
     )
-    assert call("models").text.endswith("41 more are not shown. Search to find them.")
+    assert call("models").text.endswith("41 more are not shown. Search, or set skip to 60.")
+    assert call("models", skip=99).text.splitlines()[1:] == ["m099.ckpt (checkpoints)", "v.pt (vae)"]
     assert call("models", search="m099").text.endswith("\nm099.ckpt (checkpoints)")
     assert call("models", kind="vae").text.endswith("\nv.pt (vae)")
     refused = call("models", kind="../input")
@@ -89,7 +94,7 @@ def test_wildcards_in_text_and_yaml_and_nothing_else(call, tmp_path):
     bomb = "a0: &a0 [x, x]\n" + "".join(f"a{at + 1}: &a{at + 1} [*a{at}, *a{at}]\n" for at in range(40))
     files = {
         "wildcards/art/Colours.txt": "# mine\r\nrosé\r\n\r\nteal\r\n".encode("utf-16"),
-        "custom_nodes/impact/custom_wildcards/set.yaml": b"clothes:\n  hats:\n    - cap\n    - no\n",
+        "custom_nodes/impact/custom_wildcards/set.yaml": b"clothes:\n  hats:\n    - cap\n    - {text: no, weight: 2}\n",
         "models/wildcards/bomb.yml": bomb.encode(),
         "models/wildcards/broken.yaml": b"a: [",
         "secret.txt": b"hidden words",

@@ -19,6 +19,7 @@ If no tool is of use, or you have all the results that you need, reply {done}"""
 _RESULT = "The tool returned: {result}\n\nIf that is enough to answer my request, reply {done}"
 _PLAIN_KEYWORDS = ("type", "enum", "required")
 _DEEPEST = 4
+_LEAST_TOKENS = 256  # a limit that asks for a short answer is not meant for a call
 
 
 def choosing(chat: Chat) -> Chat:
@@ -40,7 +41,12 @@ def choosing(chat: Chat) -> Chat:
         rounds=(),
         guide_messages=0,
         messages=(Message("system", (*own, Text(offer))), *conversation),
-        sampling=replace(chat.sampling, stop=(), temperature=chat.sampling.temperature if chat.reasoning else 0),
+        sampling=replace(
+            chat.sampling,
+            stop=(),
+            temperature=chat.sampling.temperature if chat.reasoning else 0,
+            max_new_tokens=max(chat.sampling.max_new_tokens, _LEAST_TOKENS),
+        ),
         schema=json.dumps({"type": "object", "anyOf": calls}, ensure_ascii=False),
         stops_at_loop=False,
     )

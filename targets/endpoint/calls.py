@@ -18,6 +18,10 @@ class _Arriving:
     envelope: Reply
     arguments: str = ""
 
+    @property
+    def is_whole(self) -> bool:
+        return not ToolCall(self.name, self.arguments).is_garbled
+
 
 class CallsSoFar:
     def __init__(self) -> None:
@@ -35,8 +39,11 @@ class CallsSoFar:
     def _continued_by(self, piece: Reply, function: Reply) -> _Arriving | None:
         """Gemini and Ollama send whole calls with no index, and some gateways repeat the name in each piece."""
         for call in reversed(self._calls):
-            has_its_id = piece.get("id") and piece["id"] == call.envelope.get("id")
-            if has_its_id or (call.index == piece.get("index") and not function.get("name")):
+            if piece.get("id") and call.envelope.get("id"):
+                is_the_same = piece["id"] == call.envelope["id"]
+            else:
+                is_the_same = call.index == piece.get("index") and not (function.get("name") and call.is_whole)
+            if is_the_same:
                 return call
         return None
 

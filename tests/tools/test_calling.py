@@ -78,6 +78,12 @@ def test_whole_calls_with_no_index_keep_their_signature(service, ask):
     assert first["extra_content"] == signature and first["id"] != second["id"]
 
 
+def test_a_name_that_is_repeated_in_each_piece_makes_one_call(ask):
+    pieces = [chunk(tool_calls=[{"index": 0, "function": {"name": "weather", "arguments": part}}]) for part in PARIS]
+    result, _ = ask([*pieces, chunk("tool_calls")], says("Sunny."))
+    assert [call["arguments"] for call in result.metadata["tool_calls"]] == [{"city": "Paris"}]
+
+
 def test_thoughts_are_kept_and_go_back_to_a_server_that_sent_them(service, ask):
     thinking = [chunk(reasoning_content="Look it up."), *calls(PARIS)]
     result, _ = ask(thinking, [chunk(reasoning_content="Good."), *says("Sunny.")], reasoning=True)

@@ -34,7 +34,7 @@ def about_lora(lora: Path) -> str:
         "title": _noted(notes, _TITLE),
         "base model": _noted(notes, _BASE) or own_base,
         "topics": _noted(notes, _TOPICS),
-        "trigger words": triggers or "none is recorded",
+        "trigger words": triggers or "not known",
         "commonest training tags": "" if triggers else training_tags,
     }
     return "; ".join(f"{name}: {' '.join(fact.split())}" for name, fact in facts.items() if fact)

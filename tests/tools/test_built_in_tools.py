@@ -62,14 +62,14 @@ def test_trigger_words_from_the_header_and_from_each_managers_notes(call, tmp_pa
     (tmp_path / "other disk" / "people" / "loop").symlink_to(tmp_path / "other disk")
     assert call("loras").text.splitlines() == [
         "There are 8 LoRAs:",
-        "damaged.safetensors (trigger words: none is recorded)",
+        "damaged.safetensors (trigger words: not known)",
         "forge.v1.5.safetensors (trigger words: 水彩, wet)",
         "helper.pt (trigger words: three)",
         "manager.safetensors (title: Aqua; base model: Pony; topics: watercolor; trigger words: one, two)",
         "own.safetensors (base model: flux-1-dev; trigger words: inkwash)",
-        f"people{os.sep}Zoë.safetensors (trigger words: none is recorded)",
+        f"people{os.sep}Zoë.safetensors (trigger words: not known)",
         "rgthree.safetensors (trigger words: four)",
-        "tags.safetensors (trigger words: none is recorded; commonest training tags: ohwx, smile)",
+        "tags.safetensors (trigger words: not known; commonest training tags: ohwx, smile)",
     ]
     assert call("loras", search="INK painting").text.splitlines()[1:] == call("loras").text.splitlines()[5:6]
     assert call("loras", search="watercolour").text.startswith("1 of 8 LoRAs match:\nmanager")

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 FIRST_ANSWER_SECONDS = 6.0  # the SDK alone would retry for a minute
+_CANCEL_SECONDS = 1.0
 NEEDS_PAYMENT = (
     "Modal gives GPUs only to an account with a payment method, even while it has free credit. "
     "Add one under Usage and Billing at modal.com/settings."
@@ -87,7 +88,15 @@ def start(work: Coroutine[object, object, T]) -> "concurrent.futures.Future[T]":
 
 
 def wait(work: Coroutine[object, object, T], seconds: float, watcher: Watcher, doing: str) -> T:
-    future = start(work)
+    has_ended = threading.Event()
+
+    async def noting_its_end() -> T:
+        try:
+            return await work
+        finally:
+            has_ended.set()
+
+    future = start(noting_its_end())
     end = time.monotonic() + seconds
     try:
         while not concurrent.futures.wait([future], POLL_SECONDS).done:
@@ -101,6 +110,7 @@ def wait(work: Coroutine[object, object, T], seconds: float, watcher: Watcher, d
                 )
     finally:
         future.cancel()
+        has_ended.wait(_CANCEL_SECONDS)  # a command that exits first closes the SDK's loop, and prints a traceback
     if error := future.exception():
         raise explain(error, doing) from error
     return future.result()

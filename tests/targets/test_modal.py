@@ -203,11 +203,11 @@ def test_a_killed_container_recovers_without_doubled_text(rig, ask):
 
 def test_a_container_that_dies_at_its_start_is_given_up(rig, ask):
     leave_deployed_and_cold(rig, ask)
-    rig.left_out = "tomlkit"
+    rig.left_out = "psutil"
     with pytest.raises(RemoteError, match="keeps dying"):
         ask()
     wait_for(lambda: not rig.open_calls(), 10)
-    assert any("No module named 'tomlkit'" in (one.root / "log").read_text() for one in rig.containers[-3:])
+    assert any("No module named 'psutil'" in (one.root / "log").read_text() for one in rig.containers[-3:])
     rig.scale_to_zero()
 
 

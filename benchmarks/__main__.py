@@ -14,6 +14,7 @@ import datasets_growth
 import documents_growth
 import downloading
 import hearing
+import sharing
 import judging
 import long_documents
 import over_ssh
@@ -23,6 +24,7 @@ import resources
 import speed
 
 PARTS = {
+    **sharing.PARTS,
     **real_work.PARTS,
     **speed.PARTS,
     **judging.PARTS,
@@ -47,6 +49,7 @@ NEEDS_DOWNLOAD = (
     "ssh",
     "guide",
     "hybrid-guide",
+    *sharing.PARTS,
     *presets.PARTS,
     *hearing.PARTS,
 )

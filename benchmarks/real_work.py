@@ -10,7 +10,7 @@ from support.ollama import Ollama
 
 _CAPTION = "Describe this image in detail."
 _OUR_DEFAULT_SYSTEM = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"  # its template's own
-_CHATML = (
+CHATML = (
     f'SYSTEM "{_OUR_DEFAULT_SYSTEM}"\nTEMPLATE """{{{{ range .Messages }}}}<|im_start|>{{{{ .Role }}}}\n'
     '{{ .Content }}<|im_end|>\n{{ end }}<|im_start|>assistant\n"""'
 )
@@ -141,7 +141,7 @@ def gguf_images(bench):
 def large(bench):
     model, path = bench.model("large.gguf")
     with Ollama(bench.scratch) as ollama, BareLlamaServer(path, 16) as bare:
-        ollama.create("large", path.resolve(), more=_CHATML)
+        ollama.create("large", path.resolve(), more=CHATML)
         through_ollama(ollama, "large", [("Hello.", None)], 2)
         bench.ours(model, ["Hello."] * 16, 1)
         bare.together([("Hello.", None)], 2)
@@ -196,7 +196,7 @@ def reload(bench):
         return sides.theirs("Ollama", lambda number: through_ollama(ollama, "large", hello, 1))(number)
 
     with Ollama(bench.scratch) as ollama:
-        ollama.create("large", path.resolve(), more=_CHATML)
+        ollama.create("large", path.resolve(), more=CHATML)
         ours(0)
         mine, alone, theirs = bench.medians(ours, bare, other)
     figures = f"{alone:.2f} s", f"{mine:.2f} s", f"{mine - alone:+.2f} s; Ollama takes {theirs:.2f} s"
@@ -271,7 +271,7 @@ def guide(bench):
 
     yield from _reading_a_guide(bench, model, "SmolLM2-1.7B")
     with Ollama(bench.scratch) as ollama:
-        ollama.create("large", path.resolve(), more=_CHATML)
+        ollama.create("large", path.resolve(), more=CHATML)
         through_ollama(ollama, "large", [("Hello.", None)], 2)
         ours, other = bench.medians(
             sides.ours(model, prompts, 96, endless=False),

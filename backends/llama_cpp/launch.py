@@ -26,7 +26,10 @@ _PROMPT_CACHE_MIB = 512
 _DRIVER_MIB = 256  # what a GPU's driver takes for a process, which llama.cpp's fitting does not count
 _ENCODING_MIB = 256  # for a projector to work in
 _SPARE_HTTP_THREADS = 8  # beyond one for each slot
-_LOOKUP_MATCH = 6
+# Tokens that have to repeat before lookup guesses. On a CPU a wrong guess costs as much as five tokens, and under a
+# guide, six often repeat by chance: a line's label and its first words.
+_LOOKUP_MATCH_ON_A_GPU = 6
+_LOOKUP_MATCH_ON_A_CPU = 10
 _LOOKUP_DRAFT = 16
 LEAST_BUILD = 11549  # the oldest that has been run, inside the xllamacpp wheel
 _KINDS = {"CUDA": "cuda", "MTL": "mps", "Metal": "mps", "ROCm": "gpu", "Vulkan": "gpu", "SYCL": "gpu"}
@@ -177,6 +180,10 @@ def _placement(spec: LoadSpec) -> dict[str, object]:
     }
 
 
+def _lookup_match(spec: LoadSpec) -> int:
+    return _LOOKUP_MATCH_ON_A_CPU if spec.device.kind == "cpu" or spec.split else _LOOKUP_MATCH_ON_A_GPU
+
+
 def _launch_program(spec: LoadSpec, key: str, slot_folder: Path) -> Launched:
     port = free_port()
     folder = os.path.dirname(spec.path)
@@ -207,7 +214,7 @@ def _launch_program(spec: LoadSpec, key: str, slot_folder: Path) -> Launched:
     if spec.lora:
         words += ["--lora", short(spec.lora)]
     if spec.speculative == "lookup":
-        words += ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", str(_LOOKUP_MATCH)]
+        words += ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", str(_lookup_match(spec))]
         words += ["--spec-ngram-simple-size-m", str(_LOOKUP_DRAFT)]
     if spec.speculative == "mtp":
         words += ["--spec-type", "draft-mtp"]
@@ -263,7 +270,7 @@ def _launch_embedded(spec: LoadSpec, key: str, slot_folder: Path) -> Launched:
         params.lora_adapters = [xllamacpp.CommonAdapterLoraInfo(spec.lora, spec.lora_strength)]
     if spec.speculative == "lookup":
         params.speculative.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]
-        params.speculative.ngram_simple.size_n = _LOOKUP_MATCH
+        params.speculative.ngram_simple.size_n = _lookup_match(spec)
         params.speculative.ngram_simple.size_m = _LOOKUP_DRAFT
     if spec.speculative == "mtp":
         params.speculative.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_DRAFT_MTP]

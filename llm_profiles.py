@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .core.commands import PACK_FOLDER
@@ -84,6 +84,7 @@ class Profile:
     stored_bytes: int
     weights: str = ""  # a GGUF's first shard
     projector: str = ""
+    bfloat16_projector: File | None = None  # the same projector in another number type
     quantization: str = ""  # as stored
     precision: str = ""  # as trained
     parameters: int = 0
@@ -116,6 +117,10 @@ class Profile:
     @property
     def projector_bytes(self) -> int:
         return sum(file.size for file in self.snapshot.files if file.name == self.projector)
+
+    def with_projector(self, projector: File) -> "Profile":
+        files = (*(file for file in self.snapshot.files if file.name != self.projector), projector)
+        return replace(self, snapshot=replace(self.snapshot, files=files), projector=projector.name)
 
 
 def estimated_profiles(name: str, form: str) -> list[Profile]:

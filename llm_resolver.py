@@ -21,7 +21,7 @@ from .models.sources.gguf_builds import choose_builds, find_head, gguf_builds, r
 from .models.sources.ollama_store import OllamaSource
 from .models.sources.on_disk import open_local_model
 from .models.sources.pins import HubSource, require_safe_name
-from .models.sources.projectors import choose_projector
+from .models.sources.projectors import bfloat16_twin, choose_projector
 from .models.sources.source import Source
 
 GGUF_FOR_BITS = {8: "Q8_0", 4: "Q4_K_M"}
@@ -170,6 +170,7 @@ def _gguf_profiles(source: Source, wanted: str, options: ModelOptions) -> Iterat
         stored_bytes=usual.size,
         weights=usual.name,
         projector=projector.name if projector else "",
+        bfloat16_projector=_safe_twin(source, projector.name) if projector and options.projector == "auto" else None,
         quantization=usual.quantization or _file_type(header),
         header=header,
         unsure_projectors=pairing.candidates,
@@ -188,6 +189,11 @@ def _gguf_profiles(source: Source, wanted: str, options: ModelOptions) -> Iterat
         yield replace(
             profile, snapshot=snapshot, stored_bytes=build.size, weights=build.name, quantization=build.quantization
         )
+
+
+def _safe_twin(source: Source, projector: str) -> File | None:
+    twin = bfloat16_twin(source, projector)
+    return None if not twin or twin.finding == "suspicious" else twin
 
 
 def _file_type(header: Header) -> str:

@@ -24,7 +24,7 @@ from .engine import Gpu, Support
 from .process.worker import Worker, child_environment
 from .registry import ENGINES, EngineInfo
 
-_RECORD_LAYOUT = 3  # of a remembered probe
+_RECORD_LAYOUT = 4  # of a remembered probe
 _PROBE_SECONDS = 60
 
 

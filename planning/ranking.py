@@ -23,6 +23,7 @@ from .drafters import with_drafters
 from .history import REPEAT_RUNS
 from .machine import Machine, default_reserve
 from .prediction_heads import with_its_head
+from .projector_type import with_the_faster_projector
 from .sizing import Choice, Plan
 
 _LARGE_BATCH = 16
@@ -248,6 +249,7 @@ class _Ranker:
             on_cpu = self._placed(choice, self.machine.cpu)
             if on_cpu.fits():
                 choice = on_cpu
+        choice = with_the_faster_projector(choice, self.builds, self.machine)
         if choice.options.speculative == "mtp":
             choice = with_its_head(choice, self.builds)
         for option in with_drafters(

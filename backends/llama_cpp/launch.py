@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import os
 import re
 import secrets
@@ -109,11 +110,18 @@ def _recent_version() -> str:
     return version[1].strip()
 
 
+def _cpu_has_bfloat16() -> bool:
+    """The program does not tell before it loads a model."""
+    with contextlib.suppress(ImportError):  # NumPy keeps its list under a private name
+        return bool(importlib.import_module("numpy._core._multiarray_umath").__cpu_features__.get("AVX512BF16"))
+    return False
+
+
 def probe() -> Support:
     if _program():
         described = f"llama-server {_recent_version()}"
         devices = [(device.handle, device.name, device.total) for device in _listed_devices()]
-        features = ["fits"]
+        features = ["fits", "cpu_bfloat16"] if _cpu_has_bfloat16() else ["fits"]
     else:
         import xllamacpp
 
@@ -121,7 +129,7 @@ def probe() -> Support:
             (found["name"], found["description"], found["memory_total"]) for found in xllamacpp.get_device_info()
         ]
         described = f"xllamacpp {xllamacpp.__version__}"
-        features = []
+        features = []  # the wheel is built for older CPUs
     gpus = []
     for handle, name, total in devices:
         family = handle.rstrip("0123456789")

@@ -62,6 +62,23 @@ def choose_projector(source: Source, model: str, header: Header, wanted: str) ->
     return _pair_by_headers(source, model, header, fitting)
 
 
+def bfloat16_twin(source: Source, projector: str) -> File | None:
+    """An F16 projector's copy in BF16, which publishers often put beside it."""
+    if quantization_of(projector) != "F16":
+        return None
+    name = re.sub(r"(?i)(?<![a-z0-9])fp?16(?![a-z0-9])(?!.*/)", "bf16", projector).casefold()
+    twin = next((file for file in source.files.values() if file.name.casefold() == name), None)
+    if not twin or source.repository:
+        return twin
+    # In a user's folder, mmproj-BF16.gguf may have come with another model.
+    is_alike = _is_whole(source, twin.name) and _typeless(source, twin.name) == _typeless(source, projector)
+    return twin if is_alike else None
+
+
+def _typeless(source: Source, name: str) -> Values:
+    return {key: value for key, value in source.gguf(name).values.items() if key != "general.file_type"}
+
+
 def _holds_one_model(source: Source) -> bool:
     if source.is_one_model:
         return True

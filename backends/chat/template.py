@@ -17,6 +17,7 @@ from .call_forms import CallForm, call_form, turns_of
 from .defusing import control_pattern, defuse, defused_round, defused_tool
 from .image_slot import IMAGE_HERE, ImageSlot, own_slot
 from .rendering import FAULTS, PROBE, Content, Renderer, Turn
+from .stills import repeats_in
 from .thought_form import reasoning_format, switches
 
 _PLAIN_TEMPLATE = "{% for m in messages %}{{ m.role | capitalize }}: {{ m.content }}\n\n{% endfor %}Assistant:"
@@ -51,11 +52,12 @@ def frames_as_images(video: Video) -> Iterator[Part]:
     """What is said goes between them, by its time."""
     yield Text(f"These are {len(video.frames)} frames from a video of {video.seconds:.1f} seconds.")
     unsaid = list(video.speech)
-    for frame, seconds in zip(video.frames, video.timestamps, strict=True):
+    repeats = repeats_in(video.frames)
+    for at, (frame, seconds) in enumerate(zip(video.frames, video.timestamps, strict=True)):
         while unsaid and unsaid[0].start < seconds:
             yield Text(f"\n{unsaid.pop(0).line}")
         yield Text(f"\nFrame from {time_mark(seconds)}:")
-        yield frame
+        yield Text(" nothing has changed.") if at in repeats else frame
     yield from (Text(f"\n{cue.line}") for cue in unsaid)
     yield Text("\n\n")
 

@@ -75,8 +75,11 @@ class Engines:
     def start(self, spec: LoadSpec) -> Worker:
         engine = ENGINES[spec.engine]
         self.watcher.emit(Progress("load", spec.label))
-        guide_states = {"RESIDENT_LLM_GUIDE_STATES": str(self.home / "guide-states")}
-        worker = self._spawn(engine, [], _environment(spec.program, spec.device) | guide_states)
+        places = {
+            "RESIDENT_LLM_GUIDE_STATES": str(self.home / "guide-states"),
+            "RESIDENT_LLM_HEAD_TRIALS": str(self.home / "head-trials"),
+        }
+        worker = self._spawn(engine, [], _environment(spec.program, spec.device) | places)
         loaded = worker.ask(wire.Load(engine.module, spec), self.watcher)
         worker.warnings = loaded.warnings if isinstance(loaded, wire.Loaded) else ()
         return worker

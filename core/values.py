@@ -327,6 +327,7 @@ class LoadSpec:
     lora: str = ""
     lora_strength: float = 1.0
     speculative: str = "off"
+    tries_head: bool = False  # mtp takes the place of `speculative`, if a trial on this machine shows it to be faster
     drafter: str = ""
     compiled: bool = False
     memory: int = 0  # for an engine that must be told its share

@@ -11,6 +11,7 @@ WHISPER = "whisper"  # its model_type
 WHISPER_WINDOW_TOKENS = 2048  # 1,500 for its 30 seconds, and the words
 _SLOT_TOKENS = 1024  # of context for each request, in a model with recurrent layers
 _STATE_VALUE_BYTES = 4  # a recurrent state is kept in float32
+_GUESSES_OF_A_HEAD = 3
 _MATRICES_IN_AN_EXPERT = 3  # gate, up and down
 
 
@@ -38,6 +39,10 @@ class Shape:
         values = self.cached_values * tokens + self.windowed_values * min(tokens, 4 * self.window)
         states = min(tokens // _SLOT_TOKENS, MOST_SLOTS)
         return value_bytes * values + self.state_bytes * states
+
+    def drafting_bytes(self, tokens: int) -> int:
+        """To take a head's wrong guesses back, llama.cpp keeps a recurrent state for each guess."""
+        return _GUESSES_OF_A_HEAD * self.state_bytes * self.slots(tokens)
 
 
 def _number(values: dict[str, Json], *keys: str, default: int = 0) -> int:

@@ -250,8 +250,7 @@ class _Ranker:
             if on_cpu.fits():
                 choice = on_cpu
         choice = with_the_faster_projector(choice, self.builds, self.machine)
-        if choice.options.speculative == "mtp":
-            choice = with_its_head(choice, self.builds)
+        choice = with_its_head(choice, self.builds)
         for option in with_drafters(
             choice=choice,
             demand=self.demand,

@@ -77,6 +77,7 @@ class Choice:
     spill: int = 0  # system memory that can hold what the GPU cannot
     can_quantise: bool = False
     speculative: str = "off"
+    may_try_head: bool = False  # as in LoadSpec, if there is room
     adapter: tuple[Snapshot, str] | None = None
     drafter: Snapshot | None = None
     compiled: bool = False
@@ -170,6 +171,9 @@ class Choice:
         step = BASE_CONTEXT if self.engine.fixed_context and together > roomy else _CONTEXT_STEP
         cache_tokens = self._longest(round_up(max(roomy, together), step), room, variant)
         spec = self._spec(variant, cache_tokens, room)
+        share = 0.0 if self.device.kind == "cpu" else spec.memory / self._estimate(variant, cache_tokens).total
+        if self.may_try_head:
+            spec = self._with_a_trial(spec, room)
         if self.engine.fixed_context:
             # Where memory limits the batch, a resident that is nearly as large will do: what is free wavers.
             least_context = max(needed, min(together, cache_tokens * 9 // 10))
@@ -183,7 +187,7 @@ class Choice:
         sizeless = replace(
             spec, context=0, gpu_layers=-1, compiled=False, memory=0, cache_memory=0, memory_cap=0, reserve=0, slots=0
         )
-        identity = (sizeless, self.options.gpu_layers, self.options.vllm_mode)
+        identity = (replace(sizeless, tries_head=False), self.options.gpu_layers, self.options.vllm_mode)
         claim = Claim(
             spec=spec,
             identity=identity,
@@ -192,7 +196,6 @@ class Choice:
             in_use=spec.memory - at_load + working,
             reserve=self.reserve,
         )
-        share = 0.0 if self.device.kind == "cpu" else spec.memory / self._estimate(variant, cache_tokens).total
         warnings = (*self.warnings, *self._compromises(variant, share, cache_tokens))
         return Plan(
             choice=self,
@@ -204,6 +207,11 @@ class Choice:
             reason=self.reason or self._reason(spec),
             warnings=warnings,
         )
+
+    def _with_a_trial(self, spec: LoadSpec, room: int) -> LoadSpec:
+        """Only in memory that is to spare, so that the head never costs a layer or a token of context."""
+        memory = spec.memory + self.profile.shape.drafting_bytes(spec.context)
+        return spec if spec.split or memory > room else replace(spec, tries_head=True, memory=memory)
 
     def _batch_tokens(self, variant: Variant, demand: Demand, room: int) -> int:
         if "batch" not in self.engine.abilities:
@@ -284,7 +292,9 @@ class Choice:
             bits=variant.bits,
         )
         extra_bytes = sum(snapshot.size for snapshot in self.snapshots[1:])  # the adapter and the drafter
-        return replace(need, weights=need.weights + extra_bytes)
+        is_drafting = self.speculative == "mtp" and self.profile.format == "gguf"
+        states = self.profile.shape.drafting_bytes(tokens) if is_drafting else 0
+        return replace(need, weights=need.weights + extra_bytes, cache=need.cache + states)
 
     def _unmovable(self, tokens: int) -> int:
         """What stays on the GPU however few layers do."""

@@ -33,8 +33,8 @@ if workers := int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0)):
 # These files need no trained model. Their tests are quick, but for those that start a ComfyUI.
 QUICK_FILES = {
     "answer_check", "answers", "built_in_tools", "call_forms", "catalogue_plans", "cues", "dataset_history", "drafts",
-    "gguf_layouts", "ideas", "media", "passages", "planner", "protecting", "purpose", "reasoning", "resident_manager",
-    "resolver", "schemas", "settings", "shape", "sorting", "tasks", "tidying", "wire",
+    "gguf_layouts", "ideas", "media", "passages", "planner", "projector_type", "protecting", "purpose", "reasoning",
+    "resident_manager", "resolver", "schemas", "settings", "shape", "sorting", "stills", "tasks", "tidying", "wire",
 }  # fmt: skip
 NOT_QUICK = ("slow", "full", "browser", "extra_engine", "windows")
 

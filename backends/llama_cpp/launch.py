@@ -99,7 +99,7 @@ def _listed_devices() -> list[_ListedDevice]:
     return [_ListedDevice(handle, name, int(total) * _MIB, int(free) * _MIB) for handle, name, total, free in rows]
 
 
-def _recent_version() -> str:
+def recent_version() -> str:
     version = re.search(r"version: (.*)", _output("--version"))
     if not version:
         return "of an unknown version"
@@ -119,7 +119,7 @@ def _cpu_has_bfloat16() -> bool:
 
 def probe() -> Support:
     if _program():
-        described = f"llama-server {_recent_version()}"
+        described = f"llama-server {recent_version()}"
         devices = [(device.handle, device.name, device.total) for device in _listed_devices()]
         features = ["fits", "cpu_bfloat16"] if _cpu_has_bfloat16() else ["fits"]
     else:
@@ -221,11 +221,12 @@ def _launch_program(spec: LoadSpec, key: str, slot_folder: Path) -> Launched:
         words.append("--no-warmup")
     if spec.lora:
         words += ["--lora", short(spec.lora)]
-    if spec.speculative == "lookup":
-        words += ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", str(_lookup_match(spec))]
+    if spec.speculative != "off":
+        # Lookup goes first, and guesses further than a head wherever the answer copies its input.
+        words += ["--spec-type", "ngram-simple,draft-mtp" if spec.speculative == "mtp" else "ngram-simple"]
+        words += ["--spec-ngram-simple-size-n", str(_lookup_match(spec))]
         words += ["--spec-ngram-simple-size-m", str(_LOOKUP_DRAFT)]
     if spec.speculative == "mtp":
-        words += ["--spec-type", "draft-mtp"]
         if spec.drafter:
             words += ["--model-draft", short(spec.drafter)]
         if options["DEVICE"]:

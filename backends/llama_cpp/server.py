@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+from ...core.events import Json
 from ...core.values import Audio, Image, LoadSpec, Media, Part, Text
 from ...models.gguf import Header, read_header
 from ...models.shapes import shape_of_header
@@ -28,7 +29,8 @@ from ..engine import (
 from ..http.client import Reply, ServerError, exit_error, explained
 from ..http.openai import content_part, likeliest_tokens
 from .guide_states import GuideStates
-from .launch import launch, probe
+from .head_trial import launch_the_fastest
+from .launch import probe
 from .patterns import with_plain_patterns
 from .slots import ANY_SLOT, Slots, Ticket
 from .starts import common_start
@@ -44,7 +46,7 @@ class LlamaServer(ChatEngine):
     def __init__(self, spec: LoadSpec) -> None:
         with ThreadPoolExecutor(1) as meanwhile:  # a large vocabulary takes Python half a second
             reading = meanwhile.submit(_header_of, spec)
-            self._server = launch(spec)
+            self._server, spec = launch_the_fastest(spec)
         header = reading.result()
         shape = shape_of_header(header)
         self._spec = spec
@@ -69,7 +71,9 @@ class LlamaServer(ChatEngine):
             guides=GuideStates(spec, properties["build_info"], self._marker),
         )
         layers = self._server.log.layers if self._server.log and spec.device.kind != "cpu" else None
-        self._layers = layers
+        self._details: dict[str, Json] = {"speculative": spec.speculative}
+        if layers:
+            self._details["gpu_layers"] = layers.on_gpu
         if layers and layers.on_gpu < layers.total and spec.gpu_layers < 0:
             self.warnings = (
                 f"llama.cpp found room for only {layers.on_gpu} of {layers.total} layers on {spec.device.name}. "
@@ -88,8 +92,7 @@ class LlamaServer(ChatEngine):
 
     def complete(self, completion: Completion) -> Generator[Fragment, None, None]:
         usage = completion.usage
-        if self._layers:
-            usage.details["gpu_layers"] = self._layers.on_gpu
+        usage.details |= self._details
         with explained("llama.cpp"), self._slots.admitted(completion, may_share=True) as ticket:
             read_ahead = (usage.input_tokens or 0) - (usage.cached_tokens or 0)
             events = self._send(ticket, self._body(completion))
@@ -147,8 +150,7 @@ class LlamaServer(ChatEngine):
     def score(self, scoring: Scoring) -> list[Weights]:
         completion = scoring.completion
         first = scoring.prompts[0]
-        if self._layers:
-            completion.usage.details["gpu_layers"] = self._layers.on_gpu
+        completion.usage.details |= self._details
         has_media_to_reuse = bool(first.media) and len(scoring.prompts) > 1
         # Between two questions its slot is idle, and if another request took it, the images would be encoded again.
         turn = self._scoring_turn if has_media_to_reuse else contextlib.nullcontext()

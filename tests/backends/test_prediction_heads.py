@@ -1,4 +1,7 @@
-"""`speculative` set to mtp, and a second question to a model that cannot rewind."""
+"""A model's own prediction head, asked for or on trial, and a second question to a model that cannot rewind."""
+
+import json
+import shutil
 
 import pytest
 from support import llama_builds, tiny
@@ -44,7 +47,43 @@ def test_a_head_beside_it_is_pinned_counted_and_fetched_only_when_asked_for(pipe
     metadata = drafted_and_the_same(pipeline, "a/b")
     [drafted] = pipeline.manager.residents()
     assert (metadata["drafter"], metadata["drafter_revision"]) == ("a/b", commit)
-    assert drafted.claim.at_load - plain.claim.at_load == len(files["mtp-m-F32.gguf"])
+    three_states_a_slot = 3 * plain.spec.slots * 3 * 4 * 64 * 32  # three layers, in float32
+    assert drafted.claim.at_load - plain.claim.at_load == len(files["mtp-m-F32.gguf"]) + three_states_a_slot
+
+
+@pytest.mark.skipif(not llama_builds.ARE_MADE, reason="only a llama-server program tries a head")
+def test_by_default_a_head_is_timed_once_and_used_if_it_gained(pipeline, home):
+    shared = "Crate 7 holds comets, and crate 9 holds owls. " * 20
+    batch = [request(shared + question, max_new_tokens=40) for question in ("Go on.", "Why?", "Go on, then.")]
+
+    def from_cold(mode="auto"):
+        pipeline.manager.unload()
+        job = Job(str(tiny.ggufs_with_head() / "whole-F32.gguf"), ModelOptions(speculative=mode))
+        results = pipeline.answer(job, batch, Watcher())
+        return results[0].metadata["speculative"], [result.response for result in results]
+
+    _, plain = from_cold("off")
+    assert not (home / "head-trials").exists()
+    first = from_cold()
+    [trial] = (home / "head-trials").iterdir()
+    record = json.loads(trial.read_text())
+    assert record["gain"] > 0 and first == ("mtp" if record["gain"] >= 1.2 else "lookup", plain)
+    for gain, mode in ((1.5, "mtp"), (1.1, "lookup")):
+        trial.write_text(json.dumps(record | {"gain": gain}))
+        assert from_cold() == (mode, plain)
+        assert json.loads(trial.read_text())["gain"] == gain
+
+
+def test_a_head_drafts_after_a_picture(pipeline, tmp_path):
+    for file in (
+        tiny.ggufs_with_head() / "whole-F32.gguf",
+        tiny.with_projector(tiny.qwen35).with_name("mmproj-F16.gguf"),
+    ):
+        shutil.copy(file, tmp_path)
+    asked = [request("Go on.", colour("red", (256, 256)), max_new_tokens=40)]
+    jobs = (Job(str(tmp_path / "whole-F32.gguf"), ModelOptions(speculative=mode)) for mode in ("off", "mtp"))
+    [plain], [drafted] = (pipeline.answer(job, asked, Watcher()) for job in jobs)
+    assert drafted.response == plain.response and drafted.metadata["draft_acceptance"] > 0
 
 
 def test_a_model_with_no_head_says_so(pipeline):

@@ -287,6 +287,21 @@ def test_an_adapters_format_chooses_the_build(choose, hub):
         choose(("cuda", 24), WITH_RUNTIME, lora="a/mlx")
 
 
+def test_a_head_is_tried_only_in_memory_that_is_to_spare(choose, hub):
+    hub.add("with/head", {"m-Q4_K_M.gguf": gguf_file(5e9, **HEADER, nextn_predict_layers=1, tensors=100)})
+
+    def plan(free, program="llama-server", **options):
+        settings = Settings(llama_server=program)
+        return choose(("cuda", 12), WITH_RUNTIME, "with/head", (), on={"free": free}, settings=settings, **options)
+
+    plain, roomy = plan(12, speculative="lookup"), plan(12)
+    tight = plan((plain.memory + plain.claim.reserve) / GIB + 0.1)
+    assert roomy.claim.spec.tries_head and roomy.memory > plain.memory + GIB // 4
+    assert (tight.claim.spec.tries_head, tight.memory, tight.claim.spec.split) == (False, plain.memory, False)
+    assert tight.claim.identity == roomy.claim.identity  # or wavering memory would load it again
+    assert not any(other.claim.spec.tries_head for other in (plain, plan(4), plan(12, program="")))
+
+
 def test_lookup_on_a_mac_stays_with_the_mlx_build(choose):
     choice = choose(("mps", 16), MAC, needs=(), speculative="lookup").choice
     assert (choice.engine.name, choice.profile.format) == ("mlx-dspark", "mlx")

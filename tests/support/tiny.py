@@ -111,15 +111,21 @@ def qwen35_gguf():
     return assets.built("tiny-qwen3.5-gguf", convert) / "qwen3.5-F16.gguf"
 
 
+def qwen2_tokenizer():
+    import transformers
+
+    vocabulary, merges, added = _vocabulary("qwen2")
+    vocabulary = {token: index for token, index in vocabulary.items() if not token.startswith("[PAD")}
+    tokenizer = transformers.Qwen2Tokenizer(vocab=vocabulary, merges=merges, eos_token="<|im_end|>")
+    return _add(tokenizer, [entry for entry in added if entry[0] in vocabulary])
+
+
 def qwen3_vl():
     def make(folder):
         import torch
         import transformers as tf
 
-        vocabulary, merges, added = _vocabulary("qwen2")
-        vocabulary = {token: index for token, index in vocabulary.items() if not token.startswith("[PAD")}
-        tokenizer = tf.Qwen2Tokenizer(vocab=vocabulary, merges=merges, eos_token="<|im_end|>")
-        _add(tokenizer, [entry for entry in added if entry[0] in vocabulary])
+        tokenizer = qwen2_tokenizer()
         names = {"image": "image_pad", "video": "video_pad", "vision_start": "vision_start", "vision_end": "vision_end"}
         _add(tokenizer, [(f"<|{name}|>", True) for name in names.values()])
         images = tf.Qwen2VLImageProcessor(patch_size=16, size={"shortest_edge": 65_536, "longest_edge": 16_777_216})

@@ -212,15 +212,18 @@ class Chat(OnMessages):
     rounds: tuple[Round, ...] = ()  # since the last message
     guide_messages: int = 0  # this many at the start are a guide's own, with none of the user's text
 
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [call for one in self.rounds for call in one.calls]
+
     def with_results_told(self) -> "Chat":
         """Without tools, so that the model has to answer."""
-        calls = [call for one in self.rounds for call in one.calls]
-        return replace(self, messages=with_results(self.messages, calls), tools=(), rounds=())
+        return replace(self, messages=with_results(self.messages, self.calls), tools=(), rounds=())
 
     def parts(self) -> Iterator[Part]:
         yield from super().parts()
         yield from (Text(tool.description + tool.parameters) for tool in self.tools)
-        yield from (Text(call.arguments + call.result) for one in self.rounds for call in one.calls)
+        yield from (Text(call.arguments + call.result) for call in self.calls)
 
     @property
     def answer_tokens(self) -> int:

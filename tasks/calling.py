@@ -63,7 +63,7 @@ class _Calls:
     def _completed(self, request: Chat, last: Result) -> Result:
         results = [*self._earlier, last]
         reasoning = "\n\n".join(result.reasoning for result in results if result.reasoning)
-        calls = [call for one in request.rounds for call in one.calls]
+        calls = request.calls
         totals: dict[str, Json] = {key: _total(results, key) for key in _SUMMED}
         whole = replace(
             last,

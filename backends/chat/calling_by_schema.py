@@ -30,7 +30,7 @@ def choosing(chat: Chat) -> Chat:
     )
     own = [part for message in chat.messages if message.role == "system" for part in (*message.parts, Text("\n\n"))]
     conversation = [message for message in chat.messages if message.role != "system"]
-    for call in (call for one in chat.rounds for call in one.calls):
+    for call in chat.calls:
         conversation.append(Message("assistant", (Text(_written(call.label, call.fields)),)))
         conversation.append(Message("user", (Text(_RESULT.format(result=call.result, done=_DONE)),)))
     calls = [_call_schema(tool.name, json.loads(tool.parameters)) for tool in chat.tools]

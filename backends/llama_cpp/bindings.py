@@ -34,7 +34,8 @@ from .server import PENALTY_WINDOW
 
 _MARKER = "<__media__>"
 _PREFILL_STEP = 256
-_LAST_STEP = 32  # tokens at a prompt's end that are a step of their own
+_ENDING = 32  # tokens at a prompt's end, where a second question is likely to differ
+_ENDING_STEP = 16
 
 
 def probe() -> Support:
@@ -178,8 +179,8 @@ class LlamaCppPython(ChatEngine):
         usage = row.completion.usage
         shared = shared_length(self._cached, tokens[:-1])
         # Only whole steps are reused, so that a repeated prompt is computed exactly as it was the first time.
-        last_step = max(len(tokens) - _LAST_STEP, 0)
-        steps = [*range(0, last_step, _PREFILL_STEP), *range(last_step, len(tokens), _LAST_STEP)]
+        ending = max(len(tokens) - _ENDING, 0)
+        steps = [*range(0, ending, _PREFILL_STEP), *range(ending, len(tokens), _ENDING_STEP)]
         start = self._forget_from(max(step for step in steps if step <= shared))
         usage.input_tokens = len(tokens)
         usage.cached_tokens = start

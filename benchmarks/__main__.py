@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
@@ -15,16 +16,20 @@ import documents_growth
 import downloading
 import hearing
 import sharing
+import jobs
 import judging
 import long_documents
 import over_ssh
 import presets
 import real_work
 import resources
+import second_question
 import speed
 
 PARTS = {
+    **jobs.PARTS,
     **sharing.PARTS,
+    **second_question.PARTS,
     **real_work.PARTS,
     **speed.PARTS,
     **judging.PARTS,
@@ -40,15 +45,12 @@ PARTS = {
 NEEDS_DOWNLOAD = (
     "gguf",
     "images",
-    "gguf-images",
-    "large",
-    "reload",
     "hybrid",
     "judge",
     "stop",
     "ssh",
-    "guide",
     "hybrid-guide",
+    *jobs.PARTS,
     *sharing.PARTS,
     *presets.PARTS,
     *hearing.PARTS,
@@ -60,20 +62,27 @@ def main():
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
     parser.add_argument("--runs", type=int, default=3, help="each side's median is taken over this many")
     parser.add_argument("--random-weights", action="store_true", help="download no model; leaves out GGUF and images")
+    parser.add_argument("--peers", nargs="*", choices=jobs.PEERS, default=jobs.PEERS, help="for the whole jobs")
+    parser.add_argument("--headline", action="store_true", help="each whole job once, against Ollama")
     arguments = parser.parse_args()
+    if arguments.headline:
+        arguments.parts, arguments.runs, arguments.peers = [*jobs.JOBS, "eviction"], 1, ["ollama"]
     if unknown := set(arguments.parts) - PARTS.keys():
         parser.error(f"no such part: {', '.join(unknown)}")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ |= {"RESIDENT_LLM_HOME": str(support.assets.HOME), "RESIDENT_LLM_SETTINGS": f"{scratch}/none.toml"}
-        with speed.Bench(Path(scratch), arguments.runs, arguments.random_weights) as bench:
+        peers = [jobs.PEERS[name] for name in arguments.peers]
+        with speed.Bench(Path(scratch), arguments.runs, arguments.random_weights, peers) as bench:
             print(
                 f"{bench.describe()}\n\n| Work | Against | Theirs | Ours | Figure | Target | Reached |\n|{'---|' * 7}"
             )
             for name in arguments.parts or PARTS:
                 if not (arguments.random_weights and name in NEEDS_DOWNLOAD):
+                    start = time.monotonic()
                     for row in PARTS[name](bench):
                         print(f"| {' | '.join(row)} |", flush=True)
                     bench.unload()
+                    print(f"{name} took {time.monotonic() - start:.0f} s", file=sys.stderr)
 
 
 main()

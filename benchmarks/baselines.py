@@ -91,6 +91,7 @@ class BareLlamaServer:
     def __enter__(self):
         self.process = subprocess.Popen(self.words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         wait_until_healthy(ServerClient(self.url, ""), self.process, "llama-server")
+        self.marker = requests.get(f"{self.url}/props", timeout=60).json()["media_marker"]
         return self
 
     def __exit__(self, *error):
@@ -105,17 +106,3 @@ class BareLlamaServer:
 
         with ThreadPoolExecutor(len(items)) as pool:
             return list(pool.map(ask, items))
-
-
-def through_ollama(server, model, items, tokens):
-    """All at once, to a server at its defaults. It has no way to ban the end of an answer."""
-
-    def ask(item):
-        text, url = item
-        message = {"role": "user", "content": text, "images": [url.partition(",")[2]] if url else []}
-        body = {"model": model, "messages": [message], "options": {"temperature": 0, "num_predict": tokens}}
-        reply = requests.post(f"{server.url}/api/chat", json={**body, "stream": False}, timeout=3600).json()
-        return reply["prompt_eval_count"], reply["eval_count"]
-
-    with ThreadPoolExecutor(len(items)) as pool:
-        return list(pool.map(ask, items))

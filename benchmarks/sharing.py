@@ -4,16 +4,20 @@ import contextlib
 import subprocess
 import sys
 
-from real_work import CHATML
-from speed import TOPICS, faster, near
+from speed import LARGE, TOPICS, faster, near
 from support.ollama import Ollama
 
 from resident_llm.core.hardware import cpu_threads
 
+_CHATML = (
+    'TEMPLATE """{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}'
+    '<|im_start|>assistant\n"""'
+)
+
 
 def eviction(bench):
     """Ollama stands behind the same node as an endpoint, so it gets the same guide."""
-    comfy, (model, path) = bench.comfy, bench.model("large.gguf")
+    comfy, (model, path) = bench.comfy, bench.model(LARGE)
     settings = comfy.base / "settings.toml"
 
     def first_token(model, number):
@@ -25,7 +29,7 @@ def eviction(bench):
         return (messages["execution_success"]["timestamp"] - messages["execution_start"]["timestamp"]) / 1000
 
     with Ollama(bench.scratch) as ollama:
-        ollama.create("large", path.resolve(), more=CHATML)
+        ollama.create("large", path.resolve(), more=_CHATML)
         settings.write_text(f'[endpoints.ollama]\nurl = "{ollama.url}/v1"\n')
         unread = first_token(model, 0)
         ours, theirs = bench.medians(lambda n: first_token(model, n), lambda n: first_token("endpoint:ollama/large", n))
@@ -47,7 +51,7 @@ def every_core_busy():
 
 
 def busy(bench):
-    for engine, name in (("llama.cpp", "large.gguf"), ("transformers", "smollm2-135m")):
+    for engine, name in (("llama.cpp", LARGE), ("transformers", "smollm2-135m")):
         model = bench.model(name)[0]
 
         def answer(number, model=model, engine=engine):

@@ -1,13 +1,12 @@
 """Our side, through a real ComfyUI, in turn with the plain loops and the bare engines."""
 
-import base64
-import io
 import itertools
 import json
-import os
 import platform
+import shutil
 import statistics
 import time
+from pathlib import Path
 
 from baselines import END_TOKENS, BareLlamaServer, PlainLlamaCppPython, PlainTransformers
 from peak import Peak
@@ -18,6 +17,7 @@ from support.random_model import random_llama
 
 from resident_llm.core import hardware
 
+LARGE, SMALL_VISION, JUDGE = "smollm2-1.7b-Q8_0.gguf", "smolvlm-Q8_0.gguf", "judge-Q8_0.gguf"
 TOPICS = [
     "rivers", "castles", "bread", "comets", "tigers", "trains", "violins", "deserts",
     "glaciers", "robots", "gardens", "harbours", "candles", "mirrors", "bridges", "owls",
@@ -36,8 +36,8 @@ def with_the_fast_engine():
 
 
 class Bench:
-    def __init__(self, scratch, runs, random_weights):
-        self.scratch, self.runs, self.random_weights = scratch, runs, random_weights
+    def __init__(self, scratch, runs, random_weights, peers):
+        self.scratch, self.runs, self.random_weights, self.peers = scratch, runs, random_weights, peers
         self.device = hardware.devices()[0]
         self.precision = "float32" if self.device.kind == "cpu" else "bfloat16"  # where both sides are to have the same
         self.fresh, self._comfy = itertools.count(100), None
@@ -63,18 +63,20 @@ class Bench:
     @property
     def comfy(self):
         if not self._comfy:
-            self._comfy = Comfy(
-                self.scratch / "comfy", environment={} if self.random_weights else with_the_fast_engine()
-            ).start()
+            environment = {} if self.random_weights else with_the_fast_engine()
+            self._comfy = Comfy(self.scratch / "comfy", environment=environment)
+            shutil.copy(Path(__file__).with_name("recorder.py"), self._comfy.base / "custom_nodes")
+            self._comfy.start()
         return self._comfy
 
     def model(self, name):
         """The name for our side, and the path for theirs."""
         folder = self.comfy.models / "LLM"
         if name.endswith(".gguf"):
-            files = {path.name: path for path in assets.gguf_folder().iterdir()}
-            for link, path in ({name: assets.large_gguf()} if name == "large.gguf" else files).items():
-                (folder / link).exists() or (folder / link).symlink_to(path)
+            made = {LARGE: assets.large_gguf, JUDGE: assets.judge_gguf}.get(name)
+            files = [*(made().parent if made else assets.gguf_folder()).iterdir()]
+            for path in [*files, *[assets.bfloat16_projector()] * (name == SMALL_VISION)]:  # publishers offer both
+                (folder / path.name).exists() or (folder / path.name).symlink_to(path)
             return f"local:{name}", folder / name
         if self.random_weights:
             return "local:random", folder / "random" if (folder / "random").exists() else random_llama(
@@ -102,11 +104,15 @@ class Bench:
         if isinstance(tokens, list):
             graph["lengths"], tokens = comfy.node("ProbeList", entries=json.dumps(tokens)), ["lengths", 0]
         graph["llm"] = comfy.generate(model=model, max_new_tokens=tokens, seed=next(self.fresh), **inputs)
-        run = comfy.finish(comfy.queue(graph), pause=0.5)  # asking often would take CPU time from the engine
-        answers = run.answers("llm")
-        return (
-            run.messages["execution_success"]["timestamp"] - run.messages["execution_start"]["timestamp"]
-        ) / 1000, answers
+        seconds, run = self.timed(graph)
+        return seconds, run.answers("llm")
+
+    def timed(self, graph):
+        """By ComfyUI's own clock. Asking it often would take CPU time from the engine."""
+        run = self.comfy.finish(self.comfy.queue(graph), pause=0.5)
+        assert "execution_success" in run.messages, run.messages["execution_error"]["exception_message"]
+        start, end = (run.messages[f"execution_{moment}"]["timestamp"] for moment in ("start", "success"))
+        return (end - start) / 1000, run
 
     def medians(self, *sides):
         """The sides take turns. Each is given a new number, and gives seconds."""
@@ -136,10 +142,8 @@ class Bench:
         return [statistics.median(taken[1:]) for taken in times]
 
 
-def picture(colour, as_url):
-    image = Pillow.new("RGB", (512, 512), colour)
-    image.save(data := io.BytesIO(), "PNG")
-    return f"data:image/png;base64,{base64.b64encode(data.getvalue()).decode()}" if as_url else image
+def picture(colour):
+    return Pillow.new("RGB", (512, 512), colour)
 
 
 def faster(work, against, theirs, ours, target):
@@ -171,37 +175,8 @@ def beside_bare(theirs, ours):
     return *near("The same", "The bare engine, batched", theirs, ours)[:5], "", ""
 
 
-def _first_token(bench, model, prompt, colours=None, **options):
-    """Through the whole node: its time for an answer of one token."""
-    seconds, [answer] = bench.ours(model, [prompt], 1, colours, endless=False, **options)
-    return seconds, answer["metadata"]
-
-
 def document(number, sentences):
     return f"Report {number}. " + " ".join(f"Crate {n % 9 + 1} holds {TOPICS[n % 16]}." for n in range(sentences))
-
-
-def second_question(bench, engine, model, image=False, **options):
-    pairs = []
-    _first_token(bench, model, "Hello.", engine=engine, **options)
-    for _ in range(bench.runs):
-        number = next(bench.fresh)
-        shared, colours = (
-            ("", [(number % 256, 9, 9)])
-            if image
-            else (document(number, 75 if bench.random_weights else 219) + "\n", None)
-        )
-        pairs.append(
-            [
-                _first_token(bench, model, shared + question, colours, engine=engine, **options)
-                for question in ("What is this about?", "Name one thing in it.")
-            ]
-        )
-    first, second = (statistics.median(pair[at][0] for pair in pairs) for at in (0, 1))
-    work = "the same image" if image else f"a {pairs[0][0][1]['input_tokens']:,}-token document"
-    return faster(
-        f"First token of a second question on {work}, {engine}", "The first question", first, second, 4 if image else 10
-    )
 
 
 def _rewrite(bench, engine, model):
@@ -226,7 +201,6 @@ def transformers(bench):
     ours, loop, bare = bench.compare(model, 16, 64, [plain.loop, plain.together], engine="transformers")
     yield faster("16 prompts, 64 tokens each, transformers", "The plain loop", loop, ours, 4)
     yield beside_bare(bare, ours)
-    yield second_question(bench, "transformers", model)
     yield _rewrite(bench, "transformers", model)
 
 
@@ -240,15 +214,7 @@ def gguf(bench):
         ours, loop, bare = bench.compare(model, 16, 64, others, engine="llama.cpp")
     yield faster("16 prompts, 64 tokens each, GGUF", "The plain llama-cpp-python loop", loop, ours, 1.6)
     yield beside_bare(bare, ours)
-    yield from (second_question(bench, engine, model) for engine in ("llama.cpp", "llama-cpp-python"))
     yield _rewrite(bench, "llama.cpp", model)
-
-
-def other_engines(bench):
-    for engine, variable in (("mlx-vlm", "MLX"), ("mlx-dspark", "MLX"), ("vllm", "VLLM")):
-        if os.environ.get(f"RESIDENT_LLM_{variable}_PYTHON") or (variable == "MLX" and hardware.is_apple_silicon()):
-            yield second_question(bench, engine, bench.model("smollm2-135m")[0], precision=bench.precision)
-            bench.comfy.unload()
 
 
 def growth(bench):
@@ -288,7 +254,4 @@ def start(bench):
     yield "ComfyUI's start with the pack", "Without it", "", f"+{added:.2f} s", "", "0.15 s at most", reached
 
 
-PARTS = {
-    "transformers": transformers, "gguf": gguf,
-    "other-engines": other_engines, "growth": growth, "start": start,
-}  # fmt: skip
+PARTS = {"transformers": transformers, "gguf": gguf, "growth": growth, "start": start}

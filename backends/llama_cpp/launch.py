@@ -31,7 +31,7 @@ _SPARE_HTTP_THREADS = 8  # beyond one for each slot
 # guide, six often repeat by chance: a line's label and its first words.
 _LOOKUP_MATCH_ON_A_GPU = 6
 _LOOKUP_MATCH_ON_A_CPU = 10
-_LOOKUP_DRAFT = 16
+_LOOKUP_DRAFT = 15  # with the token before it a batch of 16, which fills the kernels' tiles
 LEAST_BUILD = 11549  # the oldest that has been run, inside the xllamacpp wheel
 _KINDS = {"CUDA": "cuda", "MTL": "mps", "Metal": "mps", "ROCm": "gpu", "Vulkan": "gpu", "SYCL": "gpu"}
 

@@ -1,4 +1,4 @@
-"""Frames of a video in which nothing has changed, so that a model need not look at them."""
+"""Frames of a video that repeat the one before, so that a model need not look at them."""
 
 import functools
 import io
@@ -9,8 +9,11 @@ from ...core.values import Image
 if TYPE_CHECKING:
     from PIL import Image as Pillow
 
-_BLOCK = 4  # pixels to a side. Averaged over these, a codec's noise cancels out and a blink does not
-_MOST_NOISE = 8  # of 255, in any block and colour
+# Differences are of 255, in any colour. A pixel shows a thin stroke that has moved, as in a changed digit.
+_MOST_PIXEL_NOISE = 20
+# Over a block, a codec's noise cancels out and a faint change does not.
+_BLOCK = 4  # pixels to a side
+_MOST_BLOCK_NOISE = 6
 
 
 @functools.lru_cache(maxsize=1)  # a request is rendered several times
@@ -18,7 +21,7 @@ def repeats_in(frames: tuple[Image, ...]) -> frozenset[int]:
     """Each is compared with the last that is no repeat, so that a slow change adds up."""
     repeats = set()
     shown = None
-    for at, frame in enumerate(map(_blocks, frames)):
+    for at, frame in enumerate(map(_pixels, frames)):
         if shown and _is_alike(shown, frame):
             repeats.add(at)
         else:
@@ -26,13 +29,21 @@ def repeats_in(frames: tuple[Image, ...]) -> frozenset[int]:
     return frozenset(repeats)
 
 
-def _blocks(frame: Image) -> "Pillow.Image":
+def _pixels(frame: Image) -> "Pillow.Image":
     from PIL import Image as Pillow
 
-    return Pillow.open(io.BytesIO(frame.png)).convert("RGB").reduce(_BLOCK)
+    return Pillow.open(io.BytesIO(frame.png)).convert("RGB")
 
 
 def _is_alike(one: "Pillow.Image", other: "Pillow.Image") -> bool:
+    return (
+        one.size == other.size
+        and _greatest_difference(one.reduce(_BLOCK), other.reduce(_BLOCK)) <= _MOST_BLOCK_NOISE
+        and _greatest_difference(one, other) <= _MOST_PIXEL_NOISE
+    )
+
+
+def _greatest_difference(one: "Pillow.Image", other: "Pillow.Image") -> int:
     from PIL import ImageChops
 
-    return one.size == other.size and max(ImageChops.difference(one, other).tobytes()) <= _MOST_NOISE
+    return max(ImageChops.difference(one, other).tobytes())

@@ -57,7 +57,7 @@ def frames_as_images(video: Video) -> Iterator[Part]:
         while unsaid and unsaid[0].start < seconds:
             yield Text(f"\n{unsaid.pop(0).line}")
         yield Text(f"\nFrame from {time_mark(seconds)}:")
-        yield Text(" nothing has changed.") if at in repeats else frame
+        yield Text(" the same picture as before.") if at in repeats else frame
     yield from (Text(f"\n{cue.line}") for cue in unsaid)
     yield Text("\n\n")
 

@@ -13,13 +13,14 @@ from ..http.client import ServerError
 from .launch import Launched, launch, recent_version
 
 _LEAST_GAIN = 1.2  # more than a short timing wavers, and enough to pay for the slower reading
-_WARMING_TOKENS = 8
-_TIMED_TOKENS = 48
+_TIMINGS = 2  # the best counts, since a cold start or another program can only slow one
+_MOST_FAILURES = 3  # one may be another program's doing, but each costs a load
 # Sampled, as users' answers are: a head guesses greedy text more easily.
 _TRIAL = {
     "prompt": "A detailed description of a photograph of a harbour at dawn:",
     "temperature": 0.7,
     "seed": 1,
+    "n_predict": 32,
     "ignore_eos": True,
 }
 
@@ -37,24 +38,28 @@ def _gain(spec: LoadSpec, drafting: LoadSpec) -> float:
     circumstances = (recent_version(), spec.program, spec.path, spec.stamp, spec.device.name, spec.gpu, spec.lora)
     name = hashlib.sha256(ascii(circumstances).encode()).hexdigest()[:32]
     path = Path(os.environ["RESIDENT_LLM_HEAD_TRIALS"], f"{name}.json")
+    record = {}
     with contextlib.suppress(ValueError, StorageError):
-        if isinstance(gain := read_record(path).get("gain"), float):
-            return gain
+        record = read_record(path)
+    if isinstance(gain := record.get("gain"), float):
+        return gain
+    failures = record["failures"] if isinstance(record.get("failures"), int) else 0
+    if failures >= _MOST_FAILURES:
+        return 0.0
     try:
         gain = _tokens_a_second(drafting) / _tokens_a_second(spec)
     except (EngineError, ServerError):  # if the fault is not the head's, the real load will report it
-        gain = 0.0
+        gain, failures = None, failures + 1
     with contextlib.suppress(StorageError):
-        write_record(path, {"model": spec.label, "gain": gain})
-    return gain
+        write_record(path, {"model": spec.label, "gain": gain, "failures": failures})
+    return gain or 0.0
 
 
 def _tokens_a_second(spec: LoadSpec) -> float:
     server = launch(spec)
     try:
-        server.client.call("/completion", {**_TRIAL, "n_predict": _WARMING_TOKENS})
-        reply = server.client.call("/completion", {**_TRIAL, "n_predict": _TIMED_TOKENS})
-        return float(reply["timings"]["predicted_per_second"])
+        replies = [server.client.call("/completion", _TRIAL) for _ in range(_TIMINGS)]
+        return max(float(reply["timings"]["predicted_per_second"]) for reply in replies)
     finally:
         if server.process:
             server.process.kill()

@@ -74,6 +74,21 @@ def test_by_default_a_head_is_timed_once_and_used_if_it_gained(pipeline, home):
         assert json.loads(trial.read_text())["gain"] == gain
 
 
+@pytest.mark.skipif(not llama_builds.ARE_MADE, reason="only a llama-server program tries a head")
+def test_a_head_whose_trial_dies_is_tried_three_times_and_costs_no_answer(pipeline, tmp_path, monkeypatch):
+    program, deaths = tmp_path / "llama-server", tmp_path / "deaths"
+    program.write_text(
+        f'#!/bin/sh\ncase "$*" in *draft-mtp*) echo >> "{deaths}"; kill -9 $$;; esac\n'
+        f'exec "{llama_builds.cpu() / "llama-server"}" "$@"\n'
+    )
+    program.chmod(0o755)
+    monkeypatch.setenv("RESIDENT_LLM_LLAMA_SERVER", str(program))
+    for so_far in (1, 2, 3, 3):
+        pipeline.manager.unload()
+        [result] = pipeline.answer(Job(str(tiny.ggufs_with_head() / "whole-F32.gguf")), REQUESTS[:1], Watcher())
+        assert (result.metadata["speculative"], deaths.read_text().count("\n")) == ("lookup", so_far)
+
+
 def test_a_head_drafts_after_a_picture(pipeline, tmp_path):
     for file in (
         tiny.ggufs_with_head() / "whole-F32.gguf",

@@ -86,6 +86,7 @@ class BareLlamaServer:
         self.url = f"http://127.0.0.1:{(port := free_port())}"
         words = [program, "-m", model, "--port", port, "-np", slots, "-c", context, "-kvu", "-t", cpu_threads()]
         words += ["--fit", "off"] if devices()[0].kind == "cpu" else []  # as the pack does; fitting slows the start
+        words.append("--no-cache-idle-slots")  # as the pack does, so that every slot keeps a guide
         self.words = [*map(str, words), *(["--mmproj", str(projector)] if projector else [])]
 
     def __enter__(self):

@@ -103,7 +103,9 @@ def _ollama(bench, path):
     with Ollama(bench.scratch) as ollama:
         ollama.create("peer", *_files(path))
         ollama.load("peer", keep_alive=3600)
-        yield _replaying(functools.partial(peers.ask_ollama, ollama, "peer"))
+        ask = functools.partial(peers.ask_ollama, ollama, "peer")
+        # It has one slot, so items that took turns would push each other's pictures out of its cache.
+        yield lambda work, ours: Race(peers.replay(work, ask, at_once=not work.has_follow_ups), ours)
 
 
 @contextlib.contextmanager

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tarfile
 from pathlib import Path
+from unittest import mock
 
 import filelock
 
@@ -23,6 +24,8 @@ from . import CACHE, ROOT
 HOME = CACHE / "home"
 JUDGE = "HuggingFaceTB/SmolVLM-500M-Instruct@753c1752602b5e739af7a7fa6947a635051897a3"
 CAT = ROOT / "demo" / "cat.png"
+# Noted now, since a test that is the first to need a model may already have a stand-in for the Hub.
+_REAL_HUB = {"HF_ENDPOINT": os.environ.get("HF_ENDPOINT", ""), "HF_TOKEN": os.environ.get("HF_TOKEN", "")}
 
 
 def built(name, build):
@@ -99,8 +102,9 @@ def template(name):
 
 def snapshot(name):
     reference = parse_reference(name) if "/" in name else catalogue_builds(Named(name))["safetensors"]
-    found = next(Resolver(Folders(HOME), Watcher()).profiles(reference, ModelOptions())).snapshot
-    stage(found, Watcher())
+    with mock.patch.dict(os.environ, _REAL_HUB):
+        found = next(Resolver(Folders(HOME), Watcher()).profiles(reference, ModelOptions())).snapshot
+        stage(found, Watcher())
     return found.folder
 
 

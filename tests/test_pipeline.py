@@ -202,7 +202,7 @@ def test_the_context_grows_when_the_count_exceeds_the_guess(scripted, ask, monke
 
 
 def test_media_is_fitted_to_a_small_context_and_the_reduction_reported(scripted, ask):
-    frames = tuple(replace(colour("red", (1280, 720), 1280), max_side=0) for _ in range(16))
+    frames = tuple(replace(colour(name, (1280, 720), 1280), max_side=0) for name in ("red", "blue") * 8)
     video = Video(frames, tuple(float(second) for second in range(16)), 16.0)
     result = ask(scripted(job={"options": ModelOptions(context_length=2048)}), request("Describe.", video))
     kept = result.metadata["video_frame_count"]

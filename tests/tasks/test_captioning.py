@@ -247,7 +247,7 @@ def test_subfolders_videos_and_metadata(folder):
     folder.caption(recursive=True, write_metadata=True)
     first, second, clip = map(json.loads, (folder / "metadata.jsonl").read_text("utf-8").splitlines())
     assert first == {"file_name": "10_cat/a.png", "rating": 5, "text": "#ff0000"} and second["text"] == "second"
-    assert clip["file_name"] == "clip.mp4" and clip["text"].count("#") == 12
+    assert clip["file_name"] == "clip.mp4" and clip["text"].count("#") == 2  # red once, and blue once
     folder.undo()
     assert (folder / "metadata.jsonl").read_bytes() == before and list(folder.captions()) == ["clip"]
 

@@ -43,7 +43,7 @@ def _gain(spec: LoadSpec, drafting: LoadSpec) -> float:
         record = read_record(path)
     if isinstance(gain := record.get("gain"), float):
         return gain
-    failures = record["failures"] if isinstance(record.get("failures"), int) else 0
+    failures = noted if isinstance(noted := record.get("failures"), int) else 0
     if failures >= _MOST_FAILURES:
         return 0.0
     try:

@@ -27,7 +27,7 @@ class Job(NamedTuple):
 
 JOBS = {
     "prompt": Job("One prompt from a guide", LARGE, Graphs.prompts, 1, {OLLAMA: 1, BARE: None, CORE: 3}),
-    "variations": Job("Eight variations", LARGE, Graphs.prompts, 8, {OLLAMA: 2, BARE: None, CORE: None}, warming=8),
+    "eight": Job("Eight variations", LARGE, Graphs.prompts, 8, {OLLAMA: 2, BARE: None, CORE: None}, warming=8),
     "revision": Job("A revision of 200 words", LARGE, Graphs.revision, 1, {OLLAMA: 2.5, BARE: None, CORE: None}),
     "frame": Job("A prompt from a first frame", JUDGE, Graphs.prompts_from_a_frame, 1, {OLLAMA: None, BARE: None}),
     "captions": Job("16 captions", SMALL_VISION, Graphs.captions, 16, {OLLAMA: 3, LOOP: 1.25, BARE: None}),

@@ -49,7 +49,8 @@ def _gain(spec: LoadSpec, drafting: LoadSpec) -> float:
     try:
         gain = _tokens_a_second(drafting) / _tokens_a_second(spec)
     except (EngineError, ServerError):  # if the fault is not the head's, the real load will report it
-        gain, failures = None, failures + 1
+        gain = None
+        failures += 1
     with contextlib.suppress(StorageError):
         write_record(path, {"model": spec.label, "gain": gain, "failures": failures})
     return gain or 0.0

@@ -43,7 +43,8 @@ def _gain(spec: LoadSpec, drafting: LoadSpec) -> float:
         record = read_record(path)
     if isinstance(gain := record.get("gain"), float):
         return gain
-    failures = noted if isinstance(noted := record.get("failures"), int) else 0
+    noted = record.get("failures")
+    failures = noted if isinstance(noted, int) else 0
     if failures >= _MOST_FAILURES:
         return 0.0
     try:

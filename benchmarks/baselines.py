@@ -69,10 +69,9 @@ class PlainLlamaCppPython:
         )
         self.bias = dict.fromkeys((0, 2, *([END_TOKENS["vision"]] if projector else [])), -100)
 
-    def loop(self, items, tokens, endless=True):
-        bias = self.bias if endless else None
+    def loop(self, items, tokens):
         replies = [
-            self.llama.create_chat_completion(_messages(*item), max_tokens=tokens, temperature=0, logit_bias=bias)
+            self.llama.create_chat_completion(_messages(*item), max_tokens=tokens, temperature=0, logit_bias=self.bias)
             for item in items
         ]
         return [(reply["usage"]["prompt_tokens"], reply["usage"]["completion_tokens"]) for reply in replies]
@@ -99,10 +98,10 @@ class BareLlamaServer:
         self.process.kill()
         self.process.wait()
 
-    def together(self, items, tokens, endless=True):
+    def together(self, items, tokens):
         def ask(item):
             body = {"messages": _messages(*item), "max_tokens": tokens, "temperature": 0, "top_k": 1}
-            reply = requests.post(f"{self.url}/v1/chat/completions", json={**body, "ignore_eos": endless}, timeout=3600)
+            reply = requests.post(f"{self.url}/v1/chat/completions", json={**body, "ignore_eos": True}, timeout=3600)
             return reply.json()["usage"]["prompt_tokens"], reply.json()["usage"]["completion_tokens"]
 
         with ThreadPoolExecutor(len(items)) as pool:

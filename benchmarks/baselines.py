@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import requests
 from support import llama_builds
+from support.ports import reserved_port
 
-from resident_llm.backends.http.client import ServerClient, free_port, wait_until_healthy
+from resident_llm.backends.http.client import ServerClient, wait_until_healthy
 from resident_llm.core.hardware import cpu_threads, devices
 
 END_TOKENS = {"text": 2, "vision": 49_279}  # banned on both sides, so that every answer has the same length
@@ -82,7 +83,7 @@ class BareLlamaServer:
 
     def __init__(self, model, slots, projector=None, context=4096):
         program = llama_builds.cpu() / "llama-server" if llama_builds.ARE_MADE else "llama-server"
-        self.url = f"http://127.0.0.1:{(port := free_port())}"
+        self.url = f"http://127.0.0.1:{(port := reserved_port())}"
         words = [program, "-m", model, "--port", port, "-np", slots, "-c", context, "-kvu", "-t", cpu_threads()]
         words += ["--fit", "off"] if devices()[0].kind == "cpu" else []  # as the pack does; fitting slows the start
         words.append("--no-cache-idle-slots")  # as the pack does, so that every slot keeps a guide

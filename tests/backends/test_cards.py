@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 from support import ROOT, assets, llama_builds
 from support.mirror import TAG, Mirror, cpu_archive, tarball
+from support.ports import reserved_port
 from support.samples import colour, request, write_files
 
 from resident_llm.backends import exits
@@ -154,7 +155,7 @@ http.server.ThreadingHTTPServer(("127.0.0.1", int(os.environ["LLAMA_ARG_PORT"]))
 @pytest.fixture
 def failing_once(tmp_path, home, monkeypatch):
     def install(message):
-        fields = {"real": llama_builds.cpu() / "llama-server", "port": launch.free_port(), "mark": tmp_path / "failed"}
+        fields = {"real": llama_builds.cpu() / "llama-server", "port": reserved_port(), "mark": tmp_path / "failed"}
         (tmp_path / "llama-server").write_text(FAILS_ONCE.format(python=sys.executable, message=message, **fields))
         (tmp_path / "llama-server").chmod(0o755)
         monkeypatch.setenv("RESIDENT_LLM_LLAMA_SERVER", str(tmp_path / "llama-server"))

@@ -10,9 +10,8 @@ from pathlib import Path
 import psutil
 import requests
 
-from resident_llm.backends.http.client import free_port
-
 from . import ROOT, assets
+from .ports import reserved_port
 
 
 def wait_for(condition, seconds=120, pause=0.02):
@@ -53,7 +52,7 @@ class Comfy:
         self.http.trust_env = False
 
     def start(self):
-        port = free_port()
+        port = reserved_port()
         self.url = f"http://127.0.0.1:{port}"
         flags = ["--cpu", "--listen", "127.0.0.1", "--port", port, "--disable-api-nodes", "--disable-auto-launch"]
         flags += ["--base-directory", self.base, "--database-url", f"sqlite:///{self.base}/db.sqlite"]

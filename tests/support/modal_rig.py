@@ -19,10 +19,9 @@ from aiohttp import web
 from grpclib.server import Server
 from modal_proto import api_pb2 as pb
 
-from resident_llm.backends.http.client import free_port
-
 from . import modal_image
 from .modal_service import TOKEN, ModalService, handle, mirror
+from .ports import reserved_port
 
 
 @dataclass(eq=False)
@@ -88,7 +87,7 @@ class Rig:
 
     async def _listen(self, container=None):
         """Each container has a port of its own, which tells us who is asking."""
-        await Server([ModalService(self, container)]).start("127.0.0.1", port := free_port())
+        await Server([ModalService(self, container)]).start("127.0.0.1", port := reserved_port())
         return f"http://127.0.0.1:{port}"
 
     async def _open(self):
@@ -108,7 +107,7 @@ class Rig:
         application.router.add_get("/token-flow/{id}", sign_in_page)
         application.router.add_route("*", "/{id}", blob)
         await (runner := web.AppRunner(application)).setup()
-        await web.TCPSite(runner, "127.0.0.1", port := free_port()).start()
+        await web.TCPSite(runner, "127.0.0.1", port := reserved_port()).start()
         self.blob_url, self._scaler = f"http://127.0.0.1:{port}", asyncio.create_task(self._scale())
         return await self._listen()
 

@@ -7,10 +7,9 @@ import subprocess
 import psutil
 import requests
 
-from resident_llm.backends.http.client import free_port
-
 from . import assets
 from .comfy import wait_for
+from .ports import reserved_port
 
 
 def program():
@@ -19,7 +18,7 @@ def program():
 
 class Ollama:
     def __init__(self, home, **variables):
-        self.program, self.home, self.host = program(), home, f"127.0.0.1:{free_port()}"
+        self.program, self.home, self.host = program(), home, f"127.0.0.1:{reserved_port()}"
         self.url = f"http://{self.host}"
         own = {"HOME": str(home), "OLLAMA_HOST": self.host, "OLLAMA_NO_CLOUD": "1"}
         self.environment = {**os.environ, **own, "OLLAMA_MODELS": str(home / ".ollama" / "models"), **variables}

@@ -11,10 +11,9 @@ from pathlib import Path
 
 import psutil
 
-from resident_llm.backends.http.client import free_port
-
 from . import assets
 from .comfy import is_running, wait_for
+from .ports import reserved_port
 
 # How this machine reaches its package index, which any box has its own way to do.
 _PASSED_ON = ("PIP_", "SSL_CERT_", "REQUESTS_CA_BUNDLE", "OMP_NUM_THREADS")
@@ -28,7 +27,7 @@ def make_key(path):
 
 class Sshd:
     def __init__(self, folder, *lines, **variables):
-        self.folder, self.home, self.port = folder, folder / "home", free_port()
+        self.folder, self.home, self.port = folder, folder / "home", reserved_port()
         self.root = self.home / ".resident-llm"
         self.destination = f"{getpass.getuser()}@127.0.0.1"
         self.known_hosts = folder / "known_hosts"

@@ -11,9 +11,9 @@ import requests
 from support import mcp_studio
 from support.comfy import is_running, wait_for
 from support.mcp_server import KEY
+from support.ports import reserved_port
 from support.samples import write_files
 
-from resident_llm.backends.http.client import free_port
 from resident_llm.core import limits
 from resident_llm.core.errors import (
     EngineUnavailableError,
@@ -123,7 +123,7 @@ def test_stop_ends_a_call_and_its_server(log):
             json.dumps({"command": sys.executable, "args": ["-c", "import time; time.sleep(600)"]}),
             "did not answer within 3 s of its start",
         ),
-        (f"http://127.0.0.1:{free_port()}/mcp", "could not be reached"),
+        (f"http://127.0.0.1:{reserved_port()}/mcp", "could not be reached"),
         ('{"mcpServers": {"a": {"command": "a"}, "b": {"command": "b"}}}', "exactly one server"),
         ('{"command": "a"', "not valid JSON"),
         ('{"command": "a", "env": {"PORT": 1}}', "env must be a table of texts"),
@@ -140,7 +140,7 @@ def test_a_server_that_does_not_work_is_not_added(home, monkeypatch, typed, said
 
 
 def test_over_http_with_a_key_from_pasted_json_and_nothing_allowed_at_first(home):
-    url = f"http://127.0.0.1:{(port := free_port())}/mcp"
+    url = f"http://127.0.0.1:{(port := reserved_port())}/mcp"
     server = subprocess.Popen([*mcp_studio.PROGRAM, str(port)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
     def is_up():

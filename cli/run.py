@@ -72,7 +72,8 @@ def _run(arguments: argparse.Namespace, session: Session) -> int:
             return 0
         job = job_of(arguments)
         [question] = hearing_all([question], Hearing(session.pipeline, job, arguments.speech_model, session.watcher))
-        answers = ask(session.pipeline, job, question.variations(writing.variations), session.watcher, toolbox)
+        count = writing.variations
+        answers = ask(session.pipeline, job, question.variations(count), session.watcher, toolbox, count=count)
     _show_answers([result for result, _ in answers], arguments, session)
     return 0
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 from ..core import limits
 from ..core.checks import require_choice
 from ..core.errors import InputError, LLMError, StoppedError
-from ..core.events import Failure, Result
+from ..core.events import Result
 from ..core.values import Job, Message, Part, Text, with_results
 from ..core.watcher import Watcher
 from ..media.images import image_from_file
@@ -19,6 +19,7 @@ from ..tools.toolbox import Toolbox
 from .calling import asked_with_tools
 from .question import History, Lazy, Question
 from .retries import Asked, answers
+from .variations import Variations
 
 T = TypeVar("T")
 IMAGES_AS = ("separate", "together", "video")
@@ -65,8 +66,16 @@ def group_images(images: Sequence[Lazy], images_as: str, as_video: Lazy) -> list
 
 
 def ask(
-    pipeline: Pipeline, job: Job, questions: Sequence[Question], watcher: Watcher, toolbox: Toolbox | None = None
+    pipeline: Pipeline,
+    job: Job,
+    questions: Sequence[Question],
+    watcher: Watcher,
+    toolbox: Toolbox | None = None,
+    *,
+    count: int = 1,
 ) -> list[tuple[Result, History]]:
+    """Each `count` questions are variations of one. That one fails only if none of them can be used."""
+    variations = Variations(count, total=len(questions))
     conversations: dict[int, History] = {}
     results: dict[int, Result] = {}
     sent: list[int] = []  # the items that went to the model, in its order
@@ -98,11 +107,13 @@ def ask(
     ) as outcomes:
         for outcome in outcomes:
             item = sent[outcome.item]
-            if isinstance(outcome, Failure):
+            if isinstance(outcome, Result):
+                results[item] = replace(outcome, item=item)
+            elif not variations.go_on_without(item, outcome.error()):
                 with named(item):
                     raise outcome.error()
-            results[item] = replace(outcome, item=item)
-    return [
-        (result, (*with_results(conversations[item], result.calls), Message("assistant", (Text(result.response),))))
-        for item, result in sorted(results.items())
-    ]
+    return [(result, _history(conversations[result.item], result)) for result in variations.flowing_on(results)]
+
+
+def _history(conversation: History, result: Result) -> History:
+    return (*with_results(conversation, result.calls), Message("assistant", (Text(result.response),)))

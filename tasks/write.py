@@ -80,7 +80,7 @@ def write(pipeline: Pipeline, job: Job, orders: Sequence[Order], count: int, wat
     for order, brief, places in zip(orders, briefs, settings, strict=True):
         seen = replace(brief, pictures=tuple(shown[picture] for picture in order.pictures))
         questions += _variations(order, seen, count, places)
-    return [result for result, _ in ask(pipeline, job, questions, watcher)]
+    return [result for result, _ in ask(pipeline, job, questions, watcher, count=count)]
 
 
 def revise(pipeline: Pipeline, job: Job, order: Order, change: str, watcher: Watcher) -> list[Result]:

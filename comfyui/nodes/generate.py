@@ -116,7 +116,7 @@ class Generate(RerunsWhenStale):
         def write() -> list[Result]:
             hearing = Hearing(pipeline, job, speech_model, watcher)
             with toolbox_for(shared.get("tools"), node_id, watcher) as toolbox:
-                answers.extend(ask(pipeline, job, hearing_all(asked, hearing), watcher, toolbox))
+                answers.extend(ask(pipeline, job, hearing_all(asked, hearing), watcher, toolbox, count=count))
             return [result for result, _ in answers]
 
         results, saved = QueuedRun(cls.hidden.prompt or {}, cls.hidden.extra_pnginfo).recalled_or_written(
@@ -126,7 +126,8 @@ class Generate(RerunsWhenStale):
             digest=lambda: input_digest(job, items, presets, speech_model, shared.get("tools")),
             write=write,
         )
-        recalled = ((result, history_of(question, result)) for question, result in zip(asked, results, strict=True))
+        # A lone item has fewer results than questions where a variation was left out.
+        recalled = ((result, history_of(question, result)) for question, result in zip(asked, results, strict=False))
         return _output(answers or list(recalled), count, saved)
 
 

@@ -38,6 +38,11 @@ class SavedVariations:
     count: int  # for each item
     answers: list[Variation]
 
+    def is_whole_for(self, items: int) -> bool:
+        """A lone item lacks the variations that could not be used."""
+        least = 1 if items == 1 else items * self.count
+        return least <= len(self.answers) <= items * self.count
+
 
 # What ComfyUI's cache may hold, by the signature of the node that gave it. A cached node cannot write to a workflow.
 _GIVEN: dict[str, SavedVariations] = {}
@@ -58,7 +63,7 @@ class QueuedRun:
         clip = self.graph.get(node_id, {}).get("inputs", {}).get("clip")
         inputs = _digest([digest(), self._comparable(clip, {})]) if clip else digest()
         saved = self.record_of(node_id)
-        if saved and (saved.inputs, saved.count, len(saved.answers)) == (inputs, count, items * count):
+        if saved and (saved.inputs, saved.count) == (inputs, count) and saved.is_whole_for(items):
             results = [variation.as_result(item) for item, variation in enumerate(saved.answers)]
         else:
             results = write()

@@ -100,6 +100,15 @@ def test_a_ggufs_variations_come_back_from_a_png_with_no_model_loaded(comfy):
     assert len(first) == 3 and again == first and comfy.residents() == []
 
 
+def test_variations_come_back_without_the_one_that_was_left_out(comfy, writer):
+    writer.next += ["One hill.", "Two hills.", *["I'm sorry, but I can't help with that."] * 3]
+    inputs = {"model": MODEL, "preset": "translate", "prompt": "Ein Hügel."}
+    first, in_the_png = run_as_the_page_does(comfy, new_workflow(), **inputs)
+    comfy.forget_results()
+    again, _ = run_as_the_page_does(comfy, in_the_png, **inputs)
+    assert sorted(first) == ["One hill.", "Two hills."] and again == first and len(writer.bodies) == 5
+
+
 @pytest.mark.parametrize("change", [{"seed": 5}, {"prompt": "Another."}, {"temperature": -1}, {"variations": 2}])
 def test_stored_variations_give_way_when_an_input_changes(comfy, writer, change):
     inputs = {"model": MODEL, "temperature": 0.6, "system_prompt": str(change)}

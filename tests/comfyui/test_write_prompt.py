@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import time
 
 import pytest
@@ -82,6 +83,22 @@ def test_variations_are_planned_first_and_lines_has_one_to_a_line(comfy, writer)
     assert {idea for _, idea in asked} == {"Idea: the fox", "Idea: the owl"}
     assert found["lines"][0].splitlines() == [" ".join(prompt.split()) for prompt in found["prompt"]]
     assert found["negative"] == [""]
+
+
+def test_a_variation_that_fails_its_check_is_left_out_and_the_others_flow_on(comfy, writer):
+    good = [f"Subject: Three foxes {doing}. {PADDING}" for doing in ("run", "sleep")]
+    writer.next += ["1. a glacier", *good, *[f"Subject: Two foxes. {PADDING}"] * 2]
+    run = comfy.run(graph_of(comfy, idea="three foxes", variations=3))
+    assert sorted(run.values("prompt")) == [answer.removeprefix("Subject: ") for answer in good]
+    for answer in run.answers("write"):
+        [warning] = answer["metadata"]["warnings"]
+        assert re.match(r"Variation \d of 3 was left out. The model's prompt lost three foxes", warning)
+
+
+def test_an_idea_with_no_good_variation_fails(comfy, writer):
+    writer.next += ["1. a glacier", *[f"Subject: Two foxes. {PADDING}"] * 4]
+    with pytest.raises(NodeError, match="prompt lost three foxes"):
+        outputs(comfy, idea="three foxes", variations=2)
 
 
 def test_three_references_go_into_one_request_at_their_own_sizes(comfy, writer):

@@ -10,7 +10,7 @@ from support import samples
 from support.scripted import script
 
 from resident_llm import cli
-from resident_llm.core.errors import AnswerError, InputError, SettingsError
+from resident_llm.core.errors import AnswerError, ContextError, InputError, SettingsError
 from resident_llm.core.events import Answer, Result
 from resident_llm.core.options import Sampling
 from resident_llm.core.sampling_text import parse_logit_bias
@@ -168,6 +168,22 @@ def test_variations_come_from_stepped_seeds_and_a_dash_reads_standard_input(scri
     responses = [json.loads(line)["response"] for line in capsys.readouterr().out.splitlines()]
     assert responses == [f"ohwx, <é x seed{seed}>" for seed in (2**64 - 2, 2**64 - 1, 0)]
     assert "all variations are the same" in Question("?", Sampling(temperature=0)).variations(2)[0].warnings[0]
+
+
+def test_several_items_keep_their_places_when_a_variation_fails(scripted, pipeline):
+    schema = parse_schema("a: integer")
+    failing = Question(script(say=["no"]), schema=schema)
+    questions = [failing, *(Question(script(label=label, say=["x "])) for label in "abc")]
+    results = [result for result, _ in ask(pipeline, scripted(), questions, Watcher(), count=2)]
+    assert [result.response[1] for result in results] == ["a", "a", "b", "c"]
+    warned = [any("Variation 1 of 2 repeats another" in warning for warning in one.warnings) for one in results]
+    assert warned == [True, True, False, False]
+
+
+def test_a_fault_that_is_not_in_the_answer_ends_all_variations(scripted, pipeline):
+    too_long = Question("word " * 100_000)
+    with pytest.raises(ContextError):
+        ask(pipeline, scripted(), [Question("?"), too_long], Watcher(), count=2)
 
 
 def test_the_item_that_failed_is_named(scripted, pipeline):

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import statistics
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -62,7 +63,9 @@ def contest(job, bench):
         for running_now in filter(None, (sides, *[with_targets] * (bench.runs - 1))):
             work, timing = ours(job.count)
             for name, side in running_now.items():
-                races[name].append(side(work, timing))
+                race = side(work, timing)
+                races[name].append(race)
+                print(f"{job.title}, {len(work.asks)} requests, against {name}: {race}", file=sys.stderr)
     for name, runs in races.items():
         yield _row(job, name, runs)
 

@@ -19,7 +19,6 @@ class Ask(NamedTuple):
     text: str  # rendered, with MARKER for each picture
     pictures: list[str]  # in base64
     tokens: int  # that our side wrote, and so the most that a peer writes
-    copies: int = 1  # for warming: how many of a side's rows are to have read it
 
 
 class Work(NamedTuple):
@@ -36,8 +35,8 @@ class Work(NamedTuple):
         return any(len(item) > 1 for step in self.steps for item in step)
 
     def first_tokens(self):
-        """Enough to warm a side: one token of each step's first request."""
-        return Work([[[step[0][0]._replace(tokens=1, copies=len(step))]] for step in self.steps])
+        """Enough to warm a side: one token for each item, so that every slot of a batch has read the guide."""
+        return Work([[[item[0]._replace(tokens=1)] for item in step] for step in self.steps])
 
 
 class Recording:
@@ -113,8 +112,7 @@ def ask_bare_engine(server, ask):
     if ask.pictures:
         prompt = {"prompt_string": prompt, "multimodal_data": ask.pictures}
     body = {"prompt": prompt, "n_predict": ask.tokens, "ignore_eos": True, "temperature": 0, "top_k": 1}
-    replies = _post(f"{server.url}/completion", {**body, "n_cmpl": ask.copies})
-    reply = replies[0] if ask.copies > 1 else replies
+    reply = _post(f"{server.url}/completion", body)
     return Answer(reply["tokens_predicted"], reply["tokens_evaluated"], reply["timings"]["predicted_ms"] / 1000)
 
 

@@ -65,7 +65,7 @@ class OnRandomWeights:
         node = self._comfy.node
         seconds = tokens = 0
         for step in work.steps:
-            asks = [ask for item in step for ask in item for _ in range(ask.copies)]
+            asks = [ask for item in step for ask in item]
             inputs = {"prompt": ["prompts", 0], "max_new_tokens": ["lengths", 0], "seed": next(self._bench.fresh)}
             graph = {
                 "prompts": node("ProbeList", entries=json.dumps([_plain(ask) for ask in asks])),

@@ -22,6 +22,10 @@ class _Arriving:
     def is_whole(self) -> bool:
         return not ToolCall(self.name, self.arguments).is_garbled
 
+    def is_ended_by(self, next_name: object) -> bool:
+        """A call with no arguments never becomes whole, so only another name tells its end."""
+        return bool(next_name) and (self.is_whole or next_name != self.name)
+
 
 class CallsSoFar:
     def __init__(self) -> None:
@@ -42,7 +46,7 @@ class CallsSoFar:
             if piece.get("id") and call.envelope.get("id"):
                 is_the_same = piece["id"] == call.envelope["id"]
             else:
-                is_the_same = call.index == piece.get("index") and not (function.get("name") and call.is_whole)
+                is_the_same = call.index == piece.get("index") and not call.is_ended_by(function.get("name"))
             if is_the_same:
                 return call
         return None

@@ -78,6 +78,14 @@ def test_whole_calls_with_no_index_keep_their_signature(service, ask):
     assert first["extra_content"] == signature and first["id"] != second["id"]
 
 
+@pytest.mark.parametrize("nothing", ["", {}])
+def test_a_call_with_no_arguments_does_not_swallow_the_next(ask, nothing):
+    functions = [{"name": "clock", "arguments": nothing}, {"name": "weather", "arguments": PARIS}]
+    result, _ = ask([chunk("stop", tool_calls=[{"function": function} for function in functions])], says("Sunny."))
+    made = [(call["name"], call["arguments"]) for call in result.metadata["tool_calls"]]
+    assert made == [("clock", {}), ("weather", {"city": "Paris"})]
+
+
 def test_a_name_that_is_repeated_in_each_piece_makes_one_call(ask):
     pieces = [chunk(tool_calls=[{"index": 0, "function": {"name": "weather", "arguments": part}}]) for part in PARIS]
     result, _ = ask([*pieces, chunk("tool_calls")], says("Sunny."))

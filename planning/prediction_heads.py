@@ -9,13 +9,19 @@ from .sizing import Choice
 
 
 def with_its_head(choice: Choice, builds: Builds) -> Choice:
-    """If mtp is asked for. With `auto`, a `llama-server` program may try a head that costs no download."""
+    if choice.options.speculative == "mtp":
+        return _with_the_head_asked_for(choice, builds)
+    return replace(choice, may_try_head=_may_try_head(choice))
+
+
+def _may_try_head(choice: Choice) -> bool:
+    """With `auto`, a `llama-server` program may try a head that costs no download."""
+    is_a_program = choice.profile.format == "gguf" and bool(choice.installation.program)
+    return choice.options.speculative == "auto" and choice.profile.has_own_head and is_a_program
+
+
+def _with_the_head_asked_for(choice: Choice, builds: Builds) -> Choice:
     profile = choice.profile
-    if choice.options.speculative != "mtp":
-        is_a_program = profile.format == "gguf" and bool(choice.installation.program)
-        return replace(
-            choice, may_try_head=choice.options.speculative == "auto" and profile.has_own_head and is_a_program
-        )
     if profile.has_own_head:
         return replace(choice, speculative="mtp")
     name = catalogue_name_of(profile.snapshot.repository)

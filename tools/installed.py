@@ -28,7 +28,7 @@ class Shelves:
         by_kind["diffusion_models"].append(base / "models" / "unet")
         by_kind["text_encoders"].append(base / "models" / "clip")
         by_kind["wildcards"] += [base / "wildcards", *sorted(base.glob("custom_nodes/*/*wildcards"))]
-        return cls(by_kind)
+        return cls({kind: list(dict.fromkeys(folders)) for kind, folders in by_kind.items()})
 
     def files(self, kind: str, suffixes: Sequence[str] = MODEL_SUFFIXES) -> dict[str, Path]:
         """By the names that ComfyUI's own lists give them."""

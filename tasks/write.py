@@ -111,7 +111,8 @@ def report_of(results: Sequence[Result]) -> str:
         lines = list(map(str, checks)) if isinstance(checks, list) else ["No model ran, so nothing was checked"]
         heading = [f"Prompt {number}"] if len(results) > 1 else []
         reports.append("\n".join([*heading, *lines]))
-    return "\n\n".join(reports)
+    warnings = dict.fromkeys(warning for result in results for warning in result.warnings)
+    return "\n\n".join([*reports, *warnings])
 
 
 def _with_its_rewriter(job: Job, orders: Sequence[Order]) -> Job:

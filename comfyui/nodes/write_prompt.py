@@ -79,7 +79,7 @@ class WritePrompt(RerunsWhenStale):
                 io.String.Output("prompt", is_output_list=True, tooltip="One for each variation."),
                 io.String.Output("negative", tooltip="The generator's negative prompt. Blank if it takes none."),
                 io.String.Output("lines", tooltip="All the prompts in one text, one to a line."),
-                io.String.Output("report", tooltip="What was checked."),
+                io.String.Output("report", tooltip="What was checked, and any warnings."),
             ],
             hidden=[io.Hidden.unique_id, io.Hidden.prompt, io.Hidden.extra_pnginfo],
             is_input_list=True,

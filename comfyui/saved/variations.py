@@ -29,7 +29,7 @@ class Variation:
         from ...metadata import KEYS  # late, to keep the planner out of ComfyUI's start
 
         metadata: dict[str, Json] = {**dict.fromkeys(KEYS), "warnings": [*self.warnings], "kept": True}
-        return Result(item, (Reasoning(self.reasoning), Answer(self.response)), metadata)
+        return Result(item, (Reasoning(self.reasoning), Answer(self.response)), metadata, tuple(self.warnings))
 
 
 @dataclass(frozen=True)

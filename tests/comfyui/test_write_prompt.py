@@ -93,6 +93,7 @@ def test_a_variation_that_fails_its_check_is_left_out_and_the_others_flow_on(com
     for answer in run.answers("write"):
         [warning] = answer["metadata"]["warnings"]
         assert re.match(r"Variation \d of 3 was left out. The model's prompt lost three foxes", warning)
+    assert run.values("report")[0].count(warning) == 1
 
 
 def test_an_idea_with_no_good_variation_fails(comfy, writer):

@@ -22,7 +22,7 @@ class Job(NamedTuple):
     model: str
     graph: Callable  # a method of Graphs
     count: int
-    peers: dict[str, float | None]  # each with how many times as fast we mean to be. One with no target runs once
+    peers: dict[str, float | None]  # each with how many times as fast we mean to be
     warming: int = 1  # the count for the run that loads the model and has every side read the instructions
 
 
@@ -59,10 +59,9 @@ def contest(job, bench):
         for side in sides.values():
             side(warming.first_tokens(), None)
         races = {name: [] for name in sides}
-        with_targets = {name: side for name, side in sides.items() if job.peers[name]}
-        for running_now in filter(None, (sides, *[with_targets] * (bench.runs - 1))):
+        for _ in range(bench.runs):
             work, timing = ours(job.count)
-            for name, side in running_now.items():
+            for name, side in sides.items():
                 race = side(work, timing)
                 races[name].append(race)
                 print(f"{job.title}, {len(work.asks)} requests, against {name}: {race}", file=sys.stderr)

@@ -42,6 +42,7 @@ PARTS = {
     **over_ssh.PARTS,
     **presets.PARTS,
 }
+HEADLINE = ("prompt", "eight", "revision", "frame", "captions", "eviction")
 NEEDS_DOWNLOAD = (
     "gguf",
     "images",
@@ -63,10 +64,10 @@ def main():
     parser.add_argument("--runs", type=int, default=3, help="each side's median is taken over this many")
     parser.add_argument("--random-weights", action="store_true", help="download no model; leaves out GGUF and images")
     parser.add_argument("--peers", nargs="*", choices=jobs.PEERS, default=jobs.PEERS, help="for the whole jobs")
-    parser.add_argument("--headline", action="store_true", help="each whole job once, against Ollama")
+    parser.add_argument("--headline", action="store_true", help="the README's jobs, once, against Ollama")
     arguments = parser.parse_args()
     if arguments.headline:
-        arguments.parts, arguments.runs, arguments.peers = [*jobs.JOBS, "eviction"], 1, ["ollama"]
+        arguments.parts, arguments.runs, arguments.peers = HEADLINE, 1, ["ollama"]
     if unknown := set(arguments.parts) - PARTS.keys():
         parser.error(f"no such part: {', '.join(unknown)}")
     with tempfile.TemporaryDirectory() as scratch:

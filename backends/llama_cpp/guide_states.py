@@ -1,11 +1,13 @@
 """What a model has made of a guide, kept on disk, so that it need not read the guide again after an eviction.
 
 A file holds only a guide's own rules and examples, never a user's idea or system prompt.
+It is a ZIP for the sake of its checksum: given a damaged state, llama.cpp aborts or answers wrongly.
 """
 
 import hashlib
 import os
 import shutil
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from ...core.values import GIB, LoadSpec
 from ..chat.template import Prompt
 from .starts import common_start, is_worth_sharing
 
+_MEMBER = "state"
 _MOST_BYTES = GIB
 _LEAST_FREE_BYTES = 2 * GIB  # the disk is for models first
 
@@ -34,8 +37,12 @@ class GuideStates:
         return guide
 
     def copy_to(self, file: Path, guide: Prompt) -> None:
-        """Raises an OSError if none is kept."""
-        shutil.copyfile(self._path(guide), file)
+        """Raises an OSError if no sound one is kept."""
+        try:
+            with zipfile.ZipFile(self._path(guide)) as kept, kept.open(_MEMBER) as state, file.open("wb") as copy:
+                shutil.copyfileobj(state, copy)
+        except (zipfile.BadZipFile, KeyError, EOFError) as error:
+            raise OSError("the guide's state is damaged") from error
         self._path(guide).touch()
 
     def keep(self, file: Path, guide: Prompt) -> None:
@@ -43,7 +50,8 @@ class GuideStates:
         if file.stat().st_size > _MOST_BYTES or shutil.disk_usage(self._folder).free < _LEAST_FREE_BYTES:
             return
         partial = self._folder / f"{os.getpid()}.part"
-        shutil.move(file, partial)
+        with zipfile.ZipFile(partial, "w") as kept, kept.open(_MEMBER, "w") as copy, file.open("rb") as state:
+            shutil.copyfileobj(state, copy)
         rename(partial, self._path(guide))
         self._drop_the_least_used()
 

@@ -39,14 +39,24 @@ def share_read(*results):
     return read / results[0].metadata["input_tokens"]
 
 
-def test_a_guide_comes_back_from_the_disk_and_the_answer_is_the_same(cold, home):
+def test_a_guide_comes_back_from_the_disk_and_the_answer_is_the_same(cold):
     [first], [second] = cold("a red fox"), cold("a red fox")
     assert share_read(first) >= 1 and share_read(second) < 0.2 and second.response == first.response
     assert share_read(*cold("an owl", "two boats", "a king")) < 0.4
+
+
+@pytest.mark.parametrize("cold", ["plain"], indirect=True)
+def test_a_damaged_state_is_read_again_and_replaced(cold, home):
+    [first] = cold("a red fox")
     [kept] = (home / "guide-states").iterdir()
-    kept.write_bytes(kept.read_bytes()[:5000])
-    [after_damage] = cold("a red fox")
-    assert share_read(after_damage) >= 1 and after_damage.response == first.response and kept.stat().st_size > 5000
+    whole = kept.read_bytes()
+    half = len(whole) // 2
+    with_a_hole = whole[:half] + bytes(4096) + whole[half + 4096 :]
+    for damaged in (b"", whole[:half], with_a_hole):
+        kept.write_bytes(damaged)
+        [again] = cold("a red fox")
+        assert share_read(again) >= 1 and again.response == first.response
+        assert kept.read_bytes() == whole
 
 
 @pytest.mark.parametrize("cold", ["plain"], indirect=True)
@@ -63,14 +73,14 @@ def test_none_of_the_users_text_is_kept(cold, home):
 
 def test_another_model_or_adapter_shares_nothing_and_the_least_used_go(tmp_path, monkeypatch):
     monkeypatch.setenv("RESIDENT_LLM_GUIDE_STATES", str(tmp_path / "states"))
-    monkeypatch.setattr(guide_states, "_MOST_BYTES", 20)
+    monkeypatch.setattr(guide_states, "_MOST_BYTES", 25_000)
     spec, file = LoadSpec("llama.cpp", "m", "m.gguf", Device("cpu", "", 0)), tmp_path / "file"
 
     def states(**changes):
         return guide_states.GuideStates(replace(spec, **changes), "b1", "<media>")
 
     for name in "abc":
-        file.write_bytes(b"0123456789")
+        file.write_bytes(bytes(10_000))
         states().keep(file, Prompt(name))
         for path in (tmp_path / "states").iterdir():
             os.utime(path, (0, path.stat().st_mtime - 10))

@@ -63,7 +63,9 @@ class Review:
                 new = newcomers(unit, known, with_props=with_props) if known is not None else []
                 has_a_stray_quote = any(words in quotes or not may_quote for words in quoted)
                 if not is_needed and (new or has_a_stray_quote or unit in seen):
-                    self.report.append(f"Left out, as the idea does not ask for it: {unit}")
+                    is_a_repeat = unit in seen or any(words in quotes for words in quoted)
+                    reason = "it is a repeat" if is_a_repeat else "the idea does not ask for it"
+                    self.report.append(f"Left out, as {reason}: {unit}")
                     continue
                 if new:
                     self.fault(f"adds {', '.join(new)}", f"Do not add {' or '.join(new)}.")

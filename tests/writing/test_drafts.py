@@ -126,6 +126,12 @@ def test_faithful_adds_no_people_or_props_and_nobody_says_what_was_not_written()
     assert "Good night" in written("flux", "a fox", answer, freedom="inventive").prompt
 
 
+def test_a_repeat_of_what_the_idea_asks_for_is_reported_as_a_repeat():
+    draft = written("flux", "a fox", f"Subject: A fox sleeps. A fox sleeps. {PADDING}")
+    assert draft.prompt == f"A fox sleeps. {PADDING}"
+    assert "Left out, as it is a repeat: A fox sleeps." in draft.report
+
+
 _QUOTE = st.text("abÄ你 '!.,{}<>\\$1", min_size=1, max_size=12).filter(lambda text: text.strip() == text)
 
 

@@ -39,8 +39,13 @@ class Variations:
 
     def _warned(self, result: Result) -> Result:
         """On each of the item's variations, since the node shows one at a time."""
-        fate = "was left out" if self.total == self.count else "repeats another"
         for number, at in enumerate(self._siblings(result.item), 1):
             if at in self._flaws:
-                result = result.with_warning(f"Variation {number} of {self.count} {fate}. {self._flaws[at]}")
+                result = result.with_warning(f"{self._fate_of(number)}. {self._flaws[at]}")
         return result
+
+    def _fate_of(self, number: int) -> str:
+        """One that is left out goes by no number, since the next has taken it."""
+        if self.total == self.count:
+            return f"A variation was left out, so you get {len(self._usable_beside(0))} of {self.count}"
+        return f"Variation {number} of {self.count} repeats another"

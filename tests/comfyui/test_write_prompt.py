@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import re
 import time
 
 import pytest
@@ -92,7 +91,7 @@ def test_a_variation_that_fails_its_check_is_left_out_and_the_others_flow_on(com
     assert sorted(run.values("prompt")) == [answer.removeprefix("Subject: ") for answer in good]
     for answer in run.answers("write"):
         [warning] = answer["metadata"]["warnings"]
-        assert re.match(r"Variation \d of 3 was left out. The model's prompt lost three foxes", warning)
+        assert warning.startswith("A variation was left out, so you get 2 of 3. The model's prompt lost three foxes")
     assert run.values("report")[0].count(warning) == 1
 
 

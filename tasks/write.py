@@ -108,7 +108,7 @@ def report_of(results: Sequence[Result]) -> str:
     reports = []
     for number, result in enumerate(results, 1):
         checks = result.metadata.get("report")
-        lines = list(map(str, checks)) if isinstance(checks, list) else ["No model ran, so nothing was checked"]
+        lines = list(map(str, checks)) if isinstance(checks, list) else ["Kept as it was, with no new check"]
         heading = [f"Prompt {number}"] if len(results) > 1 else []
         reports.append("\n".join([*heading, *lines]))
     warnings = dict.fromkeys(warning for result in results for warning in result.warnings)

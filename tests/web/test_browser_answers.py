@@ -9,7 +9,7 @@ from support import ROOT, assets, browser
 from support.browser import open_example, press
 from support.samples import write_pdf
 from support.studio import GENERATE, LOOKS, ZOOM, opened_studio
-from support.writer import MODEL
+from support.writer import MODEL, PADDING
 
 pytestmark = pytest.mark.browser
 NODES_WITH_A_MODEL = "app.graph.nodes.filter((node) => node.widgets?.some(({ name }) => name === 'model')).length"
@@ -192,6 +192,23 @@ def test_a_saved_workflow_and_a_png_bring_the_variations_back(studio):
         expect(answer(studio)).to_have_text(first[0])
         assert studio.run().outputs[node]["text"] == first
     assert len(studio.writer.bodies) == asked
+
+
+def test_a_variation_that_is_left_out_is_told_of_also_in_the_saved_workflow(studio):
+    good = [f"Subject: Three foxes {doing}. {PADDING}" for doing in ("run", "sleep")]
+    studio.writer.next += ["1. a glacier", *good, *[f"Subject: Two foxes. {PADDING}"] * 2]
+    studio.add("ResidentLLMWritePrompt", model=MODEL, idea="three foxes", generator="flux", variations=3)
+    warning = studio.page.get_by_text("A variation was left out, so you get 2 of 3.").locator("visible=true")
+    studio.run()
+    expect(warning).to_be_visible()
+    shown = answer(studio).inner_text()
+    saved = studio.saved()
+    studio.comfy.forget_results()
+    studio.begin()
+    expect(warning).to_have_count(0)
+    browser.load(studio.page, saved)
+    expect(warning).to_be_visible()
+    expect(answer(studio)).to_have_text(shown)
 
 
 def test_a_reload_as_the_run_ends_shows_the_whole_answer(studio):

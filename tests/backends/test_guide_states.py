@@ -45,7 +45,6 @@ def test_a_guide_comes_back_from_the_disk_and_the_answer_is_the_same(cold):
     assert share_read(*cold("an owl", "two boats", "a king")) < 0.4
 
 
-@pytest.mark.parametrize("cold", ["plain"], indirect=True)
 def test_a_damaged_state_is_read_again_and_replaced(cold, home):
     [first] = cold("a red fox")
     [kept] = (home / "guide-states").iterdir()

@@ -61,9 +61,9 @@ class Review:
                 unmentioned = [thing for thing in unmentioned if thing not in introduced]
                 unspoken.subtract(quoted)
                 new = newcomers(unit, known, with_props=with_props) if known is not None else []
-                has_a_stray_quote = any(words in quotes or not may_quote for words in quoted)
-                if not is_needed and (new or has_a_stray_quote or unit in seen):
-                    is_a_repeat = unit in seen or any(words in quotes for words in quoted)
+                is_a_repeat = unit in seen or any(words in quotes for words in quoted)
+                has_a_stray_quote = bool(quoted) and not may_quote
+                if not is_needed and (new or has_a_stray_quote or is_a_repeat):
                     reason = "it is a repeat" if is_a_repeat else "the idea does not ask for it"
                     self.report.append(f"Left out, as {reason}: {unit}")
                     continue

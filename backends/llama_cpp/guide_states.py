@@ -1,7 +1,7 @@
 """What a model has made of a guide, kept on disk, so that it need not read the guide again after an eviction.
 
 A file holds only a guide's own rules and examples, never a user's idea or system prompt.
-It is a ZIP for the sake of its checksum: given a damaged state, llama.cpp aborts or answers wrongly.
+It is a ZIP for the sake of its checksum: llama.cpp aborts at a state that was cut short.
 """
 
 import hashlib

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 
 def is_address(url: str) -> bool:
-    """A password with a bare slash in it would be taken for the host's name, or for a path."""
+    """Whether the URL has a readable host and port. A bare slash in a password would pass for the host's end."""
     try:
         parts = urlsplit(url)
         return bool(parts.hostname) and parts.port != 0 and not re.search(r"\s", url)
@@ -20,7 +20,7 @@ def without_login(url: str) -> str:
 
 
 def other_host(url: str) -> str:
-    """Its host, unless that is this machine."""
+    """Return the URL's host, or "" if that is this machine."""
     host = urlsplit(url).hostname or ""
     with contextlib.suppress(ValueError):
         address = ipaddress.ip_address(host)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 PACK_FOLDER = Path(__file__).parent.parent
-_PLACE = "RESIDENT_LLM_RUNS_IN"  # a variable, so that the engines' processes know it too
+_PLACE = "RESIDENT_LLM_RUNS_IN"  # an environment variable, so that the engines' processes inherit it
 
 
 def note_place(place: Literal["comfyui", "box"]) -> None:
@@ -15,12 +15,15 @@ def note_place(place: Literal["comfyui", "box"]) -> None:
 
 
 def advice(in_comfyui: str, in_a_terminal: str) -> str:
-    """The one that the user can follow from where they are."""
+    """Pick the wording that the user can follow from where they are."""
     return in_comfyui if os.environ.get(_PLACE) == "comfyui" else in_a_terminal
 
 
 def python_command(arguments: str, python: str = "") -> str:
-    """Quoted only if it has to be, since PowerShell takes a quoted first word for a value."""
+    """Write a Python command line.
+
+    The path is quoted only if it must be, since PowerShell takes a quoted first word for a value.
+    """
     python = python or sys.executable
     if re.fullmatch(r"[\w:/\\.+-]+", python):
         return f"{python} {arguments}"
@@ -34,7 +37,7 @@ def command(arguments: str) -> str:
 
 
 def where_to_install() -> str:
-    """The end of a sentence about the fast engine."""
+    """Return the end of a sentence that says how to install the fast engine here."""
     if os.environ.get(_PLACE) == "box":
         return "by deleting the folder .resident-llm/runtime on that machine, and running again."
     return advice("in the LLM sidebar.", f"with: {command('runtime install')}")

@@ -18,12 +18,12 @@ class Option:
     between: tuple[float, float] | None = None
     step: float | None = None
     choices: Sequence[str] = ()
-    offered: Sequence[str] = ()  # in its widget, though other values are taken too
+    offered: Sequence[str] = ()  # suggestions for its widget; other values are taken too
     from_lines: Callable[[str], object] | None = None  # reads an option that is typed as lines of text
     placeholder: str | None = None
     typed_as: str = ""  # the widget's and the flag's name, if not the field's
     ability: str = ""  # what an engine must declare, once the option differs from its default
-    is_later: bool = False  # it was added after the first release, so saved workflows may lack it
+    is_later: bool = False  # added after the first release, so saved workflows may lack it
 
     @property
     def typed_default(self) -> Any:
@@ -46,18 +46,18 @@ class Declared:
                 require_choice(name, getattr(self, name), declared.choices)
 
     def __repr__(self) -> str:
-        """Unfinished caption runs are known by this text, so a later option shows only once it is used."""
+        """Show a later option only once it is changed, since unfinished caption runs are known by this text."""
         shown = [name for name, declared in self._fields().items() if not declared.is_later or name in self.changed()]
         arguments = ", ".join(f"{name}={getattr(self, name)!r}" for name in shown)
         return f"{type(self).__name__}({arguments})"
 
     @classmethod
     def options(cls) -> dict[str, Option]:
-        """In the order of their widgets, by the names that users see."""
+        """Return the options in the order of their widgets, by the names that users see."""
         return {declared.typed_as or name: declared for name, declared in cls._fields().items()}
 
     def with_typed(self: D, typed: Mapping[str, Any]) -> D:
-        """Takes those of a node's inputs, or of a command's flags, that are its own."""
+        """Return a copy with the values of those node inputs, or command flags, that name its options."""
         changes = {}
         for name, declared in self._fields().items():
             shown = declared.typed_as or name

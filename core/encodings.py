@@ -1,4 +1,4 @@
-"""Bytes as people save them, to text."""
+"""Decodes text files, in whatever encoding people saved them."""
 
 import codecs
 import json
@@ -17,7 +17,7 @@ def decode_text(data: bytes, name: str, encoding: str = "auto") -> tuple[str, st
     codec: str | None = encoding
     if encoding == "auto" or data.startswith(_MARKS):
         era = chardet.EncodingEra.MODERN_WEB
-        sample = _COLOUR_CODES.sub(b"", data)  # a saved log has them, and chardet takes them for binary data
+        sample = _COLOUR_CODES.sub(b"", data)  # a saved log has colour codes, which chardet takes for binary data
         codec = chardet.detect(sample, encoding_era=era, prefer_superset=True, max_bytes=len(data) + 1)["encoding"]
     try:
         text = data.decode(codec) if codec else ""
@@ -34,7 +34,7 @@ def decode_text(data: bytes, name: str, encoding: str = "auto") -> tuple[str, st
 
 
 def certain_text(data: bytes | None) -> str | None:
-    """For text that may be written back, and so must not be a guess. None unless it is Unicode."""
+    """Decode text that may be written back, and so must not be a guess. Returns None unless it is Unicode."""
     try:
         text = (data or b"").decode(json.detect_encoding(data or b"")).strip().rstrip("\0")
     except UnicodeError:
@@ -43,5 +43,5 @@ def certain_text(data: bytes | None) -> str | None:
 
 
 def encodable(text: str) -> str:
-    """Half a surrogate pair, from a cut emoji or a wrongly encoded file name, would fail every tokenizer."""
+    """Replace half surrogate pairs, from a cut emoji or a wrongly encoded file name: they fail every tokenizer."""
     return re.sub("[\ud800-\udfff]", "\ufffd", text)

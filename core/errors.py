@@ -4,7 +4,7 @@ from .redaction import redacted
 
 
 class LLMError(Exception):
-    """Shown to the user as it is, without a traceback."""
+    """An error whose message is shown to the user as it is, without a traceback."""
 
     def __init__(self, message: str = "") -> None:
         super().__init__(redacted(message))
@@ -27,7 +27,7 @@ class HubError(ModelError):
 
 
 class HubRefusedError(HubError):
-    """The Hub might give it to someone who is signed in."""
+    """The Hub refused access, which it might give to someone who is signed in."""
 
 
 class HubUnreachableError(HubError):
@@ -47,7 +47,7 @@ class InstallError(LLMError):
 
 
 class ReleasesUnreachableError(InstallError):
-    """No answer came from where its archives are."""
+    """No answer came from the server of llama.cpp's archives."""
 
 
 class SystemRefusesError(InstallError):

@@ -10,10 +10,9 @@ Json = bool | int | float | str | list["Json"] | dict[str, "Json"] | None
 
 @dataclass(frozen=True)
 class Progress:
-    # resolve, verify, download, install, deploy, upload, wait, load or prefill. For a prompt also survey and plan.
-    # For a tool also connect and call.
-    # For a dataset also survey, sort, caption, and file, which names the item whose number is `done`.
-    # For a sound or a video also save, and listen and watch, which count seconds.
+    # The kind of work: resolve, verify, download, install, deploy, upload, wait, load or prefill. A prompt adds survey
+    # and plan, and a tool adds connect and call. A dataset adds survey, sort, caption, and file, which names the item
+    # whose number is `done`. A sound or a video adds save, and listen and watch, which count seconds.
     stage: str
     detail: str = ""
     done: int = 0
@@ -22,7 +21,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class Warned:
-    """Said at once, since a long run may be worth stopping over it."""
+    """A warning that is shown at once, since a long run may be worth stopping over it."""
 
     text: str
 
@@ -48,7 +47,7 @@ class Reasoning:
     text: str
 
 
-LEAST_TRUSTED = 0.1  # the part of all replies that a question's answers must have for their shares to mean much
+LEAST_TRUSTED = 0.1  # the least probability that a question's answers need together, for their shares to mean much
 
 
 @dataclass(frozen=True)
@@ -56,22 +55,22 @@ class Scores:
     probabilities: tuple[tuple[float, ...], ...]  # by question, then by answer; the rest goes to other replies
 
     def shares(self) -> list[list[float]]:
-        """As if the model had to give one of the answers."""
+        """Scale each question's probabilities to add up to 1, as if the model had to give one of the answers."""
         return [[probability / sum(row) for probability in row] for row in self.probabilities]
 
 
 @dataclass(frozen=True)
 class Heard:
-    words: tuple[Spoken, ...] = ()  # each with the space before it
+    words: tuple[Spoken, ...] = ()  # the spoken words, each with the space before it
     language: str = ""
-    certainty: float = 1.0  # of the language
-    is_cut_short: bool = False  # at a loop
+    certainty: float = 1.0  # the probability of `language`
+    is_cut_short: bool = False  # whether the transcript was ended at a loop
 
 
 @dataclass(frozen=True)
 class Classes:
-    likely: tuple[tuple[int, float], ...] = ()  # each a tag's place in its list, and its chance
-    count: int = 0  # of all that the tagger scores
+    likely: tuple[tuple[int, float], ...] = ()  # pairs of a tag's place in the tagger's list and its chance
+    count: int = 0  # the number of tags that the tagger scores
 
 
 ResultPart = Answer | Reasoning | Scores | Heard | Classes | ToolCall
@@ -106,12 +105,12 @@ class Result:
 
     @property
     def calls(self) -> tuple[ToolCall, ...]:
-        """From an engine, those that the model asks for. In a finished result, all that were made."""
+        """The tool calls: from an engine, those that the model asks for; in a finished result, all that were made."""
         return tuple(part for part in self.parts if isinstance(part, ToolCall))
 
     @property
     def error(self) -> str:
-        """Blank, unless this only holds the place of an item of a list that failed."""
+        """The error of a failed list item whose place this result holds, or else ""."""
         return str(self.metadata.get("error") or "")
 
     def with_response(self, text: str) -> "Result":

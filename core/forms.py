@@ -18,7 +18,7 @@ _IN_WORDS: dict[object, str] = {
 
 
 class MisfitError(Exception):
-    """The first field that is wrong. It holds no value, since that may be a key."""
+    """Names the first field that is wrong, but not its value, which may be a key."""
 
     def __init__(self, name: str, problem: str, *, is_unknown: bool = False) -> None:
         super().__init__(f"{name} {problem}")
@@ -28,9 +28,10 @@ class MisfitError(Exception):
 
 
 class Form(pydantic.BaseModel):
-    """A field of any other type than those above says in its `description` what it must be.
+    """A strict, frozen set of fields whose errors can be put into plain words.
 
-    A validator raises a ValueError with the rest of a sentence that begins with the field's name.
+    A field whose type is not in `_IN_WORDS` says in its `description` what it must be. A validator raises a ValueError
+    with the rest of a sentence that begins with the field's name.
     """
 
     model_config = pydantic.ConfigDict(strict=True, frozen=True, extra="forbid")
@@ -41,7 +42,7 @@ class Form(pydantic.BaseModel):
             return cls.model_validate(fields)
         except pydantic.ValidationError as error:
             fault = error.errors()[0]
-        # Outside the except block, since pydantic's error quotes the input.
+        # Raise outside the except block, so as not to chain pydantic's error, which quotes the input.
         name = str(fault["loc"][0])
         known = {field.alias or key: field for key, field in cls.model_fields.items()}
         if name not in known:

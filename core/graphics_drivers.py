@@ -1,4 +1,4 @@
-"""Something that changes when the driver of an AMD or Intel card does, read without loading that driver."""
+"""Version marks that change with the driver of an AMD or Intel card, read without loading that driver."""
 
 import contextlib
 import functools
@@ -17,7 +17,7 @@ def versions(root: Path = Path("/")) -> tuple[str, ...]:
     with contextlib.suppress(OSError):
         cards = root.glob("sys/class/drm/card*/device/vendor")
         if any(card.read_text("ascii").strip() in _MAKERS for card in cards):
-            manifests = sorted(root.glob("usr/share/vulkan/icd.d/*.json"))  # a package's files have its date
+            manifests = sorted(root.glob("usr/share/vulkan/icd.d/*.json"))  # a manifest has its package's date
             return platform.release(), *(f"{path.name} {int(path.stat().st_mtime)}" for path in manifests)
     return ()
 

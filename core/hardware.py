@@ -23,7 +23,7 @@ class _MemoryController:
     limit_file: str
     usage_file: str
     stat_file: str
-    cache_keys: tuple[str, ...]  # of what the system can take back
+    cache_keys: tuple[str, ...]  # the keys in `stat_file` for memory that the system can take back
 
 
 _CGROUP_V2 = _MemoryController(
@@ -73,7 +73,7 @@ def devices() -> tuple[Device, ...]:
 
 @functools.cache
 def gpu_of_another_maker() -> Device | None:
-    """Told from the build of torch that the user installed for it, which is much quicker than importing that."""
+    """Find an AMD or Intel GPU from torch's version label, which is much quicker than importing torch."""
     try:
         build = importlib.metadata.version("torch").partition("+")[2]
     except importlib.metadata.PackageNotFoundError:
@@ -85,7 +85,7 @@ def gpu_of_another_maker() -> Device | None:
 
 
 def fingerprint() -> list[str]:
-    """Changes when an engine might see other GPUs than before."""
+    """Describe the devices and their drivers, in text that changes when an engine might see other GPUs."""
     found = [f"{device.kind} {device.name}" for device in devices()]
     if devices()[0].uuid:
         import pynvml
@@ -95,7 +95,7 @@ def fingerprint() -> list[str]:
 
 
 def _nvidia_devices() -> list[Device]:
-    """Numbered by CUDA itself, which alone knows which card it ranks first and which the user has hidden."""
+    """List NVIDIA's cards in CUDA's order: only CUDA knows which it ranks first and which the user has hidden."""
     try:
         import pynvml
     except ImportError:
@@ -125,7 +125,7 @@ def free_memory(device: Device) -> int | None:
 
 
 def memory_of(pid: int, device: Device) -> int | None:
-    """What a process and its descendants hold on the device, where the system tells."""
+    """Return the bytes that a process and its descendants hold on the device, or None if the system does not tell."""
     try:
         tree = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
         if device.kind == "cpu":

@@ -20,7 +20,7 @@ AUTO_SPEECH_MODEL = "auto"
 NO_SPEECH_MODEL = "none"
 ENGINE_NAMES = ("auto", "transformers", "llama.cpp", "llama-cpp-python", "vllm", "mlx-vlm", "mlx-dspark")
 LOAD_BITS = {"none": 0, "8bit": 8, "4bit": 4}
-# It matches a name in lower case.
+# The pattern of a GGUF quantisation's name, in lower case.
 GGUF_QUANTIZATION = r"(?:ud-|i1-)?(?:[it]?q\d(?:_[a-z0-9]{1,3})*|bf16|fp?16|fp?32|mxfp4(?:_moe)?|nvfp4)"
 MODAL_GPUS = ("T4", "L4", "A10", "L40S", "A100-40GB", "A100-80GB", "RTX-PRO-6000", "H100", "H200", "B200")
 
@@ -237,7 +237,7 @@ def _parsed_quantization(typed: str) -> str:
 
 
 def _parsed_projector(typed: str) -> str:
-    """A file's name keeps its case."""
+    """Fold `auto` and `none` to lower case. A file's name keeps its case."""
     text = typed.strip() or "auto"
     return text.lower() if text.lower() in ("auto", "none") else text
 
@@ -296,7 +296,7 @@ class ModelOptions(Declared):
 
     @property
     def bits(self) -> int:
-        """Asked for by `8bit` or `4bit`, or else 0."""
+        """The bits that a quantization of `8bit` or `4bit` asks for, or else 0."""
         return LOAD_BITS.get(self.quantization, 0)
 
     @property

@@ -6,7 +6,7 @@ _LONGEST_PERIOD = 600
 
 
 def before_loop(text: str) -> str | None:
-    """Up to where the loop first begins to repeat, or None if the text does not end in one."""
+    """Return the text up to where its loop first repeats, or None if it does not end in a loop."""
     for period in range(1, min(len(text) // _FEWEST_REPEATS, _LONGEST_PERIOD) + 1):
         span = max(period * _FEWEST_REPEATS, _FEWEST_CHARACTERS)
         if span > len(text) or text[-1] != text[-1 - period]:  # much quicker than comparing the whole span
@@ -20,5 +20,5 @@ def before_loop(text: str) -> str | None:
 
 
 def has_loop(text: str) -> bool:
-    """Also a loop that the text found its way out of."""
+    """Whether the text has a loop anywhere, even one that it found its way out of."""
     return any(before_loop(text[:end]) for end in range(len(text), 0, -_FEWEST_CHARACTERS // 4))

@@ -4,7 +4,7 @@ import re
 
 from .errors import InputError
 
-_END_OF_A_BIAS = re.compile(r"([:=]\s*[-+]?\d*\.?\d+)(?:\s*[,;](?!\d+\s*$)|\s)")  # several may share a line
+_END_OF_A_BIAS = re.compile(r"([:=]\s*[-+]?\d*\.?\d+)(?:\s*[,;](?!\d+\s*$)|\s)")  # several biases may share a line
 
 
 def _unescaped(text: str) -> str:
@@ -20,7 +20,7 @@ def parse_stop_strings(text: str) -> tuple[str, ...]:
 
 
 def parse_logit_bias(text: str) -> tuple[tuple[int | str, float], ...]:
-    """Lines of `word: bias` or `token id: bias`. Quotes keep spaces, and make digits a word."""
+    """Parse lines of `word: bias` or `token id: bias`. Quotes keep spaces, and make digits a word."""
     biases: list[tuple[int | str, float]] = []
     for number, line in enumerate(text.splitlines(), 1):
         entries = _END_OF_A_BIAS.sub("\\1\n", line).split("\n")

@@ -37,12 +37,12 @@ _SECRETS_FORMS = (
 
 @dataclass(frozen=True)
 class Endpoint:
-    url: str = field(repr=False)  # it may hold a password
+    url: str = field(repr=False)  # hidden from repr, since it may hold a password
     key: str = field(default="", repr=False)
 
     @property
     def root(self) -> str:
-        """Where a server's own API is."""
+        """The address without `/v1`, where a server's own API is."""
         return self.url.removesuffix("/v1")
 
     def sends_to(self, model: str = "") -> str:
@@ -63,7 +63,7 @@ def _as_tuple(value: object) -> tuple[object, ...]:
 
 
 def _whole(value: object) -> object:
-    """TOML tells 2.0 from 2, and people do not."""
+    """Turn a float such as 2.0 into an int: TOML tells them apart, and people do not."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -94,7 +94,7 @@ class OwnBox(Form):
     @field_validator("destination")
     @classmethod
     def _plain_address(cls, destination: str) -> str:
-        """The user's SSH configuration may hand it to a shell."""
+        """Accept only a plain destination, since the user's SSH configuration may hand it to a shell."""
         if not re.fullmatch(r"(\w[\w.@+-]*@)?[\w:][\w.:%-]*", destination, re.ASCII):
             raise ValueError("must be user@machine, or a name from your SSH configuration")
         return destination
@@ -108,19 +108,19 @@ class OwnBox(Form):
 
 
 class McpServer(Form):
-    """A program that is started, or an address."""
+    """An MCP server: a program that is started, or an address."""
 
     command: _Text = ""
     args: _Texts = Field((), repr=False)
     env: _Table
     url: Stripped = Field("", repr=False, validate_default=True)
     headers: _Table
-    tools: _Texts = ()  # those that workflows may use
-    seconds: Annotated[float, _number_from(1)] = 60.0  # for one call
+    tools: _Texts = ()  # the tools that workflows may use
+    seconds: Annotated[float, _number_from(1)] = 60.0  # the time limit of one call
 
     @property
     def secrets(self) -> list[str]:
-        """Told by their names and forms, since a folder in `env` is no secret and may rightly stand in a result."""
+        """The values that are secret by name or form. Others, such as a folder in `env`, may stand in a result."""
         flags = [argument.partition("=")[::2] for argument in self.args] + list(itertools.pairwise(self.args))
         named = [*self.env.items(), *self.headers.items(), *flags]
         everything = " ".join([self.url, *self.args, *self.env.values(), *self.headers.values()])
@@ -221,14 +221,14 @@ def save_setting(key: str, value: bool | list[str]) -> None:
 
 
 def change_setting(key: str, new_value: Callable[[], bool | list[str]]) -> None:
-    """`new_value` may read the settings, which nobody else changes meanwhile."""
+    """Save what `new_value` returns. It runs under the settings' lock, so it may safely read them."""
     with editing_settings() as document:
         document[key] = new_value()
 
 
 @contextlib.contextmanager
 def editing_settings() -> Iterator[tomlkit.TOMLDocument]:
-    """Comments and layout are kept."""
+    """Yield the settings file under its lock, and then save it with its comments and layout kept."""
     path = settings_path()
     with locked(path.with_name(f".{path.name}.lock"), Watcher(), "the settings"):
         document = _document(path)
@@ -244,7 +244,7 @@ def editing_table(key: str) -> Iterator[MutableMapping[str, Any]]:
     with editing_settings() as document:
         yield document.setdefault(key, tomlkit.table(is_super_table=True))
     with contextlib.suppress(OSError):  # a disk without modes
-        settings_path().chmod(0o600)  # it may now hold a key
+        settings_path().chmod(0o600)  # the file may now hold a key
 
 
 def read_toml(path: Path) -> tomlkit.TOMLDocument:
@@ -325,12 +325,12 @@ class Folders:
 
     @property
     def receipts(self) -> Path:
-        """For models that we had Ollama or LM Studio load."""
+        """The folder of receipts for the models that we had Ollama or LM Studio load."""
         return self.home / "served"
 
     @classmethod
     def standalone(cls, settings: Settings) -> "Folders":
-        """Outside ComfyUI's process. A pack under `custom_nodes` still shares that ComfyUI's models."""
+        """Find the folders outside ComfyUI's process. A pack under `custom_nodes` shares that ComfyUI's models."""
         started_as = Path(os.path.abspath(sys.argv[0]))  # unresolved, in case the pack is linked into place
         pack = next((path for path in (PACK_FOLDER, started_as) if path.parent.name == "custom_nodes"), None)
         if pack is None:

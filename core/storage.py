@@ -56,7 +56,7 @@ def sweep(folder: Path) -> None:
 
 
 def write_atomically(path: Path, data: bytes, *, makes_folder: bool = True) -> None:
-    """The file keeps its mode, and a link to it stays a link."""
+    """Replace a file's content in one step. The file keeps its mode, and a link to it stays a link."""
     target = Path(os.path.realpath(path))
     scratch = scratch_beside(target)
     with disk_errors(path):
@@ -64,7 +64,7 @@ def write_atomically(path: Path, data: bytes, *, makes_folder: bool = True) -> N
             target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with scratch.open("wb") as file:
-                if os.name != "nt":  # there, the only mode is read-only, which would block the rename
+                if os.name != "nt":  # on Windows the only mode is read-only, which would block the rename
                     with contextlib.suppress(OSError):  # a new file, or a disk without modes
                         shutil.copymode(target, scratch)
                 file.write(data)
@@ -86,7 +86,10 @@ def rename(source: Path, target: Path) -> None:
 
 
 def move_whole(source: Path, target: Path) -> None:
-    """Between disks, `shutil.move` can leave a part under the real name, or two copies of a locked file."""
+    """Move a file whole or not at all.
+
+    Between disks, `shutil.move` can leave a part under the real name, or two copies of a locked file.
+    """
     if source.parent.stat().st_dev == target.parent.stat().st_dev:
         return os.rename(source, target)
     scratch = scratch_beside(target)
@@ -107,7 +110,7 @@ def write_record(path: Path, fields: Mapping[str, object]) -> None:
 
 
 def read_record(path: Path) -> dict[str, object]:
-    """Empty if there is none. Raises ValueError if it is damaged."""
+    """Return a record's fields, or {} if there is no file. Raises ValueError if the record is damaged."""
     with disk_errors(path):
         try:
             record = json.loads(path.read_bytes())
@@ -123,7 +126,7 @@ def read_record(path: Path) -> dict[str, object]:
 @contextlib.contextmanager
 def locked(path: Path, watcher: Watcher, waiting_for: str) -> Iterator[None]:
     """A lock across threads and processes, which the system releases if its holder dies."""
-    import filelock  # here, to keep it out of ComfyUI's start
+    import filelock  # imported here, to keep it out of ComfyUI's start
 
     lock = filelock.FileLock(path, thread_local=False)
     with disk_errors(path):

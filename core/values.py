@@ -13,7 +13,7 @@ GIB = 2**30
 _BYTES_A_TOKEN = 3
 _MOST_SPOKEN_TOKENS = 1290
 _PATCHES = 796
-SPECIALITIES = frozenset({"speech", "tags"})  # a model for one of these takes nothing else
+SPECIALITIES = frozenset({"speech", "tags"})  # a model with one of these modalities takes nothing else
 DEFAULT_MODEL = "qwen3.5-4b"
 
 
@@ -27,13 +27,13 @@ def clock(seconds: float) -> str:
 
 
 def time_mark(seconds: float) -> str:
-    """As a model is told of a moment."""
+    """Format a moment as it is shown to a model: 01:05.25."""
     minutes, hundredths = divmod(round(seconds * 100), 6000)
     return f"{minutes:02}:{hundredths / 100:05.2f}"
 
 
 def number_ranges(numbers: Iterable[int]) -> str:
-    """As `pages` takes them: 1-3, 7."""
+    """Format numbers as the `pages` input takes them: 1-3, 7."""
     known = set(numbers)
     firsts = sorted(number for number in known if number - 1 not in known)
     lasts = sorted(number for number in known if number + 1 not in known)
@@ -47,14 +47,14 @@ class Text:
 
 @dataclass(frozen=True)
 class Passage(Text):
-    """Picked from a long document for a question. The worst ranked give way where not all fit."""
+    """Text picked from a long document for a question. The worst ranked passages give way where not all fit."""
 
     file: str
     unit: str  # page, line or part
     first: int
     last: int
     rank: int  # 0 is the best
-    among: int  # the passages that it was picked from
+    among: int  # the number of passages that it was picked from
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Video:
     frames: tuple[Image, ...]
     timestamps: tuple[float, ...]
     seconds: float
-    speech: tuple[Spoken, ...] = ()  # for a model that does not hear
+    speech: tuple[Spoken, ...] = ()  # the transcript, for a model that does not hear
     cuts: tuple[float, ...] = field(
         default=(), repr=False
     )  # times at which a later shot starts, where those were sought
@@ -91,7 +91,7 @@ class Video:
 
 @dataclass(frozen=True)
 class Audio:
-    """Mono, 16-bit, 16 kHz."""
+    """A sound: mono, 16-bit, 16 kHz."""
 
     wav: bytes = field(repr=False)
     seconds: float
@@ -115,7 +115,7 @@ class Tool:
 
     @property
     def declaration(self) -> dict[str, Any]:
-        """As chat templates and servers take it."""
+        """The tool's declaration, as chat templates and servers take it."""
         function = {"name": self.name, "description": self.description, "parameters": json.loads(self.parameters)}
         return {"type": "function", "function": function}
 
@@ -124,7 +124,7 @@ class Tool:
 class ToolCall:
     name: str  # empty if the call could not be read
     arguments: str  # JSON, unless the model garbled it
-    result: str = ""  # once it has been run
+    result: str = ""  # what the tool returned, once it has been run
     envelope: str = "{}"  # JSON that an endpoint sent with it and wants back, such as its id
 
     @property
@@ -154,7 +154,10 @@ class Round:
 
 
 def with_results(messages: tuple[Message, ...], calls: Sequence[ToolCall]) -> tuple[Message, ...]:
-    """In plain words, which any model and any server can take. After the question, a small model passes over them."""
+    """Add the calls' results to the last message as plain text, which any model and any server can take.
+
+    They go before the question, since a small model passes over results that come after it.
+    """
     if not calls:
         return messages
     results = "".join(f"{call.label} {call.arguments} returned: {call.result}\n\n" for call in calls)
@@ -171,23 +174,23 @@ class Operation(ABC):
     _: KW_ONLY
     file_count: int = 0
     warnings: tuple[str, ...] = ()
-    may_shrink: bool = True  # its media, if it does not fit
+    may_shrink: bool = True  # whether its media may be shrunk if it does not fit
 
     @property
     @abstractmethod
     def answer_tokens(self) -> int:
-        """The most that its answer adds to the context."""
+        """The most tokens that the answer adds to the context."""
 
     @abstractmethod
     def parts(self) -> Iterator[Part]:
-        """All that the model is given."""
+        """Yield all the text and media that the model is given."""
 
     def abilities(self) -> frozenset[str]:
-        """What an engine must have for it."""
+        """Return the abilities that an engine needs for this operation."""
         return self.modalities() - {"text"}
 
     def modalities(self) -> frozenset[str]:
-        """Video counts as `image`: any model that sees can take its frames."""
+        """Return the kinds of input. Video counts as `image`, since any model that sees can take its frames."""
         kinds = {Text: "text", Passage: "text", Image: "image", Video: "image", Audio: "audio"}
         return frozenset(kinds[type(part)] for part in self.parts())
 
@@ -209,20 +212,20 @@ class Chat(OnMessages):
     sampling: Sampling = Sampling()
     reasoning: bool = False
     schema: str | None = None  # JSON Schema, as text
-    stops_at_loop: bool = False  # with "loop" as its finish_reason
+    stops_at_loop: bool = False  # whether to end at a loop, with "loop" as the finish_reason
     loop_penalty: float = 0.0  # more frequency penalty, on an engine whose penalty leaves the prompt out
     left_to_the_model: tuple[str, ...] = ()  # fields of `sampling` that its makers' figures may replace
-    sampling_source: str = ""  # where those came from
-    tools: tuple[Tool, ...] = ()  # the model may ask for calls of these in place of an answer
-    rounds: tuple[Round, ...] = ()  # since the last message
-    guide_messages: int = 0  # this many at the start are a guide's own, with none of the user's text
+    sampling_source: str = ""  # where the makers' figures came from
+    tools: tuple[Tool, ...] = ()  # tools that the model may call in place of answering
+    rounds: tuple[Round, ...] = ()  # the rounds of tool calls since the last message
+    guide_messages: int = 0  # how many leading messages are a guide's own, with none of the user's text
 
     @property
     def calls(self) -> list[ToolCall]:
         return [call for one in self.rounds for call in one.calls]
 
     def with_results_told(self) -> "Chat":
-        """Without tools, so that the model has to answer."""
+        """Return the chat with its calls' results as text and without tools, so that the model has to answer."""
         return replace(self, messages=with_results(self.messages, self.calls), tools=(), rounds=())
 
     def parts(self) -> Iterator[Part]:
@@ -247,7 +250,7 @@ class Score(OnMessages):
 
     questions: tuple[str, ...]
     answers: tuple[str, ...]
-    guide_messages: int = 0  # as in a Chat
+    guide_messages: int = 0  # how many leading messages are a guide's own, as in a Chat
 
     @property
     def answer_tokens(self) -> int:
@@ -270,12 +273,12 @@ class Transcribe(Operation):
     """Writes down what is said in up to 30 seconds."""
 
     audio: Audio
-    language: str = ""  # the model tells, unless one is named
+    language: str = ""  # blank lets the model detect the language
     translates: bool = False  # into English
 
     @property
     def answer_tokens(self) -> int:
-        """Its words, and the silence that fills its window up."""
+        """The tokens for the words, and for the silence that pads the window."""
         return _MOST_SPOKEN_TOKENS
 
     def parts(self) -> Iterator[Part]:
@@ -294,7 +297,7 @@ class Classify(Operation):
 
     @property
     def answer_tokens(self) -> int:
-        """Its patches, beyond what a picture of its size is guessed to take."""
+        """The tokens for the tagger's patches, beyond what a picture of this size is guessed to take."""
         return _PATCHES
 
     def parts(self) -> Iterator[Part]:
@@ -341,7 +344,7 @@ class LoadSpec:
     label: str
     path: str
     device: Device
-    stamp: str = ""  # changes when the files do
+    stamp: str = ""  # a mark that changes when the model's files do
     program: str = ""  # the llama-server to start, if not the wheel's
     gpu: str = ""  # the engine's own name for the device, where it sees several
     projector: str = ""
@@ -349,7 +352,7 @@ class LoadSpec:
     bits: int = 0  # quantise to this while loading
     context: int = 0  # 0 for an engine whose cache grows as needed
     gpu_layers: int = -1  # -1 for all, or as many as an engine that fits itself finds room for
-    split: bool = False  # part of it is to stay in system memory
+    split: bool = False  # whether part of the model is to stay in system memory
     min_image_tokens: int = 0
     max_image_tokens: int = 0
     lora: str = ""
@@ -358,21 +361,21 @@ class LoadSpec:
     tries_head: bool = False  # mtp takes the place of `speculative`, if a trial on this machine shows it to be faster
     drafter: str = ""
     compiled: bool = False
-    memory: int = 0  # for an engine that must be told its share
+    memory: int = 0  # the model's share of memory, for an engine that must be told it
     cache_memory: int = 0
-    memory_cap: int = 0  # the most that it may take of the device
-    reserve: int = 0  # what it is to leave free there
-    slots: int = 1  # requests that its context is laid out for
+    memory_cap: int = 0  # the most bytes that the engine may take of the device
+    reserve: int = 0  # the bytes that it is to leave free on the device
+    slots: int = 1  # the number of requests that its context is laid out for
 
 
 @dataclass(frozen=True)
 class Room:
     """What a loaded model may take for a run."""
 
-    item_tokens: int  # for one operation
-    cache_tokens: int  # for all that run together
-    rows: int  # operations that run together
-    memory_cap: int = 0  # as in LoadSpec, but for this run
+    item_tokens: int  # the tokens for one operation
+    cache_tokens: int  # the tokens for all operations that run together
+    rows: int  # the number of operations that run together
+    memory_cap: int = 0  # the most bytes that the engine may take of the device in this run
 
 
 def round_up(value: float, step: int) -> int:

@@ -11,7 +11,7 @@ from .declaring import Declared
 from .errors import EngineError
 
 VERSION = 13
-STATE = 0  # the number under which a box tells what it has in memory
+STATE = 0  # the call number under which a box tells what it has in memory
 _OTHER_VERSION = "Resident LLM was updated while it was running. Restart ComfyUI."
 
 
@@ -39,28 +39,28 @@ class Cancel:
 
 @dataclass(frozen=True)
 class Stage:
-    """For Modal's stager."""
+    """Asks Modal's stager to download a repository's files."""
 
     repository: str
     commit: str
     folder: str
     files: tuple[tuple[str, int, str], ...]  # name, size, digest
-    has_token: bool = False  # in the call's own queue, since Modal keeps a call's input for days
+    has_token: bool = False  # the token travels in the call's own queue, since Modal keeps a call's input for days
 
 
 @dataclass(frozen=True)
 class Run:
-    """For a worker on another machine."""
+    """Asks a worker on another machine to run operations."""
 
     job: values.Job
     operations: tuple[values.Operation, ...]
-    files: tuple[str, ...]  # on Modal's weights volume
+    files: tuple[str, ...]  # the model's files on Modal's weights volume
     settings: tuple[tuple[str, float], ...] = ()
 
 
 @dataclass(frozen=True)
 class Numbered:
-    """One connection to a box carries many calls."""
+    """A message with its call's number, since one connection to a box carries many calls."""
 
     call: int
     content: object
@@ -68,7 +68,7 @@ class Numbered:
 
 @dataclass(frozen=True)
 class UploadPiece:
-    """Of a model that is being uploaded to a box."""
+    """A piece of a model that is being uploaded to a box."""
 
     label: str
     folder: str
@@ -129,7 +129,7 @@ TYPES: dict[str, type] = {
 
 
 def encode(value: object) -> bytes:
-    """One line of ASCII, so that no locale can change it."""
+    """Encode a value as one line of ASCII, so that no locale can change it."""
     return json.dumps([VERSION, _flatten(value)], separators=(",", ":")).encode("ascii") + b"\n"
 
 

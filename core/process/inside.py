@@ -1,4 +1,4 @@
-"""The first steps of a child."""
+"""The first steps that a child process takes."""
 
 import ctypes
 import os
@@ -9,7 +9,10 @@ _NO_ERROR_DIALOGS = 0x8003
 
 
 def private_pipes() -> tuple[BinaryIO, BinaryIO]:
-    """Libraries print to standard output, and on Windows some hang if standard input is being read."""
+    """Move standard input and output to private descriptors, and return those.
+
+    Libraries print to standard output, and on Windows some hang if standard input is being read.
+    """
     commands = os.fdopen(os.dup(0), "rb")
     replies = os.fdopen(os.dup(1), "wb")
     with open(os.devnull, "rb") as nothing:

@@ -23,8 +23,8 @@ _IDLE_SECONDS = 15.0
 
 @dataclass(frozen=True)
 class Budget:
-    work: str  # as the start of a sentence: "Reading a.pdf"
-    seconds: float  # of CPU time, so that a busy machine refuses no more than an idle one
+    work: str  # what is being done, as the start of a sentence: "Reading a.pdf"
+    seconds: float  # the limit in CPU time, so that a busy machine refuses no more than an idle one
     advice: str
     error: Callable[[str], LLMError] = InputError
 
@@ -33,7 +33,10 @@ class Budget:
 
 
 def isolated(function: Callable[..., Iterable[T]], *arguments: object, budget: Budget, watcher: Watcher) -> list[T]:
-    """All that the function yields. It takes Python's own types, and yields what the wire carries."""
+    """Run a generator function in a helper process, and return all that it yields.
+
+    Its arguments must be of Python's own types, and it must yield what the wire carries.
+    """
     watcher.check()
     helper = _SPARE.take() or Helper()
     try:
@@ -57,7 +60,7 @@ class Helper:
         return not self._is_closed and self._tree.root.poll() is None
 
     def usage(self) -> tuple[int, float]:
-        """Bytes and CPU seconds."""
+        """Return the helper's resident bytes and its CPU seconds so far."""
         with contextlib.suppress(psutil.Error):
             if self._process:
                 times = self._process.cpu_times()
@@ -67,7 +70,7 @@ class Helper:
     def run(
         self, function: Callable[..., Iterable[T]], *arguments: object, budget: Budget, watcher: Watcher
     ) -> list[T]:
-        """It is closed unless the function returns or raises."""
+        """Return all that the function yields. A crash, a spent budget or Stop closes the helper."""
         module = function.__module__.removeprefix(_PACK)
         try:
             *values, ended = self._call((module, function.__name__, arguments), budget, watcher)
@@ -117,7 +120,7 @@ class Helper:
         raise EOFError
 
     def close(self) -> None:
-        if self._is_closed:  # its process's id may be another's by now
+        if self._is_closed:  # a second kill could hit another process that has got the same id
             return
         self._is_closed = True
         self._tree.kill()
@@ -127,7 +130,7 @@ class Helper:
 
 
 class _Spare:
-    """One helper waits a little for more work, since a run often brings many files or answers."""
+    """Keeps one helper waiting a little for more work, since a run often brings many files or answers."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -152,7 +155,7 @@ class _Spare:
 
     def keep(self, helper: Helper) -> None:
         memory, _ = helper.usage()
-        if memory > limits.HELPER_BYTES / 4:  # what it still holds would count against the next call
+        if memory > limits.HELPER_BYTES / 4:  # memory that it still holds would count against the next call
             helper.close()
             return
         timer = threading.Timer(_IDLE_SECONDS, self.dismiss)

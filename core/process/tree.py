@@ -41,15 +41,15 @@ class ProcessTree:
         self._guard = Guard(self.root.pid)
 
     def kill(self) -> None:
-        """Returns once the processes are gone, and their memory with them."""
+        """Kill the tree, and wait until its processes are gone, and their memory with them."""
         descendants = []
         if self.root.returncode is None:
             with contextlib.suppress(psutil.Error):
                 descendants = psutil.Process(self.root.pid).children(recursive=True)
         self._guard.kill()
-        for process in descendants:  # one may have left the group
+        for process in descendants:  # a descendant may have left the process group
             with contextlib.suppress(psutil.Error):
-                if not _is_a_guard(process):  # which has a group of its own to end first, and then ends by itself
+                if not _is_a_guard(process):  # a guard must first kill its own group, and then ends by itself
                     process.kill()
         self.root.kill()
         end = time.monotonic() + _EXIT_SECONDS

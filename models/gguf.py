@@ -19,9 +19,9 @@ _USER_DEFINED = 4
 
 _OLDEST_VERSION = 2
 _MAX_HEADER_BYTES = 256 * 2**20
-_MAX_ENTRIES = 4_000_000  # in all; the largest vocabularies take about one million
+_MAX_ENTRIES = 4_000_000  # in a whole header; the largest vocabularies take about one million
 _MAX_DIMENSIONS = 8
-_MAX_KEPT_ARRAY = 1024  # per-layer values, but no vocabulary
+_MAX_KEPT_ARRAY = 1024  # enough for per-layer values, but not for a vocabulary
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Header:
     bos_token: str
     eos_token: str
     vocabulary: int
-    file_bytes: int  # the least that a complete file holds
+    file_bytes: int  # the least size of a complete file
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class _Reader:
         return data
 
     def start(self) -> tuple[int, int]:
-        """The numbers of tensors and of keys."""
+        """Check the magic and the version, and return the numbers of tensors and of keys."""
         if self.take(len(MAGIC)) != MAGIC or self.count(size=4) < _OLDEST_VERSION:
             raise ModelError(f"{self._name} is not a GGUF model file. Download it again.")
         tensors = self.entries()
@@ -69,7 +69,7 @@ class _Reader:
         return int.from_bytes(self.take(size), "little")
 
     def entries(self, size: int = 8, most: int = _MAX_ENTRIES) -> int:
-        """A count of things that follow. A damaged one would have us read weights as entries, for minutes."""
+        """Read and bound a count of entries. A damaged count would have us read weights as entries, for minutes."""
         count = self.count(size)
         self._entries += count
         if count > most or self._entries > _MAX_ENTRIES:

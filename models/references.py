@@ -25,7 +25,7 @@ class Named:
 class OnHub:
     repository: str
     revision: str = "main"
-    quantization: str = ""  # or the path of a GGUF file
+    quantization: str = ""  # a quantisation's name, or the path of a GGUF file
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Elsewhere:
     """A model that another target runs, typed as `prefix:NAME/model`."""
 
     prefix: str  # picks the target
-    name: str  # of a server or a machine, in the user's settings
+    name: str  # the name of a server or a machine, in the user's settings
     model: str
 
 
@@ -72,7 +72,7 @@ def parse_reference(typed: str) -> Reference:
 
 
 def own_files_in(typed: str) -> Local | None:
-    """Also where another machine is to run them."""
+    """Return the reference to local files that a model's name holds, even if another machine is to run them."""
     reference = parse_reference(typed)
     if isinstance(reference, Elsewhere):
         reference = parse_reference(reference.model)
@@ -93,7 +93,7 @@ def _from_name(text: str) -> OnHub:
 
 
 def _from_link(path: str) -> OnHub:
-    """The path is `owner/repo`, or `owner/repo/blob/revision/file` and its like."""
+    """Parse a Hub link's path: `owner/repo`, or `owner/repo/blob/revision/file` and its like."""
     without_query = re.split("[?#]", path)[0]
     steps = [unquote(step) for step in without_query.strip("/").split("/")]
     if steps[0] in ("datasets", "spaces", "collections"):

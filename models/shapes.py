@@ -7,12 +7,12 @@ from ..core.events import Json
 from .gguf import Header
 
 MOST_SLOTS = 16
-WHISPER = "whisper"  # its model_type
-TAGGER = "timm"  # what stands for its model_type, which its config lacks
+WHISPER = "whisper"  # Whisper's model_type
+TAGGER = "timm"  # stands in for a tagger's model_type, which its config lacks
 TAGGER_PICTURE_TOKENS = 1024
-_VALUES_AT_WORK = 24  # for each patch and unit of a tagger's width, in one layer
+_VALUES_AT_WORK = 24  # working values for each patch and unit of a tagger's width, in one layer
 WHISPER_WINDOW_TOKENS = 2048  # 1,500 for its 30 seconds, and the words
-_SLOT_TOKENS = 1024  # of context for each request, in a model with recurrent layers
+_SLOT_TOKENS = 1024  # the context for each request, in a model with recurrent layers
 _STATE_VALUE_BYTES = 4  # a recurrent state is kept in float32
 _GUESSES_OF_A_HEAD = 3
 _MATRICES_IN_AN_EXPERT = 3  # gate, up and down
@@ -23,11 +23,11 @@ class Shape:
     context: int
     layers: int
     width: int
-    cached_values: int  # for each token, in the layers that attend to all of them
-    windowed_values: int = 0  # the same in sliding-window layers
+    cached_values: int  # values cached for each token, in the layers that attend to all tokens
+    windowed_values: int = 0  # values cached for each token, in sliding-window layers
     window: int = 0
-    state_bytes: int = 0  # for each request that runs, in the recurrent layers
-    expert_parameters: int = 0  # in a mixture of experts
+    state_bytes: int = 0  # the recurrent layers' state, for each request that runs
+    expert_parameters: int = 0  # the experts' parameters, in a mixture of experts
 
     def slots(self, tokens: int) -> int:
         """How many requests a context of this size is laid out for."""
@@ -44,7 +44,10 @@ class Shape:
         return value_bytes * values + self.state_bytes * states
 
     def drafting_bytes(self, tokens: int) -> int:
-        """To take a head's wrong guesses back, llama.cpp keeps a recurrent state for each guess."""
+        """Return the extra bytes that a prediction head costs.
+
+        llama.cpp keeps a recurrent state for each guess, so that it can take wrong guesses back.
+        """
         return _GUESSES_OF_A_HEAD * self.state_bytes * self.slots(tokens)
 
 
@@ -58,7 +61,7 @@ def _number(values: dict[str, Json], *keys: str, default: int = 0) -> int:
 
 
 def _text_config(config: dict[str, Json]) -> dict[str, Json]:
-    """A model that sees or hears keeps its language model's figures a level down."""
+    """Return the language model's config, which a model that sees or hears keeps a level down."""
     for key in ("text_config", "llm_config"):
         nested = config.get(key)
         if isinstance(nested, dict):

@@ -25,7 +25,7 @@ _CONNECT_SECONDS = 15
 _UNREACHABLE_RETRIES = 2
 _LONGEST_WAIT_SECONDS = 600
 _CHUNK = 256 * 1024
-_EXPIRED = (400, 401, 403, 404, 410)  # as servers refuse a signed address that is too old
+_EXPIRED = (400, 401, 403, 404, 410)  # the statuses with which servers refuse a signed address that is too old
 _PARTIAL_CONTENT = 206  # HTTP's status for a range that was honoured
 
 
@@ -45,7 +45,7 @@ class _RetryableError(Exception):
 
 
 def _seconds_to_wait(response: requests.Response) -> int:
-    """The Hub says when a limit resets as in `RateLimit: "api";r=0;t=55`."""
+    """Read the wait from `Retry-After`, or from the Hub's `RateLimit: "api";r=0;t=55`."""
     asked = re.findall(r"^\d{1,9}$", response.headers.get("Retry-After", ""))
     if response.status_code == 429:
         asked += re.findall(r";\s*t=(\d{1,9})", response.headers.get("RateLimit", ""))
@@ -53,9 +53,9 @@ def _seconds_to_wait(response: requests.Response) -> int:
 
 
 class FileServer(ABC):
-    """A subclass knows the addresses, and puts refusals into words."""
+    """A server that files are downloaded from. A subclass knows the addresses, and puts refusals into words."""
 
-    name: str  # as it stands inside a sentence
+    name: str  # the server's name, as it stands inside a sentence
     error: type[LLMError]
     unreachable_error: type[LLMError]
     wrong_hash_error: type[LLMError]
@@ -64,7 +64,7 @@ class FileServer(ABC):
         self.address = address
         self.subject = subject
         self._watcher = watcher
-        self._resolved: dict[str, str] = {}  # where a file's address leads. All its connections share this
+        self._resolved: dict[str, str] = {}  # where each file's address leads, shared by all connections
 
     @abstractmethod
     def _refusal(self, response: requests.Response) -> LLMError: ...
@@ -78,7 +78,7 @@ class FileServer(ABC):
                 failures = self._back_off(problem, failures)
 
     def _download(self, url: str, file: File, start: int, headers: dict[str, str]) -> Generator[bytes, None, None]:
-        """Over several connections, if the file is large and the server gives a range when it is asked for one."""
+        """Yield a file from `start` on, over several connections if it is large and the server honours ranges."""
         stretches = segments.segments(start, file.size)
         if len(stretches) > 1:
             self._retried(lambda: self._resolve(url, headers))
@@ -103,7 +103,10 @@ class FileServer(ABC):
             return response.status_code == _PARTIAL_CONTENT and response.headers.get("Content-Length", "1") == "1"
 
     def _stream(self, url: str, file: File, stretch: range, headers: dict[str, str]) -> Generator[bytes, None, None]:
-        """The last stretch is asked for with no end, so that a file which is longer than listed shows it."""
+        """Yield one stretch of a file, and resume it after a failure.
+
+        The last stretch is asked for with no end, so that a file which is longer than listed shows it.
+        """
         position = stretch.start
         failures = 0
         last = stretch[-1] if 0 < stretch.stop < file.size else ""
@@ -134,7 +137,10 @@ class FileServer(ABC):
         return response
 
     def _resolve(self, url: str, headers: dict[str, str]) -> None:
-        """The Hub counts each request that it redirects. With no range, since an address may be signed for just one."""
+        """Note where a URL redirects to, since the Hub counts each request that it redirects.
+
+        No range is asked for, since the address might then be signed for that range alone.
+        """
         without_range = {name: value for name, value in headers.items() if name != "Range"}
         with self._get(url, headers=without_range, stream=True) as response:
             self._resolved[url] = response.url if response.history else url
@@ -169,7 +175,7 @@ class FileServer(ABC):
                     yield chunk[skip:]
                 skip = max(0, skip - len(chunk))
         finally:
-            # On a thread, because closing waits for a read that Stop left behind.
+            # Close on a thread, because closing waits for a read that Stop left behind.
             threading.Thread(target=response.close, name="resident-llm-close", daemon=True).start()
 
     def _request(self, blocking: Callable[[], T]) -> T:
@@ -179,7 +185,7 @@ class FileServer(ABC):
         except LLMError:
             raise
         except Exception as error:
-            # Not chained: the libraries' messages can hold signed URLs and malformed tokens.
+            # The error is not chained: the libraries' messages can hold signed URLs and malformed tokens.
             raise self._explain(error) from None
 
     def _explain(self, error: Exception) -> Exception:

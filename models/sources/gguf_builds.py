@@ -26,13 +26,16 @@ _MOST_FAMILIES_READ = 24
 
 @dataclass(frozen=True)
 class GgufBuild:
-    name: str  # of the first shard
+    name: str  # the first shard's file name
     quantization: str
     size: int
 
 
 def role_of(source: Source, name: str) -> str:
-    """A file that cannot be read counts as what its name says, and fails with the reason once it is chosen."""
+    """Tell from its header what a GGUF is.
+
+    A file that cannot be read counts as what its name says, and fails with the reason once it is chosen.
+    """
     try:
         summary = source.summary(name)
     except HubError:
@@ -65,7 +68,7 @@ def require_model(source: Source, name: str) -> None:
 
 
 def find_head(source: Source, model: str, architecture: str) -> File | None:
-    """The model's head for multi-token prediction, as a file of its own. Of several, the one nearest 8 bits."""
+    """Find the model's multi-token prediction head as a file of its own; of several, the one nearest 8 bits."""
     names = (name for name in source.files if re.search(r"(mtp|assistant).*\.gguf$", name.lower()))
     for name in sorted(names, key=lambda name: abs(bits_of(quantization_of(name)) - 8)):
         is_its_own = source.repository or re.sub("mtp|assistant", "", family_of(name)) in family_of(model)
@@ -89,7 +92,7 @@ def gguf_builds(source: Source) -> list[GgufBuild]:
 
 
 def choose_builds(source: Source, wanted: str) -> list[GgufBuild]:
-    """The build that was asked for; else the usual one, then the smaller ones to fall back on."""
+    """Return the build that was asked for; else the usual one, then the smaller ones to fall back on."""
     require_joined(wanted)
     name = first_shard(wanted)
     if name in source.files or wanted in source.files:
@@ -111,7 +114,7 @@ def choose_builds(source: Source, wanted: str) -> list[GgufBuild]:
 
 
 def _with_quantization(builds: list[GgufBuild], wanted: str) -> list[GgufBuild]:
-    """By the first spelling of `wanted` that any build has. A blank one matches all."""
+    """Return the builds with the first spelling of `wanted` that any has. A blank `wanted` matches all."""
     for spelling in (wanted, f"UD-{wanted}", f"{wanted}_M", wanted.removesuffix("_M")):
         if matching := [build for build in builds if spelling in ("", build.quantization)]:
             return matching
@@ -135,7 +138,10 @@ def _of_one_model(source: Source, builds: list[GgufBuild]) -> list[GgufBuild]:
 
 
 def _are_one_model(source: Source, groups: list[list[GgufBuild]]) -> bool:
-    """Fine-tunes may keep their base model's name in the header, but then each has its own Q4 or Q8."""
+    """Whether the groups have the same identity in their headers, and no quantisation twice.
+
+    Fine-tunes may keep their base model's name in the header, but then each has its own Q4 or Q8.
+    """
     identities = set()
     for group in groups:
         try:
@@ -159,7 +165,10 @@ def _preference(source: Source, build: GgufBuild) -> tuple[int, int, int]:
 
 
 def _would_replace_a_download(source: Source, build: GgufBuild) -> bool:
-    """Whoever has the build that the first release chose keeps it, and needs no network."""
+    """Whether this build would displace a downloaded one that the first release chose.
+
+    Whoever has that build keeps it, and needs no network.
+    """
     if not source.repository or build.quantization not in _LAST_IN_THE_FIRST_RELEASE:
         return False
     here = {other.name for other in gguf_builds(source) if (source.folder / other.name).is_file()}

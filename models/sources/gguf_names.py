@@ -24,7 +24,7 @@ def quantization_of(name: str) -> str:
 
 
 def spelt(quantization: str) -> str:
-    """`i1-` only says that an importance matrix was used."""
+    """Give a quantisation its one spelling. `i1-` is dropped: it only says that an importance matrix was used."""
     return quantization.upper().replace("FP16", "F16").replace("FP32", "F32").removeprefix("I1-").removesuffix("_MOE")
 
 
@@ -38,7 +38,7 @@ def words_of(name: str) -> set[str]:
 
 
 def _stem(name: str) -> str:
-    """In lower case, without its folder, its shard's number and its quantisation."""
+    """Return a file's name in lower case, without its folder, its shard's number and its quantisation."""
     file_name = PurePosixPath(name).name.lower()
     return _QUANTIZATION.sub("", SHARD.sub("", file_name))
 

@@ -37,7 +37,7 @@ def _authorisation() -> dict[str, str]:
 
 
 def _blames_the_token(response: requests.Response) -> bool:
-    """A 401 that is about the repository has a code that says so."""
+    """Whether a response refuses the token. A 401 that is about the repository has a code that says so."""
     is_named = re.search("token|credentials", response.headers.get("X-Error-Message", ""), re.IGNORECASE)
     return response.status_code == 401 and bool(is_named or "X-Error-Code" not in response.headers)
 
@@ -78,7 +78,7 @@ class Hub(FileServer):
             raise HubError(f"{self.address} did not list {self.subject} as the Hub does. Check HF_ENDPOINT.") from error
 
     def stream(self, commit: str, file: File) -> Generator[bytes, None, None]:
-        """Over one connection, for reading only a file's start."""
+        """Yield a file over one connection, for a caller that reads only its start."""
         return self._stream(self._url(commit, file), file, range(file.size), _authorisation())
 
     def download(self, commit: str, file: File, start: int) -> Generator[bytes, None, None]:
@@ -105,7 +105,7 @@ class Hub(FileServer):
         return self._retried(fetch)
 
     def _get(self, url: str, **options: Any) -> requests.Response:
-        """The Hub refuses an invalid token even for a public model."""
+        """Send a GET, and again without the token if that is invalid: the Hub refuses one even for a public model."""
         headers = options.pop("headers")
         if "Authorization" in headers and not self._token_is_refused.is_set():
             try:

@@ -14,7 +14,7 @@ def _repository_folder(repository: str) -> Path:
 
 
 def cached_file(repository: str, commit: str, file: File) -> Path | None:
-    """A blob serves whichever commit it came with. Its size is right; its content is still to be checked."""
+    """Find a file in the cache, as a blob of any commit if need be. Only its size is checked, not its content."""
     folder = _repository_folder(repository)
     places = (folder / "snapshots" / commit / file.name, folder / "blobs" / (file.digest or "-"))
     return next((path.resolve() for path in places if path.is_file() and path.stat().st_size == file.size), None)
@@ -33,7 +33,7 @@ def cached_listing(repository: str, revision: str) -> tuple[str, list[File]] | N
 
 
 def cached_snapshots() -> dict[str, Path]:
-    """The main commit of each repository, or else the one that came last."""
+    """Map each cached repository to its snapshot of `main`, or else to its newest snapshot."""
     found = {}
     for folder in sorted(Path(constants.HF_HUB_CACHE).glob("models--*--*")):
         with contextlib.suppress(OSError, ValueError):

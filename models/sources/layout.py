@@ -1,4 +1,4 @@
-"""Which files of a repository or folder make up one model."""
+"""Finds the files of a repository or folder that make up one model."""
 
 import glob
 import re
@@ -46,7 +46,7 @@ def require_joined(name: str) -> None:
 
 
 def safetensors_files(source: Source) -> tuple[list[File], list[File]]:
-    """The weights, and the configuration and tokenizer beside them."""
+    """Return the weight files, and the configuration and tokenizer files beside them."""
     index = "model.safetensors.index.json"
     support = [file for name, file in source.files.items() if _SUPPORT_FILE.fullmatch(name) and ".index." not in name]
     listed = source.json(index).get("shards")

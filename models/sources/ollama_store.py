@@ -13,11 +13,11 @@ _REGISTRY = "registry.ollama.ai/"
 _LIBRARY = "library/"
 _ONLY_IN_OLLAMA = ("gptoss", "mllama")
 _LAYER = "application/vnd.ollama.image."
-SERVICE_FOLDER = Path("/usr/share/ollama/.ollama/models")  # where its Linux installer puts them
+SERVICE_FOLDER = Path("/usr/share/ollama/.ollama/models")  # where Ollama's Linux installer puts the models
 
 
 def ollama_models() -> dict[str, Path]:
-    """Each manifest, by the name that `ollama list` shows."""
+    """Return each model's manifest, by the name that `ollama list` shows."""
     moved = os.environ.get("OLLAMA_MODELS", "").strip().strip('"')
     usual = [Path.home() / ".ollama" / "models", SERVICE_FOLDER]
     roots = [Path(moved)] if moved else usual

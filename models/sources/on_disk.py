@@ -36,7 +36,7 @@ def open_local_model(reference: Local, folders: Folders) -> tuple[Source, str]:
         raise ModelError(f"{label} is not a GGUF file. For a safetensors model, name the folder that holds it.")
     model_folders = (*folders.models, *folders.text_encoders)
     is_in_a_builds_folder = quantization_of(path.parent.name) and path.parent not in model_folders
-    if is_in_a_builds_folder and path.suffix == ".gguf":  # as in model/Q8_0/, with the projector a floor above
+    if is_in_a_builds_folder and path.suffix == ".gguf":  # as in model/Q8_0/, with the projector in model/
         return FolderSource(path.parent.parent, label, nested=True), f"{path.parent.name}/{path.name}"
     return FolderSource(path.parent, label), path.name
 
@@ -80,7 +80,7 @@ def _possible_paths(reference: Local, parts: tuple[str, ...], roots: list[Path])
 
 
 def local_models(folders: Folders) -> dict[str, Path]:
-    """Each reference that `find_local` would take, with the first place that has it."""
+    """Map each reference that `find_local` would take to the first place that has it."""
     found: dict[str, Path] = {}
     places = [("local", root) for root in (*folders.models, *folders.text_encoders)]
     places += [("lmstudio", root) for root in lm_studio_folders()]
@@ -99,7 +99,7 @@ def local_models(folders: Folders) -> dict[str, Path]:
 
 
 def _chats(folder: Path) -> bool:
-    """The cache is full of encoders and diffusion models, which have no chat template."""
+    """Whether a folder's model has a chat template. The cache's many encoders and diffusion models have none."""
     with contextlib.suppress(LLMError):
         source = FolderSource(folder, folder.name)
         if "config.json" not in source.files:
@@ -111,7 +111,10 @@ def _chats(folder: Path) -> bool:
 
 
 def _is_gguf(path: Path) -> bool:
-    """An unfinished download starts like a GGUF too, but has an ending that says what it is."""
+    """Tell a GGUF by its extension, or else by its first bytes.
+
+    An unfinished download starts like a GGUF too, but its extension says what it is.
+    """
     if re.fullmatch(r"\.[a-z]+", path.suffix.lower()):
         return path.suffix.lower() == ".gguf"
     with contextlib.suppress(OSError):

@@ -121,7 +121,10 @@ class HubSource(Source):
         return kind(**self._inspected[key])
 
     def pin(self) -> None:
-        """Called once the model is known to be usable, so that a refused one is looked at afresh."""
+        """Save the commit and all that was inspected.
+
+        Call it only once the model is known to be usable, so that a refused one is looked at afresh.
+        """
         if not self._changed or self._from_cache:  # the cache may hold only part of a repository
             return
         with locked(self._root / "pins.lock", self._watcher, f"another run that pins {self.label}"):

@@ -1,4 +1,4 @@
-"""Which projector belongs to a GGUF model. A wrong one of the right width loads, and the model then sees noise."""
+"""Finds a GGUF model's own projector. A wrong one of the right width loads, and the model then sees noise."""
 
 import contextlib
 import re
@@ -15,7 +15,7 @@ from .gguf_names import family_of, is_projector, quantization_of, words_of
 from .source import Source
 
 Values = Mapping[str, Json]
-# By the start of a projector's type: the architectures that it is made for. Other types go with many.
+# The architectures that a projector is made for, by the start of its type. Other types go with many.
 _MADE_FOR = {
     "qwen3vl": "qwen(3vl|35|[4-9]).*",
     "qwen2vl": "qwen2vl",
@@ -49,7 +49,7 @@ def choose_projector(source: Source, model: str, header: Header, wanted: str) ->
     names = _projectors(source, model)
     is_its_own = _holds_one_model(source)
     fitting = []
-    # One at a time, since on the Hub each header is a request.
+    # Read the headers one at a time, since on the Hub each is a request.
     for name in sorted(names, key=lambda name: _rank(name, model)):
         values = source.gguf(name).values
         if is_its_own:
@@ -63,7 +63,7 @@ def choose_projector(source: Source, model: str, header: Header, wanted: str) ->
 
 
 def bfloat16_twin(source: Source, projector: str) -> File | None:
-    """An F16 projector's copy in BF16, which publishers often put beside it."""
+    """Find an F16 projector's copy in BF16, which publishers often put beside it."""
     if quantization_of(projector) != "F16":
         return None
     name = re.sub(r"(?i)(?<![a-z0-9])fp?16(?![a-z0-9])(?!.*/)", "bf16", projector).casefold()
@@ -98,7 +98,7 @@ def _rank(projector: str, model: str) -> tuple[int, bool, bool, int]:
 
 
 def _pair_by_headers(source: Source, model: str, header: Header, fitting: list[str]) -> Pairing:
-    """Among projectors that fit the model, but are not named after it."""
+    """Choose among projectors that fit the model, but are not named after it."""
     made_for_it = [name for name in fitting if _is_made_for(source.gguf(name).values, header.values)]
     candidates = made_for_it or fitting
     identities = {(family_of(name), source.gguf(name).values.get("general.name")) for name in candidates}
@@ -109,7 +109,7 @@ def _pair_by_headers(source: Source, model: str, header: Header, fitting: list[s
 
 
 def _projectors(source: Source, model: str) -> list[str]:
-    """On the Hub, only files whose names suggest it are read."""
+    """List the source's projectors. On the Hub, only files whose names suggest one are read."""
 
     def might_be(name: str) -> bool:
         has_telling_word = re.search("mmproj|projector|vision|visual|clip", name.lower())
@@ -128,7 +128,7 @@ def _projectors(source: Source, model: str) -> list[str]:
 
 
 def _is_whole(source: Source, name: str) -> bool:
-    """A damaged projector in a shared folder must not stop every model there."""
+    """Whether a GGUF can be read. A damaged projector in a shared folder must not stop every model there."""
     try:
         source.gguf(name)
     except HubError:
@@ -154,7 +154,7 @@ def _is_made_for(projector: Values, model: Values) -> bool:
 def _fits(projector: Values, model: Values) -> bool:
     architecture = str(model.get("general.architecture"))
     widths = [value for key, value in projector.items() if key.endswith(".projection_dim") and value]
-    is_legacy = projector.get("clip.has_llava_projector")  # its figure is the width of CLIP's own head
+    is_legacy = projector.get("clip.has_llava_projector")  # a LLaVA projector states the width of CLIP's own head
     if widths and not is_legacy and model.get(f"{architecture}.embedding_length") not in widths:
         return False
     if _architectures(projector):  # a family that we do not know may have borrowed the encoder

@@ -1,4 +1,4 @@
-"""One file onto disk. It gets its real name only once its size and hash are right."""
+"""Brings one file onto disk. It gets its real name only once its size and hash are right."""
 
 import hashlib
 import os
@@ -58,7 +58,7 @@ def matches(path: Path, file: File, advance: Advance) -> bool:
 def receive(
     target: Path, file: File, server: FileServer, rest: Callable[[int], Iterator[bytes]], advance: Advance
 ) -> None:
-    """`rest` gives the file from a position on."""
+    """Complete and verify a partial file, and give it its real name. `rest` yields the file from a position on."""
     partial = partial_of(target)
     try:
         # Bytes left by an earlier run may be bad, so a resumed file gets one clean try as well.

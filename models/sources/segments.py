@@ -13,7 +13,7 @@ from ...core.watcher import POLL_SECONDS, Watcher
 CONNECTIONS = 8
 _CONNECTIONS_FOR_A_FAST_LINE = 32
 SEGMENT_BYTES = 16 * 2**20  # each connection holds one in memory until its turn
-Fetch = Callable[[int, range, Watcher], Generator[bytes, None, None]]  # by the connection's number
+Fetch = Callable[[int, range, Watcher], Generator[bytes, None, None]]  # its int is the connection's number
 _Arrivals = queue.SimpleQueue[object]
 
 
@@ -49,7 +49,7 @@ def in_order(stretches: Sequence[range], fetch: Fetch, watcher: Watcher) -> Gene
 
 
 def _is_line_fast() -> bool:
-    """By the Hub's own switch."""
+    """Whether the Hub client's own switch for a fast line is on."""
     return os.environ.get("HF_XET_HIGH_PERFORMANCE", "").upper() in ("1", "ON", "YES", "TRUE")
 
 

@@ -47,14 +47,14 @@ class Source(ABC):
     files: dict[str, File]
     repository: str = ""
     commit: str = ""
-    is_one_model: bool = False  # all its files belong together, whatever their names
+    is_one_model: bool = False  # whether all its files belong together, whatever their names
 
     @abstractmethod
     def open(self, name: str) -> AbstractContextManager[Read]: ...
 
     @abstractmethod
     def remember(self, name: str, kind: type[T], inspect: Callable[[], T]) -> T:
-        """Inspects a file once."""
+        """Return what `inspect` finds in a file, and keep it so that the file is inspected only once."""
 
     def json(self, name: str) -> dict[str, Json]:
         if name not in self.files:
@@ -130,7 +130,7 @@ def _summarise(header: dict[str, Json], header_bytes: int) -> Tensors:
 
 @functools.lru_cache(maxsize=1024)
 def _inspections(path: Path, size: int, modified: int) -> dict[type, object]:
-    """What is known of a file, for the caller to fill in. A file that has changed gets an empty one."""
+    """Return a file's cache of inspections, for the caller to fill in. A file that has changed gets an empty one."""
     return {}
 
 

@@ -1,1 +1,1 @@
-"""Which build, engine and device run a job, and how much of the device they take."""
+"""Chooses the build, engine and device that run a job, and how much of the device they take."""

@@ -57,7 +57,10 @@ def about_choice(choice: Choice, machine: Machine, python: Callable[[EngineInfo]
 
 
 def about_refusal(problem: LLMError, installation: Installation) -> list[str]:
-    """Most refusals are routine. Only a failure of the Hub, or of an engine's program, is worth a warning."""
+    """Return the warnings for a refusal.
+
+    Most are routine: only a failure of the Hub or an engine's program gets one.
+    """
     if isinstance(problem, HubError):
         return [f"Another build was tried first: {problem}"]
     if isinstance(problem, EngineUnavailableError) and installation.program:

@@ -17,14 +17,14 @@ T = TypeVar("T")
 
 
 class Builds(ABC):
-    """A build is looked at only when it is asked for, so one that is never chosen is never fetched."""
+    """A model's builds, each looked at only when it is asked for, so that one that is never chosen is never fetched."""
 
     name: str
     formats: Collection[str]
 
     @abstractmethod
     def profiles(self, form: str) -> Sequence[Profile]:
-        """The usual build, and then smaller ones."""
+        """Return the profiles of a format: the usual build, and then smaller ones."""
 
     def is_downloaded(self, form: str) -> bool:
         return False
@@ -43,7 +43,7 @@ class Builds(ABC):
 
 
 class Estimated(Builds):
-    """A catalogue model by the catalogue's own figures, as if none of it were here. It asks nobody."""
+    """A catalogue model's builds by the catalogue's own figures, without reading the Hub or the disk."""
 
     def __init__(self, name: str, downloaded: Collection[str] = ()) -> None:
         self.name = name
@@ -62,7 +62,7 @@ class Estimated(Builds):
 
 
 class Inspected(Builds):
-    """Answers and failures are both kept, so that ranking a second time asks the Hub nothing."""
+    """Builds read from the Hub or the disk. Answers and failures are kept, so a second ranking asks the Hub nothing."""
 
     def __init__(self, job: Job, resolver: Resolver) -> None:
         self.name = job.model

@@ -27,11 +27,11 @@ NOUNS = {
 @dataclass(frozen=True)
 class Demand:
     options: ModelOptions = ModelOptions()
-    needs: frozenset[str] = frozenset()  # of the operations: image, audio, speech, schema, score, penalties
-    tokens: int = 0  # of the longest operation
-    items: int = 1  # operations that are waiting
-    rows: int = 1  # the most that may run together
-    modalities: frozenset[str] = frozenset()  # of the operations
+    needs: frozenset[str] = frozenset()  # abilities the operations need: image, audio, speech, schema, score, penalties
+    tokens: int = 0  # the estimated tokens of the longest operation
+    items: int = 1  # the number of operations that are waiting
+    rows: int = 1  # the most operations that may run together
+    modalities: frozenset[str] = frozenset()  # the kinds of input in the operations
 
     @classmethod
     def of(cls, options: ModelOptions, operations: Sequence[Operation], rows: int = 1) -> "Demand":
@@ -47,12 +47,12 @@ class Demand:
 
     @property
     def senses(self) -> frozenset[str]:
-        """What the model must take, among other things."""
+        """The needs and modalities together, to be checked against what the model takes."""
         return self.needs | self.modalities
 
     @property
     def abilities(self) -> frozenset[str]:
-        """What an engine must have, for the operations and the options together."""
+        """The abilities that an engine must have, for the operations and the options together."""
         abilities = set(self.needs)
         if self.options.lora:
             abilities.add("lora")

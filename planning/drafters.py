@@ -19,7 +19,7 @@ _NO_DRAFTER = "No drafter is registered for this model."
 def with_drafters(
     choice: Choice, demand: Demand, builds: Builds, support: Callable[[Installation], Support], history: PastRuns
 ) -> Iterator[Choice]:
-    """The choice with a drafter if it should have one, and then without if it may."""
+    """Yield the choice with a drafter if it should have one, and then without one if it may."""
     if choice.engine.uses_drafters:
         yield _as_asked(choice, builds)
         return
@@ -57,7 +57,8 @@ def _if_it_has_a_drafter(
         return [_drafted(on_twin, mode, repository, builds), choice]
     except (EngineUnavailableError, ModelError, UnsupportedError) as problem:
         reason = f"Speculative decoding is not available: {problem}"
-        return [replace(choice, reason=reason, stays_undrafted=reason)]  # or the Hub would be asked for each request
+        # `stays_undrafted` saves asking the Hub again for each request.
+        return [replace(choice, reason=reason, stays_undrafted=reason)]
 
 
 def _as_asked(choice: Choice, builds: Builds) -> Choice:

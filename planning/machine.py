@@ -9,7 +9,7 @@ from .history import PastRuns
 
 
 def default_reserve(device: Device) -> int:
-    """Left free for the desktop and the system."""
+    """Return the bytes to leave free for the desktop and the system."""
     if device.pool == "system":
         wanted = max(device.total * 0.10, GIB)
         most = 4 * GIB
@@ -24,11 +24,11 @@ class Machine:
     devices: Sequence[Device]  # NVIDIA and Apple GPUs, then the CPU. Other makers' GPUs are listed by the engines
     # What a model could have once the host's models and our idle ones have made way; None if nobody can tell.
     available: Callable[[Device], int | None] = lambda device: None
-    other_gpu: Callable[[], Device | None] = lambda: None  # an AMD or Intel one, whether or not an engine can use it
+    other_gpu: Callable[[], Device | None] = lambda: None  # an AMD or Intel GPU, even if no engine can use it
     residents: Sequence[LoadSpec] = ()
     reserve_gib: float = -1  # negative scales with the device
     formats: Sequence[str] = ("mlx", "gguf", "safetensors")  # best first
-    keeps_downloads: bool = True  # False if the files on this disk are of no use to it
+    keeps_downloads: bool = True  # False if the files on this disk are of no use to that machine
     history: PastRuns = field(default_factory=PastRuns)
 
     @property

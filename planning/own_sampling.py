@@ -21,7 +21,7 @@ def with_own_sampling(choice: Choice, operation: Operation) -> Operation:
 
 
 def recommended(choice: Choice, reasoning: bool) -> tuple[Figures, str]:
-    """The makers' figures, and where they come from."""
+    """Return the sampling figures that the model's makers recommend, and where they come from."""
     name = catalogue_name_of(choice.profile.snapshot.repository)
     entry = catalogue()[name] if name else None
     if not entry or not entry.sampling:

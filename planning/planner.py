@@ -34,7 +34,7 @@ class Planner:
         return replace(self, engines=replace(self.engines, managed=managed))
 
     def faster_build(self, plan: Plan, demand: Demand) -> Plan | None:
-        """What a catalogue model would get if its plain weights were not here already."""
+        """Return the plan that a catalogue model would get if its plain weights were not here already."""
         profile = plan.choice.profile
         options = demand.options
         name = catalogue_name_of(profile.snapshot.repository)

@@ -15,7 +15,7 @@ def with_its_head(choice: Choice, builds: Builds) -> Choice:
 
 
 def _may_try_head(choice: Choice) -> bool:
-    """With `auto`, a `llama-server` program may try a head that costs no download."""
+    """Whether to try the model's head: only with `auto`, on a `llama-server` program, if it costs no download."""
     is_a_program = choice.profile.format == "gguf" and bool(choice.installation.program)
     return choice.options.speculative == "auto" and choice.profile.has_own_head and is_a_program
 

@@ -1,4 +1,4 @@
-"""Which of a GGUF's projectors suits the device: a CPU that computes in bfloat16 encodes pictures faster with BF16."""
+"""Picks the projector that suits the device: a CPU that computes in bfloat16 encodes pictures faster with BF16."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from .sizing import Choice
 
 
 def with_the_faster_projector(choice: Choice, builds: Builds, machine: Machine) -> Choice:
-    """Never at the price of a second download, now or once the model is back on a GPU."""
+    """Choose the BF16 projector where it is faster, unless that costs a second download, now or back on a GPU."""
     usual = choice.profile
     if not usual.bfloat16_projector:
         return choice

@@ -28,7 +28,7 @@ from .sizing import Choice, Plan
 
 _LARGE_BATCH = 16
 _DESKTOP = GIB  # what a desktop and ComfyUI itself commonly hold of a card
-_LEAST_BITS = 3  # a build with fewer is too damaged to be chosen for anyone
+_LEAST_BITS = 3  # a build with fewer bits is too damaged to be chosen automatically
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,12 @@ class Refusal:
 
 
 def plans(builds: Builds, demand: Demand, engines: InstalledEngines, machine: Machine) -> Iterator[Plan | Refusal]:
-    """Best first, and lazily: a build or an engine is looked at only when its turn comes."""
+    """Yield plans and refusals, best first. A build or an engine is looked at only when its turn comes."""
     return _Ranker(builds, demand, engines, machine).rank()
 
 
 def best(ranking: Iterable[Plan | Refusal]) -> Plan:
-    """The first plan, or else the most telling refusal is raised. A missing engine is the least telling."""
+    """Return the first plan, or else raise the most telling refusal. A missing engine is the least telling."""
     errors = []
     for entry in ranking:
         if isinstance(entry, Plan):
@@ -109,7 +109,7 @@ class _Ranker:
 
     def rank(self) -> Iterator[Plan | Refusal]:
         self._require_device()
-        if len(self.builds.formats) == 1:  # before any engine is started for nothing
+        if len(self.builds.formats) == 1:  # check the only build now, so that no engine is started for nothing
             [form] = self.builds.formats
             require_senses(self.builds.profiles(form)[0], self.demand.senses)
         elif "speech" in self.demand.needs:  # a catalogue model, which the error is to name as it was typed
@@ -186,7 +186,7 @@ class _Ranker:
         return self.machine.keeps_downloads and not self.builds.bytes_to_download([choice.profile.snapshot])
 
     def _choices(self, route: Route, device: Device, gpu: str = "") -> list[Choice]:
-        """The usual build, and then smaller ones."""
+        """Return a route's choices on a device: the usual build, and then smaller ones."""
         support = self.engines.support(route.installation)
         usual, *smaller = self.builds.profiles(route.format)
         first = self._placed(self._choice(usual, route.installation, support, device), device, gpu)
@@ -262,7 +262,7 @@ class _Ranker:
             yield from replace(option, warnings=warnings).plans(self.demand)
 
     def _repays_compiling(self, profile: Profile, device: Device) -> bool:
-        """A resident server is never rebuilt, so this applies to its next start."""
+        """Whether the engine should compile. A resident server is never rebuilt, so this applies to its next start."""
         mode = self.demand.options.vllm_mode
         if mode != "auto":
             return mode == "throughput"
@@ -298,7 +298,7 @@ def _fits_beside_the_desktop(choice: Choice) -> bool:
 
 
 def _first_that_fits(choices: Sequence[Choice]) -> Choice | None:
-    """If none fits, the smallest, so that the refusal can give its figures."""
+    """Return the first choice that fits, or else the smallest, so that the refusal can give its figures."""
     if not choices:
         return None
     return next((choice for choice in choices if choice.fits()), choices[-1])

@@ -1,4 +1,4 @@
-"""After a plan has failed: the next one in the ranking that may not fail in the same way."""
+"""Finds the next plan in the ranking that may not fail in the same way as the last."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -22,7 +22,7 @@ class Setback:
 
 
 def recover(setback: Setback, plan: Plan, ranking: Iterable[Plan | Refusal], builds: Builds) -> Plan | None:
-    """The next plan, with a warning that says what happened. None if the error stands."""
+    """Return the next plan, with a warning that says what happened, or None if the error stands."""
     candidates = (entry for entry in ranking if isinstance(entry, Plan))
     if isinstance(setback.error, OutOfMemoryError):
         return _noted(_smaller(plan, candidates), RAN_OUT)
@@ -37,7 +37,7 @@ def recover(setback: Setback, plan: Plan, ranking: Iterable[Plan | Refusal], bui
 
 
 def _without_drafter(error: LLMError, failed: Plan, later: Iterator[Plan]) -> Plan | None:
-    """Only a drafter that nobody asked for is dropped, so there is no warning."""
+    """Return the next plan without a drafter. Only a drafter that nobody asked for is dropped, so nothing warns."""
     options = failed.choice.options
     if options.engine != "auto" or options.speculative != "auto":
         return None
@@ -46,7 +46,7 @@ def _without_drafter(error: LLMError, failed: Plan, later: Iterator[Plan]) -> Pl
 
 
 def _stand_in(error: LLMError, failed: Plan, later: Iterator[Plan], builds: Builds) -> Plan | None:
-    """Another engine or build, if it needs little or no download."""
+    """Return a plan with another engine or build, if it needs little or no download."""
     for other in later:
         is_same_download = isinstance(error, HubRefusedError) and other.choice.profile == failed.choice.profile
         if not is_same_download and builds.bytes_to_download(other.choice.snapshots) < _SMALL_DOWNLOAD:

@@ -18,8 +18,9 @@ BASE_CONTEXT = 4096
 _LEAST_CONTEXT = 1024
 _MOST_BATCH_TOKENS = 32_768
 _CONTEXT_STEP = 256
-_MOST_SHARE_IN_8_BITS = 0.85  # of the room: 8 bits are slower than 4, and not worth a full GPU
-_SPLIT_SHARES = (1.0, 0.75, 0.5, 0.25)  # of the GPU's room; the later ones are for when memory runs out
+# The most of the room that 8-bit weights may take: they are slower than 4-bit ones, and not worth a full GPU.
+_MOST_SHARE_IN_8_BITS = 0.85
+_SPLIT_SHARES = (1.0, 0.75, 0.5, 0.25)  # shares of the GPU's room; the later ones are for when memory runs out
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Variant:
 
     precision: str = "auto"
     bits: int = 0
-    gpu_bytes: int = 0  # if the rest is to stay in system memory
+    gpu_bytes: int = 0  # the bytes on the GPU, if the rest is to stay in system memory
 
     @property
     def value_bytes(self) -> int:
@@ -39,10 +40,10 @@ class Variant:
 class Plan:
     choice: "Choice"
     claim: Claim
-    cache_tokens: int  # for all the requests that run together
+    cache_tokens: int  # the cache's size, for all the requests that run together
     ceiling: int  # the longest request that this choice could ever take
     rows: int
-    gpu_share: float  # of the model's memory
+    gpu_share: float  # the share of the model's memory that is on the GPU
     reason: str
     warnings: tuple[str, ...]
     notes: tuple[str, ...] = ()  # warnings about how the run came to this plan
@@ -72,17 +73,17 @@ class Choice:
     options: ModelOptions
     reserve: int
     working_set: int  # the most that the device should hold
-    available: int | None = None  # as in Machine
-    gpu: str = ""  # as in LoadSpec
+    available: int | None = None  # bytes that a model could have now, from `Machine.available`
+    gpu: str = ""  # the engine's own name for the device, where it sees several
     spill: int = 0  # system memory that can hold what the GPU cannot
     can_quantise: bool = False
     speculative: str = "off"
-    may_try_head: bool = False  # as in LoadSpec, if there is room
+    may_try_head: bool = False  # whether mtp may get a trial on this machine, if there is room
     adapter: tuple[Snapshot, str] | None = None
     drafter: Snapshot | None = None
     compiled: bool = False
     instead_of: Profile | None = None  # the usual build, if this is a smaller one
-    reason: str = ""  # if there is more to say than how it fits
+    reason: str = ""  # why it was chosen, if there is more to say than how it fits
     stays_undrafted: str = ""  # why this model should do without a drafter from now on
     warnings: tuple[str, ...] = ()
 
@@ -118,7 +119,7 @@ class Choice:
         return bool(self._fitting(self._base_context(), self.free_capacity))
 
     def plans(self, demand: Demand) -> Iterator[Plan]:
-        """The best first, and then ever smaller ones: fewer rows, then fewer bits or less of it on the GPU."""
+        """Yield the best plan, and then ever smaller ones: fewer rows, then fewer bits or less on the GPU."""
         asked = self.options.context_length
         longest = self.profile.shape.context
         ceiling = self._longest(min(asked or longest, longest), self.capacity)
@@ -164,7 +165,7 @@ class Choice:
         )
 
     def _plan(self, variant: Variant, demand: Demand, needed: int, ceiling: int, room: int) -> Plan:
-        """The context is rounded well up, so that a slightly longer request finds the model resident."""
+        """Size one plan. Its context is rounded well up, so that a slightly longer request finds the model resident."""
         together = self._batch_tokens(variant, demand, room)
         next_power_of_two = 1 << (needed - 1).bit_length()
         roomy = min(max(BASE_CONTEXT, self.engine.roomy_context, next_power_of_two), ceiling)
@@ -209,7 +210,7 @@ class Choice:
         )
 
     def _with_a_trial(self, spec: LoadSpec, room: int) -> LoadSpec:
-        """Only in memory that is to spare, so that the head never costs a layer or a token of context."""
+        """Allow a trial of the head if memory is to spare, so that it never costs a layer or a token of context."""
         memory = spec.memory + self.profile.shape.drafting_bytes(spec.context)
         return spec if spec.split or memory > room else replace(spec, tries_head=True, memory=memory)
 
@@ -246,7 +247,7 @@ class Choice:
         return [variant for variant in self._variants(tokens, room) if self._holds(variant, tokens, room)]
 
     def _variants(self, tokens: int, room: int) -> Iterator[Variant]:
-        """Best first."""
+        """Yield the ways to load this build, best first."""
         if self.profile.format == "gguf":
             yield Variant()
             yield from self._splits(tokens, room)
@@ -256,7 +257,7 @@ class Choice:
                 yield Variant(precision, bits)
 
     def _splits(self, tokens: int, room: int) -> Iterator[Variant]:
-        """Ever less of a GGUF on the GPU."""
+        """Yield variants with ever less of a GGUF on the GPU."""
         whole = self._estimate(Variant(), tokens).total
         unmovable = self._unmovable(tokens)
         if not self.spill or self.options.gpu_layers >= 0 or room <= unmovable:
@@ -268,7 +269,7 @@ class Choice:
                 yield Variant(gpu_bytes=gpu_bytes)
 
     def _bit_widths(self) -> list[int]:
-        """0 leaves the weights as they are stored."""
+        """Return the bit widths to try, best first. 0 leaves the weights as they are stored."""
         if not self.can_quantise:
             return [0]
         if self.options.quantization == "auto" and self.device.kind != "cpu":
@@ -297,7 +298,7 @@ class Choice:
         return replace(need, weights=need.weights + extra_bytes, cache=need.cache + states)
 
     def _unmovable(self, tokens: int) -> int:
-        """What stays on the GPU however few layers do."""
+        """Return the bytes that stay on the GPU however few layers do."""
         return self._estimate(Variant(), tokens).overhead + self.profile.projector_bytes
 
     def _on_device(self, variant: Variant, tokens: int) -> int:
@@ -379,7 +380,7 @@ class Choice:
             return
         if "fits" not in self.support.features:
             yield f"About {share:.0%} of {label} fits on {card}. The rest runs on the CPU, which is slower."
-        elif self.profile.shape.expert_parameters:  # for any other, the engine gives its true count of layers
+        elif self.profile.shape.expert_parameters:  # for a model without experts, the engine reports its true layers
             yield f"About {share:.0%} of {label} fits on {card}. Some of its experts stay in system memory."
         if share < 0.9 and self.capacity >= self._estimate(variant, tokens).total > self.free_capacity:
             yield f"Other programs hold part of the memory of {card}. With them closed, all of {label} would fit."

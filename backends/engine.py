@@ -24,7 +24,7 @@ _SHORT_SEEDS = 2**31
 class Gpu:
     """A GPU as an engine sees it."""
 
-    kind: str  # as in Device, or any if the engine does not say
+    kind: str  # a Device's kind, or "any" if the engine does not say
     name: str
     total: int
     handle: str = ""  # what the engine calls it, such as Vulkan1 or xpu:0
@@ -37,7 +37,7 @@ class Support:
     version: str
     gpus: list[Gpu] = field(default_factory=list)  # best first
     architectures: list[str] | None = None  # None if the engine cannot list them
-    # Of: bitsandbytes, fits (it places its own layers), cpu_bfloat16 (this CPU computes in it natively).
+    # Any of: bitsandbytes, fits (the engine places its own layers), cpu_bfloat16 (this CPU computes in it natively).
     features: list[str] = field(default_factory=list)
     drafters: dict[str, dict[str, str]] = field(default_factory=dict)  # part of a name, to mode, to repository
 
@@ -73,7 +73,7 @@ class Abort:
 
 @dataclass
 class Usage:
-    """Filled in by the engine as it learns each figure."""
+    """What a completion took and how it ended, filled in by the engine as it learns each figure."""
 
     input_tokens: int | None = None
     cached_tokens: int | None = None
@@ -82,7 +82,7 @@ class Usage:
     warnings: list[str] = field(default_factory=list)
 
     def add_reading(self, tokens: int, cached: int) -> None:
-        """A score reads several prompts."""
+        """Add one prompt's tokens to the counts, since a score reads several prompts."""
         self.input_tokens = (self.input_tokens or 0) + tokens
         self.cached_tokens = (self.cached_tokens or 0) + cached
 
@@ -103,18 +103,18 @@ class Completion:
 @dataclass(frozen=True)
 class Fragment:
     text: str
-    tokens: int  # generated so far
+    tokens: int  # the number of tokens generated so far
     calls: tuple[ToolCall, ...] = ()  # from a server that parses them itself
 
 
 @dataclass(frozen=True)
 class Scoring:
-    completion: Completion  # of one token, after the first prompt
+    completion: Completion  # a completion of one token, after the first prompt
     prompts: tuple[Prompt, ...]  # one for each question. They have the same media, and differ only near the end
     weigh: Callable[[NextTokens], Weights]  # reads the answers to one question
 
     def by_looking(self, look: Callable[[Prompt], Chances]) -> list[Weights]:
-        """For an engine that finds by itself what it has read before."""
+        """Weigh each prompt's answers with `look`, for an engine that finds by itself what it has read before."""
 
         def after(prompt: Prompt, written: str) -> Chances:
             self.completion.abort.check()
@@ -124,7 +124,7 @@ class Scoring:
 
 
 class Engine:
-    """Made on the child's main thread. Its methods are called on one thread for each operation."""
+    """A loaded model. It is made on the child's main thread, and each operation calls it on a thread of its own."""
 
     warnings: tuple[str, ...] = ()
 
@@ -132,7 +132,7 @@ class Engine:
         return self.warnings
 
     def serve(self, in_flight: Callable[[], int]) -> None:
-        """Has the main thread for as long as the engine lives."""
+        """Hold the main thread for as long as the engine lives."""
         threading.Event().wait()
 
 
@@ -140,12 +140,12 @@ class ChatEngine(Engine, ABC):
     """An engine for the operations on messages."""
 
     template: ChatTemplate
-    continues = True  # it can carry on from an answer that we have begun for it
-    follows_schemas = True  # if not, an answer that has begun as JSON mostly goes on so
+    continues = True  # whether it can carry on from an answer that we have begun for it
+    follows_schemas = True  # if False we begin the answer as JSON, and it mostly goes on so
 
     @property
     def takes_tools(self) -> bool:
-        """In the model's own way. If not, it gets them through a schema."""
+        """Whether the model takes tools in its own form. If not, it gets them through a schema."""
         return self.template.call_form is not None
 
     @abstractmethod
@@ -154,10 +154,10 @@ class ChatEngine(Engine, ABC):
 
     @abstractmethod
     def complete(self, completion: Completion) -> Generator[Fragment, None, None]:
-        """Closing the generator ends the work."""
+        """Yield the answer in fragments. Closing the generator ends the work."""
 
     def score(self, scoring: Scoring) -> list[Weights]:
-        """For each prompt. Only an engine that declares `score` is asked."""
+        """Weigh the answers for each prompt. Only an engine that declares `score` is asked."""
         raise NotImplementedError
 
     def load_warnings(self) -> tuple[str, ...]:
@@ -167,29 +167,29 @@ class ChatEngine(Engine, ABC):
 class SpeechEngine(Engine, ABC):
     @abstractmethod
     def transcribe(self, operation: Transcribe, room: Room, abort: Abort, alive: Callable[[], None]) -> Heard:
-        """It calls `alive` now and then, since a child that stays silent is taken to hang."""
+        """Write down a sound's words. Call `alive` now and then, since a child that stays silent is taken to hang."""
 
     @abstractmethod
     def details(self) -> dict[str, Json]:
-        """For the metadata."""
+        """Return the engine's fields for a result's metadata."""
 
 
 class PictureEngine(Engine, ABC):
     @abstractmethod
     def classify(self, operation: Classify, room: Room, abort: Abort, alive: Callable[[], None]) -> Classes:
-        """It calls `alive` as a SpeechEngine does."""
+        """Score a picture's tags. Call `alive` now and then, since a child that stays silent is taken to hang."""
 
     @abstractmethod
     def details(self) -> dict[str, Json]:
-        """For the metadata."""
+        """Return the engine's fields for a result's metadata."""
 
 
 def cpu_threads() -> int:
-    return int(os.environ["OMP_NUM_THREADS"].partition(",")[0])  # the parent sets it unless the user has
+    return int(os.environ["OMP_NUM_THREADS"].partition(",")[0])  # the parent sets this unless the user has
 
 
 def is_out_of_memory(error: BaseException, log: str = "") -> bool:
-    """Most allocators raise a plain error or only log, so for other people's errors the text has to tell."""
+    """Whether memory ran out. Most allocators raise a plain error or only log, so the text has to tell."""
     signs = (
         "out of memory",
         "allocate memory",
@@ -215,7 +215,7 @@ def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
 
 
 def short_seed(seed: int) -> int:
-    """For engines with 32-bit seeds, to which the highest value means "random"."""
+    """Fit a seed into 31 bits, for engines with 32-bit seeds, to which the highest value means "random"."""
     digest = hashlib.sha256(seed.to_bytes(8, "little")).digest()
     if seed < _SHORT_SEEDS:
         return seed
@@ -223,7 +223,7 @@ def short_seed(seed: int) -> int:
 
 
 def token_biases(sampling: Sampling, tokenize: Callable[[str], list[int]], vocabulary: int) -> dict[int, float]:
-    """`logit_bias` by token id. Each of its keys is an id or a word."""
+    """Return `logit_bias` by token id. Each of its own keys is an id or a word."""
     biases = {}
     for key, bias in sampling.logit_bias:
         tokens = [key] if isinstance(key, int) else _first_tokens(key, tokenize)
@@ -235,7 +235,7 @@ def token_biases(sampling: Sampling, tokenize: Callable[[str], list[int]], vocab
 
 
 def _first_tokens(word: str, tokenize: Callable[[str], list[int]]) -> list[int]:
-    """A word stands for its first token, both with and without a space before it."""
+    """Return the tokens that stand for a word: its first one, both with and without a space before it."""
     spellings = [word]
     if word == word.strip():
         spellings.append(f" {word}")

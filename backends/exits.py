@@ -37,7 +37,7 @@ def describe_refusal(error: OSError) -> str:
 
 
 def blames_the_system(message: str) -> bool:
-    """Then any other build would fail alike, and this one may work tomorrow."""
+    """Whether Windows is at fault. Any other build would then fail alike, and this one may work tomorrow."""
     return _OLD_RUNTIME in message or _BLOCKED in message
 
 

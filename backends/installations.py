@@ -24,7 +24,7 @@ from .engine import Gpu, Support
 from .process.worker import Worker, child_environment
 from .registry import ENGINES, EngineInfo
 
-_RECORD_LAYOUT = 4  # of a remembered probe
+_RECORD_LAYOUT = 4  # the version of a remembered probe's record
 _PROBE_SECONDS = 60
 
 
@@ -32,8 +32,8 @@ _PROBE_SECONDS = 60
 class Installation:
     engine: EngineInfo
     program: str = ""  # a llama-server, in place of the engine's package
-    is_managed: bool = False  # the pack installed it, or would
-    expected: Support | None = field(default=None, compare=False)  # of one that is not installed yet
+    is_managed: bool = False  # whether the pack installed it, or would
+    expected: Support | None = field(default=None, compare=False)  # the support to assume while it is not installed yet
 
 
 class InstalledEngines(Protocol):
@@ -60,7 +60,7 @@ class Engines:
         return [engine for engine in ENGINES.values() if not engine.needs_own_python or self._own_python(engine)]
 
     def installations(self, engine: EngineInfo) -> list[Installation]:
-        """Best first."""
+        """Return the engine's installations, best first."""
         if not engine.has_server_program:
             return [Installation(engine)]
         if self.settings.llama_server:
@@ -85,7 +85,7 @@ class Engines:
         return worker
 
     def support(self, installation: Installation) -> Support:
-        """Asks a child, and remembers the answer until something is installed or removed."""
+        """Find what an installation supports. A child's answer is remembered until a package is added or removed."""
         if installation.expected:
             return installation.expected
         engine = installation.engine
@@ -109,7 +109,7 @@ class Engines:
         return support
 
     def probe(self, installation: Installation) -> Support:
-        """Like `support`, but asks afresh, and a failure gives the bare reason."""
+        """Ask a child afresh what an installation supports. Unlike `support`, a failure gives the bare reason."""
         record = self._ask_child(installation)
         support = _support_in(record)
         if not support:
@@ -155,7 +155,7 @@ class Engines:
 
 @functools.cache
 def vulkan_gpus() -> tuple[Gpu, ...]:
-    """Best first. This is how an AMD or Intel card is found before any engine can use it."""
+    """List Vulkan's GPUs, best first. This finds an AMD or Intel card before any engine can use it."""
     worker = Worker(
         "Vulkan",
         pack_command("", "--child", "probe", ".backends.llama_cpp.vulkan"),
@@ -188,7 +188,7 @@ def _support_in(record: dict[str, Any]) -> Support | None:
 
 
 def _stamp(folders: object, program: str) -> str:
-    """Changes when a package is installed or removed, or when the program or our own engine code is replaced."""
+    """Return a mark that changes when a package is installed or removed, or the program or our engine code changes."""
     package_folders = folders if isinstance(folders, list) else []
     own_code = sorted(Path(__file__).parent.rglob("*.py"))
     paths = [*package_folders, program, *own_code]

@@ -12,23 +12,23 @@ ALL_PENALTIES = frozenset({"repetition_penalty", "presence_penalty", "frequency_
 @dataclass(frozen=True, eq=False)
 class EngineInfo:
     name: str
-    module: str  # from the pack's root
+    module: str  # the engine's module, relative to the pack's root
     formats: tuple[str, ...]
-    # Of: image, audio, speech, tags, schema, score, lora, penalties, batch, ways to speculate
+    # Any of: image, audio, speech, tags, schema, score, lora, penalties, batch, and the ways to speculate.
     abilities: frozenset[str]
     packages: str  # what pip is to install
     runtime: int  # bytes that the engine takes with no model
-    least_versions: tuple[str, ...] = ()  # of shared libraries, which installing the pack does not upgrade
+    least_versions: tuple[str, ...] = ()  # versions of shared libraries, which installing the pack does not upgrade
     gpu_builds: Mapping[str, str] = field(default_factory=dict)  # by the card's maker, what pip is to install
     python_setting: str = ""
     needs_own_python: bool = False  # installing it would replace ComfyUI's torch
     has_server_program: bool = False  # a llama-server can stand in for its package
     chosen_on: str = ""  # auto takes it only on a machine with this kind of GPU
-    fixed_context: bool = False  # its cache is allocated on loading
-    roomy_context: int = 0  # taken if it fits, by an engine that is slow to load again
-    splits: bool = False  # it can keep part of a model in system memory
-    quantises: bool = False  # to 8 or 4 bits while it loads, with bitsandbytes
-    compiles: bool = False  # it can start slowly in order to run faster
+    fixed_context: bool = False  # whether its cache is allocated on loading
+    roomy_context: int = 0  # a context to take if it fits, for an engine that is slow to load again
+    splits: bool = False  # whether it can keep part of a model in system memory
+    quantises: bool = False  # whether it can quantise to 8 or 4 bits while it loads, with bitsandbytes
+    compiles: bool = False  # whether it can start slowly in order to run faster
     reads_cuda_formats: bool = True  # AWQ, FP8 and the like
     answer_only_penalties: frozenset[str] = frozenset()  # penalties that do not count the prompt's tokens
     drafts_with_penalties: bool = True
@@ -43,7 +43,7 @@ class EngineInfo:
         return bool(self.abilities & {"dspark", "dflash"})
 
 
-# Fastest first.
+# The engines by name, fastest first.
 ENGINES = {
     engine.name: engine
     for engine in (

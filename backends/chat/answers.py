@@ -12,22 +12,22 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 Chances = Mapping[bytes, float]  # the likeliest next tokens
-NextTokens = Callable[[str], Chances | None]  # after some written text; None if the engine cannot tell
+NextTokens = Callable[[str], Chances | None]  # gives the chances after some text, or None if the engine cannot tell
 
-_NEGLIGIBLE = 0.003  # of what has been found
+_NEGLIGIBLE = 0.003  # a start is not followed below this share of the probability found so far
 _MOST_LOOKS = 64
-_DECORATION = " *_`\"'“‘「"  # a model may open with these
+_DECORATION = " *_`\"'“‘「"  # marks that a model may open its answer with
 _INSIDE_A_WORD = re.compile(r"[^\W_\u2e80-\U0010ffff]{2}")  # East Asian scripts put no spaces between words
 
 
 @dataclass(frozen=True)
 class Weights:
-    found: tuple[float, ...]  # one for each answer
-    undecided: float = 0  # of starts that several answers share, and that could not be followed
+    found: tuple[float, ...]  # the probability of each answer
+    undecided: float = 0  # the probability of starts that several answers share, and that could not be followed
 
 
 def summed(tokens: Iterable[tuple[bytes, float]]) -> Chances:
-    """Two tokens can have the same text."""
+    """Add up the chances by token text, since two tokens can have the same text."""
     chances: dict[bytes, float] = collections.defaultdict(float)
     for token, chance in tokens:
         chances[token] += chance
@@ -69,7 +69,7 @@ def weigh(answers: Sequence[str], next_tokens: NextTokens) -> Weights:
 
 
 def _decoded(start: bytes) -> tuple[str, bytes]:
-    """A token can end in the middle of a letter."""
+    """Split bytes into their text and any unfinished letter, since a token can end in the middle of one."""
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     text = decoder.decode(start)
     half_letter, _ = decoder.getstate()
@@ -77,7 +77,10 @@ def _decoded(start: bytes) -> tuple[str, bytes]:
 
 
 class _Spellings:
-    """Case, and marks at either end, make no difference, unless they are all that tells two answers apart."""
+    """Matches text against the answers.
+
+    Case, and marks at either end, make no difference, unless they are all that tells two answers apart.
+    """
 
     def __init__(self, answers: Sequence[str]) -> None:
         self._is_loose = True
@@ -91,7 +94,7 @@ class _Spellings:
         return text.lstrip(_DECORATION).casefold() if self._is_loose else text.lstrip()
 
     def whole(self, text: str) -> int | None:
-        """The longest answer that the text begins with. "Not" does not begin with "No"."""
+        """Return the index of the longest answer that the text begins with. "Not" does not begin with "No"."""
         plain = self.plain(text)
         begun = [
             at
@@ -101,7 +104,7 @@ class _Spellings:
         return max(begun, key=lambda at: len(self._answers[at]), default=None)
 
     def longer(self, text: str, half_letter: bytes) -> list[int]:
-        """The answers that the text could still become."""
+        """Return the indices of the answers that the text could still become."""
         plain = self.plain(text)
         rests = {at: answer[len(plain) :] for at, answer in enumerate(self._answers) if answer.startswith(plain)}
         return [at for at, rest in rests.items() if rest and _could_become(half_letter, rest[0])]

@@ -15,21 +15,21 @@ _NAMED = {"name": "{name}", "arguments": "{content}"}
 
 @dataclass(frozen=True)
 class CallForm:
-    opening: str  # of each call
-    rules: Mapping[str, Any]  # for the rest of a call, as a field of Transformers' response templates
+    opening: str  # the text that opens each call
+    rules: Mapping[str, Any]  # how to parse the rest of a call, as a field of Transformers' response templates
     marks: tuple[str, ...] = ()  # further tokens that an engine must not drop
-    endings: tuple[str, ...] = ()  # after these, the model would make a result up
+    endings: tuple[str, ...] = ()  # tokens after which the model would make a result up
 
     @property
     def tokens(self) -> tuple[str, ...]:
         return (self.opening, *self.marks, *self.endings)
 
     def calls_in(self, text: str, tools: Sequence[Tool]) -> list[ToolCall]:
-        """One that cannot be read has no name."""
+        """Parse the calls in a text. A call that cannot be read comes back without a name."""
         return [self._call(self.opening + written, tools) for written in text.split(self.opening)[1:]]
 
     def _call(self, text: str, tools: Sequence[Tool]) -> ToolCall:
-        from transformers.utils.chat_parsing import parse_response  # late, since it takes a second
+        from transformers.utils.chat_parsing import parse_response  # imported late, since it takes a second
 
         call = {"transform": {"function": _NAMED}, **self.rules}
         template = {"start_anchor": self.opening, "fields": {"call": call, "other": {}}}
@@ -86,7 +86,7 @@ _PROBE_CALL = ToolCall("qztool", json.dumps({"count": 2, "words": "1"}), result=
 
 
 def call_form(renderer: Renderer) -> CallForm | None:
-    """The one that reads back a made-up call, as the template writes it. With an old Transformers, none does."""
+    """Find the form that reads back a made-up call as the template writes it. With an old Transformers, none does."""
     turns = [renderer.turn("user", PROBE), *turns_of([Round((_PROBE_CALL,))], renderer)]
     text = renderer.attempt(turns, tools=[_PROBE_TOOL.declaration])
     written, has_result, _ = text.partition(PROBE)[2].partition(_PROBE_CALL.result)
@@ -101,7 +101,7 @@ def call_form(renderer: Renderer) -> CallForm | None:
 
 
 def turns_of(rounds: Sequence[Round], renderer: Renderer) -> list[Turn]:
-    """A turn for each call, since some templates write only a turn's first."""
+    """Write each call and its result as turns of their own, since some templates write only a turn's first call."""
     turns: list[Turn] = []
     for one in rounds:
         thoughts = dict.fromkeys(("reasoning_content", "thinking"), one.thought)

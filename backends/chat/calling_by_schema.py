@@ -1,4 +1,4 @@
-"""Tools for a model whose template has none: it is asked for its next call as JSON, and its answer comes apart."""
+"""Tools for a model whose template has none: it is asked for its next call as JSON, and later for its answer."""
 
 import json
 from dataclasses import replace
@@ -15,7 +15,7 @@ _OFFER = """You have these tools. Each is a function that looks something up or 
 Reply with one call, as JSON: {{"name": "the tool's name", "arguments": {{"a parameter's name": "its value"}}}}
 Take the values from the user's request.
 If no tool is of use, or you have all the results that you need, reply {done}"""
-# Invited to go on, a small model calls every tool in turn.
+# This wording offers only to stop: invited to go on, a small model calls every tool in turn.
 _RESULT = "The tool returned: {result}\n\nIf that is enough to answer my request, reply {done}"
 _PLAIN_KEYWORDS = ("type", "enum", "required")
 _DEEPEST = 4
@@ -23,7 +23,7 @@ _LEAST_TOKENS = 256  # a limit that asks for a short answer is not meant for a c
 
 
 def choosing(chat: Chat) -> Chat:
-    """The request for the next call. It is greedy, since there is one right way to fill a call in."""
+    """Make the request for the next call. It is greedy unless it reasons: there is one right way to fill a call in."""
     offer = _OFFER.format(
         tools="\n".join(json.dumps(tool.declaration["function"], ensure_ascii=False) for tool in chat.tools),
         done=_DONE,
@@ -53,7 +53,7 @@ def choosing(chat: Chat) -> Chat:
 
 
 def chosen_call(answer: str, chat: Chat) -> ToolCall | None:
-    """None if it is time to answer. A small model shows that by making a call again."""
+    """Read the chosen call, or None if it is time to answer. A small model shows that by repeating a call."""
     try:
         written, _ = json.JSONDecoder().raw_decode(answer, answer.index("{"))
         call = ToolCall(str(written["name"]), json.dumps(written.get("arguments", {}), ensure_ascii=False))
@@ -73,7 +73,10 @@ def _call_schema(name: str, parameters: dict[str, Any]) -> dict[str, Any]:
 
 
 def _plain(schema: object, depth: int) -> dict[str, Any]:
-    """What every engine can follow, also inside another schema. The call is checked against the rest afterwards."""
+    """Reduce a schema to what every engine can follow, even inside another schema.
+
+    The call is checked against the rest afterwards.
+    """
     if not isinstance(schema, dict) or not depth:
         return {}
     plain = {keyword: schema[keyword] for keyword in _PLAIN_KEYWORDS if keyword in schema}

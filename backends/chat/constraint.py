@@ -23,7 +23,7 @@ class Constraint:
             raise UnsupportedError(f"This engine cannot follow the schema: {self._error()}")
 
     def forbidden(self, vocabulary: int) -> "NDArray[np.bool_]":
-        import numpy as np  # late, since it would hold up the start of every llama-server
+        import numpy as np  # imported late, since it would hold up the start of every llama-server
 
         allowed = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
         return np.logical_not(np.unpackbits(allowed, count=vocabulary, bitorder="little"))

@@ -13,7 +13,7 @@ Defuser = Callable[[str], str]
 
 
 def defuse(text: str, tokens: "re.Pattern[str]") -> str:
-    """A zero-width space inside a control token makes it ordinary text to every tokenizer."""
+    """Put a zero-width space inside each control token, which makes it ordinary text to every tokenizer."""
     return tokens.sub(lambda match: match[0] + "\u200b", text)
 
 
@@ -40,5 +40,5 @@ def defused_round(one: Round, safe: Defuser) -> Round:
 
 
 def _in_json(document: str, safe: Defuser) -> str:
-    """Each string is unescaped first, as a template will write it."""
+    """Defuse each string of a JSON document. It is unescaped first, as a template will write it."""
     return _JSON_STRING.sub(lambda string: json.dumps(safe(json.loads(string[0])), ensure_ascii=False), document)

@@ -16,7 +16,7 @@ class ImageSlot:
     written: str  # the token, with whatever always stands around it
 
     def filled(self, text: str, marker: str) -> str:
-        """The template writes its slot once in a turn, image or not. Each image gets one, and nothing else does."""
+        """Give each image a slot, and remove the slot that the template writes in each turn, image or not."""
         slot = self.written.replace(self.token, marker or self.token)
         # One image and one slot is what the template's makers meant, so the image goes where they put the slot.
         if text.count(IMAGE_HERE) == text.count(self.written) == 1:
@@ -25,7 +25,10 @@ class ImageSlot:
 
 
 def own_slot(renderer: Renderer, tokens: Collection[str], image_token: str) -> ImageSlot | None:
-    """A GGUF does not name its image token. A template that writes one tends to take it out of the user's text."""
+    """Find the image slot that a template writes by itself, if any.
+
+    A GGUF does not name its image token, but a template that writes one tends to take it out of the user's text.
+    """
     if not renderer.takes_strings:
         return None
     text = renderer.attempt([renderer.turn("user", PROBE)])

@@ -18,8 +18,8 @@ from .template import Prompt
 if TYPE_CHECKING:
     from transformers import ProcessorMixin
 
-_SOFT_TOKEN_STEPS = (70, 140, 280, 560, 1120)  # all that Gemma 4 takes
-_FULL_SCALE = 32768  # of 16-bit samples
+_SOFT_TOKEN_STEPS = (70, 140, 280, 560, 1120)  # the only values that Gemma 4 takes
+_FULL_SCALE = 32768  # the full scale of 16-bit samples
 
 
 def pixels(image: Image) -> Pillow.Image:
@@ -33,7 +33,7 @@ def samples(audio: Audio) -> NDArray[np.float32]:
 
 
 def media_shape(media: Media) -> object:
-    """All that decides how many tokens the media becomes."""
+    """Return the properties that decide how many tokens the media becomes."""
     if isinstance(media, Video):
         return media_shape(media.frames[0]), media.timestamps
     if isinstance(media, Image):
@@ -47,14 +47,14 @@ def side_limit(prompt: Prompt) -> int:
 
 
 def _edge(size: object, name: str) -> int:
-    """A processor's size is a dictionary or an object. An edge that it lacks is 0."""
+    """Read an edge of a processor's size, which is a dictionary or an object. A missing edge is 0."""
     edge = size.get(name) if isinstance(size, dict) else getattr(size, name, 0)
     return int(edge or 0)
 
 
 @dataclass(frozen=True)
 class MediaInputs:
-    """Processors are told apart by their settings rather than their names, so that relatives work too."""
+    """Prepares media for a processor, which is told by its settings and not its name, so that relatives work too."""
 
     processor: "ProcessorMixin"
     spec: LoadSpec
@@ -67,7 +67,7 @@ class MediaInputs:
         return ()
 
     def arguments(self, prompts: Sequence[Prompt]) -> dict[str, Any]:
-        """For prompts that have the same kinds of media and the same `side_limit`."""
+        """Return the processor's arguments for prompts with the same kinds of media and the same `side_limit`."""
         arguments: dict[str, Any] = {"text": [prompt.text for prompt in prompts]}
         images = [[self.picture(part) for part in prompt.media if isinstance(part, Image)] for prompt in prompts]
         videos = [paired(part) for prompt in prompts for part in prompt.media if isinstance(part, Video)]
@@ -111,7 +111,7 @@ class MediaInputs:
         return max(highest, needed)
 
     def _area_bounds(self, side: int, size: object) -> dict[str, int]:
-        """For processors that merge patches. Their two "edges" are areas, in pixels."""
+        """Return the size for a processor that merges patches. Its two "edges" are areas, in pixels."""
         images = self.processor.image_processor
         token_area = (images.patch_size * images.merge_size) ** 2
         smallest = self.spec.min_image_tokens * token_area
@@ -127,7 +127,7 @@ class MediaInputs:
 
     @contextlib.contextmanager
     def settings(self, options: Mapping[str, Any]) -> Iterator[None]:
-        """`image_options` as the processor's own settings, for MLX-VLM's processors, which drop such arguments."""
+        """Apply `image_options` as the processor's own settings, since MLX-VLM's processors drop such arguments."""
         images = getattr(self.processor, "image_processor", None)
         size = options.get("size", {})
         areas = {"min_pixels": size["shortest_edge"], "max_pixels": size["longest_edge"]} if size else {}
@@ -154,7 +154,7 @@ class MediaInputs:
 
 
 def paired(video: Video) -> Video:
-    """Video encoders take frames two at a time."""
+    """Double a lone frame, since video encoders take frames two at a time."""
     if len(video.frames) > 1:
         return video
     return Video(video.frames * 2, video.timestamps * 2, video.seconds)

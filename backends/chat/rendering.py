@@ -33,7 +33,7 @@ class Renderer:
         return self._template.render({"messages": turns, "add_generation_prompt": True, **self._special, **variables})
 
     def attempt(self, turns: Sequence[Turn], **variables: object) -> str:
-        """Empty if the template refuses."""
+        """Render the turns, or return "" if the template refuses them."""
         try:
             return self.render(turns, **variables)
         except FAULTS:
@@ -45,7 +45,7 @@ def _refuse(message: str) -> None:
 
 
 def _without_generation_blocks(source: str) -> str:
-    """Transformers' `generation` blocks only mark text for training, so each becomes an `if` that always holds."""
+    """Turn each `generation` block into an `if` that always holds. In Transformers they only mark text for training."""
 
     def as_if(match: re.Match[str]) -> str:
         statement = "endif" if match["end"] else "if true"

@@ -1,4 +1,4 @@
-"""One chat on one engine. Reasoning, its budget, stop strings and the context check are the same for all."""
+"""Answers one chat on one engine. Reasoning, its budget, stop strings and the context check are the same for all."""
 
 import contextlib
 import json
@@ -79,7 +79,7 @@ class Responder:
         return replace(prompt, guide=template.guide_of(request.messages[: request.guide_messages], request.reasoning))
 
     def _run(self, prompt: Prompt, schema: str | None, needed: int, room: Room) -> str | None:
-        """One pass of the engine. Returns the text to carry on from if the answer needs a pass of its own."""
+        """Run one pass of the engine. Returns the text to carry on from if the answer needs a pass of its own."""
         tokens_before = self._tokens
         raw = ""
         tokens_left = self._request.sampling.max_new_tokens - tokens_before

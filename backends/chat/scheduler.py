@@ -83,12 +83,15 @@ class Scheduler(Generic[R]):
         return row.pieces()
 
     def complete(self, row: R) -> None:
-        """For a row that streams nothing."""
+        """Submit a row that streams nothing, and wait for its end."""
         for _ in self.submit(row):
             pass
 
     def admit(self, running: list[R]) -> list[R]:
-        """For the engine, between steps: the rows that can join it. None overtakes, or a large one might never run."""
+        """Return the waiting rows that can join the running batch. The engine calls this between steps.
+
+        No row overtakes another, or a large one might never run.
+        """
         joining: list[R] = []
         with self._arrived:
             self._waiting = [row for row in self._waiting if row.wanted]
@@ -100,7 +103,7 @@ class Scheduler(Generic[R]):
         return joining
 
     def put_back(self, rows: list[R]) -> None:
-        """For the engine: rows that are to start again, ahead of all that wait."""
+        """Queue rows that the engine is to start again, ahead of all that wait."""
         with self._arrived:
             for row in rows:
                 row.running = False

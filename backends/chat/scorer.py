@@ -1,4 +1,4 @@
-"""One Score on one engine. Rendering, the context check and the reading of answers are the same for all."""
+"""Answers one Score. Rendering, the context check and the reading of answers are the same for all engines."""
 
 import functools
 import time
@@ -13,7 +13,7 @@ from ..engine import Abort, ChatEngine, Completion, Scoring
 from .answers import Weights, weigh
 
 _ONE_TOKEN = Sampling(max_new_tokens=1, temperature=0)
-_MOST_UNDECIDED = 0.1  # of what was found
+_MOST_UNDECIDED = 0.1  # the most undecided probability, as a share of what was found
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from ...core.values import Image
 if TYPE_CHECKING:
     from PIL import Image as Pillow
 
-# Differences are of 255, in any colour. A pixel shows a thin stroke that has moved, as in a changed digit.
+# Differences are out of 255, in any colour. A single pixel shows a thin stroke that has moved, as in a changed digit.
 _MOST_PIXEL_NOISE = 20
 # Over a block, a codec's noise cancels out and a faint change does not.
 _BLOCK = 4  # pixels to a side
@@ -18,7 +18,10 @@ _MOST_BLOCK_NOISE = 6
 
 @functools.lru_cache(maxsize=1)  # a request is rendered several times
 def repeats_in(frames: tuple[Image, ...]) -> frozenset[int]:
-    """Each is compared with the last that is no repeat, so that a slow change adds up."""
+    """Return the indices of the frames that repeat.
+
+    Each is compared with the last frame that is no repeat, so that a slow change adds up.
+    """
     repeats = set()
     shown = None
     for at, frame in enumerate(map(_pixels, frames)):

@@ -34,22 +34,22 @@ _NOT_FOR_CHAT = (
 class Prompt:
     text: str
     media: tuple[Media, ...] = ()
-    question_at: int = 0  # a follow-up request is likely to share all that comes before
+    question_at: int = 0  # the question's offset in `text`; a follow-up is likely to share all that comes before
     thought_open: bool = False
-    messages: tuple[Message, ...] = ()  # as rendered, for a server that insists on rendering them itself
+    messages: tuple[Message, ...] = ()  # the messages as rendered, for a server that insists on rendering them itself
     switches: tuple[tuple[str, bool | str], ...] = ()
     written: str = ""  # what was added to the template's output
-    tools: tuple[Tool, ...] = ()  # like `messages`
+    tools: tuple[Tool, ...] = ()  # the tools as rendered, for such a server
     rounds: tuple[Round, ...] = ()
-    call_tokens: tuple[str, ...] = ()  # an engine must not drop these from what follows
-    guide: str = ""  # what it would be with none of the user's text, if it follows a guide
+    call_tokens: tuple[str, ...] = ()  # tokens of a tool call, which an engine must not drop from its output
+    guide: str = ""  # the prompt without any of the user's text, if it follows a guide
 
     def continued(self, text: str) -> "Prompt":
         return replace(self, text=self.text + text, written=self.written + text)
 
 
 def frames_as_images(video: Video) -> Iterator[Part]:
-    """What is said goes between them, by its time."""
+    """Yield a video as timestamped frames, with its spoken lines between them by their times."""
     yield Text(f"These are {len(video.frames)} frames from a video of {video.seconds:.1f} seconds.")
     unsaid = list(video.speech)
     repeats = repeats_in(video.frames)
@@ -109,7 +109,7 @@ class ChatTemplate:
         self.turn_end = self._token_after_an_answer(control_tokens)
 
     def _token_after_an_answer(self, control_tokens: Collection[str]) -> str:
-        """Some checkpoints leave the token that ends a turn out of their list of stop tokens."""
+        """Find the control token that ends a turn, which some checkpoints leave out of their stop tokens."""
         renderer = self._renderer
         chat = renderer.attempt([renderer.turn("user", "?"), self._turn("assistant", renderer.text(PROBE))])
         after = chat.partition(PROBE)[2].lstrip()
@@ -117,7 +117,10 @@ class ChatTemplate:
         return max(ends, key=len, default="")
 
     def _kinds_that_it_places(self) -> set[str]:
-        """A template that knows no such parts may print them as Python or JSON, or leave them out."""
+        """Find the kinds of media that the template has a place for.
+
+        A template that knows no such parts may print them as Python or JSON, or leave them out.
+        """
 
         def shown(*kinds: str) -> str:
             parts = [*({"type": kind} for kind in kinds), {"type": "text", "text": PROBE}]
@@ -189,7 +192,7 @@ class ChatTemplate:
         return call_form(self._renderer)
 
     def thought_form(self, *, may_call: bool) -> ReasoningFormat:
-        """An answer's header would leave no room for a call."""
+        """Return the reasoning format. If the model may call a tool, drop the answer's header, which rules that out."""
         form = self.reasoning or THINK
         return replace(form, answer_header="") if may_call else form
 
@@ -237,7 +240,7 @@ class ChatTemplate:
         return defuse(encodable(text).replace(IMAGE_HERE, ""), self._controls)
 
     def _takes_video_natively(self, messages: Sequence[Message]) -> bool:
-        """If not, the frames go in as images."""
+        """Whether a video can go in as a video. If not, its frames go in as images."""
         kinds = [type(part) for message in messages for part in message.parts]
         if Image in kinds and not self.video_beside_images:
             return False
@@ -257,7 +260,7 @@ class ChatTemplate:
         return tuple(Text(defuse(part.text, self._controls)) if isinstance(part, Text) else part for part in merged)
 
     def _switches(self, reasoning: bool) -> dict[str, bool | str]:
-        """Some templates have only an effort for a switch."""
+        """Return the template's variables that switch reasoning. Some templates have only an effort for a switch."""
         form = self.reasoning
         usual = switches(reasoning)
         if form and form.header and not reasoning:
@@ -271,7 +274,7 @@ class ChatTemplate:
         return self._renderer.attempt([self._renderer.turn("user", PROBE)], **variables).rstrip()
 
     def _turn(self, role: str, content: Content) -> Turn:
-        """A few templates insist on a thought in each earlier answer, if only an empty one."""
+        """Make a turn. An answer gets an empty thought for the few templates that insist on one."""
         turn = {"role": role, "content": content}
         if role == "assistant" and self._needs_thoughts:
             turn["reasoning_content"] = ""
@@ -303,20 +306,20 @@ def require_place(wanted: Collection[str], kinds: Collection[str]) -> None:
 
 
 def _listed(part: Part) -> dict[str, str]:
-    """For a template that places the media by itself."""
+    """Write a part as an entry of a content list, for a template that places the media by itself."""
     if isinstance(part, Text):
         return {"type": "text", "text": part.text}
     return {"type": _KINDS[type(part)]}
 
 
 def _special_tokens(config: Mapping[str, Any]) -> dict[str, str]:
-    """Such as `bos_token`. A tokenizer's config gives each as a string, or as an object with a content."""
+    """Read tokens such as `bos_token` from a tokenizer's config, where each is a string or an object with a content."""
     tokens = {key: value.get("content") if isinstance(value, dict) else value for key, value in config.items()}
     return {key: value for key, value in tokens.items() if key.endswith("_token") and isinstance(value, str)}
 
 
 def _image_token(model: Mapping[str, Any], config: Mapping[str, Any], added: Sequence[Mapping[str, Any]]) -> str:
-    """The model's config has only the token's id, and the tokenizer's files have its text."""
+    """Find the image token's text. The model's config has only its id, and the tokenizer's files have the text."""
     by_id: dict[object, str] = {token.get("id"): token["content"] for token in added}
     by_id |= {int(key): token["content"] for key, token in config.get("added_tokens_decoder", {}).items()}
     image_id = model.get("image_token_index", model.get("image_token_id"))
@@ -324,9 +327,10 @@ def _image_token(model: Mapping[str, Any], config: Mapping[str, Any], added: Seq
 
 
 def _question_at(text: str, messages: Sequence[Message]) -> int:
-    """Where the question begins in the prompt, or 0 if there is none.
+    """Return where the question begins in the prompt, or 0 if there is none.
 
-    It is the user's last text, if that is short and follows a guide or a picture. Otherwise it is the end of that text.
+    The question is the user's last text, if that is short and follows a guide or a picture. Otherwise it is the end of
+    that text.
     """
     *earlier, last = (part for message in messages for part in message.parts)
     if not isinstance(last, Text):

@@ -16,7 +16,10 @@ def switches(reasoning: bool) -> dict[str, bool | str]:
 
 
 def reasoning_format(renderer: Renderer, source: str, tokens: Collection[str]) -> ReasoningFormat | None:
-    """A known form is kept where the template bears it out, since it may also hold what no template shows."""
+    """Find the model's reasoning format, among the known ones or from its template.
+
+    A known format is kept where the template bears it out, since it may also hold what no template shows.
+    """
     known = detect_format(source, tokens)
     derived = _derived(renderer)
     if not derived:
@@ -48,7 +51,7 @@ def _derived(renderer: Renderer) -> ReasoningFormat | None:
 
 
 def _turns_with_a_thought(renderer: Renderer) -> Iterator[Turn]:
-    """The same turn, in each shape in which some template expects a thought."""
+    """Yield one turn with a thought, in each shape in which some template expects that."""
     fields = dict.fromkeys(("reasoning_content", "reasoning", "thinking"), _THOUGHT)
     yield {**renderer.turn("assistant", _ANSWER), **fields}
     parts = [{"type": "thinking", "thinking": _THOUGHT}, {"type": "text", "text": _ANSWER}]
@@ -85,7 +88,7 @@ def _form_of(turn: str, prompt: str, plain: str) -> ReasoningFormat | None:
 
 
 def _opening(before: str, between: str, prompt: str) -> str:
-    """What the model writes first. Where the prompt has opened the thought, the least that tells it from an answer."""
+    """Return the text that opens a thought. If the prompt has opened it, the least that tells it from an answer."""
     written = before.removeprefix(prompt).strip()
     if before.startswith(prompt) and written:
         return written

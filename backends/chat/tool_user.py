@@ -1,4 +1,4 @@
-"""One chat, which may offer tools. Its result has either the calls that the model asks for, or a finished answer."""
+"""Runs a chat that may offer tools. Its result has either the calls that the model asks for, or a finished answer."""
 
 import contextlib
 from collections.abc import Callable
@@ -28,7 +28,10 @@ class ToolUser:
         return self._respond(self.chat.with_results_told(), room, self.emit)
 
     def _with_tools(self, room: Room) -> Result | None:
-        """None if the answer needs a pass of its own. A schema would forbid a call, so it applies only then."""
+        """Offer the tools, and return the result, or None if the answer needs a pass of its own.
+
+        A schema would forbid a call, so it applies only in that later pass.
+        """
         if self.engine.takes_tools:
             with contextlib.suppress(UnsupportedError):  # the template or the server refuses these very tools
                 result = self._respond(replace(self.chat, schema=None), room, self.emit)

@@ -31,7 +31,7 @@ def end_tokens(folder: Path) -> list[object]:
 
 
 def _flattened(end_ids: Iterable[object]) -> Iterator[object]:
-    """A config names one end token or a list of them."""
+    """Yield each end token's id. A config names one, or a list of them."""
     for entry in end_ids:
         if isinstance(entry, list):
             yield from entry
@@ -63,7 +63,7 @@ class Vocabulary:
             return list(self.tokenizer.encode(text, add_special_tokens=False))
 
     def count(self, prompt: Prompt, with_media: Callable[[], int]) -> int:
-        """`with_media` runs the processor, so what it adds is remembered by the media's shape."""
+        """Count a prompt's tokens. `with_media` runs the processor, so what media adds is remembered by its shape."""
         tokens = len(self.encode(prompt.text))
         shapes = tuple(map(media_shape, prompt.media))
         with self.lock:
@@ -72,22 +72,22 @@ class Vocabulary:
         return tokens + self._media_tokens.get(shapes, 0)
 
     def tokens_before_question(self, prompt: Prompt, total: int) -> int:
-        """Counted from the end, since media makes the start longer than its text."""
+        """Count the tokens before the question, from the end, since media makes the start longer than its text."""
         return max(total - len(self.encode(prompt.text[prompt.question_at :])), 0)
 
     def lacks_start(self, text: str) -> bool:
-        """As in `apply_chat_template`: a processor adds a start token only if the template wrote none."""
+        """Whether the template wrote no start token. As in `apply_chat_template`, a processor adds one only then."""
         return not text.startswith(self.tokenizer.bos_token or "\0")
 
     def text_of(self, stream: DecodeStream, token: int, prompt: Prompt) -> str:
-        """Empty until a character is whole."""
+        """Return the text that a token adds: none for a hidden token, or until a character is whole."""
         is_hidden = token in self._hidden and self._hidden[token] not in prompt.call_tokens
         if is_hidden or token in self.ends:
             return ""
         return stream.step(self._decoder, token) or ""
 
     def chances(self, tokens: Iterable[tuple[int, float]]) -> Chances:
-        """By each token's bytes. A model may have more logits than its tokenizer has tokens."""
+        """Key the chances by each token's bytes. A model may have more logits than its tokenizer has tokens."""
         return summed(
             (self._guidance_tokens.decode_bytes([token]), chance) for token, chance in tokens if token < self.size
         )
@@ -138,7 +138,7 @@ class ScoreRow(Row):
         return self._vocabulary.encode(self.scoring.prompts[question].text + written)[self._shared :]
 
     def count_reading(self) -> None:
-        """From the count of the first prompt, which includes its media."""
+        """Work out the usage of all the prompts from the count of the first, which includes its media."""
         usage = self.completion.usage
         shared = (usage.input_tokens or 0) - len(self.tails[0])
         usage.input_tokens = sum(shared + len(tail) for tail in self.tails)

@@ -30,7 +30,7 @@ _ERROR_BODY_BYTES = 100_000
 _DYING_SECONDS = {0: 1, 500: 3}
 # All that llama.cpp says when a buffer for a request could not be had. The cause is only in its log.
 _COULD_NOT_COMPUTE = re.compile(r"failed to process mtmd chunk|Compute error|\bdecode\(\) failed")
-_MOST_BYTES = 16 * 2**20  # of a reply, or of one event. OpenRouter's list of models has about 1 MB
+_MOST_BYTES = 16 * 2**20  # the limit of a reply, or of one event. OpenRouter's list of models has about 1 MB
 _CARRIES_NOTHING = (b":", b"event:", b"id:", b"retry:")  # comments, and the other fields of server-sent events
 
 
@@ -46,7 +46,10 @@ class ServerError(Exception):
 
 
 class ServerClient:
-    """Not `requests`: Stop has to close the socket even before the first byte, and no proxy may see the key."""
+    """Calls a server over `http.client`.
+
+    `requests` will not do: Stop has to close the socket even before the first byte, and no proxy may see the key.
+    """
 
     def __init__(self, url: str, key: str, patience: float | None = None) -> None:
         """`patience` is how many seconds of silence to bear. A child sets no limit, since its parent watches."""
@@ -118,7 +121,10 @@ class ServerClient:
             raise ServerError(0, {"message": f"the connection failed ({error})", "was_reset": was_reset}) from None
 
     def _connection(self) -> http.client.HTTPConnection:
-        """Only https goes through the machine's proxy, in a tunnel, so that the proxy sees no key."""
+        """Make a connection.
+
+        Only https goes through the machine's proxy, in a tunnel, so that the proxy sees no key.
+        """
         host = self._url.netloc.rpartition("@")[2]
         if self._url.scheme != "https":
             return http.client.HTTPConnection(host, timeout=_CONNECT_SECONDS)

@@ -32,7 +32,7 @@ def _base64(data: bytes) -> str:
 
 
 def chat_options(completion: Completion) -> Reply:
-    """For vLLM. An endpoint gets only the fields that its kind takes."""
+    """Return a request's options for vLLM. An endpoint gets only the fields that its kind takes."""
     sampling = completion.sampling
     options: Reply = {
         "stream": True,
@@ -79,12 +79,12 @@ def token_bytes(entry: Reply) -> bytes:
 
 
 def likeliest_tokens(step: Reply) -> Chances:
-    """From one position's log-probabilities."""
+    """Read the next tokens' chances from one position's log-probabilities."""
     return summed((token_bytes(entry), math.exp(entry["logprob"])) for entry in step.get("top_logprobs") or ())
 
 
 def read_steps(chunks: Iterable[Reply], usage: Usage) -> list[Reply]:
-    """The log-probabilities at each position of an answer. Its counts are added to `usage`."""
+    """Return the log-probabilities at each position of an answer, and add its counts to `usage`."""
     own = Usage()
     steps: list[Reply] = []
     for chunk in chunks:

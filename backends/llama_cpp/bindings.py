@@ -156,13 +156,16 @@ class LlamaCppPython(ChatEngine):
         row.finish("length")
 
     def _mask_logits(self, constraint: Constraint) -> None:
-        """Writes into llama.cpp's own memory, which its sampler reads next."""
+        """Forbid tokens by writing into llama.cpp's own logits, which its sampler reads next."""
         pointer = llama_cpp.llama_get_logits_ith(self._llama.ctx, -1)
         logits = np.ctypeslib.as_array(pointer, [self._llama.n_vocab()])
         logits[constraint.forbidden(len(logits))] = -np.inf
 
     def _forget_from(self, position: int) -> int:
-        """A recurrent or sliding cache cannot always go back, and then starts again."""
+        """Cut the cache back to a position, and return the position that it now has.
+
+        A recurrent or sliding cache cannot always go back, and then starts again at 0.
+        """
         memory = llama_cpp.llama_get_memory(self._llama.ctx)
         whole = llama_cpp.llama_memory_seq_pos_min(memory, 0) == 0
         went_back = position and whole and llama_cpp.llama_memory_seq_rm(memory, -1, position, -1)
@@ -237,7 +240,7 @@ class LlamaCppPython(ChatEngine):
 
     @functools.cached_property
     def _guidance_tokens(self) -> object:
-        # The library's own schema converter ignores bounds on numbers.
+        # llguidance stands in for llama-cpp-python's own schema converter, which ignores bounds on numbers.
         from llguidance.llamacpp import lltokenizer_from_vocab
 
         return lltokenizer_from_vocab(self._vocabulary)

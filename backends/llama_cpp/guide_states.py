@@ -1,7 +1,7 @@
-"""What a model has made of a guide, kept on disk, so that it need not read the guide again after an eviction.
+"""A model's state after reading a guide, kept on disk, so that it need not read the guide again after an eviction.
 
-A file holds only a guide's own rules and examples, never a user's idea or system prompt.
-It is a ZIP for the sake of its checksum: llama.cpp aborts at a state that was cut short.
+A file holds only a guide's own rules and examples, never a user's idea or system prompt. Each is a ZIP for the sake of
+its checksum: llama.cpp aborts at a state that was cut short.
 """
 
 import hashlib
@@ -27,12 +27,13 @@ class GuideStates:
         self._marker = marker
         self._reader = (build, spec.path, spec.stamp, spec.device.kind, spec.lora, spec.lora_strength, spec.speculative)
         self._met: set[str] = set()
-        self.last_left = ""  # guide of the request that ended last
+        self.last_left = ""  # the guide of the request that ended last
 
     def to_bring_in(self, prompt: Prompt, *, is_alone: bool) -> Prompt | None:
-        """Gives the prompt's guide, unless the server will find it by itself.
+        """Return the prompt's guide, unless the server will find it by itself.
 
-        Beside other requests the slots that hold it may be busy. Only the one that was just left is known to be free.
+        Beside other requests, the slots that hold the guide may be busy. Only the slot that was just left is known to
+        be free.
         """
         guide = common_start([prompt, replace(prompt, text=prompt.guide, media=())], self._marker)
         is_at_hand = guide.text in self._met and (is_alone or prompt.guide == self.last_left)
@@ -43,7 +44,7 @@ class GuideStates:
         return guide
 
     def copy_to(self, file: Path, guide: Prompt) -> None:
-        """Raises an OSError if no sound one is kept."""
+        """Copy a guide's kept state to a file. Raises OSError if there is none, or it is damaged."""
         try:
             with zipfile.ZipFile(self._path(guide)) as kept, kept.open(_MEMBER) as state, file.open("wb") as copy:
                 shutil.copyfileobj(state, copy)

@@ -12,10 +12,10 @@ from ...core.values import LoadSpec
 from ..http.client import ServerError
 from .launch import Launched, launch, recent_version
 
-_LEAST_GAIN = 1.2  # more than a short timing wavers, and enough to pay for the slower reading
-_TIMINGS = 2  # the best counts, since a cold start or another program can only slow one
-_MOST_FAILURES = 3  # one may be another program's doing, but each costs a load
-# Sampled, as users' answers are: a head guesses greedy text more easily.
+_LEAST_GAIN = 1.2  # the speed-up needed: more than a short timing wavers, and enough to pay for the slower reading
+_TIMINGS = 2  # the best timing counts, since a cold start or another program can only slow one
+_MOST_FAILURES = 3  # one failure may be another program's doing, but each costs a load
+# The trial is sampled, as users' answers are: a head guesses greedy text more easily.
 _TRIAL = {
     "prompt": "A detailed description of a photograph of a harbour at dawn:",
     "temperature": 0.7,
@@ -26,10 +26,10 @@ _TRIAL = {
 
 
 def launch_the_fastest(spec: LoadSpec) -> tuple[Launched, LoadSpec]:
-    """The server, and the spec that it really has."""
+    """Start the server, with the model's head if that is faster. Returns it with the spec that it really has."""
     drafting = replace(spec, speculative="mtp")
     if spec.tries_head and _gain(spec, drafting) >= _LEAST_GAIN:
-        with contextlib.suppress(EngineError):  # today the memory may not do
+        with contextlib.suppress(EngineError):  # there may be too little memory for the head today
             return launch(drafting), drafting
     return launch(spec), spec
 

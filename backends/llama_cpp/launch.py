@@ -25,14 +25,14 @@ from . import vulkan
 _MIB = 2**20
 _PROMPT_CACHE_MIB = 512
 _DRIVER_MIB = 256  # what a GPU's driver takes for a process, which llama.cpp's fitting does not count
-_ENCODING_MIB = 256  # for a projector to work in
-_SPARE_HTTP_THREADS = 8  # beyond one for each slot
+_ENCODING_MIB = 256  # memory for a projector to work in
+_SPARE_HTTP_THREADS = 8  # threads beyond one for each slot
 # Tokens that have to repeat before lookup guesses. On a CPU a wrong guess costs as much as five tokens, and under a
 # guide, six often repeat by chance: a line's label and its first words.
 _LOOKUP_MATCH_ON_A_GPU = 6
 _LOOKUP_MATCH_ON_A_CPU = 10
-_LOOKUP_DRAFT = 15  # with the token before it a batch of 16, which fills the kernels' tiles
-LEAST_BUILD = 11549  # the oldest that has been run, inside the xllamacpp wheel
+_LOOKUP_DRAFT = 15  # with the token before it, a draft is a batch of 16, which fills the kernels' tiles
+LEAST_BUILD = 11549  # the oldest build that has been run with the pack, inside the xllamacpp wheel
 _KINDS = {"CUDA": "cuda", "MTL": "mps", "Metal": "mps", "ROCm": "gpu", "Vulkan": "gpu", "SYCL": "gpu"}
 
 
@@ -111,7 +111,7 @@ def recent_version() -> str:
 
 
 def _cpu_has_bfloat16() -> bool:
-    """The program does not tell before it loads a model."""
+    """Ask NumPy whether the CPU has bfloat16, since llama-server does not tell before it loads a model."""
     with contextlib.suppress(ImportError):  # NumPy keeps its list under a private name
         return bool(importlib.import_module("numpy._core._multiarray_umath").__cpu_features__.get("AVX512BF16"))
     return False
@@ -162,7 +162,7 @@ def launch(spec: LoadSpec) -> Launched:
 
 
 def _temporary_slot_folder(spec: LoadSpec) -> "tempfile.TemporaryDirectory[str]":
-    """Beside the model, if the server could not read the name of the user's temporary folder."""
+    """Make the folder for saved slots: beside the model, if the server would misread the temporary folder's name."""
     beside_the_model = os.path.dirname(spec.path)
     is_misread = os.name == "nt" and not _short_path(tempfile.gettempdir(), beside_the_model).isascii()
     return tempfile.TemporaryDirectory(prefix="resident-llm-", dir=beside_the_model if is_misread else None)
@@ -207,7 +207,7 @@ def _launch_program(spec: LoadSpec, key: str, slot_folder: Path) -> Launched:
         "THREADS": cpu_threads(),
         "THREADS_HTTP": spec.slots + _SPARE_HTTP_THREADS,
         "CACHE_RAM": _PROMPT_CACHE_MIB,
-        "CACHE_IDLE_SLOTS": 0,  # it would empty the slots that hold a shared start
+        "CACHE_IDLE_SLOTS": 0,  # caching idle slots would empty those that hold a shared start
         "SLOT_SAVE_PATH": short(str(slot_folder)),
         "CHAT_TEMPLATE": "chatml",  # unused, but the server would stop at a template that it cannot parse
         **_placement(spec),
@@ -239,7 +239,7 @@ def _launch_program(spec: LoadSpec, key: str, slot_folder: Path) -> Launched:
 
 
 def _short_path(path: str, folder: str) -> str:
-    """On Windows the server misreads letters outside ASCII, which a user's own folder often has."""
+    """Make a path relative on Windows, where the server misreads letters outside ASCII, as in many a user's folder."""
     with contextlib.suppress(ValueError):  # blank, or on another drive
         return os.path.relpath(path, folder) if os.name == "nt" else path
     return path

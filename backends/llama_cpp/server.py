@@ -130,7 +130,7 @@ class LlamaServer(ChatEngine):
             ticket.slot = self._read(ticket, shared, n_predict=0)[-1]["id_slot"]
 
     def _leave_checkpoint(self, ticket: Ticket) -> None:
-        """A model that cannot rewind goes back only to where a request began, so one begins at the question."""
+        """Make a request begin at the question: a model that cannot rewind goes back only to where a request began."""
         prompt = ticket.completion.prompt
         start = replace(prompt, text=prompt.text[: prompt.question_at])
         is_worth_it = prompt.media or prompt.question_at > _LONG_TEXT
@@ -152,7 +152,8 @@ class LlamaServer(ChatEngine):
         first = scoring.prompts[0]
         completion.usage.details |= self._details
         has_media_to_reuse = bool(first.media) and len(scoring.prompts) > 1
-        # Between two questions its slot is idle, and if another request took it, the images would be encoded again.
+        # Scorings take turns: a slot is idle between two questions, and if another request took it, the images would be
+        # encoded again.
         turn = self._scoring_turn if has_media_to_reuse else contextlib.nullcontext()
         with turn, explained("llama.cpp"), self._slots.admitted(completion, may_share=False) as ticket:
             if len(scoring.prompts) > 1:  # a recurrent model can go back only to where a request has ended
@@ -169,7 +170,10 @@ class LlamaServer(ChatEngine):
         raise ServerError(0, {"message": "the answer has no probabilities"})
 
     def _read(self, ticket: Ticket, prompt: Prompt, **options: object) -> list[Reply]:
-        """What it reads is added to the usage of the ticket's completion."""
+        """Send a prompt and return the server's events.
+
+        Its tokens are added to the usage of the ticket's completion.
+        """
         completion = ticket.completion
         body = {**self._body(replace(completion, prompt=prompt, schema=None)), **options}
         events = []
@@ -215,7 +219,7 @@ class LlamaServer(ChatEngine):
             return list(self._client.call("/tokenize", {"content": text, "add_special": add_special})["tokens"])
 
     def _measure(self, media: Media) -> int:
-        """What it adds to a message. All of one size take the same."""
+        """Count the tokens that an image or a sound adds to a message. All media of one size take the same."""
         size = (media.width, media.height) if isinstance(media, Image) else media.seconds
         with self._measuring, explained("llama.cpp"):
             if size not in self._media_tokens:

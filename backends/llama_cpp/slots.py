@@ -24,10 +24,10 @@ _GATHER_SECONDS = 2.0
 class Ticket:
     completion: Completion
     may_share: bool
-    is_cleared: bool = False  # to be sent
-    has_started: bool = False  # the server has given it a slot
-    has_a_slot_waiting: bool = False  # which no other request may take first
-    slot: int = ANY_SLOT  # for the next request that it sends
+    is_cleared: bool = False  # whether the request may be sent
+    has_started: bool = False  # whether the server has given it a slot
+    has_a_slot_waiting: bool = False  # whether a slot was prepared for it, which no other request may take first
+    slot: int = ANY_SLOT  # the slot for the next request that it sends
 
 
 # Reads the start that a ticket shares with others, if any, and sets the ticket's slot to the one that holds it.
@@ -47,8 +47,8 @@ class Slots:
         self._read_ahead = read_ahead
         self.in_flight: Callable[[], int] = lambda: 1
         self._changed = threading.Condition()
-        self._tickets: list[Ticket] = []  # those that have room
-        self._arrived = 0  # with those that wait for it
+        self._tickets: list[Ticket] = []  # the requests that have room
+        self._arrived = 0  # the number of requests, including those that wait for room
         self._is_preparing = False
 
     @contextlib.contextmanager
@@ -83,7 +83,10 @@ class Slots:
             ticket.completion.abort.check()
 
     def _has_room(self, completion: Completion) -> bool:
-        """The slots share one cache, and the server fails them all if it fills. A request that is alone never waits."""
+        """Whether a request can have a slot and its share of the cache. A request that is alone never waits.
+
+        The slots share one cache, and the server fails them all if it fills.
+        """
         has_a_slot = len(self._tickets) < min(self._count, completion.room.rows)
         has_cache = self._reserved_tokens() + completion.tokens <= self._context
         return not self._tickets or (has_a_slot and has_cache)
@@ -95,7 +98,7 @@ class Slots:
         return [ticket for ticket in self._tickets if ticket.is_cleared and not ticket.has_started]
 
     def _take_turn(self, ticket: Ticket) -> None:
-        """One ticket at a time prepares the slots, for itself and for those that share its start."""
+        """Wait until the ticket is cleared. One at a time prepares the slots, for all that share its start."""
 
         def is_free() -> bool:
             return not self._is_preparing and not any(other.has_a_slot_waiting for other in self._starting())
@@ -131,7 +134,7 @@ class Slots:
         if ticket.may_share:
             self._read_ahead(ticket, shared.prompt if shared else None)
         if shared:
-            # On a full disk, each reads the start for itself.
+            # If the copy fails, as on a full disk, each request reads the start for itself.
             with contextlib.suppress(OSError, ServerError):
                 self._copy(ticket.slot, to=group[1:])
         with self._changed:
@@ -140,7 +143,7 @@ class Slots:
                 member.is_cleared = True
 
     def _gathered(self, ticket: Ticket) -> list[Ticket]:
-        """The others that might share. Requests that were submitted together are still being counted."""
+        """Return the other tickets that might share a start, after waiting for those that are still being counted."""
         if not ticket.may_share or not is_worth_sharing(ticket.completion.prompt):
             return []
         end = time.monotonic() + _GATHER_SECONDS
@@ -151,7 +154,7 @@ class Slots:
             ]
 
     def _bring_in(self, guide: Prompt, ticket: Ticket) -> None:
-        """From the disk if it is there and sound. Otherwise it is read, and saved for the next time."""
+        """Put a guide into a slot, from the disk if its state is there and sound, or else by reading and saving it."""
         with contextlib.suppress(OSError, ServerError, IndexError), self._slot_file() as file:
             self._guides.copy_to(file, guide)
             slot = self._idle_slots()[0]["id"] if ticket.slot == ANY_SLOT else ticket.slot
@@ -173,7 +176,7 @@ class Slots:
 
     @contextlib.contextmanager
     def _slot_file(self) -> Iterator[Path]:
-        """It may hold the user's text, and so is private and gone at once."""
+        """Yield a path for a slot's state. That may hold the user's text, so its folder is private and gone at once."""
         self._folder.mkdir(mode=0o700)
         try:
             yield self._folder / "start"
@@ -181,12 +184,12 @@ class Slots:
             shutil.rmtree(self._folder)
 
     def _idle_slots(self) -> list[Reply]:
-        """The one that was used longest ago comes first."""
+        """Return the idle slots, the least recently used first."""
         slots: list[Reply] = self._client.call("/slots")  # type: ignore[assignment]
         return sorted((slot for slot in slots if not slot["is_processing"]), key=lambda slot: slot.get("id_task", -1))
 
     def _used_slots(self) -> list[Reply]:
-        """Idle ones that still hold a prompt."""
+        """Return the idle slots that still hold a prompt."""
         return [slot for slot in self._idle_slots() if slot.get("n_prompt_tokens")]
 
     def _surplus(self, idle: list[Reply]) -> int:
@@ -194,7 +197,10 @@ class Slots:
         return held + self._reserved_tokens() - self._context if idle else 0
 
     def _make_room(self) -> int:
-        """Gives the slot that the next request must take. The newest is not emptied, since it may hold its start."""
+        """Empty the oldest idle slots until the requests fit, and return the slot that the next must take, if any.
+
+        The newest slot is not emptied, since it may hold that request's start.
+        """
         idle = self._used_slots()
         while len(idle) > 1 and self._surplus(idle) > 0:
             self._client.call(f"/slots/{idle.pop(0)['id']}?action=erase", {})

@@ -1,4 +1,4 @@
-"""Which start of their prompts several requests share, so that the server reads it once."""
+"""Finds the start that several requests' prompts share, so that the server reads it once."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ class SharedStart(NamedTuple):
 
 
 def common_start(prompts: Sequence[Prompt], marker: str) -> Prompt:
-    """Up to a space, where a token ends too. `marker` stands in the text for each of the media."""
+    """Return the start that prompts share, up to a space, where a token ends too. `marker` stands for each medium."""
     first = prompts[0]
     characters = min(shared_length(first.text, other.text) for other in prompts)
     same_media = min(shared_length(first.media, other.media) for other in prompts)

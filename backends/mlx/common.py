@@ -31,7 +31,7 @@ def select_device(spec: LoadSpec) -> None:
 
 
 def materialise(model: "mx.nn.Module", spec: LoadSpec) -> None:
-    """Weights are evaluated now: lazy ones would belong to this thread, and hide from the memory probe."""
+    """Evaluate the weights now: lazy ones would belong to this thread, and hide from the memory probe."""
     if spec.precision != "auto":
         model.set_dtype(getattr(mx, spec.precision))
     mx.eval(model.parameters())

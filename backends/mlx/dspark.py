@@ -88,12 +88,12 @@ class MlxDspark(ChatEngine):
         self._tuning = self._tuned(spec)
         self._vocabulary = Vocabulary(tokenizer, self.template, end_tokens(Path(spec.path)))
         make_drafter_cache = self._drafter_cache if self._drafter else None
-        # Snapshots, since recurrent layers and DFlash's cache cannot be wound back.
+        # The cache keeps snapshots, since recurrent layers and DFlash's cache cannot be wound back.
         self._prefixes = PrefixCache(self._target.make_cache, make_drafter_cache, slots=1, checkpoint=True)
         self._scheduler: Scheduler[TokenRow] = Scheduler(lambda rows: self._generate(rows[0]))
 
     def _tuned(self, spec: LoadSpec) -> dict[str, object]:
-        """As the library's own command sets it. The best length of a draft is measured once, and remembered."""
+        """Tune drafting as the library's own command does. The best draft length is measured once, and remembered."""
         if not self._drafter:
             return {}
         # The library knows a model by the last part of its name, and for our folders that would be a commit.

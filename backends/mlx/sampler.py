@@ -7,7 +7,7 @@ from ..engine import GREEDY_BELOW, Completion, token_biases
 
 
 class MlxSampler:
-    """Stays lazy, so that MLX works on the next token while we stream this one. Only a schema has to wait."""
+    """Samples lazily, so that MLX works on the next token while we stream this one. Only a schema has to wait."""
 
     def __init__(self, completion: Completion, vocabulary: Vocabulary) -> None:
         self._sampling = completion.sampling

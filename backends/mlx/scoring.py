@@ -16,7 +16,7 @@ _PER_TOKEN = ("input_ids", "attention_mask", "token_type_ids", "mm_token_type_id
 
 
 def score_row(model: "mx.nn.Module", inputs: dict[str, mx.array], row: ScoreRow, vocabulary: Vocabulary) -> None:
-    """`inputs` are those of the row's first prompt."""
+    """Answer a scoring's questions. `inputs` are those of the row's first prompt."""
     if "cross_attention_mask" in inputs:  # such a model's images are not in the cache
         raise UnsupportedError("mlx-vlm gives no probabilities for this model. Set engine to transformers.")
     row.completion.usage.input_tokens = inputs["input_ids"].size

@@ -55,7 +55,7 @@ class MlxVlm(ChatEngine):
         self._vocabulary = Vocabulary(tokenizer, self.template, end_tokens(Path(spec.path)))
         self._media = MediaInputs(self._processor, spec)
         self.warnings = self._media.warnings()
-        # Not PromptCacheState, which ignores what an image shows.
+        # MLX-VLM's other cache, PromptCacheState, ignores what an image shows.
         self._prefixes = APCManager(overrides={"memory_max_gb": max(spec.cache_memory / GIB, _LEAST_PREFIX_GIB)})
         self._scheduler: Scheduler[Row] = Scheduler(self._run, self._joins)
 
@@ -143,13 +143,13 @@ class MlxVlm(ChatEngine):
                     break
 
     def _checkpoint_before_the_question(self, rows: list[TokenRow]) -> None:
-        """A recurrent model's cache cannot be cut back, and MLX-VLM keeps it this many tokens before a prompt's end."""
+        """Have MLX-VLM keep its cache from before the question, since a recurrent model's cannot be cut back."""
         prompts = [row.completion.prompt for row in rows]
         questions = [prompt.text[prompt.question_at :] for prompt in prompts if prompt.question_at]
         self._prefixes.exact_cache_guard_tokens = max(map(len, map(self._vocabulary.encode, questions)), default=1)
 
     def _choosing(self, completion: Completion) -> dict[str, Any]:
-        """With a drafter MLX-VLM drops our sampler, so its own has to be enough."""
+        """Return the arguments for sampling. With a drafter MLX-VLM drops our sampler, so its own has to be enough."""
         sampling = completion.sampling
         needs_ours = completion.schema or sampling.abilities()
         if self._drafter is not None and not needs_ours:
@@ -227,7 +227,11 @@ class MlxVlm(ChatEngine):
         return int(uids[0])
 
     def _prefix_key(self, prompt: Prompt) -> int:
-        """For text, the one that MLX-VLM gives a prompt that runs alone, so that each finds the other's guide."""
+        """Return a prompt's key among the prefixes.
+
+        For text it is the key that MLX-VLM gives a prompt that runs alone, so that batched and single prompts find each
+        other's guide.
+        """
         if prompt.media:
             return hash(prompt.media) % 2**63
         return int(semantic_extra_hash(image_hash=hash_image_payload(), model=self._model, processor=self._processor))

@@ -95,7 +95,7 @@ class Child:
 
 
 def _require_versions(least_versions: Sequence[str]) -> None:
-    """Before the import, which fails obscurely on a release that is too old."""
+    """Check the libraries' versions before the engine's import, which fails obscurely on one that is too old."""
     for wanted in least_versions:
         from packaging.version import Version  # only an engine that names versions is sure to have it
 
@@ -106,7 +106,10 @@ def _require_versions(least_versions: Sequence[str]) -> None:
 
 
 def _probe(module: str, *least_versions: str) -> dict[str, object]:
-    """The parent remembers an answer until one of its `folders` changes. One without that key is not remembered."""
+    """Report what an engine module supports, or its problem.
+
+    The parent remembers a report until one of its `folders` changes. A report without that key is not remembered.
+    """
     folders = [entry for entry in sys.path if entry.endswith("-packages")]
     try:
         _require_versions(least_versions)

@@ -22,8 +22,8 @@ from ..exits import KILLED, describe_exit
 
 STOP_GRACE_SECONDS = 1.0
 Inbox = queue.SimpleQueue[object]
-# Before a waiting thread sleeps. At GNU OpenMP's own 300,000, it spins away the turn of the thread that it waits for
-# whenever other programs are busy. With none, a small model loses a quarter of its speed.
+# How often a waiting thread spins before it sleeps. At GNU OpenMP's own 300,000, it spins away the turn of the thread
+# that it waits for whenever other programs are busy. With none, a small model loses a quarter of its speed.
 _SPINS = 3000
 _SHOWN_LINES = 15
 _SHOWN_CAUSES = 4
@@ -94,7 +94,7 @@ class Worker:
         return hardware.memory_of(self.pid, device)
 
     def ask(self, command: object, watcher: Watcher) -> object:
-        """The child's first reply. If none comes, the child is ended."""
+        """Send a command, if any, and return the child's first reply. If none comes, the child is ended."""
         try:
             if command is not None:
                 self._outbox.put(wire.encode(command))
@@ -127,7 +127,7 @@ class Worker:
         return event if isinstance(event, Progress | Delta | Result | Failure) else None
 
     def cancel(self, inbox: Inbox) -> None:
-        """Asks first. A child that does not answer is killed, unless it is working for someone else too."""
+        """Cancel an inbox's requests. A child that does not answer is killed, unless it works for someone else too."""
         keys = self._keys(inbox)
         if not keys:
             return
@@ -155,7 +155,7 @@ class Worker:
             return tuple(key for key, route in self._routes.items() if route.inbox is inbox)
 
     def _waiting_inboxes(self) -> set[Inbox]:
-        """The caller holds the lock."""
+        """Return the inboxes that have requests under way. The caller must hold the lock."""
         return {route.inbox for route in self._routes.values()}
 
     def _next(self, inbox: Inbox, watcher: Watcher) -> object:
@@ -178,7 +178,7 @@ class Worker:
         return event
 
     def _write(self, pipe: IO[bytes]) -> None:
-        # On a thread, because a child that hangs would block a large write for ever.
+        # Writing has a thread of its own, because a child that hangs would block a large write for ever.
         with contextlib.suppress(OSError), pipe:
             while line := self._outbox.get():
                 pipe.write(line)

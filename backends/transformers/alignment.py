@@ -9,7 +9,7 @@ _SMOOTHED_FRAMES = 7
 
 
 def starts_of_tokens(attention: torch.Tensor) -> list[float]:
-    """`attention` is by head, token and frame. It gives a start for each token, in seconds."""
+    """Return each token's start in seconds. `attention` is indexed by head, token and frame."""
     weights = attention.float().cpu()
     weights = weights / weights.sum(dim=-1, keepdim=True).clamp_min(1e-9)
     deviation, mean = torch.std_mean(weights, dim=1, keepdim=True, correction=0)
@@ -21,7 +21,7 @@ def starts_of_tokens(attention: torch.Tensor) -> list[float]:
 
 
 def _first_frames(merit: NDArray[np.float32]) -> list[int]:
-    """Gives each frame to one token, in their order, so that the frames' merits add up to the most."""
+    """Return each token's first frame. Frames go to the tokens in order, so that their merits add up to the most."""
     tokens, frames = merit.shape
     if tokens > frames:
         return [token * frames // tokens for token in range(tokens)]

@@ -10,12 +10,15 @@ from transformers.generation.utils import MULTIMODAL_INPUTS_TO_DROP_OUTSIDE_PREF
 from .caches import align, can_join, copied, right_aligned
 
 _PER_TOKEN = ("attention_mask", "position_ids", "token_type_ids", "mm_token_type_ids")
-_PREFILL_TOKENS = 2048  # of all rows together, in one slice
+_PREFILL_TOKENS = 2048  # the tokens of all rows together, in one slice
 _SHORTEST_SLICE = 64  # tokens of each row
 
 
 class Batch:
-    """Runs `generate` only as far as its preparations, which know each architecture's positions and encoders."""
+    """A batch's inputs and cache.
+
+    It runs `generate` only as far as its preparations, which know each architecture's positions and encoders.
+    """
 
     def __init__(self, model: transformers.PreTrainedModel, inputs: Mapping[str, object]) -> None:
         self._model = model
@@ -43,7 +46,7 @@ class Batch:
 
     @property
     def is_joinable(self) -> bool:
-        """Rows can be moved sideways only if each carries its own positions."""
+        """Whether rows can join. They can be shifted sideways only if each carries its own positions."""
         return self.divisible and self._inputs.get("position_ids") is not None and can_join(self.cache)
 
     def takes(self, other: "Batch") -> bool:
@@ -51,7 +54,10 @@ class Batch:
         return both_can and self._inputs["position_ids"].shape[:-2] == other._inputs["position_ids"].shape[:-2]
 
     def join(self, others: Sequence["Batch"]) -> None:
-        """All have seen their last token. The rows end together, with no more padding than the longest needs."""
+        """Add the rows of other batches. All must have seen their last token.
+
+        The rows end together, with no more padding than the longest needs.
+        """
         batches = (self, *others)
         masks = [batch._per_token("attention_mask", usual=1) for batch in batches]
         length = max(int(mask.sum(dim=1).max()) for mask in masks)
@@ -154,5 +160,5 @@ def _prepared(
 
 
 def without_media(inputs: Mapping[str, object]) -> dict[str, object]:
-    """The encoders then have nothing to do. Grid sizes stay, since positions depend on them."""
+    """Drop the media's tensors, so that the encoders have nothing to do. Grid sizes stay: positions depend on them."""
     return {key: value for key, value in inputs.items() if key not in MEDIA_INPUTS}

@@ -1,6 +1,6 @@
 """What a batch needs of Transformers' caches, beyond what they offer: copies, and rows that join.
 
-Its own continuous batching takes only token ids, and no recurrent layers.
+Transformers' own continuous batching takes only token ids, and no recurrent layers.
 """
 
 import copy
@@ -14,7 +14,7 @@ _KNOWN_LAYERS = (DynamicLayer, DynamicSlidingWindowLayer, LinearAttentionLayer)
 
 
 def can_rewind(cache: transformers.Cache) -> bool:
-    """Sliding windows and recurrent layers forget what came before."""
+    """Whether the cache can be cut back. Sliding windows and recurrent layers forget what came before."""
     return all(type(layer) is DynamicLayer for layer in cache.layers)
 
 

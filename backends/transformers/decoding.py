@@ -41,7 +41,7 @@ class SampledRow(TokenRow):
 
 
 class Decoding:
-    """Between steps, each row has chosen a token that the model has not seen."""
+    """Rows that decode in one batch. Between steps, each has chosen a token that the model has not seen."""
 
     def __init__(self, batch: Batch, rows: Sequence[SampledRow], looks_up: bool) -> None:
         self.batch = batch

@@ -111,7 +111,7 @@ class TransformersEngine(ChatEngine):
         self._scheduler.put_back(rows)
 
     def _release_cached_memory(self) -> None:
-        """So that an idle model holds only its weights and its prefixes."""
+        """Give torch's spare GPU memory back, so that an idle model holds only its weights and its prefixes."""
         if self._spec.device.kind != "cpu":
             torch.get_device_module(self._model.device).empty_cache()
 
@@ -128,7 +128,7 @@ class TransformersEngine(ChatEngine):
                 row.answer(row.scoring.by_looking(look))
 
     def _generate(self, rows: list[Row]) -> None:
-        """`rows` is kept up to date as rows end and join, for a retry."""
+        """Decode until all rows end. `rows` is kept up to date as rows end and join, for a retry."""
         taken = 0 if len(rows) == 1 else sum(row.completion.tokens for row in rows)
         self._prefixes.trim(rows[0].completion.room.cache_tokens - taken)
         running = self._joined([], rows, is_alone=len(rows) == 1)
@@ -163,7 +163,7 @@ class TransformersEngine(ChatEngine):
         return _merged(running)
 
     def _shared_start(self, row: SampledRow, rows: Sequence[SampledRow], is_alone: bool) -> "_Shared | None":
-        """None if the row gains nothing from the prefixes, and is best read together with others."""
+        """Find what of a row's prompt is worth keeping, or None if it is best read together with others."""
         prompt = row.completion.prompt
         others = [other for other in rows if other is not row]
         lengths = {shared_length(row.opening, other.opening) for other in others}
@@ -189,7 +189,7 @@ class TransformersEngine(ChatEngine):
         return {key: self._on_device(value) for key, value in self._encode(prompts).items()}
 
     def _first_inputs(self, rows: Sequence[Row]) -> dict[str, torch.Tensor]:
-        """Also notes each row's counts."""
+        """Encode the rows' prompts, and note each row's counts in its usage."""
         inputs = self._inputs([row.completion.prompt for row in rows])
         for row, mask in zip(rows, inputs["attention_mask"], strict=True):
             usage = row.completion.usage
@@ -199,7 +199,10 @@ class TransformersEngine(ChatEngine):
         return inputs
 
     def _read_from_prefixes(self, row: SampledRow, inputs: dict[str, torch.Tensor], shared: "_Shared") -> Batch:
-        """Up to the question, as a step of its own: a hit and a miss then compute the same numbers."""
+        """Read a prompt with the help of the kept prefixes, and keep what it shares.
+
+        The part before the question is a step of its own, so that a hit and a miss compute the same numbers.
+        """
         completion = row.completion
         ids = inputs["input_ids"][0].tolist()
         prompt = completion.prompt
@@ -268,7 +271,8 @@ class TransformersEngine(ChatEngine):
 class _Shared:
     """What of a prompt is worth keeping for other requests."""
 
-    lengths: list[int]  # in tokens, before any media; shortest first, since a recurrent cache cannot be cut back
+    # Lengths of shared starts in tokens, before any media. Shortest first: a recurrent cache cannot be cut back.
+    lengths: list[int]
     up_to_question: bool
 
 
@@ -284,7 +288,7 @@ def _merged(decodings: Sequence[Decoding]) -> list[Decoding]:
 
 
 def _kind(row: Row) -> object:
-    """Rows of one kind can go through the processor together."""
+    """Return a key that is equal for rows that can go through the processor together."""
     prompt = row.completion.prompt
     tails = row.tails if isinstance(row, ScoreRow) else []
     return frozenset(map(type, prompt.media)), side_limit(prompt), tuple(map(len, tails))

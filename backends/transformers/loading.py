@@ -38,7 +38,7 @@ def probe() -> Support:
 
 
 def _cpu_has_bfloat16() -> bool:
-    """On x86 only: what ARM's instructions gain has not been measured."""
+    """Whether an x86 CPU computes in bfloat16. What ARM's instructions gain has not been measured."""
     is_able = getattr(torch.cpu, "_is_avx512_bf16_supported", None)
     return bool(is_able and is_able() and torch.backends.mkldnn.is_available())
 
@@ -61,7 +61,7 @@ def torch_device(spec: LoadSpec) -> torch.device:
 
 
 def cap_memory(spec: LoadSpec, cap: int) -> None:
-    """Past what is free, Windows would quietly swap instead of letting a batch back off."""
+    """Cap torch's GPU memory. Past what is free, Windows would quietly swap instead of letting a batch back off."""
     device = torch_device(spec)
     library = torch.get_device_module(device)
     if cap and spec.device.pool != "system" and hasattr(library, "set_per_process_memory_fraction"):
@@ -111,13 +111,19 @@ def _number_type(spec: LoadSpec, device: torch.device) -> torch.dtype:
 
 
 def _has_flash_attention(device: torch.device) -> bool:
-    """Not in torch's builds for Windows, nor on cards before the RTX 30. On AMD's it depends on too much to tell."""
+    """Whether torch surely has flash attention here.
+
+    It is not in torch's builds for Windows, nor on cards before the RTX 30. On AMD's it depends on too much to tell.
+    """
     is_built = torch.backends.cuda.is_flash_attention_available() and not torch.version.hip
     return bool(is_built and torch.cuda.get_device_capability(device) >= (8, 0))
 
 
 def _keep_attention_linear() -> None:
-    """The only other kernel that takes shared key heads holds a score for every pair of tokens, so they are copied."""
+    """Have shared key heads copied, so that attention's memory stays linear without flash attention.
+
+    The only other kernel that takes shared key heads holds a score for every pair of tokens.
+    """
     from transformers.integrations import sdpa_attention
 
     sdpa_attention.use_gqa_in_sdpa = lambda *tensors: False
@@ -129,7 +135,7 @@ def _quantization(
     # Encoders are small, lose much from quantising, and some read their weights' number type.
     kept = ["lm_head", *(f"model.{name}" for name in ("visual", "vision_model", "vision_tower", "audio_tower"))]
     if config.model_type == WHISPER:
-        kept = ["proj_out"]  # its encoder is most of it
+        kept = ["proj_out"]  # Whisper's encoder is most of it, so that is quantised too
     if spec.bits == 8:
         logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # or it logs a cast for every multiplication
         return transformers.BitsAndBytesConfig(load_in_8bit=True, llm_int8_skip_modules=kept)
@@ -145,7 +151,10 @@ def _quantization(
 
 
 def _layers_of_odd_size(config: transformers.PreTrainedConfig, loader: transformers.AutoModel) -> list[str]:
-    """bitsandbytes' 4-bit kernel for CPUs with native bfloat16 takes only whole blocks of 32 outputs by 64 inputs."""
+    """Name the layers that bitsandbytes' 4-bit kernel for CPUs with native bfloat16 cannot take.
+
+    That kernel takes only whole blocks of 32 outputs by 64 inputs.
+    """
     with torch.device("meta"):
         outline = loader.from_config(copy.deepcopy(config), trust_remote_code=False)
     return [

@@ -26,7 +26,7 @@ class Lookup:
         return [] if at is None else self._tokens[at : at + min(most, self._length)]
 
     def judge(self, drafted: int, accepted: int) -> None:
-        """Drafts grow while they are right, because a wrong one costs time."""
+        """Record how a draft fared. Drafts grow only while they are right, because a wrong one costs time."""
         self.drafted += drafted
         self.accepted += accepted
         if not drafted:

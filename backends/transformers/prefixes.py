@@ -33,7 +33,7 @@ class _Hit(NamedTuple):
 
 
 class PrefixCache:
-    """Keyed by tokens and by the content of the media, which the tokens do not show."""
+    """Recent prompts' caches, keyed by tokens and by the content of the media, which the tokens do not show."""
 
     def __init__(self) -> None:
         self._prefixes: list[_Prefix] = []  # the most recently used comes last

@@ -14,7 +14,7 @@ from .sampler import OVERFLOWED
 
 
 def score_together(batch: Batch, rows: Sequence[ScoreRow], vocabulary: Vocabulary) -> None:
-    """`batch` holds each row's first prompt. The rows' tails have the same lengths."""
+    """Answer the rows' questions. `batch` holds each row's first prompt, and their tails have the same lengths."""
     batch.forward(batch.ids.shape[1] - len(rows[0].tails[0]))
 
     def next_tokens(at: int, question: int, first: torch.Tensor, written: str) -> Chances:

@@ -20,7 +20,7 @@ from ..engine import Abort, PictureEngine
 from .loading import cap_memory, torch_device
 from .whole_batches import Member, WholeBatches
 
-_MOST_ROWS_ON_A_CPU = 2  # so that results come steadily; larger batches have not been timed
+_MOST_ROWS_ON_A_CPU = 2  # keeps results coming steadily; larger batches have not been timed
 
 
 class _Picture(Member):
@@ -67,7 +67,10 @@ class TaggerEngine(WholeBatches[_Picture], PictureEngine):
 
 
 def _loaded(spec: LoadSpec, config: dict[str, Any]) -> torch.nn.Module:
-    """Builds the network itself, since timm's own loader would follow a config to an address or a pickle file."""
+    """Build the network and load its weights.
+
+    timm's own loader would follow a config to an address or a pickle file.
+    """
     try:
         import timm
     except ImportError as error:

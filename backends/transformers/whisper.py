@@ -30,7 +30,7 @@ _LEAST_TOKENS = 32
 _NO_SPEECH_ABOVE = 0.6
 _DOUBTFUL_BELOW = -1.0  # the mean log probability of a token
 _WITHOUT_SPACES = {"zh", "ja", "th", "lo", "my", "yue"}
-# Whisper's labels for a sound, such as [Music]. That one also comes bare.
+# Whisper's labels for a sound, such as [Music]. "Music" also comes without brackets.
 _NOT_WORDS = re.compile(r"[\s♪♫*.…-]*(?:(?:\[[^]]*\]|\([^)]*\)|\*[^*]*\*)[\s♪♫*.…-]*)*| ?Music")
 
 
@@ -79,7 +79,7 @@ class WhisperEngine(WholeBatches[_Window], SpeechEngine):
         return window.heard
 
     def _asked_language(self, operation: Transcribe) -> str:
-        """Its code, or nothing if the model is to tell."""
+        """Return the code of the language that was asked for, or "" if the model is to detect it."""
         typed = operation.language.strip().lower()
         if typed in ("", "auto"):
             return "" if self._languages else "en"
@@ -99,7 +99,7 @@ class WhisperEngine(WholeBatches[_Window], SpeechEngine):
             decoding.window.heard = self._heard(decoding)
 
     def _begun(self, window: _Window) -> _Decoding:
-        """One window already fills a device, so only decoding gains from a batch."""
+        """Encode one window. A window already fills a device, so only decoding gains from a batch."""
         operation = window.operation
         features = self._processor.feature_extractor(samples(operation.audio), sampling_rate=RATE, return_tensors="pt")
         encoded = self._model.model.encoder(features.input_features.to(self._model.device, self._model.dtype))[0]
@@ -130,7 +130,7 @@ class WhisperEngine(WholeBatches[_Window], SpeechEngine):
         )
 
     def _decode(self, decodings: list[_Decoding], temperature: float) -> None:
-        """By the general `generate`. Whisper's own would cut the sound into windows and encode them again."""
+        """Decode with the general `generate`. Whisper's own would cut the sound into windows and encode them again."""
         starts = torch.tensor([decoding.start for decoding in decodings], device=self._model.device)
         seconds = max(decoding.window.operation.audio.seconds for decoding in decodings)
         room = self._model.config.max_target_positions - starts.shape[1] - 1
@@ -166,7 +166,7 @@ class WhisperEngine(WholeBatches[_Window], SpeechEngine):
         if _NOT_WORDS.fullmatch(self._tokenizer.decode(tokens)):
             return Heard(language=decoding.language, certainty=decoding.certainty)
         usual = self._model.config._attn_implementation
-        self._model.set_attn_implementation("eager")  # no other gives its weights
+        self._model.set_attn_implementation("eager")  # only eager attention gives its weights
         try:
             output = self._forward(decoding.encoded, [*decoding.start, *tokens, self._end], output_attentions=True)
         finally:
@@ -194,7 +194,7 @@ class WhisperEngine(WholeBatches[_Window], SpeechEngine):
         return bool(chances[0, no_speech].exp() > _NO_SPEECH_ABOVE and written.mean() < _DOUBTFUL_BELOW)
 
     def _aligned_heads(self) -> list[tuple[int, int]]:
-        """Those that follow the sound. Where a fine-tune names none, all of the later layers will do."""
+        """Return the attention heads that follow the sound. If a fine-tune names none, all in the later layers do."""
         config = self._model.config
         layers = range(config.decoder_layers // 2, config.decoder_layers)
         named = [(layer, head) for layer, head in getattr(self._settings, "alignment_heads", None) or ()]
@@ -203,7 +203,10 @@ class WhisperEngine(WholeBatches[_Window], SpeechEngine):
         return [(layer, head) for layer in layers for head in range(config.decoder_attention_heads)]
 
     def _words(self, tokens: list[int], starts: list[float], has_spaces: bool) -> Iterator[Spoken]:
-        """`starts` has one more, for the end. A stop or a comma joins its word, but its pause does not."""
+        """Join tokens into timed words. A stop or a comma joins its word, but its pause does not.
+
+        `starts` has a time for each token, and one more for the end.
+        """
         word = None
         for text, first, after in self._pieces(tokens):
             is_spoken = any(map(str.isalnum, text))
@@ -218,7 +221,7 @@ class WhisperEngine(WholeBatches[_Window], SpeechEngine):
             yield word
 
     def _pieces(self, tokens: list[int]) -> Iterator[tuple[str, int, int]]:
-        """Whole characters, with the tokens that they span. One character can take several."""
+        """Yield whole characters, with the tokens that they span. One character can take several tokens."""
         first = 0
         for after in range(1, len(tokens) + 1):
             text = self._tokenizer.decode(tokens[first:after], clean_up_tokenization_spaces=False)

@@ -1,4 +1,4 @@
-"""What the engines share whose requests run as one whole batch: gathering it, Stop, and running out of memory."""
+"""The base of engines whose requests run as one whole batch. It gathers that, and handles Stop and lack of memory."""
 
 import sys
 import time

@@ -16,7 +16,7 @@ _LORA_RANKS = (8, 16, 32, 64, 128, 256, 512)  # vLLM takes only certain values a
 
 
 def server_arguments(spec: LoadSpec, port: int, model_context: int, adapter: tuple[str, int] | None) -> list[str]:
-    """`adapter` is a folder and its rank."""
+    """Return the server's arguments. `adapter` is a LoRA's folder and its rank."""
     options = {
         "model": spec.path,
         "served-model-name": MODEL,
@@ -26,7 +26,7 @@ def server_arguments(spec: LoadSpec, port: int, model_context: int, adapter: tup
         "max-model-len": min(spec.context, model_context),
         "max-num-seqs": _MOST_SEQUENCES,
         "max-logprobs": LIKELIEST_TOKENS,
-        # Left alone it takes the whole GPU. The margin is for padded pages and recurrent states.
+        # Left alone, vLLM takes the whole GPU. The margin is for padded pages and recurrent states.
         "kv-cache-memory-bytes": int(spec.cache_memory * 1.15) + GIB // 2,
         # With the cache size given, this is only the share that must be free at the start.
         "gpu-memory-utilization": _memory_share(spec),

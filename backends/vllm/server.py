@@ -40,7 +40,7 @@ def probe() -> Support:
 
 class _VllmMedia(MediaInputs):
     def tile_options(self, side: int, tile: int) -> dict[str, object]:
-        """vLLM works out the number of tiles by itself, and dies if `do_resize` makes it wrong."""
+        """Bound the tiles by size: vLLM counts them by itself, and dies if `do_resize` makes its count wrong."""
         side = min(side // tile * tile, self.processor.image_processor.size["longest_edge"])
         return {"size": {"longest_edge": side}} if side > tile else {"do_image_splitting": False}
 
@@ -162,7 +162,7 @@ class Vllm(ChatEngine):
 
 
 def _scaled_adapter(spec: LoadSpec) -> tuple[str, int]:
-    """vLLM has no strength for an adapter, so it gets a view of the folder with alpha scaled."""
+    """Return the adapter's folder and rank. vLLM has no strength for one, so it gets a view with alpha scaled."""
     source = Path(spec.lora)
     config = json.loads((source / "adapter_config.json").read_bytes())
     rank = config["r"]

@@ -50,7 +50,7 @@ class Activity:
         self._installed_then = installed
 
     def problems(self, installed: Installed | None) -> list[str]:
-        """Empty once something else is installed, which another process may have done."""
+        """Return the last install's problems, unless something else was installed since, as by another process."""
         return self._problems if installed == self._installed_then else []
 
 

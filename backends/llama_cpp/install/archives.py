@@ -23,7 +23,7 @@ def unpack(archive: Path, folder: Path, watcher: Watcher) -> None:
 
 
 def _unpack_zip(archive: Path, folder: Path, watcher: Watcher) -> None:
-    """Windows' archives are flat."""
+    """Unpack an archive for Windows, which is flat."""
     with zipfile.ZipFile(archive) as contents:
         for member in contents.infolist():
             watcher.check()
@@ -34,7 +34,7 @@ def _unpack_zip(archive: Path, folder: Path, watcher: Watcher) -> None:
 
 
 def _unpack_tar(archive: Path, folder: Path, watcher: Watcher) -> None:
-    """Other systems' archives have a top folder, which is left off, and links between the versions of a library."""
+    """Unpack an archive for Linux or macOS without its top folder. It has links between the versions of a library."""
     if not hasattr(tarfile, "data_filter"):
         raise InstallError("This Python is too old to unpack an archive safely. Use 3.10.12, 3.11.4 or newer.")
     with tarfile.open(archive) as contents:

@@ -22,10 +22,10 @@ class Installed:
     build: str
     title: str
     folder: str
-    files: dict[str, int]  # each with its size
-    hardware: list[str]  # on which the build passed its trial
+    files: dict[str, int]  # each file's name and size
+    hardware: list[str]  # the fingerprint of the hardware on which the build passed its trial
     asked_for: str = ""  # the backend, if the user named one
-    is_stopgap: bool = False  # a better build could not be downloaded at the time
+    is_stopgap: bool = False  # whether it was taken because a better build could not be downloaded
 
     @property
     def backend(self) -> str:
@@ -40,7 +40,8 @@ class Installed:
 class InstallRecord:
     installed: Installed | None = None
     rejected: dict[str, str] = field(default_factory=dict)  # the titles of builds that failed their trial, with why
-    rejected_on: list[str] = field(default_factory=list)  # the hardware; another card or driver gets a new trial
+    # The hardware that they failed on; another card or driver gets a new trial.
+    rejected_on: list[str] = field(default_factory=list)
 
 
 class BuildFolder:
@@ -51,7 +52,10 @@ class BuildFolder:
         self._record = self.root / "runtime.json"
 
     def read(self) -> InstallRecord:
-        """A damaged record vouches for nothing, and nor does one whose files a virus scanner has taken."""
+        """Read the record.
+
+        A damaged one counts as empty, and a build that lacks files, as after a virus scan, as absent.
+        """
         with contextlib.suppress(ValueError, TypeError):
             fields = read_record(self._record)
             entry = fields.pop("installed", None)
@@ -68,7 +72,7 @@ class BuildFolder:
         return self.root / installed.folder / PROGRAM
 
     def new_folder(self, name: str) -> Path:
-        """A build is never moved once it has run, since Windows may keep its files open for a while."""
+        """Make a build's final folder. A build is never moved once it has run: Windows may keep its files open."""
         folder = self.root / f"{name}-{uuid.uuid4().hex[:6]}"
         with disk_errors(folder):
             folder.mkdir(parents=True)

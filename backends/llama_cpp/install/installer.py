@@ -25,7 +25,7 @@ from .release_server import Releases
 from .releases import Build, is_slower
 from .trial import try_out
 
-_UNPACKED_SIZE = 2  # times an archive's
+_UNPACKED_SIZE = 2  # a build's size, as a multiple of its archives' size
 
 
 @dataclass
@@ -41,7 +41,10 @@ class Installer:
     machine: Machine
 
     def install(self, builds: Sequence[Build], asked_for: str = "") -> InstallResult:
-        """Whatever is installed stays until a build that is no slower has passed its trial, or it fails its own."""
+        """Install the first of the builds that passes its trial.
+
+        The installed build stays until one that is no slower has passed, or until it fails a trial of its own.
+        """
         outcome = InstallResult()
         is_stopgap = False
         with locked(self.store.lock, self.engines.watcher, "another install of llama.cpp"):
@@ -68,7 +71,7 @@ class Installer:
         return outcome
 
     def _has_a_faster_one(self, build: Build) -> bool:
-        """Installed, and working now."""
+        """Whether a build that is faster than this one is installed, and works now."""
         record = self.store.read()
         present = record.installed
         if not present or not is_slower(build.backend, present.backend):
@@ -96,7 +99,7 @@ class Installer:
         )
 
     def _folder_of(self, build: Build) -> Path:
-        """A build that is already installed is tried where it lies."""
+        """Return the folder to try a build in: its own if it is installed already, or else a newly unpacked one."""
         present = self.store.read().installed
         if present and present.title == build.title:
             return self.store.root / present.folder

@@ -28,7 +28,7 @@ _RETRY_SECONDS = 1800
 class Offer:
     builds: Sequence[Build]  # the later ones are tried if the first fails
     source: str
-    expected: Installation  # for planning as if the first were installed
+    expected: Installation  # the first build as if it were installed, for planning
 
     def __str__(self) -> str:
         return f"{self.builds[0].title}, {gib(self.builds[0].size)} from {self.source}"
@@ -36,7 +36,7 @@ class Offer:
 
 @dataclass
 class LastFailure:
-    """Outlives a run, so that a network which blocks the download does not hold up every one."""
+    """The last failed install. It outlives a run, so that a network which blocks it does not hold up every run."""
 
     warnings: list[str] = field(default_factory=list)
     until: float = 0
@@ -62,7 +62,10 @@ class ManagedRuntime:
         return Installation(SERVER_ENGINE, str(self.store.program(installed)), is_managed=True)
 
     def users_own(self) -> str:
-        """A llama-server of the user's that runs instead. One that is merely on the PATH gives way to ours."""
+        """Return the user's own llama-server, if that runs instead.
+
+        One that is merely on the PATH gives way to ours.
+        """
         if self.engines.settings.llama_server:
             return self.engines.settings.llama_server
         if self.installed():
@@ -74,7 +77,7 @@ class ManagedRuntime:
         return record.rejected if record.rejected_on == hardware.fingerprint() else {}
 
     def offer(self) -> Offer | None:
-        """What is due: a first install, a newer release, or a new trial after the card or its driver has changed."""
+        """Offer what is due: a first install, a newer release, or a new trial after a change of card or driver."""
         installed = self.installed()
         is_settled = installed is not None and self._is_settled(installed)
         if self.users_own() or is_settled:
@@ -93,11 +96,11 @@ class ManagedRuntime:
         return installed.tag == pinned_tag() and is_proven and not installed.is_stopgap
 
     def fresh_offer(self, backend: str = "") -> Offer | None:
-        """For a user who asks. Builds that failed before get another try."""
+        """Make an offer for a user who asks for one. Builds that failed before get another try."""
         return self._offer(self._suitable(backend))
 
     def install(self, backend: str = "") -> InstallResult:
-        """Asking for an install is the user's consent."""
+        """Install the fast engine for a user who asks, and save that as their consent."""
         offer = self.fresh_offer(backend)
         if not offer:
             kind = f"{BACKENDS[backend]} build" if backend else "build"
@@ -111,7 +114,7 @@ class ManagedRuntime:
         return outcome
 
     def install_for_a_run(self, offer: Offer) -> list[str]:
-        """Gives warnings and never fails, since the run can go on without the fast engine."""
+        """Install an offer and return warnings. It never fails, since the run can go on without the fast engine."""
         if time.monotonic() < self.last_failure.until:
             return self.last_failure.warnings
         installed = self.installed()
@@ -128,7 +131,7 @@ class ManagedRuntime:
         return warnings
 
     def remove(self) -> bool:
-        """Also withdraws the consent, or the next run would fetch the engine again."""
+        """Delete the fast engine, and withdraw the consent, or the next run would fetch it again."""
         save_setting("runtime_consent", value=False)
         with locked(self.store.lock, self.engines.watcher, "an install of llama.cpp"):
             was_installed = self.installed() is not None

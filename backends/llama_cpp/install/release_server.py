@@ -24,7 +24,7 @@ class Releases(FileServer):
     name = "the download server"
     error = InstallError
     unreachable_error = ReleasesUnreachableError
-    wrong_hash_error = BuildRejectedError  # or every run would fetch the archive again
+    wrong_hash_error = BuildRejectedError  # a rejection is remembered, so that not every run fetches the archive again
 
     def __init__(self, tag: str, mirror: str, watcher: Watcher, api: str = API) -> None:
         super().__init__(shown_address(mirror), f"llama.cpp {tag}", watcher)

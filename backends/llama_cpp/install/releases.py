@@ -33,8 +33,8 @@ class Build:
     system: str
     processor: str
     backend: str
-    version: tuple[int, ...]  # of CUDA or ROCm
-    archives: tuple[File, ...]  # one with no digest has to be looked up
+    version: tuple[int, ...]  # the version of CUDA or ROCm
+    archives: tuple[File, ...]  # an archive with no digest has to be looked up
 
     @property
     def title(self) -> str:
@@ -51,7 +51,7 @@ class Platform:
     system: str  # system and processor are spelt as in the archives' names
     processor: str
     gpu: Device | None = None
-    cuda: tuple[int, int] = (0, 0)  # the newest that the driver knows
+    cuda: tuple[int, int] = (0, 0)  # the newest CUDA that the driver knows
     glibc: tuple[int, ...] = ()
 
     @classmethod
@@ -94,14 +94,14 @@ def builds_of(tag: str, archives: Mapping[str, Mapping[str, object]]) -> list[Bu
 
 
 def _backend_of(archive: re.Match[str]) -> str:
-    """Some archives' names state no backend."""
+    """Return an archive's backend, which some archives' names do not state."""
     if archive["backend"]:
         return archive["backend"]
     return "metal" if archive["build"] == "macos-arm64" else "cpu"
 
 
 def suitable_builds(builds: list[Build], machine: Platform, backend: str = "") -> list[Build]:
-    """In the order in which to try them. ROCm needs AMD's own SDK beside it, so it is taken only by name."""
+    """Return the builds to try, in order. ROCm needs AMD's own SDK beside it, so it is taken only by name."""
     if backend:
         backends = [backend]
     elif machine.gpu:
@@ -117,7 +117,7 @@ def suitable_builds(builds: list[Build], machine: Platform, backend: str = "") -
 
 
 def is_slower(backend: str, other: str) -> bool:
-    """Vulkan runs on any card, and each maker's own way is faster."""
+    """Whether `backend` is slower than `other`. Vulkan runs on any card, and each maker's own way is faster."""
     ranks = {"cpu": 0, "vulkan": 1}
     return ranks.get(backend, len(ranks)) < ranks.get(other, len(ranks))
 

@@ -1,4 +1,4 @@
-"""Puts off what `keep_model_loaded` off asks for, until the last of a job's runs has ended, however it ends."""
+"""Puts off the unloading that `keep_model_loaded` off asks for, until a job's last run has ended, however it ends."""
 
 import contextlib
 from collections.abc import Callable, Iterator

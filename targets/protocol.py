@@ -20,7 +20,7 @@ from ..resident_manager import ResidentManager
 
 
 class Target(ABC):
-    """All targets share the pipeline's manager, since all may take this machine's memory."""
+    """A place where jobs run. All targets share the pipeline's manager, since all may take this machine's memory."""
 
     def __init__(self, host: Host, manager: ResidentManager[Worker]) -> None:
         self.host = host
@@ -28,7 +28,7 @@ class Target(ABC):
 
     @abstractmethod
     def run(self, job: Job, feed: Feed, settings: Settings, watcher: Watcher) -> Generator[Outcome, None, None]:
-        """One outcome for each of the feed's operations, as each finishes. All other events go to the watcher."""
+        """Yield one outcome for each of the feed's operations, as each finishes. Other events go to the watcher."""
 
     @abstractmethod
     def sends_to(self, job: Job) -> str:
@@ -42,17 +42,17 @@ class Target(ABC):
         resolver = Resolver(self.host.folders(settings), watcher)
         reference = resolver.parse(job.model)
         if isinstance(reference, Named):
-            catalogue_builds(reference)  # it refuses a misspelt name
+            catalogue_builds(reference)  # raises for a misspelt name
             return "audio" in catalogue()[reference.name].senses
         builds = Inspected(job, resolver)
         return all("audio" in builds.profiles(form)[0].modalities for form in builds.formats)
 
     def architecture(self, job: Job, settings: Settings, watcher: Watcher) -> str:
-        """Of the job's model, or nothing if only its name is known."""
+        """Return the architecture of the job's model, or "" if only its name is known."""
         resolver = Resolver(self.host.folders(settings), watcher)
         reference = resolver.parse(job.model)
         if isinstance(reference, Named):
-            catalogue_builds(reference)  # it refuses a misspelt name
+            catalogue_builds(reference)  # raises for a misspelt name
         builds = Estimated(reference.name) if isinstance(reference, Named) else Inspected(job, resolver)
         return builds.profiles(next(iter(builds.formats)))[0].architecture
 
@@ -62,9 +62,9 @@ class Target(ABC):
 
     @classmethod
     def unload_all(cls) -> int:
-        """The models that it holds outside the manager."""
+        """Unload the models that this kind of target holds outside the manager, and count them."""
         return 0
 
     def is_ready(self, job: Job, operation: Operation) -> bool:
-        """Whether it could start without taking more of this machine's memory."""
+        """Whether the operation could start without taking more of this machine's memory."""
         return bool(self.sends_to(job))

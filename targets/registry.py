@@ -5,7 +5,7 @@ import importlib
 from ..core.errors import InputError
 from .protocol import Target
 
-# Each is a package under targets/, with the class in its target.py.
+# Each entry names a package under targets/, and the class in its target.py.
 BY_PREFIX = {
     "endpoint": "endpoint.EndpointTarget",
     "ssh": "ssh.SshTarget",

@@ -23,7 +23,10 @@ class _Arriving:
         return not ToolCall(self.name, self.arguments).is_garbled
 
     def is_ended_by(self, next_name: object) -> bool:
-        """A call with no arguments never becomes whole, so only another name tells its end."""
+        """Whether a new name starts another call.
+
+        A call with no arguments never becomes whole, so only that ends it.
+        """
         return bool(next_name) and (self.is_whole or next_name != self.name)
 
 
@@ -41,7 +44,10 @@ class CallsSoFar:
             call.arguments += _arguments(function)
 
     def _continued_by(self, piece: Reply, function: Reply) -> _Arriving | None:
-        """Gemini and Ollama send whole calls with no index, and some gateways repeat the name in each piece."""
+        """Find the call that a streamed piece continues, if any.
+
+        Gemini and Ollama send whole calls with no index, and some gateways repeat the name in each piece.
+        """
         for call in reversed(self._calls):
             if piece.get("id") and call.envelope.get("id"):
                 is_the_same = piece["id"] == call.envelope["id"]
@@ -73,7 +79,7 @@ def size_of_calls(delta: Reply) -> int:
 
 
 def messages_of(rounds: Sequence[Round], with_thoughts: bool) -> list[Reply]:
-    """DeepSeek insists on having its thoughts back, and others refuse the field."""
+    """Write rounds of calls as messages. DeepSeek insists on having its thoughts back; others refuse the field."""
     messages: list[Reply] = []
     for one in rounds:
         calls = [
@@ -93,5 +99,5 @@ def messages_of(rounds: Sequence[Round], with_thoughts: bool) -> list[Reply]:
 
 
 def refuses_tools(error: ServerError) -> bool:
-    """OpenRouter answers 404 for a model that has none, and llama-server 500."""
+    """Whether an error refuses tools. OpenRouter answers 404 for a model that has none, and llama-server 500."""
     return error.status in (400, 404, 422, 500, 501) and bool(re.search(r"tool|function", str(error), re.IGNORECASE))

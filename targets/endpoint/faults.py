@@ -23,7 +23,7 @@ _HINTS = {
 
 
 def seconds_to_wait(error: ServerError, retries: int) -> float | None:
-    """None if asking again would not help."""
+    """Return how long to wait before asking again, or None if that would not help."""
     is_failing = error.status == 408 or (error.status >= 500 and error.status not in REFUSALS)
     is_failing |= bool(error.details.get("was_reset"))
     is_limited = error.status == 429 and error.details.get("code") != "insufficient_quota"

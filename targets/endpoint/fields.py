@@ -33,12 +33,12 @@ def wants_reasoning(completion: Completion) -> bool:
 
 @dataclass
 class OptionalFields:
-    name: str  # of the endpoint
+    name: str  # the endpoint's name
     kind: Kind
-    _refused: set[str] = field(default_factory=set)  # the server's names
+    _refused: set[str] = field(default_factory=set)  # refused fields, by the server's names for them
     _refused_switches: list[Fields] = field(default_factory=list)
     _wants_strict: bool = False
-    _takes_only_temperature: bool = False  # and no top_p beside it
+    _takes_only_temperature: bool = False  # whether it refuses top_p beside a temperature
 
     def of(self, completion: Completion) -> Reply:
         sampling = completion.sampling
@@ -69,11 +69,11 @@ class OptionalFields:
         return bool(json.loads(completion.schema).get("type") != "object")
 
     def learn(self, error: ServerError, sent: Reply) -> bool:
-        """Whether the error names fields that a request can do without."""
+        """Learn from an error which fields to leave out or change. Returns whether another try is worth making."""
         about = str(error.details.get("param") or f"{error} {error.details.get('metadata', '')}")
         named = {name for name in sent if re.search(rf"\b{name}\b", about, re.IGNORECASE)}
         asks_for_newer_name = _NEWER_LENGTH in str(error) and _LENGTH in named
-        if not asks_for_newer_name:  # then the length's figure is wrong, and the field must stay
+        if not asks_for_newer_name:  # any other complaint about the length is about its figure, and the field must stay
             named -= {_LENGTH, _NEWER_LENGTH}
         if error.status not in (400, 422):
             return False
@@ -92,7 +92,7 @@ class OptionalFields:
         return True
 
     def _learn_a_way(self, said: str, sent: Reply, named: set[str]) -> bool:
-        """For Anthropic, which takes these fields on a condition."""
+        """Learn Anthropic's conditions: no top_p beside a temperature, and only a strict schema."""
         if named >= {"temperature", "top_p"} and "both" in said:
             self._takes_only_temperature = True
             return True

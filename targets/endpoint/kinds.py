@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ...core.events import Json
 
 Fields = Mapping[str, Json]
-# OpenAI's protocol has these. Each goes out only if the user has set it, unless a kind lists it under `always`.
+# The fields of OpenAI's own protocol. Each goes out only if the user has set it, or a kind lists it under `always`.
 STANDARD = frozenset({"temperature", "top_p", "seed", "presence_penalty", "frequency_penalty", "logit_bias"})
 _ALL = STANDARD | {"top_k", "min_p", "repetition_penalty"}
 _BY_TEMPLATE: tuple[Fields, ...] = ({"chat_template_kwargs": {"enable_thinking": False}},)
@@ -16,12 +16,13 @@ _BY_EFFORT: tuple[Fields, ...] = ({"reasoning_effort": "none"}, {"reasoning_effo
 @dataclass(frozen=True, eq=False)
 class Kind:
     name: str
-    always: frozenset[str] = frozenset({"temperature", "top_p", "seed"})  # since its own defaults differ from ours
-    spellings: Mapping[str, str] = field(default_factory=dict)  # its name for a field, by ours
+    # Fields that are always sent, since the server's own defaults differ from ours.
+    always: frozenset[str] = frozenset({"temperature", "top_p", "seed"})
+    spellings: Mapping[str, str] = field(default_factory=dict)  # the server's name for a field, by ours
     reasoning_on: Fields = field(default_factory=lambda: {"reasoning_effort": "medium"})
-    reasoning_off: tuple[Fields, ...] = ()  # each is tried when the one before it has been refused
+    reasoning_off: tuple[Fields, ...] = ()  # ways to switch reasoning off, each tried once the last is refused
     owners: tuple[str, ...] = ()  # what its list of models gives as `owned_by`
-    needs_an_object: bool = False  # at the root of a schema
+    needs_an_object: bool = False  # whether a schema's root must be an object
     module: str = ".targets.endpoint.openai_engine"
 
 

@@ -33,7 +33,7 @@ class Receipt:
     model: str
 
     def keep_until(self, until: float) -> None:
-        """`until` is when the server drops the model by itself. After that, one of its name is somebody else's."""
+        """Write the receipt. At `until` the server drops the model; a later one of that name is somebody else's."""
         fields = {"endpoint": self.endpoint, "model": self.model, "until": None if math.isinf(until) else until}
         holder = {"process": os.getpid(), "started": psutil.Process().create_time(), "start": _THIS_START}
         with contextlib.suppress(LLMError):  # a read-only disk must not cost the answer

@@ -20,7 +20,7 @@ _SENSES = {Image: ("vision", "images or video"), Audio: ("audio", "audio")}
 
 
 class Ollama(OpenAiEngine):
-    may_cut_input = False  # each request tells Ollama not to
+    may_cut_input = False  # each request tells Ollama not to cut its input
 
     def __init__(self, spec: LoadSpec) -> None:
         super().__init__(spec)
@@ -86,7 +86,7 @@ class Ollama(OpenAiEngine):
         return body
 
     def _message(self, message: Message) -> Reply:
-        """Ollama puts a message's media before its text, so each one's place is named by its number."""
+        """Convert a message. Ollama puts its media before its text, so each one's place is named by its number."""
         several = sum(not isinstance(part, Text) for part in message.parts) > 1
         text = ""
         files = []

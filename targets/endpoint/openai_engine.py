@@ -34,11 +34,11 @@ from .kinds import KINDS
 _AT_A_CALL = ("tool_calls", "tool_use", "function_call")
 _MOST_TOP_TOKENS = 20  # OpenAI's and Ollama's limit
 _SCORED_TOKENS = 8
-_LEAST_TOKENS_A_WORD = 0.8  # no tokenizer does with fewer
+_LEAST_TOKENS_A_WORD = 0.8  # no tokenizer does with fewer tokens
 _MOST_CHARACTERS_A_WORD = 4
 _MOST_CHARACTERS_A_TOKEN = 16
 _MOST_UNCOUNTED_TOKENS = 65_536
-_MOST_EMPTY_CHUNKS = 10_000  # in a row
+_MOST_EMPTY_CHUNKS = 10_000  # the most in a row
 # The server's vocabulary is unknown, so the turn markers of the common families are defused.
 _CONTROL_TOKENS = (
     "<|im_start|>", "<|im_end|>", "<|endoftext|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>",
@@ -115,7 +115,10 @@ class OpenAiEngine(ChatEngine):
         return weights
 
     def _along_its_answer(self, completion: Completion, prompt: Prompt) -> dict[str, Chances]:
-        """A server cannot be given the start of an answer, so all that can be known lies along the one it writes."""
+        """Have the server answer, and return the next tokens' chances after each start of that answer.
+
+        A server cannot be given the start of an answer, so all that can be known lies along the one that it writes.
+        """
         completion.prefilled(0, 1)
         sampling = replace(completion.sampling, max_new_tokens=_SCORED_TOKENS)
         asking = {"logprobs": True, "top_logprobs": _MOST_TOP_TOKENS}  # some servers refuse to be asked for them
@@ -130,7 +133,7 @@ class OpenAiEngine(ChatEngine):
         }
 
     def _chunks(self, completion: Completion, asking: Reply, refusal: type[LLMError]) -> Generator[Reply, None, None]:
-        """The chunks of a whole answer. A busy server is asked again, until the answer has begun."""
+        """Yield the chunks of a whole answer. A busy server is asked again, until the answer has begun."""
         if completion.sampling.reasoning_budget:
             completion.usage.warnings.append("An endpoint has no reasoning_budget; max_new_tokens is its only limit.")
         for retries in itertools.count():
@@ -181,7 +184,10 @@ class OpenAiEngine(ChatEngine):
                 return
 
     def _within_bounds(self, chunks: Iterable[Reply], completion: Completion) -> Iterator[Reply]:
-        """Some servers leave their reasoning out of the limit, so it may be passed by much."""
+        """Pass chunks on, and cut off a server that never ends.
+
+        Some servers leave their reasoning out of max_new_tokens, so the bound lies far past that.
+        """
         most_tokens = completion.sampling.max_new_tokens + _MOST_UNCOUNTED_TOKENS
         tokens = 0.0
         empty = 0
@@ -224,7 +230,7 @@ class OpenAiEngine(ChatEngine):
 
 
 def _thought_and_text(delta: Reply) -> tuple[str, str]:
-    """Mistral gives both as a list of parts."""
+    """Return a delta's thought and its text. Mistral gives both as a list of parts."""
     content = delta.get("content")
     parts = [part for part in content if isinstance(part, dict)] if isinstance(content, list) else []
     thoughts = [delta.get("reasoning_content") or delta.get("reasoning"), *(part.get("thinking") for part in parts)]
@@ -245,7 +251,7 @@ def _has_content(choice: Reply) -> bool:
 
 
 def _words_in(text: str) -> int:
-    """Chinese and Japanese set no spaces."""
+    """Count a text's words, by characters for Chinese and Japanese, which set no spaces."""
     unspaced = re.findall("[\u3040-\u30ff\u3400-\u9fff]", text)
     return len(text.split()) + len(unspaced) // _MOST_CHARACTERS_A_WORD
 

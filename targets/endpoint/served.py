@@ -72,7 +72,7 @@ class ServedModel(EndpointWorker):
                 self._keep_until(0)
 
     def _watch(self) -> None:
-        """The server also drops a model for another one, or when its user says so."""
+        """Notice when the server drops the model, as it does for another one, or when its user says so."""
         while self.alive:
             time.sleep(_WATCH_SECONDS)
             with self._changing:
@@ -85,7 +85,7 @@ class ServedModel(EndpointWorker):
         return None
 
     def _keep_until(self, until: float) -> None:
-        """0 means that the model is ours no longer."""
+        """Note until when the model is ours. 0 means that it is ours no longer."""
         self._ours_until = until
         if until:
             self._receipt.keep_until(until)

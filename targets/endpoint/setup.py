@@ -25,7 +25,7 @@ def models_of(name: str) -> list[Model]:
 
 
 def try_out(name: str, draft: Endpoint | None = None) -> str:
-    """The saved endpoint, or a draft of it. It costs nothing, since no model is asked."""
+    """Try the saved endpoint, or a draft of it, and describe it. That costs nothing, since no model is asked."""
     endpoint = draft or require_endpoint(name, load_settings())
     server = _listing(name, endpoint)
     count = len(asking(name, server.models, Watcher()))
@@ -35,7 +35,7 @@ def try_out(name: str, draft: Endpoint | None = None) -> str:
 
 
 def drafted(name: str, url: str, key: str) -> Endpoint:
-    """A name that is taken is refused: its key must not follow it to another address."""
+    """Check and return a new endpoint. A name that is taken is refused: its key must not follow it elsewhere."""
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", name):
         raise InputError("An endpoint's name has only letters, digits, - and _, such as: openai.")
     if name in load_settings().endpoints:
@@ -44,7 +44,7 @@ def drafted(name: str, url: str, key: str) -> Endpoint:
 
 
 def redrafted(name: str, url: str, key: str | None) -> Endpoint:
-    """A blank address stays as it is, and so does a key of None."""
+    """Return an endpoint as edited. A blank address keeps the saved one, and a key of None keeps the saved key."""
     old = require_endpoint(name, load_settings())
     is_moved = url.strip() not in ("", without_login(old.url))
     new = checked_endpoint({"url": completed(url) if is_moved else old.url, "key": key or ""}, "The endpoint")
@@ -100,7 +100,7 @@ def remove(name: str) -> None:
 
 
 def _listing(name: str, endpoint: Endpoint) -> Server:
-    """A server that lists its models, or else the reason why not."""
+    """Return the endpoint's server if it lists its models, or else raise the reason why not."""
 
     def look() -> Server:
         try:
@@ -117,7 +117,7 @@ def _listing(name: str, endpoint: Endpoint) -> Server:
 
 
 def _ollama_address() -> str:
-    """Only the port is taken from OLLAMA_HOST, since its host is often 0.0.0.0."""
+    """Return the local Ollama's address. Only the port is taken from OLLAMA_HOST, whose host is often 0.0.0.0."""
     listens = os.environ.get("OLLAMA_HOST", "").strip().strip("\"'")
     parts = urlsplit(listens if "//" in listens else f"//{listens}")
     with contextlib.suppress(ValueError):

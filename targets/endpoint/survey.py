@@ -18,7 +18,7 @@ _LM_STUDIO_KEEPS_SECONDS = 3600
 @dataclass(frozen=True)
 class Model:
     name: str
-    size: int = 0  # of its files
+    size: int = 0  # the size of its files
     longest_context: int = 0
 
 
@@ -105,7 +105,7 @@ class _LMStudio(Server):
 
 
 def survey(endpoint: Endpoint) -> Server:
-    """Knows a server by its answers, not by its address, which may be a proxy's. Raises only if nothing answers."""
+    """Identify a server by its answers, not by its address, which may be a proxy's. Raises only if nothing answers."""
     listing = []
     problem = None
     try:
@@ -119,7 +119,7 @@ def survey(endpoint: Endpoint) -> Server:
     own_api = ServerClient(endpoint.root, endpoint.key, _PATIENCE)
     if kind is OTHER and "koboldcpp" not in owners and _lists(own_api, "/api/ps"):  # KoboldCpp half imitates Ollama
         return _Ollama(endpoint, OLLAMA, listing, problem=None)
-    if kind is LM_STUDIO and _lists(own_api, "/api/v1/models"):  # since its version 0.4
+    if kind is LM_STUDIO and _lists(own_api, "/api/v1/models"):  # LM Studio has this API since version 0.4
         return _LMStudio(endpoint, kind, listing, problem=None)
     return Server(endpoint, kind, listing, problem)
 

@@ -48,7 +48,7 @@ def require_endpoint(name: str, settings: Settings) -> Endpoint:
 
 
 def asking(name: str, question: Callable[[], T], watcher: Watcher) -> T:
-    """A short call to a server, which Stop can leave."""
+    """Make a short call to a server, which Stop can leave, and put its errors into words."""
     try:
         return watcher.call(question, _ASKING_SECONDS)
     except ServerError as error:
@@ -85,7 +85,7 @@ class EndpointTarget(Target):
         return require_endpoint(reference.name, load_settings()).sends_to(reference.model)
 
     def hears(self, job: Job, settings: Settings, watcher: Watcher) -> bool:
-        """A server does not say."""
+        """Assume that the model does not hear, since a server does not say."""
         return False
 
     def architecture(self, job: Job, settings: Settings, watcher: Watcher) -> str:
@@ -104,12 +104,12 @@ class EndpointTarget(Target):
 
 
 def _reference(job: Job) -> Elsewhere:
-    return cast(Elsewhere, parse_reference(job.model))  # or another target would have been picked
+    return cast(Elsewhere, parse_reference(job.model))  # any other kind picks another target
 
 
 def _model(server: Server, reference: Elsewhere) -> Model:
     try:
-        return server.model(reference.model) or Model(reference.model)  # some answer to names that they do not list
+        return server.model(reference.model) or Model(reference.model)  # some servers take unlisted names
     except ServerError as error:
         if error.status != 404:
             raise
@@ -127,7 +127,7 @@ class _Run:
     endpoint: Endpoint
     server: Server
     model: Model
-    loaded: LoadedModel | None  # before this run
+    loaded: LoadedModel | None  # what the server had loaded before this run
     _warnings: list[str] = field(default_factory=list)
 
     def outcomes(self, feed: Feed) -> Generator[Outcome, None, None]:
@@ -168,7 +168,7 @@ class _Run:
         return min(self.job.options.context_length or _UNLIMITED, self.model.longest_context or _UNLIMITED)
 
     def _context(self, tokens: int) -> int:
-        """Any change makes Ollama load the model again, so the sizes are few, and one that is loaded is kept."""
+        """Choose the context. Any change makes Ollama load the model again, so sizes are few and a loaded one stays."""
         if not self._sets_context:
             return _UNLIMITED
         if self.loaded and tokens <= self.loaded.context <= self._ceiling:

@@ -24,13 +24,13 @@ def completed(typed: str) -> str:
 
 
 def server_of(url: str) -> str:
-    """Without its login and its path, either of which may be a secret."""
+    """Return a URL's scheme and host, without its login and its path, either of which may be a secret."""
     parts = urlsplit(without_login(url))
     return f"{parts.scheme}://{parts.netloc}"
 
 
 def may_share_a_key(old: str, new: str) -> bool:
-    """A key stays with its machine, and is never moved from an encrypted line to an open one."""
+    """Whether a key may go to a new address: both are on this machine, or the host is the same and https is kept."""
     before = urlsplit(old)
     after = urlsplit(new)
     if not other_host(old) and not other_host(new):
@@ -39,7 +39,7 @@ def may_share_a_key(old: str, new: str) -> bool:
 
 
 def address_fault(url: str, error: ServerError) -> str:
-    """For a server that was asked for its models. Empty if the address is not the cause."""
+    """Say what is wrong with an address that failed to list its models, or "" if the address is not the cause."""
     server = server_of(url)
     if error.status in _NOT_THE_API:
         usual = "Its documentation gives the address for OpenAI's API."

@@ -48,7 +48,7 @@ class LocalRun:
     def outcomes(self, first: Plan) -> Generator[Outcome, None, None]:
         require_plausible_length(self.feed.upcoming(self.demand.rows), first)
         if self.demand.tokens > first.ceiling and self.demand.modalities == {"text"}:
-            # It will most likely be refused, and counting its tokens takes no long context.
+            # The request will most likely be refused, and counting its tokens takes no long context.
             first = next(first.choice.plans(replace(self.demand, tokens=0, items=1)))
         self._plan = self._resident_substitute(first) or first
         try:
@@ -74,7 +74,7 @@ class LocalRun:
         self.host.residents_changed(self.manager)
 
     def _resident_substitute(self, first: Plan) -> Plan | None:
-        """While the plan that stood in for `first` is still loaded, the same failure need not be gone through again."""
+        """Return the plan that stood in for `first` if it is still loaded, so that the failure is not repeated."""
         plan: Plan | None = first
         setbacks = self.failed_loads.get(first.claim.identity, [])
         notes = list[str]()
@@ -105,7 +105,7 @@ class LocalRun:
                 self.planner.engines.watcher.emit(Warned(warning))
 
     def _generate(self) -> Generator[Outcome, None, None]:
-        """Until the feed ends, or an item needs a longer context."""
+        """Run the current plan until the feed ends, or an item needs a longer context."""
         plan = self._plan
         engines = self.planner.engines
         device = plan.choice.device
@@ -190,6 +190,6 @@ class LocalRun:
 
 
 def _check(choice: Choice, operation: Operation) -> None:
-    """A choice is made for a run's first operations, so each later one is checked against it."""
+    """Check that a choice can run an operation, since it was made for the run's first operations only."""
     require_senses(choice.profile, operation.abilities())
     require_abilities(choice.engine, operation.abilities())

@@ -38,14 +38,14 @@ class LocalPlanning:
         self._last_failed_install = LastFailure()
 
     def planner(self, settings: Settings, watcher: Watcher) -> Planner:
-        """For the engines that are installed."""
+        """Return a planner for the engines that are installed."""
         folders = self.host.folders(settings)
         measure = functools.partial(self._machine, settings, PastRuns(folders.home, self._undrafted))
         planner = Planner(Engines(settings, folders.home, watcher), Resolver(folders, watcher), measure)
         return planner.with_managed(self.runtime(planner).installation())
 
     def foreseeing_planner(self, settings: Settings, watcher: Watcher) -> Planner:
-        """As if the runtime were installed, where a run would fetch it or ask for it."""
+        """Return a planner that counts on the fast engine, where a run would fetch it or ask for it."""
         planner = self.planner(settings, watcher)
         is_coming = self.host.can_ask() if settings.runtime_consent is None else settings.runtime_consent
         return self.with_offer(planner) if is_coming else planner

@@ -1,4 +1,4 @@
-"""A chat template is a stranger's program. The helper tries it, before the weights come and an engine runs it."""
+"""A chat template is untrusted code. A helper process tries it, before the weights come and an engine runs it."""
 
 import dataclasses
 from collections.abc import Callable, Collection, Iterator
@@ -25,7 +25,7 @@ def stage_with_sound_template(choice: Choice, needs: Collection[str], limit_gib:
 
 
 def require_sound_template(profile: Profile, needs: Collection[str], watcher: Watcher) -> None:
-    if "text" not in profile.modalities:  # a model for speech has none
+    if "text" not in profile.modalities:  # a model for speech has no chat template
         return
     identity = (profile.path, profile.snapshot.stamp())
     if identity not in _KINDS:

@@ -55,7 +55,7 @@ class Call:
 
     async def _call(self, function: Remote, payload: bytes) -> None:
         async with modal.Queue.ephemeral(client=sdk.client()) as events:
-            if self._token:  # once for each start. It goes with the queue, when the call ends
+            if self._token:  # a copy for each start. The token is deleted with the queue, when the call ends
                 await events.put_many.aio([self._token] * MOST_STARTS, partition=TOKEN_PARTITION, partition_ttl=3600)
             # Shielded: a spawn that is cancelled halfway could start a call that we had no handle to cancel.
             spawning = asyncio.ensure_future(_spawn(function, payload, events.object_id))

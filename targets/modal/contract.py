@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ..remote.shipping import contents_of, files_for, fingerprint_of
 
-# An app for each image, since a deploy builds all of an app's, and fails if one does.
-APP = "resident-llm"  # has the stager
+# There is an app for each image, since a deploy builds all of an app's images, and fails if one does.
+APP = "resident-llm"  # the stager's app
 WEIGHTS_VOLUME = "resident-llm-weights"
 CACHES_VOLUME = "resident-llm-caches"
 WORKERS = {"vllm": "generate_vllm", "transformers": "generate_transformers", "llama.cpp": "generate_llama_cpp"}

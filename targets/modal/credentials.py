@@ -15,7 +15,7 @@ def overriding_variable() -> str:
 
 
 def saved_profile() -> dict[str, Any]:
-    """The one that the SDK would choose from its file."""
+    """Return the profile that the SDK would choose from its file."""
     try:
         profiles = read_toml(Path(os.environ.get("MODAL_CONFIG_PATH") or "~/.modal.toml").expanduser()).unwrap()
     except LLMError:

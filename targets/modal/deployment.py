@@ -24,7 +24,7 @@ _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*\w")
 
 
 def deployed_version(part: str, watcher: Watcher) -> str | None:
-    """From the app's tags, which costs no container."""
+    """Read the deployed code's version from the app's tags, which costs no container. None if there is no app."""
 
     async def look_up() -> str | None:
         try:
@@ -47,7 +47,7 @@ def ensure_deployed(part: str, home: Path, watcher: Watcher) -> None:
 
 
 def deploy(part: str, watcher: Watcher) -> None:
-    """In a child: ComfyUI imports the pack under a name that the containers could not import again."""
+    """Deploy from a child process: ComfyUI imports the pack under a name that the containers could not import."""
     watcher.emit(Progress("deploy", "to Modal"))
     tree = ProcessTree(pack_command("", "--deploy", part), {**os.environ, "TERM": "dumb", "NO_COLOR": "1"})
     lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()

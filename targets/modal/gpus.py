@@ -87,7 +87,7 @@ def choose_gpu(job: Job, demand: Demand, settings: Settings, resolver: Resolver)
 
 
 def _with_engine(builds: Builds, demand: Demand) -> Demand:
-    """Settled once for all GPUs, or a small one would be had at the price of a slower engine."""
+    """Settle the engine once for all GPUs, or a small GPU would be chosen at the price of a slower engine."""
     if list(builds.formats) == ["mlx"]:
         raise UnsupportedError(
             f"{builds.name} is an MLX build, which runs only on a Mac. For Modal, choose its original or a GGUF."
@@ -106,7 +106,10 @@ def _takes_adapter(builds: Builds, engine: EngineInfo) -> bool:
 
 
 def _is_diminished(plan: Plan, demand: Demand) -> bool:
-    """Fewer bits or a shorter context are accepted only on a GPU that the user named, or on the largest."""
+    """Whether a plan has fewer bits or a shorter context than wanted.
+
+    Such a plan is accepted only on a GPU that the user named, or on the largest.
+    """
     choice = plan.choice
     options = demand.options
     wanted = min(demand.tokens, options.context_length or choice.profile.shape.context)

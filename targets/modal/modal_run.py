@@ -71,7 +71,7 @@ def run_on_modal(job: Job, feed: Feed, settings: Settings, resolver: Resolver) -
 
 
 def _with_mode(choice: Choice, feed: Feed) -> Choice:
-    """Settled here, by the whole run. A worker sees only a chunk, and would count each as another run."""
+    """Settle vllm_mode by the whole run. A worker sees only a chunk, and would count each as another run."""
     if not choice.engine.compiles or choice.options.vllm_mode != "auto":
         return choice
     [first] = feed.upcoming(1)
@@ -80,7 +80,7 @@ def _with_mode(choice: Choice, feed: Feed) -> Choice:
 
 
 def _job_there(job: Job, choice: Choice, folders: list[str]) -> Job:
-    """The worker sees its volume as a folder of local models, and so never asks the Hub."""
+    """Return the job as the worker is to see it: its volume holds local models, so it never asks the Hub."""
     lora = ""
     if choice.adapter:
         _, file_name = choice.adapter

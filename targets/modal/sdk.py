@@ -57,7 +57,7 @@ def require_sdk() -> None:
 
 
 def client() -> "modal.Client | None":
-    """For the token that is saved now. The SDK's own keeps the one that it read as it was imported."""
+    """Return the client for the token that is saved now. The SDK's own keeps the token that it read on import."""
     return next(iter(_saved_client), None)
 
 
@@ -132,7 +132,7 @@ def explain(error: BaseException, doing: str) -> LLMError:
 
 
 def about_the_account(said: str) -> RemoteError | None:
-    """Modal has no class of error for an account without a payment method, so its words are searched."""
+    """Return the error for an account without a payment method, if Modal's words say so. It has no class for that."""
     if "payment method" not in said.lower():
         return None
     return RemoteError(f"No GPU was rented. {NEEDS_PAYMENT} Then run again.")

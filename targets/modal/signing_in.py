@@ -21,7 +21,7 @@ _FRAME = " │╭╮╰╯─|+-"
 
 
 class SignIn:
-    """In the browser, or with a pasted token."""
+    """One sign-in that is under way, in the browser or with a pasted token."""
 
     def __init__(self, pasted: str = "") -> None:
         if variable := overriding_variable():
@@ -63,7 +63,7 @@ class SignIn:
 
 
 def _setting(pasted: str) -> list[str]:
-    """Modal's page gives the two halves inside a command line."""
+    """Return the arguments that set a pasted token. Modal's page gives its two halves inside a command line."""
     found = [re.search(rf"(?<![\w-]){prefix}-[\w-]+", pasted) for prefix in ("ak", "as")]
     halves = [half[0] for half in found if half]
     if len(halves) < len(found):
@@ -74,7 +74,7 @@ def _setting(pasted: str) -> list[str]:
 
 
 def main() -> int:
-    """The child. Its words come on standard input, since any user can see a command line."""
+    """Run `modal token` as the child. Its arguments come on standard input, since any user can see a command line."""
     os.dup2(1, 2)
     sys.argv = ["modal", "token", *json.loads(sys.stdin.readline())]
     try:

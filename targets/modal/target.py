@@ -49,7 +49,7 @@ class ModalTarget(Target):
 
 
 class _Consent:
-    """Goes by the settings file, so that a run in another process stops too."""
+    """Watches the settings file for withdrawn consent, so that a run in another process stops too."""
 
     def __init__(self) -> None:
         self._is_withdrawn = False

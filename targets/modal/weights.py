@@ -27,7 +27,7 @@ _SLOWEST_UPLOAD = 100_000  # bytes a second
 
 
 def place(snapshot: Snapshot, settings: Settings, home: Path, watcher: Watcher) -> str:
-    """The folder on the volume that holds the snapshot."""
+    """Put a snapshot on the volume unless it is there already, and return its folder."""
     volume = modal.Volume.from_name(WEIGHTS_VOLUME, create_if_missing=True, client=sdk.client())
     if snapshot.repository:
         folder = (repository_folder(Path(), snapshot.repository) / snapshot.commit).as_posix()

@@ -15,13 +15,13 @@ from ...core.values import Image, Job, Part, Text, Video
 from ...core.watcher import POLL_SECONDS, Watcher
 from ...dispatch import Feed, Pending
 
-_CHUNK_BYTES = 32 * 2**20  # a GPU waits for the next upload
+_CHUNK_BYTES = 32 * 2**20  # kept small, since a GPU waits for the next upload
 _CANCEL_SECONDS = 1.5
 _SETTINGS_SENT = ("stall_seconds", "batch_size")
 
 
 class RemoteCall(Protocol):
-    """Puts `(call, event)` into its inbox, and last of all `Ended` or an LLMError."""
+    """A call to another machine. It puts `(call, event)` into its inbox, and last of all `Ended` or an LLMError."""
 
     def cancel(self) -> None: ...
 
@@ -32,7 +32,7 @@ CallInbox: TypeAlias = "queue.SimpleQueue[tuple[RemoteCall, object]]"
 
 
 def ending_of(call: RemoteCall, inbox: CallInbox, watcher: Watcher) -> wire.Ended:
-    """For a call that has no items. Its failure is raised."""
+    """Wait for the end of a call that has no items, and raise its failure if it has one."""
     try:
         while True:
             watcher.check()
@@ -89,10 +89,10 @@ def _bytes_of(part: Part) -> int:
 class ChunkedRun:
     start: Callable[[wire.Run, CallInbox], RemoteCall]
     workers: int
-    place: str  # as in "on Modal"
-    job: Job  # as the worker is to see it
+    place: str  # the machine's name in messages, as in "on Modal"
+    job: Job  # the job as the worker is to see it
     settings: Settings
-    fields: dict[str, Json]  # of the metadata, in place of the worker's own
+    fields: dict[str, Json]  # metadata fields that replace the worker's own
     watcher: Watcher
     files: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -100,11 +100,11 @@ class ChunkedRun:
     _inbox: CallInbox = field(default_factory=queue.SimpleQueue)
 
     def outcomes(self, feed: Feed) -> Generator[Outcome, None, None]:
-        """After a failure, the feed has all that was left unanswered."""
+        """Yield each operation's outcome. After a failure, the feed has all that was left unanswered."""
         try:
             while self._calls or feed.peek(1):
                 self.watcher.check()
-                # One more than the workers, so that no GPU waits for the next upload.
+                # Send one chunk more than there are workers, so that no GPU waits for the next upload.
                 items = next_chunk(feed) if len(self._calls) <= self.workers else []
                 if items:
                     self._send(_Chunk(items, unanswered=set(range(len(items)))))
@@ -153,7 +153,7 @@ class ChunkedRun:
         return progress
 
     def _answered(self, chunk: _Chunk, event: Delta | Result | Failure) -> Iterator[Outcome]:
-        """The worker numbers an item by its place in the chunk, and we by its place in the run."""
+        """Pass an item's event on, renumbered from its place in the chunk to its place in the run."""
         ours = replace(event, item=chunk.items[event.item].index)
         if isinstance(ours, Delta):
             self.watcher.emit(ours)
@@ -165,7 +165,7 @@ class ChunkedRun:
         yield ours
 
     def _started(self, chunk: _Chunk, started: wire.Started) -> None:
-        """A call that was preempted runs again from its start."""
+        """Note a call's start. A call that was preempted starts again, and what it streamed is discarded."""
         if chunk.has_started:
             for item in chunk.left():
                 self.watcher.emit(Delta(item.index, restart=True))

@@ -44,11 +44,11 @@ def local_name(folder: str, file_name: str) -> str:
 
 
 def job_on_a_copy(job: Job, profile: Profile, folder: str) -> Job:
-    """`folder` is in one of the worker's model folders."""
+    """Return the job that runs a model's copy in `folder`, which is in one of the worker's model folders."""
     if profile.format != "gguf":
         return replace(job, model=local_name(folder, ""))
     options = replace(job.options, quantization="auto", projector=profile.projector or "none")
     if not profile.weights.lower().endswith(".gguf"):  # as Ollama's files
         return replace(job, model=local_name(folder, profile.weights), options=options)
-    # By folder and build, since shards may be in a folder below their projector.
+    # Name the folder and the build, since shards may be in a folder below their projector.
     return replace(job, model=local_name(folder, ""), options=replace(options, quantization=profile.weights))

@@ -14,14 +14,14 @@ _ENTRIES = (".__main__", ".backends.process.child", ".core.process.helper")
 
 
 def files_for(worker: str, engines: Iterable[str]) -> frozenset[Path]:
-    """Relative to the pack. `worker` is a module's name."""
+    """Return the files that a worker needs, relative to the pack. `worker` is a module's name."""
     modules = (ENGINES[name].module for name in engines)
     data = (Path("catalogue.toml"), PINNED.relative_to(PACK_FOLDER))
     return frozenset({*files_needed_by(worker, *_ENTRIES, *modules), *data})
 
 
 def contents_of(files: Iterable[Path]) -> dict[str, bytes]:
-    """Line ends differ between checkouts, and two machines that share a worker should agree."""
+    """Read the files with LF line ends, since checkouts differ and two machines that share a worker should agree."""
     names = sorted(path.as_posix() for path in files)
     return {name: (PACK_FOLDER / name).read_bytes().replace(b"\r\n", b"\n") for name in names}
 

@@ -15,7 +15,7 @@ from ..remote.shipping import contents_of, files_for
 
 @functools.cache
 def code() -> dict[str, bytes]:
-    """Read once, so that an update of the pack cannot put other code under the same fingerprint."""
+    """Return the files for a box. They are read once, so an update cannot put other code under one fingerprint."""
     return contents_of(files_for(".box.worker", ENGINES))
 
 
@@ -24,7 +24,7 @@ def bootstrap() -> str:
 
 
 def packed(what: str, name: str) -> bytes:
-    """One line."""
+    """Return pip or the pack's code as a ZIP, in one line of base64."""
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as contents:
         for path, content in (_pip(name) if what == "pip" else code()).items():
@@ -33,7 +33,7 @@ def packed(what: str, name: str) -> bytes:
 
 
 def _pip(name: str) -> Mapping[str, bytes]:
-    """Ours, for a Python that comes without one. It is all plain Python."""
+    """Return the files of our own pip, for a Python that comes without one. They are all plain Python."""
     found = importlib.util.find_spec("pip")
     if not found or not found.origin:
         raise RemoteError(f"The Python on {name} has no pip. Install the package python3-venv there, and try again.")

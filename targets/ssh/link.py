@@ -40,16 +40,16 @@ class _BoxCall:
         self._link.cancel(self.number)
 
     def join(self, until: float) -> None:
-        """Nothing is billed, so nobody waits to see it end."""
+        """Return at once: a box bills nothing, so nobody needs to see a cancelled call end."""
 
 
 class Link:
-    """With `only_look`, it changes nothing on the box, and `state` is what the bootstrap found."""
+    """A connection to a box. With `only_look`, it changes nothing there, and `state` is what the bootstrap found."""
 
     def __init__(self, name: str, box: OwnBox, *, only_look: bool = False) -> None:
         self.name = name
         self.box = box
-        self.state: dict[str, Any] = {}  # empty until it is ready
+        self.state: dict[str, Any] = {}  # the box's last report; empty until the link is ready
         self.progress = Progress("wait", name)
         self.problem: LLMError | None = None  # why it has ended
         self._tree = program.start(box)
@@ -99,7 +99,7 @@ class Link:
                 self._outbox.put(wire.encode(wire.Cancel((number,))))
 
     def close(self, problem: LLMError | None = None) -> None:
-        """The worker leaves when its input ends."""
+        """End the connection, and fail its calls. The worker leaves when its input ends."""
         with self._lock:
             self.problem = self.problem or problem or RemoteError(f"{self.name} was disconnected.")
             for call in self._calls.values():
@@ -111,7 +111,7 @@ class Link:
                 self._outbox.put(b"")
 
     def _end_if_silent(self) -> None:
-        """A login script can hold the session open with no worker in it."""
+        """Close a link that stays silent, since a login script can hold the session open with no worker in it."""
         while not self.problem:
             if time.monotonic() - self._heard_at > SILENCE_SECONDS:
                 self.close(program.never_greeted(self.name) if self._opening else program.dropped(self.name, None, ()))
@@ -154,7 +154,7 @@ class Link:
         elif self._opening and line.strip() == program.GREETING.encode():
             self._outbox.put(self._opening)
             self._opening = b""
-        else:  # a login script's, and so no sign of our own programs' life
+        else:  # a login script's output, which is no sign of our own programs' life
             return self._note(line)
         self._heard_at = time.monotonic()
 
@@ -190,7 +190,7 @@ class Link:
             call = self._calls.get(numbered.call)
             if isinstance(event, wire.Ended):
                 self._calls.pop(numbered.call, None)
-        if isinstance(event, wire.Ended) and event.failure:  # its paths and its advice are about the box
+        if isinstance(event, wire.Ended) and event.failure:  # a failure's paths and advice are about the box
             event = replace(event, failure=replace(event.failure, message=f"On {self.name}: {event.failure.message}"))
         if call:
             call.inbox.put((call, event))

@@ -29,8 +29,8 @@ _PYTHONS = (
     "python3 python3.13 python3.12 python3.11 python3.10 /opt/homebrew/bin/python3 /usr/local/bin/python3 "
     "/opt/conda/bin/python miniforge3/bin/python miniconda3/bin/python"
 )
-# It never varies. The Python's name and the program for it come on standard input, where no shell expands them.
-# They are sent only after its greeting, since until then a login script may be what reads.
+# The remote command never varies. The Python's name and the program for it come on standard input, where no shell
+# expands them. They are sent only after this greeting, since until then a login script may be what reads.
 GREETING = "resident-llm-listens"
 _START = (
     f"sh -c 'cd; echo; echo {GREETING}; IFS= read -r own; "
@@ -83,7 +83,7 @@ def start(box: OwnBox, remote_command: str = _START, **own_options: str) -> Proc
 
 
 def opening(box: OwnBox, program: str) -> bytes:
-    """What the remote command reads."""
+    """Return what the remote command reads first: the Python's name, and the program for it."""
     return f"{box.python.removeprefix('~/')}\n{program}\n.\n".encode()
 
 

@@ -27,7 +27,10 @@ _KNOCK_SECONDS = 60
 
 
 def drafted(name: str, fields: Mapping[str, object]) -> OwnBox:
-    """The destination may be a whole line, as those who rent out GPUs give it: ssh root@192.0.2.7 -p 2222."""
+    """Check and return a new box.
+
+    Its destination may be a whole line, as those who rent out GPUs give it: ssh root@192.0.2.7 -p 2222.
+    """
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", name):
         raise InputError("A machine's name has only letters, digits, - and _, such as: studio.")
     if name in load_settings().hosts:
@@ -72,7 +75,7 @@ def _from_a_line(line: str) -> dict[str, object]:
 
 
 def look_at(name: str, box: OwnBox, watcher: Watcher) -> str:
-    """It changes nothing there."""
+    """Describe a box's system, Python and free disk, without changing anything there."""
     with contextlib.closing(Link(name, box, only_look=True)) as link:
         link.wait_until_ready(watcher)
     system = link.state["system"].replace("Darwin", "macOS")
@@ -80,7 +83,7 @@ def look_at(name: str, box: OwnBox, watcher: Watcher) -> str:
 
 
 def host_key(name: str, box: OwnBox) -> str:
-    """Its type and fingerprint. Nobody is logged in."""
+    """Return the type and fingerprint of a box's host key, without logging in."""
     said = _knock(box, LogLevel="DEBUG1")
     keys = re.findall(r"Server host key: (\S+ SHA256:\S+)", said)
     if not keys:
@@ -89,7 +92,7 @@ def host_key(name: str, box: OwnBox) -> str:
 
 
 def trust(name: str, box: OwnBox, shown_key: str) -> None:
-    """ssh itself notes the key, wherever the user's configuration keeps them. It never replaces one."""
+    """Have ssh note the key that the user was shown, where their configuration keeps keys. It never replaces one."""
     if host_key(name, box) != shown_key:
         raise RemoteError(f"{name} now has another key than the one that you were shown, so it was not trusted.")
     _knock(box, StrictHostKeyChecking="accept-new")
@@ -112,7 +115,7 @@ def add(name: str, box: OwnBox) -> None:
 
 
 def remove(name: str) -> None:
-    """What is installed there stays."""
+    """Forget a box and disconnect from it. What is installed there stays."""
     with editing_table("hosts") as entries:
         require_box(name, load_settings())
         del entries[name]

@@ -56,7 +56,7 @@ class _Headway:
 
 class SshTarget(Target):
     def run(self, job: Job, feed: Feed, settings: Settings, watcher: Watcher) -> Generator[Outcome, None, None]:
-        """A connection that breaks is made again, as long as each gets something done."""
+        """Run a job on its box. A connection that breaks is made again, as long as each gets something done."""
         name = _reference(job).name
         if job.run_on_modal:
             raise InputError(f"{job.model} runs on {name}. Switch Run on Modal off, or choose another model.")
@@ -160,12 +160,12 @@ def _unloading(link: Link, inquiry: wire.Inquiry) -> Json:
     try:
         return Watcher().call(lambda: link.ask(inquiry, Watcher()), _UNLOAD_SECONDS)
     except (DroppedError, TimeoutError):
-        link.close()  # its models go with the worker
+        link.close()  # the box's models go with its worker
         return 0
 
 
 def _reference(job: Job) -> Elsewhere:
-    return cast(Elsewhere, parse_reference(job.model))  # or another target would have been picked
+    return cast(Elsewhere, parse_reference(job.model))  # any other kind picks another target
 
 
 def _inner(job: Job, resolver: Resolver) -> Job:

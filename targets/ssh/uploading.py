@@ -23,7 +23,7 @@ PIECE_BYTES = 4 * 2**20
 
 
 def is_only_here(typed: str, resolver: Resolver) -> bool:
-    """A `local:` name that this machine does not have may be a model of the box's own."""
+    """Whether a model's files are only on this machine. A `local:` name that is not here may be the box's own."""
     found = _here(typed, resolver)
     return bool(found) and _hub_name(typed, resolver) == typed
 
@@ -52,7 +52,7 @@ def _here(typed: str, resolver: Resolver) -> tuple[Local, Path] | None:
 
 
 def _hub_name(typed: str, resolver: Resolver) -> str:
-    """The box can download what is in the Hugging Face cache. Any other name stays as it is."""
+    """Turn an `hfcache:` name into its Hub name, which the box can download. Any other name stays as it is."""
     found = _here(typed, resolver)
     if not found or found[0].place != "hfcache":
         return typed
@@ -63,7 +63,7 @@ def _hub_name(typed: str, resolver: Resolver) -> str:
 
 
 def _send(snapshot: Snapshot, link: Link, resolver: Resolver) -> str:
-    """Gives its folder on the box, which says what it still lacks."""
+    """Upload the pieces of a snapshot that the box says it lacks, and return its folder there."""
     watcher = resolver.watcher
     digest = remembered_hash(snapshot, resolver.folders.home, watcher)
     last_word = re.split(r"[/\\:]", snapshot.label.rstrip("/\\"))[-1].removesuffix(".gguf")

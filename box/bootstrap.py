@@ -31,7 +31,7 @@ _PIP_CACHE = ROOT / "pip-cache"  # kept until an install has ended, so that a st
 _POLL_SECONDS = 0.2
 _OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _SHOWN_LINES = 4
-Report = Callable[[str], None]  # gets what is being done, or nothing. It raises to stop the work
+Report = Callable[[str], None]  # gets what is being done, or "", and raises to stop the work
 
 
 class SetupError(Exception):
@@ -70,7 +70,7 @@ def _explained() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _turn(report: Report) -> Iterator[None]:
-    """Two machines may use one box."""
+    """Hold the install lock, since two machines may use one box."""
     ROOT.mkdir(exist_ok=True)
     ROOT.chmod(0o700)
     with (ROOT / "install.lock").open("w") as lock:

@@ -25,7 +25,7 @@ def install_what_is_needed(planning: LocalPlanning, job: Job, demand: Demand, wa
 
 
 def missing_engine(planning: LocalPlanning, job: Job, demand: Demand, watcher: Watcher) -> str:
-    """The best for the model, or a later one if the best would leave an NVIDIA card idle."""
+    """Name the engine to install, if any: the model's best, or a later one if that would leave an NVIDIA card idle."""
     planner = planning.planner(load_settings(), watcher)
     builds = planner.inspect(job)
     machine = planner.measure()

@@ -25,7 +25,7 @@ class _Box(Host):
         return Folders(home, (home / "models", home / "uploads"))
 
     def agrees_to(self, offer: Offer, watcher: Watcher) -> bool:
-        """Its owner did, on adding the box."""
+        """Always agree, since the box's owner did so on adding it."""
         return True
 
 
@@ -56,7 +56,7 @@ def carry_out(order: object, watcher: Watcher) -> wire.Ended:
 def _answer(inquiry: wire.Inquiry, watcher: Watcher) -> Json:
     job = inquiry.job
     settings = load_settings()
-    if inquiry.subject == "settings":  # which have just been read without an error
+    if inquiry.subject == "settings":  # `load_settings` has just checked them
         return None
     if inquiry.subject == "unload":
         return _PIPELINE.manager.unload(later=True)

@@ -15,7 +15,7 @@ from ..targets.remote.own_files import content_hash
 
 
 def take_piece(piece: wire.UploadPiece, uploads: Path, watcher: Watcher) -> Json:
-    """The number of the file and the position in it that are wanted next, or None when all is there."""
+    """Store a piece. Returns the file's number and the position that are wanted next, or None when all is there."""
     whole = uploads / piece.folder
     partial = partial_of(whole)
     files = tuple(File(*file) for file in piece.files)
@@ -25,7 +25,7 @@ def take_piece(piece: wire.UploadPiece, uploads: Path, watcher: Watcher) -> Json
         arrived = sum(size_of(partial / file.name) for file in files)
         require_disk(piece.label, sum(file.size for file in files) - arrived, uploads)
         path = partial / files[piece.file].name
-        if piece.position == size_of(path):  # or another machine is sending the same model
+        if piece.position == size_of(path):  # a mismatch means that another machine is sending the same model
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("ab") as stream:
                 stream.write(piece.data)

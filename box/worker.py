@@ -39,12 +39,12 @@ class _Worker:
         for line in self._lines(orders):
             if not PACK_FOLDER.exists():  # the user has deleted our folder. The next connection sets it up again
                 return
-            if line.strip():  # a blank one is the client's sign of life
+            if line.strip():  # a blank line is the client's sign of life
                 self._obey(wire.decode(line))
                 self._has_news.set()
 
     def _lines(self, orders: BinaryIO) -> Iterator[bytes]:
-        """Read in pieces, since on a slow line one order can take longer than our patience."""
+        """Yield lines, read in pieces, since on a slow connection one order can take longer than our patience."""
         pieces = []
         while piece := orders.readline(_PIECE_BYTES):
             self._heard_at = time.monotonic()
@@ -74,7 +74,7 @@ class _Worker:
             _leave()
 
     def _news(self) -> list[wire.Numbered]:
-        """The state goes first, so that whoever sees an order end also sees what it has changed."""
+        """Collect the events to send, with the state first, so that whoever sees an order end sees what it changed."""
         news = [wire.Numbered(call, event) for call, errand in self._errands.copy().items() for event in errand.news()]
         for entry in news:
             if isinstance(entry.content, wire.Ended):
@@ -86,7 +86,7 @@ class _Worker:
         return news
 
     def _leave_if_orphaned(self) -> None:
-        """A network that has gone closes no pipe, so each side watches for the other's silence."""
+        """Leave once the client has fallen silent, since a network that has gone closes no pipe."""
         while time.monotonic() - self._heard_at < self._patience:
             time.sleep(_STATE_SECONDS)
             self._owes_state = True
@@ -95,7 +95,7 @@ class _Worker:
 
 
 def _leave() -> NoReturn:
-    """With pip, if it is running. The engines have guards of their own."""
+    """Kill this process and its group, which includes a running pip. The engines have guards of their own."""
     os.killpg(0, signal.SIGKILL)
     os._exit(0)
 

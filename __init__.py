@@ -2,7 +2,7 @@
 
 
 def __getattr__(name: str) -> object:
-    """ComfyUI looks for these names. One that is too old finds no nodes, and so prints no traceback."""
+    """Give ComfyUI the names that it looks for. A ComfyUI that is too old finds no nodes, and prints no traceback."""
     if name == "WEB_DIRECTORY":
         from .comfyui.folders import web_directory
 

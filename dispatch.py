@@ -25,7 +25,7 @@ class Pending:
 
 
 class Feed:
-    """Pulls operations only as they are needed, so that a long run holds no more than a short one."""
+    """A run's operations, pulled only as they are needed, so that a long run holds no more than a short one."""
 
     def __init__(self, operations: Iterable[Operation], window: int, expected: int = 0) -> None:
         self._source = (Pending(index, operation, operation) for index, operation in enumerate(operations))
@@ -33,7 +33,8 @@ class Feed:
         self.window = window
         self.taken = False
         self.expected = len(operations) if isinstance(operations, Sized) else expected  # 0 if nobody knows
-        self.adapt: Callable[[Operation], Operation] = lambda operation: operation  # to the model, once that is known
+        # Fits an operation to the model. A target sets it once the model is known.
+        self.adapt: Callable[[Operation], Operation] = lambda operation: operation
 
     def peek(self, count: int) -> list[Pending]:
         while len(self._waiting) < count:
@@ -80,7 +81,7 @@ class Dispatch:
             while self._running or (not self.wanted_tokens and feed.peek(1)):
                 if self._can_submit(feed):
                     self.watcher.check()
-                    # One at a time, so that the next items are decoded while the engine works.
+                    # Later items go in one at a time, so that the next are decoded while the engine works.
                     count = 1 if self._running else self.room.rows
                     yield from self._submit(feed.take(count))
                     continue
@@ -128,7 +129,7 @@ class Dispatch:
             yield item, outcome
 
     def _fit_to_context(self, item: Pending, error: ContextError, feed: Feed) -> Iterator[tuple[Pending, Outcome]]:
-        """A longer context if one can be had, else smaller media, else a failure."""
+        """Retry an item with a longer context if one can be had, else with smaller media, else fail it."""
         if error.needed <= self.ceiling:
             self.wanted_tokens = max(self.wanted_tokens, error.needed)
             self.watcher.emit(Delta(item.index, restart=True))  # a server may find out only as it writes
@@ -169,7 +170,10 @@ def limited_by(plan: Plan) -> str:
 
 
 def require_plausible_length(operations: Sequence[Operation], plan: Plan) -> None:
-    """Before any download. The exact count comes later, from the model's own tokenizer."""
+    """Refuse, before any download, operations that are all plainly too long.
+
+    The tokenizer's exact count comes later.
+    """
 
     def least(operation: Operation) -> int:
         texts = (part.text for part in operation.parts() if isinstance(part, Text) and not isinstance(part, Passage))

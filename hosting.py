@@ -14,7 +14,7 @@ from .resident_manager import ResidentManager
 
 
 class Host:
-    """The program that the pipeline shares the machine with. On its own, that is nobody."""
+    """The program that the pipeline shares the machine with. This base class stands for there being none."""
 
     manages_runtime = True  # False where the engines come with the machine
 
@@ -28,11 +28,11 @@ class Host:
         return hardware.free_memory(device)
 
     def other_gpu(self) -> Device | None:
-        """An AMD or Intel GPU."""
+        """Return an AMD or Intel GPU, if there is one."""
         return next((Device(gpu.kind, gpu.name, gpu.total) for gpu in vulkan_gpus()), hardware.gpu_of_another_maker())
 
     def reclaimable(self, device: Device) -> int:
-        """What `make_room` could free."""
+        """Return the bytes that `make_room` could free."""
         return 0
 
     def can_ask(self) -> bool:
@@ -43,7 +43,7 @@ class Host:
         return False
 
     def invite(self, offer: Offer) -> list[str]:
-        """Tells of the runtime that a run goes without. Gives what is left to say in that run's warnings."""
+        """Tell the user of the fast engine that a run goes without. Returns what is left for that run's warnings."""
         return [invitation(offer)]
 
     def make_room(self, device: Device, size: int) -> None:
@@ -56,7 +56,7 @@ class Host:
         """Lets the host evict our resident models."""
 
     def memory_state(self, manager: ResidentManager[Worker]) -> dict[str, Json]:
-        """As the sidebar shows it."""
+        """Describe the resident models and the devices, as the sidebar shows them."""
         residents: list[Json] = [
             {
                 "id": resident.worker.pid,

@@ -14,14 +14,14 @@ from .media.images import reduced
 from .media.video import spread
 
 _LEAST_FITTED_SIDE = 224
-_ROOMY_SIDE = 512  # below this, fewer frames cost less sense than smaller ones
+_ROOMY_SIDE = 512  # below this side, dropping frames loses less than shrinking them
 _LEAST_FITTED_FRAMES = 2
-# For a first guess at a request's tokens.
+# Rates for a first guess at a request's tokens.
 _BYTES_A_TOKEN = 3.5
 _AUDIO_TOKENS_A_SECOND = 25
 _PIXELS_A_TOKEN = 32 * 32
-_MARKER_TOKENS = 32  # around an image or a message
-_TOKENS_FOR_RESULTS = 2000  # of tools, so that the model need not be loaded again for them
+_MARKER_TOKENS = 32  # the tokens that stand around an image or a message
+_TOKENS_FOR_RESULTS = 2000  # room for tools' results, so that the model need not be loaded again for them
 
 
 def build_chat(
@@ -36,7 +36,10 @@ def build_chat(
     schema: str | None = None,
     warnings: Sequence[str] = (),
 ) -> Chat:
-    """The question comes last, so that a second one about the same material reuses the engine's cache."""
+    """Make a chat from its inputs.
+
+    The question comes last, so that a second one about the same material reuses the engine's cache.
+    """
     parts = list(media)
     for document in documents:
         parts += document.parts
@@ -62,7 +65,7 @@ def build_chat(
 
 
 def as_score(chat: Chat, questions: Sequence[str], answers: Sequence[str]) -> Score:
-    """The questions take the place of the chat's own prompt."""
+    """Turn a chat into a Score whose questions take the place of the chat's own prompt."""
     *earlier, last = chat.messages
     return Score(
         messages=(*earlier, Message(last.role, last.parts[:-1])),
@@ -89,7 +92,7 @@ def part_tokens(part: Part) -> float:
 
 
 def estimate_tokens(operation: Operation) -> int:
-    """A first guess to size the context by. The engine's own count corrects it."""
+    """Guess an operation's tokens, to size the context by. The engine's own count corrects the guess."""
     turn_markers = _MARKER_TOKENS * len(operation.messages) if isinstance(operation, OnMessages) else 0
     tokens = math.ceil(sum(map(part_tokens, operation.parts()))) + turn_markers + operation.answer_tokens
     return tokens + _TOKENS_FOR_RESULTS if isinstance(operation, Chat) and operation.tools else tokens
@@ -104,7 +107,7 @@ def media_summary(operation: Operation) -> tuple[int, int, int]:
 
 
 def shrink(operation: Operation, share: float) -> Operation | None:
-    """Passages, images and video cut to about `share` of their tokens, or None if they are as small as is useful."""
+    """Cut passages, images and video to about `share` of their tokens. None if they are as small as is useful."""
     if not (operation.may_shrink and isinstance(operation, OnMessages)):
         return None
     share = min(max(share, 0.25), 0.85)
@@ -146,7 +149,7 @@ def _passages(operation: Operation) -> list[Passage]:
 
 
 def _with_fewer_passages(operation: OnMessages, share: float) -> OnMessages | None:
-    """The best always stays. A page's picture follows its passage, and goes with it."""
+    """Drop the worst ranked passages, but never the best. A page's picture follows its passage, and goes with it."""
     ranks = sorted(passage.rank for passage in _passages(operation))
     if not any(ranks):
         return None
@@ -169,7 +172,7 @@ def _cues(operation: Operation) -> list[Spoken]:
 
 
 def _is_mostly_speech(operation: Operation) -> bool:
-    """Then the frames are not what keeps it from fitting."""
+    """Whether spoken lines are over half of the input, so that the frames are not what keeps it from fitting."""
     spoken = sum(len(cue.line.encode()) for cue in _cues(operation)) / _BYTES_A_TOKEN
     return spoken > (estimate_tokens(operation) - operation.answer_tokens) / 2
 

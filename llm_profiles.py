@@ -66,7 +66,7 @@ class Snapshot:
         return sum(file.size for file in self.files)
 
     def stamp(self) -> str:
-        """Changes when the files do."""
+        """Return a mark that changes when the files do."""
         if self.commit:
             return self.commit
         changes = ((self.folder / file.name).stat().st_mtime_ns for file in self.files)
@@ -84,15 +84,15 @@ class Profile:
     weights: str = ""  # a GGUF's first shard
     projector: str = ""
     bfloat16_projector: File | None = None  # the same projector in another number type
-    quantization: str = ""  # as stored
-    precision: str = ""  # as trained
+    quantization: str = ""  # the quantisation in which the weights are stored
+    precision: str = ""  # the number type in which they were trained
     parameters: int = 0
     unquantised_parameters: int = 0
     remote_code: bool = False
     header: Header | None = None
     unsure_projectors: tuple[str, ...] = ()  # projectors that would fit, though nothing says which is this model's
-    sampling: Figures = field(default_factory=dict)  # what its own files recommend
-    has_own_head: bool = False  # for multi-token prediction, among its weights
+    sampling: Figures = field(default_factory=dict)  # the sampling that its own files recommend
+    has_own_head: bool = False  # whether its weights include a head for multi-token prediction
     head: Snapshot | None = None  # such a head as a GGUF of its own; looked for only if mtp is asked for
 
     @property
@@ -106,7 +106,7 @@ class Profile:
 
     @property
     def reference(self) -> str:
-        """Names exactly these files, on any machine."""
+        """A model name that means exactly these files, on any machine."""
         snapshot = self.snapshot
         if not snapshot.repository:
             return snapshot.label
@@ -148,7 +148,7 @@ def estimated_profiles(name: str, form: str) -> list[Profile]:
 
     if form != "gguf":
         return [profile(sizes[form], "4bit" if form == "mlx" else "")]
-    gguf_sizes = {key: size for key, size in sizes.items() if key.isupper()}  # as Q4_K_M; other keys are lower case
+    gguf_sizes = {key: size for key, size in sizes.items() if key.isupper()}  # GGUF builds are in upper case, as Q4_K_M
     return [profile(size, quantization, sizes.get("projector", 0)) for quantization, size in gguf_sizes.items()]
 
 
@@ -164,13 +164,16 @@ class Estimate:
 
 
 def working_bytes(profile: Profile, value_bytes: int) -> int:
-    """For each token that is prefilled at once. Recurrent layers work in float32, on many copies."""
+    """Return the working memory for each token prefilled at once. Recurrent layers work in float32, on many copies."""
     recurrent = profile.shape.state_bytes and profile.format != "gguf"
     return profile.shape.width * (80 if recurrent else 16 * value_bytes)
 
 
 def estimate(profile: Profile, tokens: int, runtime: int, value_bytes: int = 2, bits: int = 0) -> Estimate:
-    """`runtime` is what the engine takes with no model; `bits` is quantisation on loading."""
+    """Estimate a model's memory.
+
+    `runtime` is what the engine takes with no model; `bits` is quantisation on loading.
+    """
     if profile.quantization or profile.format == "gguf":
         weights = profile.stored_bytes + profile.projector_bytes
     elif bits:  # embeddings, encoders and experts stay as they are, and each block of the rest carries a scale

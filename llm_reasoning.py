@@ -11,7 +11,7 @@ class ReasoningFormat:
     name: str
     opening: str
     closing: str
-    tokens: tuple[str, ...]  # an engine must not drop these from its output
+    tokens: tuple[str, ...]  # the tokens that an engine must not drop from its output
     header: tuple[str, str] | None = None  # start and end of a header that stands before the answer
     answer_header: str = ""
     next_turn: str = ""
@@ -19,7 +19,7 @@ class ReasoningFormat:
 
     @property
     def handover(self) -> str:
-        """What takes the model from its thought to its answer."""
+        """The text that takes the model from its thought to its answer."""
         return self.closing + self.next_turn + self.answer_header
 
 
@@ -52,7 +52,7 @@ _MOST_KEPT_FOR_THE_ANSWER = 1024  # tokens
 
 
 def detect_format(template: str, tokens: Collection[str]) -> ReasoningFormat | None:
-    """The template outranks the vocabulary, which may hold tags that the model never uses."""
+    """Find a model's reasoning format. The template outranks the vocabulary, which may hold tags that it never uses."""
     for known in (template, tokens):
         for form in FORMATS:
             found = [token in known for token in form.tokens]
@@ -76,7 +76,7 @@ def _unfinished(text: str, markers: Iterable[str]) -> int:
 
 
 def _first(text: str, markers: Iterable[str]) -> tuple[int, str] | None:
-    """The marker that is complete first, so that the chunking of the stream cannot change the choice."""
+    """Find the marker that is complete first, so that the chunking of the stream cannot change the choice."""
     found = []
     for marker in markers:
         start = text.find(marker)
@@ -97,7 +97,7 @@ class Splitter:
         """`opened`: the prompt ends inside a thought. `unseen_opening`: a lone closing tag ends one too."""
         self.reasoning = ""
         self.answer = ""
-        self.calls = ""  # as they were written, from the first one's opening on
+        self.calls = ""  # the tool calls as they were written, from the first one's opening on
         self.state = "thought" if opened else "start"
         self.reasoned = opened
         self._form = form
@@ -110,7 +110,7 @@ class Splitter:
         self._call_endings: list[str] = []
 
     def expect_calls(self, opening: str, endings: Iterable[str]) -> None:
-        """Only in the answer: a call inside a thought is merely being considered."""
+        """Watch for tool calls, but only in the answer: a call inside a thought is merely being considered."""
         self._call_openings = [opening]
         self._call_endings = list(endings)
 
@@ -211,7 +211,7 @@ class Splitter:
         return bool(ending)
 
     def _until(self, markers: list[str]) -> tuple[str, str]:
-        """Takes the text before the first marker, and the marker. With none, what may start one keeps waiting."""
+        """Take the text before the first marker, and the marker. With no marker, text that may start one waits."""
         text = self._waiting
         if found := _first(text, markers):
             at, marker = found

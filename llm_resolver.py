@@ -1,4 +1,4 @@
-"""From what the user typed to a pinned profile, without downloading weights."""
+"""Resolves what the user typed to a pinned profile, without downloading weights."""
 
 import difflib
 import os
@@ -62,7 +62,7 @@ class Resolver:
     def profiles(
         self, reference: OnHub | Local, options: ModelOptions, *, prefer_gguf: bool = False
     ) -> Iterator[Profile]:
-        """The usual build first. A GGUF repository goes on with smaller ones, unless one was asked for."""
+        """Yield the usual build's profile, and then a GGUF repository's smaller ones, unless one was asked for."""
         source, wanted = self._open(reference)
         wanted = wanted or options.gguf_build
         has_gguf = bool(gguf_builds(source))
@@ -99,7 +99,7 @@ class Resolver:
         return self._open(reference)
 
     def tag_list(self, tagger: str) -> bytes:
-        """Reads only that small file."""
+        """Read a tagger's list of tags, without fetching its weights."""
         reference = self.parse(tagger)
         if isinstance(reference, Named):
             reference = next(iter(catalogue_builds(reference).values()))

@@ -8,7 +8,11 @@ from .llm_profiles import Profile
 
 
 def working_set(device: Device, support: Support) -> int:
-    """Past what Metal recommends, the whole machine swaps. An engine that does not say gets Metal's usual share."""
+    """Return the bytes that a device should hold at most.
+
+    Past what Metal recommends, the whole machine swaps. An engine that does not report that figure gets Metal's usual
+    share.
+    """
     if device.kind != "mps":
         return device.total
     usual_share = device.total * 2 // 3
@@ -25,7 +29,7 @@ def require_portable_format(profile: Profile, engine: EngineInfo, device: Device
 
 
 def registered_drafters(profile: Profile, support: Support) -> dict[str, str]:
-    """Mode to repository, best first. mlx-dspark registers them by a part of the model's name."""
+    """Map each mode to its drafter's repository, best first. mlx-dspark registers them by part of a model's name."""
     path = profile.snapshot.label.replace("\\", "/").rstrip("/")
     _, _, last_step = path.rpartition("/")
     name = last_step.lower().replace("-", "")

@@ -45,7 +45,7 @@ def describe_operation(
 
 
 def _passages_sent(operation: Operation) -> dict[str, str]:
-    """Their places, by file. Empty if none was left out."""
+    """Name the places of the passages that were sent, by file. Empty if no passage was left out."""
     asking = operation.messages[-1].parts if isinstance(operation, OnMessages) else ()
     passages = [part for part in asking if isinstance(part, Passage)]
     if not passages or len(passages) >= passages[0].among:
@@ -111,7 +111,7 @@ def describe_lease(
 
 
 def finished(result: Result, seconds: float, host_models: list[Json] | None) -> Result:
-    """Every key is there; what was not measured is null."""
+    """Complete a result's metadata, so that every key is there. What was not measured is null."""
     last: dict[str, Json] = {
         "total_seconds": round(seconds, 3),
         "comfy_models": host_models,

@@ -22,7 +22,7 @@ caches = modal.Volume.from_name(contract.CACHES_VOLUME, create_if_missing=True)
 
 
 def _image(name: str, base: str = "", more: Callable[[modal.Image], modal.Image] = lambda image: image) -> modal.Image:
-    """Dependencies first and our source last, so that a change of code rebuilds nothing."""
+    """Define an image with dependencies first and our source last, so that a change of code rebuilds nothing."""
     if base:
         image = modal.Image.from_registry(base, add_python=contract.PYTHON).entrypoint([])
     else:
@@ -58,7 +58,7 @@ _small_image = _image(contract.STAGER)
     image=_small_image,
     volumes={f"{modal_worker.MOUNTS}/weights": weights},
     env={"HF_XET_HIGH_PERFORMANCE": "1"},
-    cpu=4,  # by default it is promised an eighth of a core, for all its connections and the hash
+    cpu=4,  # Modal's default is an eighth of a core, too little for all the connections and the hash
     memory=2048,
     max_containers=1,
     scaledown_window=10,
@@ -70,7 +70,10 @@ async def stage(payload: bytes, queue_id: str) -> None:
 
 @apps[contract.STAGER].function(image=_small_image, gpu="T4")
 def never_called() -> None:
-    """Modal refuses GPUs to an account with no payment method only after the build. This one's is short."""
+    """Ask for a GPU on the small image, so that an account with no payment method is refused early.
+
+    Modal refuses GPUs to such an account only after the image is built, and this image builds quickly.
+    """
 
 
 # FlashInfer compiles kernels with nvcc.
@@ -93,7 +96,7 @@ async def generate_llama_cpp(payload: bytes, queue_id: str) -> None:
 
 
 def main() -> int:
-    """The deploy child, for one app. All of its output goes to one pipe."""
+    """Deploy one app, as a child process. All of its output goes to one pipe."""
     os.dup2(1, 2)
     try:
         with modal.enable_output():

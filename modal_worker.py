@@ -33,7 +33,7 @@ MOUNTS = "/volumes"
 _VOLUMES = Path(os.environ.get("RESIDENT_LLM_VOLUMES", MOUNTS))
 _SEND_SECONDS = 0.1
 _CALLS = itertools.count()
-_LEAST_FREE_SHARE = 0.85  # of a GPU that holds no model
+_LEAST_FREE_SHARE = 0.85  # the least that must be free of a GPU that holds no model
 
 
 class _Container(Host):
@@ -47,7 +47,10 @@ PIPELINE = Pipeline(_Container())
 
 
 async def serve(work: Callable[[object, Watcher], wire.Ended], payload: bytes, queue_id: str) -> None:
-    """Async, because Modal cancels a sync method by killing its container, and every other call in it."""
+    """Run one call's work, and send its events to the client's queue.
+
+    It is async because Modal cancels a sync method by killing its container, and every other call in it.
+    """
     remote = modal.Queue.from_id(queue_id)
     errand = Errand(
         lambda watcher: work(wire.decode(payload), watcher), cold=next(_CALLS) == 0, has_news=threading.Event()
@@ -84,7 +87,7 @@ def stage_files(weights: modal.Volume, queue_id: str, order: object, watcher: Wa
         stage(snapshot, watcher, lock=lock)
     finally:
         del os.environ["HF_TOKEN"]
-        weights.commit()  # a partial file too, so that the next call carries on
+        weights.commit()  # commit a partial file too, so that the next call carries on
     return wire.Ended()
 
 
@@ -125,19 +128,25 @@ def _require_memory_back(device: Device) -> None:
 
 
 def _cache_variables(device: Device) -> dict[str, str]:
-    """What is compiled for a kind of GPU stays on the volume. CUDA itself compiles llama.cpp's kernels for most."""
+    """Return variables that keep compiled kernels on the volume, for each kind of GPU.
+
+    CUDA's own cache is among them, since CUDA compiles llama.cpp's kernels for most GPUs.
+    """
     gpu = device.name.replace(" ", "-")
     caches = _VOLUMES / "caches"
     of_vllm = ("VLLM_CACHE_ROOT", "TRITON_CACHE_DIR", "FLASHINFER_WORKSPACE_BASE")
     return {
         **{variable: str(caches / f"vllm-{VLLM}-{gpu}" / variable.lower()) for variable in of_vllm},
         "CUDA_CACHE_PATH": str(caches / f"cuda-{gpu}"),
-        "CUDA_CACHE_MAXSIZE": str(4 * GIB),  # the most that it allows
+        "CUDA_CACHE_MAXSIZE": str(4 * GIB),  # the most that CUDA allows
     }
 
 
 def _see_files(weights: modal.Volume, order: wire.Run, watcher: Watcher) -> None:
-    """A volume shows new files only after a reload, which fails while a resident model has files open."""
+    """Reload the volume if it does not show the order's files yet.
+
+    A reload fails while a resident model has files open, so all models are unloaded first.
+    """
     if all((_VOLUMES / "weights" / path).exists() for path in order.files):
         return
     while PIPELINE.manager.unload(later=True) or not PIPELINE.manager.is_empty():

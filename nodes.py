@@ -6,7 +6,7 @@ from comfy_api.latest import ComfyExtension, io
 
 from .comfyui.start import set_up
 
-# Each is a file of comfyui/nodes/, with the class in it.
+# Each entry names a file of comfyui/nodes/, and the node's class in it.
 NODES = (
     "generate.Generate",
     "write_prompt.WritePrompt",

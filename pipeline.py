@@ -39,10 +39,10 @@ class Pipeline:
         expected: int = 0,
         review: Callable[[Outcome], Outcome | Operation] = lambda outcome: outcome,
     ) -> Generator[Outcome, None, None]:
-        """One outcome for each operation, as each finishes. A fault of the whole run is raised.
+        """Yield one outcome for each operation, as each finishes. A fault of the whole run is raised.
 
-        `expected` is how many operations there are, where they are made only as they are needed.
-        `review` sees each outcome first. It gives the one that stands, or an operation to try in its place.
+        `expected` is how many operations there are, where they are made only as they are needed. `review` sees each
+        outcome first, and returns the outcome that stands, or an operation to try in its place.
         """
         started = time.monotonic()
         settings = load_settings()
@@ -61,7 +61,7 @@ class Pipeline:
                 yield verdict
 
     def answer(self, job: Job, operations: Iterable[Operation], watcher: Watcher) -> list[Result]:
-        """The results in order. The first failure is raised, and ends the rest."""
+        """Return the results in order. The first failure is raised, and ends the rest."""
         results = []
         with contextlib.closing(self.run(job, operations, watcher)) as outcomes:
             for outcome in outcomes:
@@ -71,7 +71,7 @@ class Pipeline:
         return sorted(results, key=lambda result: result.item)
 
     def unload(self) -> int:
-        """Every model, on any machine. One that is in use goes when it is done."""
+        """Unload every model, on any machine, and count them. A model that is in use goes when it is done."""
         return self.manager.unload(later=True) + sum(kind.unload_all() for kind in self._used_elsewhere.copy())
 
     def _finished(self, outcome: Outcome, started: float) -> Outcome:

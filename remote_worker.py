@@ -11,11 +11,11 @@ from .core.events import Failure, Progress
 from .core.watcher import Watcher
 from .pipeline import Pipeline
 
-NO_ITEM = -1  # for a failure of the whole call
+NO_ITEM = -1  # the item number for a failure of the whole call
 
 
 class Errand:
-    """Its events begin with `Started`, and end with `Ended`."""
+    """One call's work, on a thread of its own. Its events begin with `Started`, and end with `Ended`."""
 
     def __init__(self, work: Callable[[Watcher], wire.Ended], *, cold: bool, has_news: threading.Event) -> None:
         self.stopped = threading.Event()
@@ -25,7 +25,7 @@ class Errand:
         self.thread = threading.Thread(target=self._run, args=(work,), daemon=True)
 
     def news(self) -> list[object]:
-        """The events since the last call. Of several reports of progress, only the last is worth sending."""
+        """Take the events that are waiting. Of several reports of progress, only the last is worth sending."""
         events = [self._events.get() for _ in range(self._events.qsize())]
         stale = [event for event in events if isinstance(event, Progress)][:-1]
         return [event for event in events if not any(event is old for old in stale)]
@@ -37,7 +37,7 @@ class Errand:
     def _run(self, work: Callable[[Watcher], wire.Ended]) -> None:
         try:
             self._tell(work(Watcher(self._tell, self.stopped.is_set)))
-        except Exception as error:  # as data, since the client would lose an exception's type
+        except Exception as error:  # sent as data, since the client would lose an exception's type
             self._tell(wire.Ended(Failure.of(NO_ITEM, as_llm_error(error))))
 
 

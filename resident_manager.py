@@ -30,7 +30,7 @@ class Claim:
     """What a run asks of the manager: a model, and the memory for it."""
 
     spec: LoadSpec
-    identity: Hashable  # a resident with the same one serves, if its context is large enough
+    identity: Hashable  # a resident with the same identity serves the claim, if its context is large enough
     least_context: int
     at_load: int  # bytes, estimated
     in_use: int  # further bytes while it generates
@@ -42,7 +42,7 @@ class _Use:
     """One lease's share of a resident."""
 
     working: int  # further bytes while it generates
-    thread: int = field(default_factory=threading.get_ident)  # of the run that holds it
+    thread: int = field(default_factory=threading.get_ident)  # the thread of the run that holds the lease
 
 
 @dataclass(eq=False)
@@ -51,7 +51,7 @@ class _Ticket:
 
     claim: Claim
     thread: int = field(default_factory=threading.get_ident)
-    is_blocked: bool = False  # it has had its turn, and models that are in use stood in the way
+    is_blocked: bool = False  # whether models in use stood in the way at its last turn
 
 
 @dataclass(eq=False)
@@ -74,7 +74,7 @@ class Resident(Generic[W]):
 
     @property
     def promised(self) -> int:
-        """What it may still grow by."""
+        """The bytes that this resident may still grow by."""
         return max((use.working for use in self.users), default=0)
 
 
@@ -91,9 +91,10 @@ class Lease(Generic[W]):
 
 @dataclass
 class ResidentManager(Generic[W]):
-    """Loads take turns, first come first served, so each sees the memory that the last one left.
+    """Keeps the ledger of resident models, and leases them to runs.
 
-    The ledger holds a model from the start of its load until its memory is free. Nothing slow happens under `_state`.
+    Loads take turns, first come first served, so each sees the memory that the last one left. The ledger holds a model
+    from the start of its load until its memory is free. Nothing slow happens under `_state`.
     """
 
     free_memory: Callable[[Device], int | None]
@@ -120,7 +121,7 @@ class ResidentManager(Generic[W]):
         return any(_serves(resident, claim) for resident in self.residents())
 
     def is_empty(self) -> bool:
-        """No model is resident, and none is being loaded or unloaded."""
+        """Whether no model is resident, and none is being loaded or unloaded."""
         with self._state:
             return not (self._admitting or self._leaving or self.residents())
 
@@ -187,7 +188,7 @@ class ResidentManager(Generic[W]):
                 return None
             resident.users.append(use)
         try:
-            # Its cache is about to grow, and others may have taken the room since it was loaded.
+            # The resident's cache is about to grow, and others may have taken the room since it was loaded.
             grown = max(resident.size - self._corrected(claim), 0)
             if claim.in_use > grown:
                 self._clear(claim.spec.device, claim.in_use - grown + claim.reserve, own=resident)
@@ -197,7 +198,7 @@ class ResidentManager(Generic[W]):
         return Lease(resident, cache_hit=True, load_seconds=0.0, warnings=(), use=use)
 
     def _would_starve_another(self, ticket: _Ticket) -> bool:
-        """A resident may be used out of turn, unless an earlier claim is waiting for models to fall idle."""
+        """Whether using a resident out of turn would hold up an earlier claim that waits for models to fall idle."""
         if self._holds_a_model(ticket):
             return False
         blocked = [earlier.claim for earlier in self._queue[: self._queue.index(ticket)] if earlier.is_blocked]
@@ -246,7 +247,7 @@ class ResidentManager(Generic[W]):
         return free
 
     def _stuck(self, busy: list[Resident[W]]) -> list[Resident[W]]:
-        """Those whose runs are in the queue themselves, and so will not let go of them."""
+        """Return the residents whose runs are in the queue themselves, and so will not let go of them."""
         waiting = {ticket.thread for ticket in self._queue}
         return [resident for resident in busy if any(use.thread in waiting for use in resident.users)]
 
@@ -254,7 +255,7 @@ class ResidentManager(Generic[W]):
         spec = claim.spec
         needed = self._corrected(claim) + claim.in_use
         warnings = []
-        if free < needed:  # other programs hold it, and the system may yet page them out
+        if free < needed:  # other programs hold the memory, and the system may yet page them out
             warnings.append(
                 f"{spec.label} needs about {gib(needed)}, but only {gib(max(free, 0))} of {spec.device.label} was "
                 "free. If it is slow or fails, close other programs."
@@ -282,7 +283,7 @@ class ResidentManager(Generic[W]):
             size = free_before - free
         if size is None or size <= 0:
             return claim.at_load
-        # Bounded, because memory-mapped weights and other programs both distort the figure.
+        # The correction is bounded, because memory-mapped weights and other programs both distort the figure.
         self._corrections[claim.identity] = min(max(size / claim.at_load, 0.75), 2.0)
         return max(size, self._corrected(claim))
 
@@ -344,7 +345,7 @@ class ResidentManager(Generic[W]):
             if self.idle_seconds and not self._sweeping:
                 self._sweeping = True
                 threading.Thread(target=self._sweep, name="resident-llm-idle", daemon=True).start()
-        self.unload(lambda resident: resident.unload_when_idle)  # which also wakes the queue
+        self.unload(lambda resident: resident.unload_when_idle)  # unloading also wakes the queue
         while len(self.residents()) > self.limit and self._evict_oldest(None):
             pass
 
@@ -367,7 +368,7 @@ def _are_rivals(one: LoadSpec, other: LoadSpec) -> bool:
 
 
 def _crowd_out(residents: list[Resident[W]], spec: LoadSpec, needed: int) -> bool:
-    """Whether the model could not be loaded even with all but these gone."""
+    """Whether these residents keep the model from loading, even with all others gone."""
     if any(resident.spec.path == spec.path for resident in residents):
         return True
     sharing = [resident for resident in residents if resident.spec.device.pool == spec.device.pool]

@@ -69,13 +69,13 @@ def reasoning_budget(sampling: Sampling) -> int:
     return sampling.max_new_tokens - for_the_answer
 
 
-def _unfinished(text: str, markers: Iterable[str]) -> int:
+def _partial_marker_length(text: str, markers: Iterable[str]) -> int:
     """How many characters at the end of `text` could be the start of a marker."""
     lengths = (length for marker in markers for length in range(1, len(marker)) if text.endswith(marker[:length]))
     return max(lengths, default=0)
 
 
-def _first(text: str, markers: Iterable[str]) -> tuple[int, str] | None:
+def _first_marker(text: str, markers: Iterable[str]) -> tuple[int, str] | None:
     """Find the marker that is complete first, so that the chunking of the stream cannot change the choice."""
     found = []
     for marker in markers:
@@ -174,7 +174,7 @@ class Splitter:
         header, found, rest = self._waiting.partition(end)
         if not found:
             return False
-        if call := _first(header, self._call_openings):
+        if call := _first_marker(header, self._call_openings):
             self._waiting = self._waiting[call[0] :]
             self.state = "calls"
             return True
@@ -213,10 +213,10 @@ class Splitter:
     def _until(self, markers: list[str]) -> tuple[str, str]:
         """Take the text before the first marker, and the marker. With no marker, text that may start one waits."""
         text = self._waiting
-        if found := _first(text, markers):
+        if found := _first_marker(text, markers):
             at, marker = found
         else:
-            at = len(text) - _unfinished(text, markers)
+            at = len(text) - _partial_marker_length(text, markers)
             marker = ""
         self._waiting = text[at + len(marker) :]
         return text[:at], marker

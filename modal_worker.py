@@ -26,7 +26,7 @@ from .llm_profiles import Snapshot
 from .llm_staging import stage
 from .models.sources.file_server import File
 from .pipeline import Pipeline
-from .remote_worker import NO_ITEM, Errand, run_order
+from .remote_worker import NO_ITEM, RunningCall, run_order
 from .targets.modal.contract import TOKEN_PARTITION, VLLM
 
 MOUNTS = "/volumes"
@@ -52,20 +52,20 @@ async def serve(work: Callable[[object, Watcher], wire.Ended], payload: bytes, q
     It is async because Modal cancels a sync method by killing its container, and every other call in it.
     """
     remote = modal.Queue.from_id(queue_id)
-    errand = Errand(
-        lambda watcher: work(wire.decode(payload), watcher), cold=next(_CALLS) == 0, has_news=threading.Event()
+    call = RunningCall(
+        lambda watcher: work(wire.decode(payload), watcher), cold=next(_CALLS) == 0, has_events=threading.Event()
     )
-    errand.thread.start()
+    call.thread.start()
     try:
         while True:
-            if events := errand.news():
+            if events := call.take_events():
                 await remote.put_many.aio([wire.encode(event) for event in events], timeout=60)
                 if isinstance(events[-1], wire.Ended):
                     return
             await asyncio.sleep(_SEND_SECONDS)
     finally:
-        errand.stopped.set()
-        await asyncio.to_thread(errand.thread.join, 10)
+        call.stopped.set()
+        await asyncio.to_thread(call.thread.join, 10)
 
 
 def stage_files(weights: modal.Volume, queue_id: str, order: object, watcher: Watcher) -> wire.Ended:
@@ -107,8 +107,8 @@ def generate(weights: modal.Volume, caches: modal.Volume, order: object, watcher
         watcher.emit(event)
 
     try:
-        _require_memory_back(device)
-        _see_files(weights, order, watcher)
+        _require_memory_freed(device)
+        _reload_volume_for(weights, order, watcher)
         run_order(PIPELINE, order, replace(watcher, emit=emit))
     except OutOfMemoryError as error:
         modal.experimental.stop_fetching_inputs()
@@ -119,7 +119,7 @@ def generate(weights: modal.Volume, caches: modal.Volume, order: object, watcher
     return wire.Ended()
 
 
-def _require_memory_back(device: Device) -> None:
+def _require_memory_freed(device: Device) -> None:
     free = PIPELINE.host.free_memory(device)
     if device.kind != "cuda" or not PIPELINE.manager.is_empty() or free is None:
         return
@@ -142,7 +142,7 @@ def _cache_variables(device: Device) -> dict[str, str]:
     }
 
 
-def _see_files(weights: modal.Volume, order: wire.Run, watcher: Watcher) -> None:
+def _reload_volume_for(weights: modal.Volume, order: wire.Run, watcher: Watcher) -> None:
     """Reload the volume if it does not show the order's files yet.
 
     A reload fails while a resident model has files open, so all models are unloaded first.

@@ -111,7 +111,7 @@ class ResidentManager(Generic[W]):
         self._residents: list[Resident[W]] = []
         self._leaving: list[Resident[W]] = []
         self._corrections: dict[Hashable, float] = {}  # measured size over estimated size
-        self._sweeping = False
+        self._watches_idle_models = False
 
     def residents(self) -> list[Resident[W]]:
         with self._state:
@@ -191,7 +191,7 @@ class ResidentManager(Generic[W]):
             # The resident's cache is about to grow, and others may have taken the room since it was loaded.
             grown = max(resident.size - self._corrected(claim), 0)
             if claim.in_use > grown:
-                self._clear(claim.spec.device, claim.in_use - grown + claim.reserve, own=resident)
+                self._free_up(claim.spec.device, claim.in_use - grown + claim.reserve, own=resident)
         except BaseException:
             self._release(resident, use)
             raise
@@ -203,7 +203,7 @@ class ResidentManager(Generic[W]):
             return False
         blocked = [earlier.claim for earlier in self._queue[: self._queue.index(ticket)] if earlier.is_blocked]
         is_full = len(self.residents()) >= self.limit
-        return any(is_full or _are_rivals(earlier.spec, ticket.claim.spec) for earlier in blocked)
+        return any(is_full or _compete(earlier.spec, ticket.claim.spec) for earlier in blocked)
 
     def _take_turn(self, ticket: _Ticket, load: Callable[[LoadSpec], W]) -> Lease[W] | None:
         with self._state:
@@ -225,28 +225,28 @@ class ResidentManager(Generic[W]):
         needed = self._corrected(claim) + claim.in_use + claim.reserve
         with self._state:
             busy = [resident for resident in self.residents() if resident.busy]
-            stuck = self._stuck(busy) if self._holds_a_model(ticket) else []
-        if _crowd_out(stuck, spec, needed):
+            stuck = self._held_by_queued_runs(busy) if self._holds_a_model(ticket) else []
+        if _leave_no_room(stuck, spec, needed):
             held = ", ".join(resident.spec.label for resident in stuck)
             raise DoesNotFitError(f"{spec.label} does not fit beside {held}, which is in use until it has answered.")
         limit = max(self.limit, len(stuck) + 1)  # a count is no reason for a run to wait for itself
-        if len(busy) >= limit or _crowd_out(busy, spec, needed):
+        if len(busy) >= limit or _leave_no_room(busy, spec, needed):
             return None
 
         self.unload(lambda resident: resident.spec.path == spec.path)  # never two copies of one model
         while len(self.residents()) >= limit and self._evict_oldest(None):
             pass
-        free = self._clear(spec.device, needed, own=None)
+        free = self._free_up(spec.device, needed, own=None)
 
         with self._state:
             others = [*self.residents(), *self._leaving]
-        may_yet_free_memory = any(other not in stuck and _are_rivals(other.spec, spec) for other in others)
+        may_yet_free_memory = any(other not in stuck and _compete(other.spec, spec) for other in others)
         has_a_copy = any(other.spec.path == spec.path for other in others)
         if len(others) >= limit or has_a_copy or (free < needed and may_yet_free_memory):
             return None
         return free
 
-    def _stuck(self, busy: list[Resident[W]]) -> list[Resident[W]]:
+    def _held_by_queued_runs(self, busy: list[Resident[W]]) -> list[Resident[W]]:
         """Return the residents whose runs are in the queue themselves, and so will not let go of them."""
         waiting = {ticket.thread for ticket in self._queue}
         return [resident for resident in busy if any(use.thread in waiting for use in resident.users)]
@@ -290,7 +290,7 @@ class ResidentManager(Generic[W]):
     def _corrected(self, claim: Claim) -> int:
         return int(claim.at_load * self._corrections.get(claim.identity, 1.0))
 
-    def _clear(self, device: Device, needed: int, own: Resident[W] | None) -> int:
+    def _free_up(self, device: Device, needed: int, own: Resident[W] | None) -> int:
         """Frees memory until `needed` is there or nothing idle is left, and says how much is there."""
         if self._available(device, own) < needed:
             self.make_room(device, needed)
@@ -342,20 +342,20 @@ class ResidentManager(Generic[W]):
             resident.last_used = time.monotonic()
             resident.uses = resident.uses + 1
             resident.size = max(size, self._corrected(resident.claim)) if size else resident.size
-            if self.idle_seconds and not self._sweeping:
-                self._sweeping = True
-                threading.Thread(target=self._sweep, name="resident-llm-idle", daemon=True).start()
+            if self.idle_seconds and not self._watches_idle_models:
+                self._watches_idle_models = True
+                threading.Thread(target=self._unload_idle_models, name="resident-llm-idle", daemon=True).start()
         self.unload(lambda resident: resident.unload_when_idle)  # unloading also wakes the queue
         while len(self.residents()) > self.limit and self._evict_oldest(None):
             pass
 
-    def _sweep(self) -> None:
+    def _unload_idle_models(self) -> None:
         while True:
             time.sleep(min(self.idle_seconds / 4, 5))
             self.unload(lambda resident: 0 < self.idle_seconds < time.monotonic() - resident.last_used)
             with self._state:
                 if not self._residents or not self.idle_seconds:
-                    self._sweeping = False
+                    self._watches_idle_models = False
                     return
 
 
@@ -363,11 +363,11 @@ def _serves(resident: Resident[W], claim: Claim) -> bool:
     return resident.claim.identity == claim.identity and resident.spec.context >= claim.least_context
 
 
-def _are_rivals(one: LoadSpec, other: LoadSpec) -> bool:
+def _compete(one: LoadSpec, other: LoadSpec) -> bool:
     return one.device.pool == other.device.pool or one.path == other.path
 
 
-def _crowd_out(residents: list[Resident[W]], spec: LoadSpec, needed: int) -> bool:
+def _leave_no_room(residents: list[Resident[W]], spec: LoadSpec, needed: int) -> bool:
     """Whether these residents keep the model from loading, even with all others gone."""
     if any(resident.spec.path == spec.path for resident in residents):
         return True

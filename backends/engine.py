@@ -81,7 +81,7 @@ class Usage:
     details: dict[str, Json] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
-    def add_reading(self, tokens: int, cached: int) -> None:
+    def add_input(self, tokens: int, cached: int) -> None:
         """Add one prompt's tokens to the counts, since a score reads several prompts."""
         self.input_tokens = (self.input_tokens or 0) + tokens
         self.cached_tokens = (self.cached_tokens or 0) + cached

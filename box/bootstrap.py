@@ -39,22 +39,22 @@ class SetupError(Exception):
 
 
 def is_installed(packages: Sequence[str]) -> bool:
-    return _receipt(packages).exists()
+    return _installed_marker(packages).exists()
 
 
 def install(packages: Sequence[str], report: Report) -> None:
-    with _explained(), _turn(report):
+    with _explained(), _install_lock(report):
         if is_installed(packages):
             return
-        begun = _receipt(packages).with_suffix(".begun")
+        begun = _installed_marker(packages).with_suffix(".begun")
         again = ["--force-reinstall"] if begun.exists() else []  # a package may be half there
         begun.touch()
         _run([str(_PYTHON), "-I", "-u", "-m", "pip", "install", "--prefer-binary", *again, *packages], report)
-        begun.rename(_receipt(packages))
+        begun.rename(_installed_marker(packages))
         shutil.rmtree(_PIP_CACHE, ignore_errors=True)
 
 
-def _receipt(packages: Sequence[str]) -> Path:
+def _installed_marker(packages: Sequence[str]) -> Path:
     return _ENVIRONMENT / f"installed-{hashlib.sha256(repr(list(packages)).encode()).hexdigest()[:12]}"
 
 
@@ -69,7 +69,7 @@ def _explained() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _turn(report: Report) -> Iterator[None]:
+def _install_lock(report: Report) -> Iterator[None]:
     """Hold the install lock, since two machines may use one box."""
     ROOT.mkdir(exist_ok=True)
     ROOT.chmod(0o700)
@@ -103,7 +103,7 @@ def _run(words: Sequence[str], report: Report) -> None:
                 report("")
             elif line := process.stdout.readline().decode("utf-8", "replace"):
                 log.append(line.strip())
-                report(_in_words(log[-1]))
+                report(_progress_in(log[-1]))
             else:
                 process.wait()
                 break
@@ -118,7 +118,7 @@ def _run(words: Sequence[str], report: Report) -> None:
         raise SetupError(f"pip could not install the packages. Check that it can reach PyPI. It said: {last_words}")
 
 
-def _in_words(line_of_pip: str) -> str:
+def _progress_in(line_of_pip: str) -> str:
     if line_of_pip.startswith("Installing collected"):
         return "the downloaded packages"
     package = re.match(r"Collecting ([\w.-]+)", line_of_pip)
@@ -170,7 +170,7 @@ def main() -> None:
         return
     code = ROOT / "code" / order["code"]
     try:
-        with _explained(), _turn(_report):
+        with _explained(), _install_lock(_report):
             _make_environment()
             _place_code(code)
         install(order["packages"], _report)

@@ -14,7 +14,7 @@ from typing import BinaryIO, NoReturn
 from ..core import wire
 from ..core.commands import PACK_FOLDER, note_place
 from ..core.process.inside import private_pipes
-from ..remote_worker import Errand
+from ..remote_worker import RunningCall
 from .orders import carry_out, state
 
 _PIECE_BYTES = 2**16
@@ -26,22 +26,22 @@ class _Worker:
     def __init__(self, replies: BinaryIO, patience: float) -> None:
         self._replies = replies
         self._patience = patience
-        self._errands: dict[int, Errand] = {}
+        self._calls: dict[int, RunningCall] = {}
         self._runs = itertools.count()
-        self._has_news = threading.Event()
-        self._owes_state = True
+        self._has_events = threading.Event()
+        self._is_state_due = True
         self._heard_at = time.monotonic()
 
     def serve(self, orders: BinaryIO) -> None:
-        self._has_news.set()
-        for job in (self._send, self._leave_if_orphaned):
+        self._has_events.set()
+        for job in (self._send, self._exit_if_orphaned):
             threading.Thread(target=job, daemon=True).start()
         for line in self._lines(orders):
             if not PACK_FOLDER.exists():  # the user has deleted our folder. The next connection sets it up again
                 return
             if line.strip():  # a blank line is the client's sign of life
-                self._obey(wire.decode(line))
-                self._has_news.set()
+                self._handle_order(wire.decode(line))
+                self._has_events.set()
 
     def _lines(self, orders: BinaryIO) -> Iterator[bytes]:
         """Yield lines, read in pieces, since on a slow connection one order can take longer than our patience."""
@@ -53,48 +53,52 @@ class _Worker:
                 yield b"".join(pieces)
                 pieces = []
 
-    def _obey(self, order: object) -> None:
+    def _handle_order(self, order: object) -> None:
         if isinstance(order, wire.Cancel):
-            for errand in filter(None, map(self._errands.get, order.items)):
-                errand.stopped.set()
+            for running in filter(None, map(self._calls.get, order.items)):
+                running.stopped.set()
         elif isinstance(order, wire.Numbered):
             cold = isinstance(order.content, wire.Run) and next(self._runs) == 0
-            errand = Errand(functools.partial(carry_out, order.content), cold=cold, has_news=self._has_news)
-            self._errands[order.call] = errand
-            errand.thread.start()
+            running = RunningCall(functools.partial(carry_out, order.content), cold=cold, has_events=self._has_events)
+            self._calls[order.call] = running
+            running.thread.start()
 
     def _send(self) -> None:
         try:
-            while self._has_news.wait():
-                self._has_news.clear()
-                self._replies.write(b"".join(map(wire.encode, self._news())))
+            while self._has_events.wait():
+                self._has_events.clear()
+                self._replies.write(b"".join(map(wire.encode, self._events_to_send())))
                 self._replies.flush()
                 time.sleep(_SEND_SECONDS)
         finally:
-            _leave()
+            _kill_own_group()
 
-    def _news(self) -> list[wire.Numbered]:
+    def _events_to_send(self) -> list[wire.Numbered]:
         """Collect the events to send, with the state first, so that whoever sees an order end sees what it changed."""
-        news = [wire.Numbered(call, event) for call, errand in self._errands.copy().items() for event in errand.news()]
-        for entry in news:
+        events = [
+            wire.Numbered(call, event)
+            for call, running in self._calls.copy().items()
+            for event in running.take_events()
+        ]
+        for entry in events:
             if isinstance(entry.content, wire.Ended):
-                del self._errands[entry.call]
-                self._owes_state = True
-        if self._owes_state:
-            self._owes_state = False
-            news.insert(0, wire.Numbered(wire.STATE, state()))
-        return news
+                del self._calls[entry.call]
+                self._is_state_due = True
+        if self._is_state_due:
+            self._is_state_due = False
+            events.insert(0, wire.Numbered(wire.STATE, state()))
+        return events
 
-    def _leave_if_orphaned(self) -> None:
+    def _exit_if_orphaned(self) -> None:
         """Leave once the client has fallen silent, since a network that has gone closes no pipe."""
         while time.monotonic() - self._heard_at < self._patience:
             time.sleep(_STATE_SECONDS)
-            self._owes_state = True
-            self._has_news.set()
-        _leave()
+            self._is_state_due = True
+            self._has_events.set()
+        _kill_own_group()
 
 
-def _leave() -> NoReturn:
+def _kill_own_group() -> NoReturn:
     """Kill this process and its group, which includes a running pip. The engines have guards of their own."""
     os.killpg(0, signal.SIGKILL)
     os._exit(0)
@@ -106,4 +110,4 @@ def main() -> int:
     note_place("box")
     orders, replies = private_pipes()
     _Worker(replies, patience=float(sys.argv[2])).serve(orders)
-    _leave()
+    _kill_own_group()

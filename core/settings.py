@@ -52,7 +52,7 @@ class Endpoint:
         return "ollama.com" if model.endswith((":cloud", "-cloud")) else ""
 
 
-def _as_meant(text: str) -> str:
+def _checked_text(text: str) -> str:
     if not set(text).isdisjoint("\t\n\r\b\f\x1b"):  # "C:\temp" is valid TOML, with a tab in it
         raise ValueError(f"reads as {text!r}. Put Windows paths in single quotes: 'C:\\models'")
     return os.path.expanduser(text.strip())
@@ -62,7 +62,7 @@ def _as_tuple(value: object) -> tuple[object, ...]:
     return tuple(value) if isinstance(value, list | tuple) else (value,)
 
 
-def _whole(value: object) -> object:
+def _int_if_whole(value: object) -> object:
     """Turn a float such as 2.0 into an int: TOML tells them apart, and people do not."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
@@ -71,10 +71,10 @@ def _number_from(least: int) -> Any:
     return Field(ge=least, allow_inf_nan=False, description=f"a number, {least} or more")
 
 
-_Text = Annotated[str, AfterValidator(_as_meant), Field(description="text in quotes")]
+_Text = Annotated[str, AfterValidator(_checked_text), Field(description="text in quotes")]
 _Texts = Annotated[tuple[_Text, ...], BeforeValidator(_as_tuple), Field(description="a list of texts in quotes")]
-_Count = Annotated[int, Field(ge=1, description="a whole number, 1 or more"), BeforeValidator(_whole)]
-_WholeAmount = Annotated[int, Field(ge=0, description="a whole number, 0 or more"), BeforeValidator(_whole)]
+_Count = Annotated[int, Field(ge=1, description="a whole number, 1 or more"), BeforeValidator(_int_if_whole)]
+_WholeAmount = Annotated[int, Field(ge=0, description="a whole number, 0 or more"), BeforeValidator(_int_if_whole)]
 _Amount = Annotated[float, _number_from(0)]
 _Table = Annotated[dict[str, str], Field(default_factory=dict, repr=False, description="a table of texts in quotes")]
 

@@ -25,7 +25,7 @@ def recover(setback: Setback, plan: Plan, ranking: Iterable[Plan | Refusal], bui
     """Return the next plan, with a warning that says what happened, or None if the error stands."""
     candidates = (entry for entry in ranking if isinstance(entry, Plan))
     if isinstance(setback.error, OutOfMemoryError):
-        return _noted(_smaller(plan, candidates), RAN_OUT)
+        return _with_note(_smaller(plan, candidates), RAN_OUT)
     if setback.was_loaded:  # requests were under way, and would only bring down the next engine too
         return None
     later = _after(plan.choice, candidates)
@@ -50,11 +50,11 @@ def _stand_in(error: LLMError, failed: Plan, later: Iterator[Plan], builds: Buil
     for other in later:
         is_same_download = isinstance(error, HubRefusedError) and other.choice.profile == failed.choice.profile
         if not is_same_download and builds.bytes_to_download(other.choice.snapshots) < _SMALL_DOWNLOAD:
-            return _noted(other, f"{_named(failed)} failed, so this is {_named(other)}. The failure: {error}")
+            return _with_note(other, f"{_label(failed)} failed, so this is {_label(other)}. The failure: {error}")
     return None
 
 
-def _named(plan: Plan) -> str:
+def _label(plan: Plan) -> str:
     return f"{plan.choice.profile.label} on {plan.choice.support.version}"
 
 
@@ -79,7 +79,7 @@ def _smaller(failed: Plan, candidates: Iterator[Plan]) -> Plan | None:
     return next((plan for plan in reversed(no_larger) if plan.rows < failed.rows), None)
 
 
-def _noted(plan: Plan | None, warning: str) -> Plan | None:
+def _with_note(plan: Plan | None, warning: str) -> Plan | None:
     if plan is None:
         return None
     return replace(plan, notes=(warning,))

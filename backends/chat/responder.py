@@ -85,7 +85,7 @@ class Responder:
         tokens_left = self._request.sampling.max_new_tokens - tokens_before
         sampling = replace(self._request.sampling, max_new_tokens=tokens_left)
         completion = Completion(
-            prompt=self._begun(prompt, schema),
+            prompt=self._with_json_start(prompt, schema),
             sampling=sampling,
             schema=schema,
             tokens=needed,
@@ -120,7 +120,7 @@ class Responder:
             return self._close_thought(raw)
         return None
 
-    def _begun(self, prompt: Prompt, schema: str | None) -> Prompt:
+    def _with_json_start(self, prompt: Prompt, schema: str | None) -> Prompt:
         if self._engine.follows_schemas or not schema or json.loads(schema).get("type") != "object":
             return prompt
         self._splitter.feed(_START_OF_AN_OBJECT)

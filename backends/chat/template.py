@@ -210,8 +210,8 @@ class ChatTemplate:
         native_video = self._takes_video_natively(messages)
         messages = tuple(Message(message.role, self._flatten(message.parts, native_video)) for message in messages)
         variables = self._switches(reasoning)
-        tools = tuple(defused_tool(tool, self._harmless) for tool in tools)
-        rounds = tuple(defused_round(one, self._harmless) for one in rounds)
+        tools = tuple(defused_tool(tool, self._defused) for tool in tools)
+        rounds = tuple(defused_round(one, self._defused) for one in rounds)
         offer = {"tools": [tool.declaration for tool in tools]} if tools else {}
         try:
             turns = [self._turn(message.role, self._content(message.parts)) for message in messages]
@@ -236,7 +236,7 @@ class ChatTemplate:
             return replace(prompt.continued(form.handover), thought_open=False)
         return prompt if reasoning else prompt.continued(form.answer_header)
 
-    def _harmless(self, text: str) -> str:
+    def _defused(self, text: str) -> str:
         return defuse(encodable(text).replace(IMAGE_HERE, ""), self._controls)
 
     def _takes_video_natively(self, messages: Sequence[Message]) -> bool:
@@ -265,12 +265,12 @@ class ChatTemplate:
         usual = switches(reasoning)
         if form and form.header and not reasoning:
             return {**usual, "reasoning_effort": "low"}
-        if form and reasoning and self._asks(usual).endswith(form.closing):
-            strenuous = {**usual, "reasoning_effort": "high"}
-            return strenuous if self._asks(strenuous).endswith(form.opening) else usual
+        if form and reasoning and self._probe_prompt(usual).endswith(form.closing):
+            high_effort = {**usual, "reasoning_effort": "high"}
+            return high_effort if self._probe_prompt(high_effort).endswith(form.opening) else usual
         return usual
 
-    def _asks(self, variables: Mapping[str, bool | str]) -> str:
+    def _probe_prompt(self, variables: Mapping[str, bool | str]) -> str:
         return self._renderer.attempt([self._renderer.turn("user", PROBE)], **variables).rstrip()
 
     def _turn(self, role: str, content: Content) -> Turn:
@@ -289,7 +289,7 @@ class ChatTemplate:
         require_place(kinds, self.kinds)
         uses_slot = self._slot and "image" in kinds
         if kinds and not self._marker and not uses_slot:
-            return [_listed(part) for part in parts]
+            return [_as_content_entry(part) for part in parts]
         return self._renderer.text("".join(self._as_text(part) for part in parts))
 
     def _as_text(self, part: Part) -> str:
@@ -305,7 +305,7 @@ def require_place(wanted: Collection[str], kinds: Collection[str]) -> None:
         raise UnsupportedError(f"This model's chat template has no place for {lacking[0]}. Choose another model.")
 
 
-def _listed(part: Part) -> dict[str, str]:
+def _as_content_entry(part: Part) -> dict[str, str]:
     """Write a part as an entry of a content list, for a template that places the media by itself."""
     if isinstance(part, Text):
         return {"type": "text", "text": part.text}

@@ -137,7 +137,7 @@ class ScoreRow(Row):
     def tail(self, question: int, written: str) -> list[int]:
         return self._vocabulary.encode(self.scoring.prompts[question].text + written)[self._shared :]
 
-    def count_reading(self) -> None:
+    def count_input(self) -> None:
         """Work out the usage of all the prompts from the count of the first, which includes its media."""
         usage = self.completion.usage
         shared = (usage.input_tokens or 0) - len(self.tails[0])

@@ -90,5 +90,5 @@ def read_steps(chunks: Iterable[Reply], usage: Usage) -> list[Reply]:
     for chunk in chunks:
         logprobs = read_chunk(chunk, own).get("logprobs") or {}
         steps.extend(logprobs.get("content") or ())
-    usage.add_reading(own.input_tokens or 0, own.cached_tokens or 0)
+    usage.add_input(own.input_tokens or 0, own.cached_tokens or 0)
     return steps

@@ -25,22 +25,22 @@ class GuideStates:
     def __init__(self, spec: LoadSpec, build: str, marker: str) -> None:
         self._folder = Path(os.environ["RESIDENT_LLM_GUIDE_STATES"])
         self._marker = marker
-        self._reader = (build, spec.path, spec.stamp, spec.device.kind, spec.lora, spec.lora_strength, spec.speculative)
-        self._met: set[str] = set()
+        self._model = (build, spec.path, spec.stamp, spec.device.kind, spec.lora, spec.lora_strength, spec.speculative)
+        self._loaded_guides: set[str] = set()
         self.last_left = ""  # the guide of the request that ended last
 
-    def to_bring_in(self, prompt: Prompt, *, is_alone: bool) -> Prompt | None:
+    def guide_to_load(self, prompt: Prompt, *, is_alone: bool) -> Prompt | None:
         """Return the prompt's guide, unless the server will find it by itself.
 
         Beside other requests, the slots that hold the guide may be busy. Only the slot that was just left is known to
         be free.
         """
         guide = common_start([prompt, replace(prompt, text=prompt.guide, media=())], self._marker)
-        is_at_hand = guide.text in self._met and (is_alone or prompt.guide == self.last_left)
+        is_at_hand = guide.text in self._loaded_guides and (is_alone or prompt.guide == self.last_left)
         self.last_left = ""  # that slot serves one request
         if is_at_hand or not is_worth_sharing(guide):
             return None
-        self._met.add(guide.text)
+        self._loaded_guides.add(guide.text)
         return guide
 
     def copy_to(self, file: Path, guide: Prompt) -> None:
@@ -70,4 +70,4 @@ class GuideStates:
                 path.unlink()
 
     def _path(self, guide: Prompt) -> Path:
-        return self._folder / hashlib.sha256(ascii((self._reader, guide.text)).encode()).hexdigest()[:32]
+        return self._folder / hashlib.sha256(ascii((self._model, guide.text)).encode()).hexdigest()[:32]

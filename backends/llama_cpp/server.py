@@ -184,7 +184,7 @@ class LlamaServer(ChatEngine):
         if not events or not events[-1]["stop"]:
             raise ServerError(0, {"message": "the answer broke off"})
         last = events[-1]
-        completion.usage.add_reading(tokens=last["tokens_evaluated"], cached=last["timings"].get("cache_n", 0))
+        completion.usage.add_input(tokens=last["tokens_evaluated"], cached=last["timings"].get("cache_n", 0))
         return events
 
     def _body(self, completion: Completion) -> Reply:

@@ -122,7 +122,7 @@ class Slots:
         has_media = any(other.completion.prompt.media for other in self._tickets)
         # The server empties idle slots by itself to make room for text, but not for media or for a copy.
         is_tight = (shared is not None or has_media) and self._surplus(self._used_slots()) > 0
-        guide = self._guides.to_bring_in(ticket.completion.prompt, is_alone=len(self._tickets) == 1)
+        guide = self._guides.guide_to_load(ticket.completion.prompt, is_alone=len(self._tickets) == 1)
         picks_a_slot = bool(shared or guide) or is_tight
         if picks_a_slot:
             with self._changed:  # a slot that looks idle may be about to be taken
@@ -130,7 +130,7 @@ class Slots:
         if is_tight:
             ticket.slot = self._make_room()
         if guide:
-            self._bring_in(guide, ticket)
+            self._load_guide(guide, ticket)
         if ticket.may_share:
             self._read_ahead(ticket, shared.prompt if shared else None)
         if shared:
@@ -153,7 +153,7 @@ class Slots:
                 other for other in self._tickets if other is not ticket and other.may_share and not other.is_cleared
             ]
 
-    def _bring_in(self, guide: Prompt, ticket: Ticket) -> None:
+    def _load_guide(self, guide: Prompt, ticket: Ticket) -> None:
         """Put a guide into a slot, from the disk if its state is there and sound, or else by reading and saving it."""
         with contextlib.suppress(OSError, ServerError, IndexError), self._slot_file() as file:
             self._guides.copy_to(file, guide)

@@ -31,7 +31,7 @@ def probe() -> Support:
     return replace(support, architectures=None, drafters={entry["id"]: modes(entry) for entry in REGISTRY})
 
 
-class _Listener:
+class _TokenRelay:
     """Stands in for the tokenizer. The library streams only text; its detokenizer is where the tokens show."""
 
     def __init__(self, row: TokenRow, vocabulary: Vocabulary) -> None:
@@ -125,7 +125,7 @@ class MlxDspark(ChatEngine):
         completion = row.completion
         sampling = completion.sampling
         ids = self._vocabulary.encode(completion.prompt.text)
-        listener = _Listener(row, self._vocabulary)
+        relay = _TokenRelay(row, self._vocabulary)
         generate = {
             "off": mlx_dspark.greedy_generate,
             "lookup": mlx_dspark.lookup_generate,
@@ -141,7 +141,7 @@ class MlxDspark(ChatEngine):
             if position == shared:
                 self._prefixes.checkpoint(cache, drafter_cache, position, ids)
 
-        arguments = [self._target, listener]
+        arguments = [self._target, relay]
         drafting = {}
         if self._drafter:
             arguments.append(self._drafter)
@@ -160,9 +160,9 @@ class MlxDspark(ChatEngine):
             top_p=sampling.top_p,
             top_k=sampling.top_k,
             seed=sampling.seed,
-            on_text=listener.on_text,
-            on_round=listener.on_round,
-            on_prefill_chunk=listener.on_prefill_chunk,
+            on_text=relay.on_text,
+            on_round=relay.on_round,
+            on_prefill_chunk=relay.on_prefill_chunk,
         )
         row.add(min(self._vocabulary.ends))  # the library keeps the end token to itself
         mx.clear_cache()

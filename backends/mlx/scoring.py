@@ -38,5 +38,5 @@ def score_row(model: "mx.nn.Module", inputs: dict[str, mx.array], row: ScoreRow,
         return vocabulary.chances(zip(likeliest.tolist(), chances[likeliest].tolist(), strict=True))
 
     weights = [row.scoring.weigh(functools.partial(next_tokens, question)) for question in range(len(row.tails))]
-    row.count_reading()
+    row.count_input()
     row.answer(weights)

@@ -120,7 +120,7 @@ class MlxVlm(ChatEngine):
         completion = row.completion
         inputs = self._encode(row.completion.prompt)
         completion.usage.input_tokens = inputs["input_ids"].size
-        choosing = self._choosing(completion)
+        sampling_arguments = self._sampling_arguments(completion)
         self._checkpoint_before_the_question([row])
         steps = mlx_vlm.stream_generate(
             self._model,
@@ -129,14 +129,14 @@ class MlxVlm(ChatEngine):
             mask=inputs.pop("attention_mask", None),
             max_tokens=completion.sampling.max_new_tokens,
             apc_manager=self._prefixes,
-            **choosing,
+            **sampling_arguments,
             **inputs,
         )
         with contextlib.closing(steps):
             for step in steps:
                 completion.usage.cached_tokens = step.cached_tokens
                 if step.token is not None and step.generation_tokens > row.count:
-                    _note_acceptance(choosing.get("draft_model"), completion)
+                    _note_acceptance(sampling_arguments.get("draft_model"), completion)
                     row.add(step.token)
                 # A generator that has ended by itself is run out, because only then does it store its prefix.
                 if not row.wanted and step.finish_reason is None and row.count < completion.sampling.max_new_tokens:
@@ -148,7 +148,7 @@ class MlxVlm(ChatEngine):
         questions = [prompt.text[prompt.question_at :] for prompt in prompts if prompt.question_at]
         self._prefixes.exact_cache_guard_tokens = max(map(len, map(self._vocabulary.encode, questions)), default=1)
 
-    def _choosing(self, completion: Completion) -> dict[str, Any]:
+    def _sampling_arguments(self, completion: Completion) -> dict[str, Any]:
         """Return the arguments for sampling. With a drafter MLX-VLM drops our sampler, so its own has to be enough."""
         sampling = completion.sampling
         needs_ours = completion.schema or sampling.abilities()

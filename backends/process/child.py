@@ -59,10 +59,10 @@ class Child:
             raise EngineError("The engine was not told what to load.")
         engine: Engine = importlib.import_module(load.module, "resident_llm").load(load.spec)
         self.send(wire.Loaded(engine.load_warnings()))
-        threading.Thread(target=self._obey, args=(engine, commands), daemon=True).start()
+        threading.Thread(target=self._serve_commands, args=(engine, commands), daemon=True).start()
         engine.serve(lambda: len(self._running))
 
-    def _obey(self, engine: Engine, commands: Iterator[object]) -> None:
+    def _serve_commands(self, engine: Engine, commands: Iterator[object]) -> None:
         try:
             for command in commands:
                 self._carry_out(engine, command)

@@ -96,7 +96,7 @@ class Decoding:
         if row.ended:
             return
         accepted = len(tokens) - 1
-        lookup.judge(drafted=len(draft), accepted=accepted)
+        lookup.record_draft(drafted=len(draft), accepted=accepted)
         if lookup.drafted:
             row.completion.usage.details["draft_acceptance"] = round(lookup.accepted / lookup.drafted, 3)
         if rejected := len(draft) - accepted:

@@ -82,7 +82,7 @@ class TransformersEngine(ChatEngine):
     def _joins(self, batch: list[Row], row: Row) -> bool:
         padded = (len(batch) + 1) * max(member.completion.tokens for member in (*batch, row))
         both_write = isinstance(row, SampledRow) and isinstance(batch[0], SampledRow)
-        alike = _kind(row) == _kind(batch[0]) or (both_write and self._is_joinable)
+        alike = _batch_key(row) == _batch_key(batch[0]) or (both_write and self._is_joinable)
         return alike and len(batch) < self._most_rows and padded <= row.completion.room.cache_tokens
 
     def _run(self, rows: list[Row]) -> None:
@@ -148,7 +148,7 @@ class TransformersEngine(ChatEngine):
             shared = {row: self._shared_start(row, rows, is_alone) for row in rows}
         groups: dict[object, list[SampledRow]] = {}
         for row in rows:
-            key = _kind(row) if shared.get(row) is None else row  # a row that uses the prefixes is read by itself
+            key = _batch_key(row) if shared.get(row) is None else row  # a row that uses the prefixes is read by itself
             groups.setdefault(key, []).append(row)
         for group in groups.values():
             try:
@@ -287,7 +287,7 @@ def _merged(decodings: Sequence[Decoding]) -> list[Decoding]:
     return [decoding for decoding in running if decoding not in joining]
 
 
-def _kind(row: Row) -> object:
+def _batch_key(row: Row) -> object:
     """Return a key that is equal for rows that can go through the processor together."""
     prompt = row.completion.prompt
     tails = row.tails if isinstance(row, ScoreRow) else []

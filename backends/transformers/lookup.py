@@ -25,7 +25,7 @@ class Lookup:
         at = self._followed_at.get(tuple(self._tokens[-_MATCH:]))
         return [] if at is None else self._tokens[at : at + min(most, self._length)]
 
-    def judge(self, drafted: int, accepted: int) -> None:
+    def record_draft(self, drafted: int, accepted: int) -> None:
         """Record how a draft fared. Drafts grow only while they are right, because a wrong one costs time."""
         self.drafted += drafted
         self.accepted += accepted

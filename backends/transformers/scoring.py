@@ -32,7 +32,7 @@ def score_together(batch: Batch, rows: Sequence[ScoreRow], vocabulary: Vocabular
             look = functools.partial(next_tokens, at, question, logits[at, -1])
             weighed[at].append(row.scoring.weigh(look))
     for row, weights in zip(rows, weighed, strict=True):
-        row.count_reading()
+        row.count_input()
         row.answer(weights)
 
 

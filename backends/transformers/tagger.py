@@ -18,12 +18,12 @@ from ...core.values import Classify, LoadSpec, Room
 from ...models.shapes import TAGGER_PICTURE_TOKENS
 from ..engine import Abort, PictureEngine
 from .loading import cap_memory, torch_device
-from .whole_batches import Member, WholeBatches
+from .whole_batches import BatchMember, WholeBatches
 
 _MOST_ROWS_ON_A_CPU = 2  # keeps results coming steadily; larger batches have not been timed
 
 
-class _Picture(Member):
+class _Picture(BatchMember):
     def __init__(self, pixels: torch.Tensor, least: float, room: Room, abort: Abort, alive: Callable[[], None]) -> None:
         super().__init__(room, abort, alive)
         self.pixels = pixels

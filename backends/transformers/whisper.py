@@ -21,7 +21,7 @@ from ..chat.processors import samples
 from ..engine import Abort, SpeechEngine
 from .alignment import FRAME_SECONDS, starts_of_tokens
 from .loading import OWN_FILES_ONLY, load_model
-from .whole_batches import Member, WholeBatches
+from .whole_batches import BatchMember, WholeBatches
 
 _TEMPERATURES = (0.0, 0.4, 0.8)  # the later ones are for a window that ran on and on
 _MOST_TOKENS_A_SECOND = 20  # as in Hindi or Thai
@@ -34,7 +34,7 @@ _WITHOUT_SPACES = {"zh", "ja", "th", "lo", "my", "yue"}
 _NOT_WORDS = re.compile(r"[\s♪♫*.…-]*(?:(?:\[[^]]*\]|\([^)]*\)|\*[^*]*\*)[\s♪♫*.…-]*)*| ?Music")
 
 
-class _Window(Member):
+class _Window(BatchMember):
     def __init__(self, operation: Transcribe, room: Room, abort: Abort, alive: Callable[[], None]) -> None:
         super().__init__(room, abort, alive)
         self.operation = operation
@@ -91,14 +91,14 @@ class WhisperEngine(WholeBatches[_Window], SpeechEngine):
         return str(code)
 
     def _work_on(self, batch: list[_Window]) -> None:
-        decodings = [self._begun(window) for window in batch]
+        decodings = [self._start_decoding(window) for window in batch]
         for temperature in _TEMPERATURES:
             if unfinished := [decoding for decoding in decodings if not decoding.is_whole]:
                 self._decode(unfinished, temperature)
         for decoding in decodings:
             decoding.window.heard = self._heard(decoding)
 
-    def _begun(self, window: _Window) -> _Decoding:
+    def _start_decoding(self, window: _Window) -> _Decoding:
         """Encode one window. A window already fills a device, so only decoding gains from a batch."""
         operation = window.operation
         features = self._processor.feature_extractor(samples(operation.audio), sampling_rate=RATE, return_tensors="pt")

@@ -17,13 +17,13 @@ from .loading import cap_memory, torch_device
 _ALIVE_SECONDS = 1.0
 
 
-class Member(Request):
+class BatchMember(Request):
     def __init__(self, room: Room, abort: Abort, alive: Callable[[], None]) -> None:
         super().__init__(room, abort)
         self.alive = alive
 
 
-M = TypeVar("M", bound=Member)
+M = TypeVar("M", bound=BatchMember)
 
 
 class WholeBatches(Engine, ABC, Generic[M]):

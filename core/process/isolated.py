@@ -129,7 +129,7 @@ class Helper:
                 pipe.close()
 
 
-class _Spare:
+class _SpareHelper:
     """Keeps one helper waiting a little for more work, since a run often brings many files or answers."""
 
     def __init__(self) -> None:
@@ -169,4 +169,4 @@ class _Spare:
             helper.close()
 
 
-_SPARE = _Spare()
+_SPARE = _SpareHelper()

@@ -78,7 +78,7 @@ class HubSource(Source):
         self.folder = self._root / self.commit
         self._inspected = pins.inspected.get(self.commit, {})
         for file in files:
-            self._screen(file)
+            self._require_safe_file(file)
 
     def _listing(self, update: bool) -> tuple[str, list[File]]:
         try:
@@ -90,7 +90,7 @@ class HubSource(Source):
             self._from_cache = True
             return cached
 
-    def _screen(self, file: File) -> None:
+    def _require_safe_file(self, file: File) -> None:
         steps = re.split(r"[/\\]", file.name)
         if ".." in steps or "" in steps:
             require_safe_name(file.name, self.label)

@@ -71,11 +71,12 @@ def bfloat16_twin(source: Source, projector: str) -> File | None:
     if not twin or source.repository:
         return twin
     # In a user's folder, mmproj-BF16.gguf may have come with another model.
-    is_alike = _is_whole(source, twin.name) and _typeless(source, twin.name) == _typeless(source, projector)
+    is_alike = _is_whole(source, twin.name) and _identity(source, twin.name) == _identity(source, projector)
     return twin if is_alike else None
 
 
-def _typeless(source: Source, name: str) -> Values:
+def _identity(source: Source, name: str) -> Values:
+    """Return the header's values without the number type, in which twins differ."""
     return {key: value for key, value in source.gguf(name).values.items() if key != "general.file_type"}
 
 

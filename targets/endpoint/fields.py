@@ -77,7 +77,7 @@ class OptionalFields:
             named -= {_LENGTH, _NEWER_LENGTH}
         if error.status not in (400, 422):
             return False
-        if self._learn_a_way(str(error), sent, named):
+        if self._learn_a_condition(str(error), sent, named):
             return True
         if not named and _ABOUT_REASONING.search(str(error)):
             named = {name for switch in self.kind.reasoning_off for name in switch if sent.get(name) == switch[name]}
@@ -91,7 +91,7 @@ class OptionalFields:
         self._refused |= named
         return True
 
-    def _learn_a_way(self, said: str, sent: Reply, named: set[str]) -> bool:
+    def _learn_a_condition(self, said: str, sent: Reply, named: set[str]) -> bool:
         """Learn Anthropic's conditions: no top_p beside a temperature, and only a strict schema."""
         if named >= {"temperature", "top_p"} and "both" in said:
             self._takes_only_temperature = True

@@ -109,12 +109,12 @@ class OpenAiEngine(ChatEngine):
     def score(self, scoring: Scoring) -> list[Weights]:
         weights = []
         for prompt in scoring.prompts:
-            chances_after = self._along_its_answer(scoring.completion, prompt)
+            chances_after = self._chances_along_answer(scoring.completion, prompt)
             weights.append(scoring.weigh(chances_after.get))
         self._require_whole_input(scoring.completion)
         return weights
 
-    def _along_its_answer(self, completion: Completion, prompt: Prompt) -> dict[str, Chances]:
+    def _chances_along_answer(self, completion: Completion, prompt: Prompt) -> dict[str, Chances]:
         """Have the server answer, and return the next tokens' chances after each start of that answer.
 
         A server cannot be given the start of an answer, so all that can be known lies along the one that it writes.

@@ -185,7 +185,7 @@ class _Run:
             if not self.job.keep_loaded:
                 self._warnings.append(f"keep_model_loaded is off, but nothing was unloaded: {reason}.")
             worker = EndpointWorker(self.reference.name, self.settings.stall_seconds)
-            with contextlib.closing(self._introduced(worker, claim.spec)):
+            with contextlib.closing(self._with_engine_loaded(worker, claim.spec)):
                 yield worker
             return
         if not self.loaded:  # the user may have unloaded the model on the server, so room has to be made afresh
@@ -243,9 +243,9 @@ class _Run:
     def _start(self, spec: LoadSpec) -> Worker:
         receipt = Receipt(self.target.host.folders(self.settings), self.reference.name, spec.path)
         size = self.model.size + _RUNTIME_BYTES
-        return self._introduced(ServedModel(receipt, self.settings.stall_seconds, self.server, size), spec)
+        return self._with_engine_loaded(ServedModel(receipt, self.settings.stall_seconds, self.server, size), spec)
 
-    def _introduced(self, worker: Worker, spec: LoadSpec) -> Worker:
+    def _with_engine_loaded(self, worker: Worker, spec: LoadSpec) -> Worker:
         on_no_gpu = replace(spec, device=Device("cpu", "", 0))
         worker.ask(wire.Load(self.server.kind.module, on_no_gpu), self.watcher)
         return worker

@@ -61,14 +61,14 @@ class Call:
             spawning = asyncio.ensure_future(_spawn(function, payload, events.object_id))
             try:
                 call = await asyncio.shield(spawning)
-                await self._relay(call, events, _Deaths(function))
+                await self._relay(call, events, _DeadContainers(function))
             except BaseException:
                 with contextlib.suppress(Exception):
                     call = await asyncio.wait_for(spawning, _SPAWN_SECONDS)
                     await asyncio.wait_for(call.cancel.aio(), _CANCEL_SECONDS)
                 raise
 
-    async def _relay(self, call: "modal.FunctionCall[None]", events: modal.Queue, deaths: "_Deaths") -> None:
+    async def _relay(self, call: "modal.FunctionCall[None]", events: modal.Queue, dead: "_DeadContainers") -> None:
         returned = False
         starts = 0
         while True:
@@ -82,7 +82,7 @@ class Call:
                 with contextlib.suppress(TimeoutError):  # `get` raises what ended the call, if anything has
                     await call.get.aio(timeout=0)
                     returned = True
-                if not starts and await deaths.count() >= MOST_STARTS:
+                if not starts and await dead.count() >= MOST_STARTS:
                     raise RemoteError(KEEPS_DYING) from None
                 continue
             for event in map(wire.decode, lines):
@@ -94,7 +94,7 @@ class Call:
                     return
 
 
-class _Deaths:
+class _DeadContainers:
     """Counts dead containers. One that dies before it takes the call says nothing, and Modal starts more, for ever."""
 
     def __init__(self, function: Remote) -> None:

@@ -26,7 +26,7 @@ class SignIn:
     def __init__(self, pasted: str = "") -> None:
         if variable := overriding_variable():
             raise InputError(f"Modal takes its token from the variable {variable}. Change that, and restart ComfyUI.")
-        words = _setting(pasted) if pasted else ["new"]
+        words = _set_token_arguments(pasted) if pasted else ["new"]
         self.address = ""
         self.code = ""
         self.problem = ""
@@ -62,7 +62,7 @@ class SignIn:
         self.is_over = True
 
 
-def _setting(pasted: str) -> list[str]:
+def _set_token_arguments(pasted: str) -> list[str]:
     """Return the arguments that set a pasted token. Modal's page gives its two halves inside a command line."""
     found = [re.search(rf"(?<![\w-]){prefix}-[\w-]+", pasted) for prefix in ("ak", "as")]
     halves = [half[0] for half in found if half]

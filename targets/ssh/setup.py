@@ -23,7 +23,7 @@ TERMS = (
     "For a gated model, it gets your Hugging Face token, and keeps that only in memory.",
 )
 _FLAGS = "p:i:l:L:R:D:tAXY"  # all but the first three are for a terminal or for forwarding, and are passed over
-_KNOCK_SECONDS = 60
+_CONNECT_SECONDS = 60
 
 
 def drafted(name: str, fields: Mapping[str, object]) -> OwnBox:
@@ -84,7 +84,7 @@ def look_at(name: str, box: OwnBox, watcher: Watcher) -> str:
 
 def host_key(name: str, box: OwnBox) -> str:
     """Return the type and fingerprint of a box's host key, without logging in."""
-    said = _knock(box, LogLevel="DEBUG1")
+    said = _connect_without_login(box, LogLevel="DEBUG1")
     keys = re.findall(r"Server host key: (\S+ SHA256:\S+)", said)
     if not keys:
         raise RemoteError(f"{name} showed no host key. Log in to it once with ssh, and try again.")
@@ -95,13 +95,13 @@ def trust(name: str, box: OwnBox, shown_key: str) -> None:
     """Have ssh note the key that the user was shown, where their configuration keeps keys. It never replaces one."""
     if host_key(name, box) != shown_key:
         raise RemoteError(f"{name} now has another key than the one that you were shown, so it was not trusted.")
-    _knock(box, StrictHostKeyChecking="accept-new")
+    _connect_without_login(box, StrictHostKeyChecking="accept-new")
 
 
-def _knock(box: OwnBox, **options: str) -> str:
+def _connect_without_login(box: OwnBox, **options: str) -> str:
     tree = program.start(box, "exit", PreferredAuthentications="none", **options)
     try:
-        _, said = Watcher().call(tree.root.communicate, _KNOCK_SECONDS)
+        _, said = Watcher().call(tree.root.communicate, _CONNECT_SECONDS)
     except TimeoutError:
         said = b""
     finally:

@@ -26,7 +26,7 @@ from .uploading import is_only_here, job_there
 _UNLOAD_SECONDS = 30
 
 
-class _Headway:
+class _RetryState:
     """What a run has got done since its connection last broke."""
 
     def __init__(self, watcher: Watcher) -> None:
@@ -60,8 +60,8 @@ class SshTarget(Target):
         name = _reference(job).name
         if job.run_on_modal:
             raise InputError(f"{job.model} runs on {name}. Switch Run on Modal off, or choose another model.")
-        headway = _Headway(watcher)
-        watcher = replace(watcher, emit=headway.note)
+        retry_state = _RetryState(watcher)
+        watcher = replace(watcher, emit=retry_state.note)
         token = ""
         while feed.peek(1):
             try:
@@ -70,12 +70,12 @@ class SshTarget(Target):
                         link.ask(wire.HubToken(token), watcher)
                     with contextlib.closing(self._outcomes(job, feed, link, settings, watcher)) as outcomes:
                         for outcome in outcomes:
-                            headway.note_an_answer(outcome.item)
+                            retry_state.note_an_answer(outcome.item)
                             yield outcome
             except DroppedError:
-                if not headway.is_worth_another_try:
+                if not retry_state.is_worth_another_try:
                     raise
-                headway.begin_again(name)
+                retry_state.begin_again(name)
             except HubRefusedError:
                 # The token leaves this machine only for a repository that refuses the box without it.
                 if token or not hub_token():
@@ -86,7 +86,7 @@ class SshTarget(Target):
         self, job: Job, feed: Feed, link: Link, settings: Settings, watcher: Watcher
     ) -> Generator[Outcome, None, None]:
         resolver = Resolver(self.host.folders(settings), watcher)
-        inner = _inner(job, resolver)
+        inner = _without_ssh_prefix(job, resolver)
         fields: dict[str, Json] = {"target": "ssh"}
         if is_only_here(inner.model, resolver):
             fields |= {"repository": inner.model, "model": inner.model}
@@ -104,10 +104,10 @@ class SshTarget(Target):
         try:
             with contextlib.closing(run.outcomes(feed)) as outcomes:
                 for outcome in outcomes:
-                    yield _with_its_name(outcome, link.name)
+                    yield _with_box_name(outcome, link.name)
         finally:
             if not job.keep_loaded:
-                after_the_job(lambda: _unloading(link, wire.Inquiry("release", run.job)))
+                after_the_job(lambda: _ask_to_unload(link, wire.Inquiry("release", run.job)))
 
     def sends_to(self, job: Job) -> str:
         return require_box(_reference(job).name, load_settings()).host
@@ -124,7 +124,7 @@ class SshTarget(Target):
 
     def pinned(self, job: Job, settings: Settings, watcher: Watcher) -> str:
         resolver = Resolver(self.host.folders(settings), watcher)
-        inner = _inner(job, resolver)
+        inner = _without_ssh_prefix(job, resolver)
         if is_only_here(inner.model, resolver):
             return inner.model
         return f"ssh:{_reference(job).name}/{self._inquire('pinned', job, settings, watcher)}"
@@ -135,14 +135,14 @@ class SshTarget(Target):
 
     def _as_known_here(self, job: Job, settings: Settings, watcher: Watcher) -> Job | None:
         resolver = Resolver(self.host.folders(settings), watcher)
-        inner = _inner(job, resolver)
+        inner = _without_ssh_prefix(job, resolver)
         is_known = isinstance(resolver.parse(inner.model), Named) or is_only_here(inner.model, resolver)
         return inner if is_known else None
 
     def _inquire(self, subject: str, job: Job, settings: Settings, watcher: Watcher) -> Json:
         resolver = Resolver(self.host.folders(settings), watcher)
         with linked(_reference(job).name, settings, watcher) as link:
-            inquiry = wire.Inquiry(subject, job_there(_inner(job, resolver), link, resolver))
+            inquiry = wire.Inquiry(subject, job_there(_without_ssh_prefix(job, resolver), link, resolver))
             try:
                 return link.ask(inquiry, watcher)
             except HubRefusedError:
@@ -153,10 +153,10 @@ class SshTarget(Target):
 
 
 def unload(link: Link) -> int:
-    return cast(int, _unloading(link, wire.Inquiry("unload"))) if link.state.get("residents") else 0
+    return cast(int, _ask_to_unload(link, wire.Inquiry("unload"))) if link.state.get("residents") else 0
 
 
-def _unloading(link: Link, inquiry: wire.Inquiry) -> Json:
+def _ask_to_unload(link: Link, inquiry: wire.Inquiry) -> Json:
     try:
         return Watcher().call(lambda: link.ask(inquiry, Watcher()), _UNLOAD_SECONDS)
     except (DroppedError, TimeoutError):
@@ -168,14 +168,14 @@ def _reference(job: Job) -> Elsewhere:
     return cast(Elsewhere, parse_reference(job.model))  # any other kind picks another target
 
 
-def _inner(job: Job, resolver: Resolver) -> Job:
+def _without_ssh_prefix(job: Job, resolver: Resolver) -> Job:
     reference = _reference(job)
     if isinstance(resolver.parse(reference.model), Elsewhere):
         raise InputError(f"{reference.name} cannot pass {reference.model} on. Name a model that it can run itself.")
     return replace(job, model=reference.model)
 
 
-def _with_its_name(outcome: Outcome, name: str) -> Outcome:
+def _with_box_name(outcome: Outcome, name: str) -> Outcome:
     if not isinstance(outcome, Result):
         return outcome
     return replace(outcome, metadata={**outcome.metadata, "model": f"ssh:{name}/{outcome.metadata['model']}"})

@@ -29,7 +29,7 @@ def _unpack_zip(archive: Path, folder: Path, watcher: Watcher) -> None:
             watcher.check()
             is_link = stat.S_ISLNK(member.external_attr >> 16)  # the upper half is the Unix mode
             if not is_safe_name(member.filename.rstrip("/")) or is_link:
-                raise _hostile(archive, member.filename)
+                raise _unsafe_member_error(archive, member.filename)
             contents.extract(member, folder)
 
 
@@ -46,9 +46,9 @@ def _unpack_tar(archive: Path, folder: Path, watcher: Watcher) -> None:
                 continue
             is_link_to_sibling = member.issym() and is_safe_name(member.linkname) and "/" not in member.linkname
             if not (is_safe_name(f"{top}/{name}") and (member.isfile() or is_link_to_sibling)):
-                raise _hostile(archive, member.name)
+                raise _unsafe_member_error(archive, member.name)
             contents.extract(member.replace(name=name), folder, filter="data")
 
 
-def _hostile(archive: Path, name: str) -> InstallError:
+def _unsafe_member_error(archive: Path, name: str) -> InstallError:
     return InstallError(f"{archive.name} was refused: it holds {name!r}, which could reach outside its folder.")

@@ -52,7 +52,7 @@ class Installer:
                 try:
                     if not asked_for and self._has_a_faster_one(build):
                         break
-                    outcome.installed = replace(self._proven(build), asked_for=asked_for, is_stopgap=is_stopgap)
+                    outcome.installed = replace(self._try_build(build), asked_for=asked_for, is_stopgap=is_stopgap)
                     self._record(build, installed=outcome.installed)
                     break
                 except BuildRejectedError as problem:
@@ -85,7 +85,7 @@ class Installer:
         self.store.write(replace(record, installed=replace(present, hardware=hardware.fingerprint())))
         return True
 
-    def _proven(self, build: Build) -> Installed:
+    def _try_build(self, build: Build) -> Installed:
         folder = self._folder_of(build)
         files = file_sizes(folder)
         self.engines.watcher.emit(Progress("install", f"{build.title}: trying it out"))

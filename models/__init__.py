@@ -1,1 +1,1 @@
-"""Models as files: their names, headers, shapes and makers' sampling, where they come from, and the user's library."""
+"""Models as files: their names, headers, shapes and makers' sampling, and where they come from."""

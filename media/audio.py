@@ -15,7 +15,7 @@ from .sound import RATE, NoSoundError, Samples, Sound
 _CLIP_SECONDS = 30  # audio encoders silently drop whatever is past this
 _SAMPLE_BYTES = 2
 _FULL_SCALE = 32_767
-_LOUDEST_SILENCE = 2  # of full scale: what dither leaves
+_LOUDEST_SILENCE = 2  # in units of a 16-bit sample: what dither leaves
 
 
 def clips_of(sound: Sound, watcher: Watcher) -> tuple[Audio, ...]:
@@ -56,6 +56,6 @@ def _require_length(seconds: float, name: str) -> None:
 
 
 def _at_least_a_moment(samples: Samples) -> Samples:
-    """Encoders need a tenth of a second."""
+    """Pads the samples to the tenth of a second that encoders need."""
     missing = max(RATE // 10 - len(samples), 0)
     return np.pad(samples, (0, missing))

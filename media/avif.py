@@ -9,7 +9,7 @@ _FRACTIONS = struct.Struct(">IIIIiIiI")  # width, height, and the centre's offse
 
 
 def cropped_as_stored(picture: Pillow.Image, data: bytes) -> Pillow.Image:
-    """The crop comes before any rotation. A box that does not lie in the picture is ignored."""
+    """Applies the file's crop box, which comes before any rotation. A box outside the picture is ignored."""
     header = data.partition(b"mdat")[0]
     _, found, box = header.partition(_CROP_BOX)
     if not found or len(box) < _FRACTIONS.size:

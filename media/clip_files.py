@@ -21,7 +21,7 @@ from .video import FrameReader
 
 _QUALITY = {"crf": "16", "preset": "fast"}  # a trainer would learn the marks of stronger compression
 _TICK = Fraction(1, 90_000)
-_BT_709 = 1  # FFmpeg's number for those colours
+_BT_709 = 1  # FFmpeg's number for the BT.709 colours
 _SOUND_RATE = 48_000
 _IN_STEP_SECONDS = 0.03
 _Timed = tuple[float, list["av.Packet[Any]"]]
@@ -40,7 +40,7 @@ def trims_truly(source: Path) -> bool:
 
 
 def write_clip(source: Path, target: Path, start: float, end: float, watcher: Watcher, *, mark: str = "") -> None:
-    """`mark` goes into the file, where `mark_of` finds it."""
+    """Writes the clip, with `mark` in its metadata, where `mark_of` finds it."""
     scratch = scratch_beside(target)
     with disk_errors(target):
         try:
@@ -63,7 +63,7 @@ def mark_of(path: Path) -> str:
 def _pictures(
     source: Path, output: "av.container.OutputContainer", start: float, end: float, watcher: Watcher
 ) -> Iterator[_Timed]:
-    """As a player shows them, since trainers read neither a rotation nor HDR."""
+    """Encodes the frames as a player shows them, since trainers read neither a rotation nor HDR."""
     with open_media(source, source.name) as container:
         stream = video_stream(container, source.name)
         display = Display(stream, limits.IMAGE_SIDE)

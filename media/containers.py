@@ -12,7 +12,7 @@ from ..core import limits
 from ..core.errors import InputError
 from .files import require_file
 
-Trim = tuple[float, float]  # as ComfyUI has it: a start on the file's own clock, and a duration. 0 is to the end
+Trim = tuple[float, float]  # ComfyUI's trim: a start on the file's own clock, and a duration, where 0 is to the end
 # Playlists and scripts are left out: they would make FFmpeg open other files and URLs.
 _CONTAINERS = "mov,matroska,avi,asf,flv,mpeg,mpegts,ogg,gif,apng,mxf,wav,w64,mp3,flac,aac,aiff,caf,ac3,amr"
 # Before version 19, PyAV refuses a file whose title is not UTF-8. Since then it has no such option.
@@ -48,12 +48,12 @@ def _moving_pictures(container: "av.container.InputContainer") -> list["av.Video
 
 
 def origin_of(container: "av.container.InputContainer") -> float:
-    """What the file's clock shows at its first frame. A camcorder's does not start at 0."""
+    """Returns the file's clock at its first frame. A camcorder's clock does not start at 0."""
     for stream in (*_moving_pictures(container), *container.streams.audio):
         return float((stream.start_time or 0) * (stream.time_base or 0))
     return 0.0
 
 
 def start_of(trim: Trim, container: "av.container.InputContainer") -> float:
-    """Counted from the first frame."""
+    """Returns the trim's start, counted from the first frame."""
     return max(trim[0] - origin_of(container), 0) if trim[0] else 0.0

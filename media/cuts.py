@@ -22,13 +22,13 @@ _LEAST_SCENE_SCORE = 0.06  # low, for cuts between dark shots
 _NEAR_SECONDS = 0.3  # a flash is over within this
 _MOST_COMPARED = 4  # frames on each side
 _FLAT_BELOW = 0.6  # of 255: the mean step between neighbouring pixels, in a frame that shows no shapes
-_SAME_COLOUR_BELOW = 8  # of 255
+_SAME_COLOUR_BELOW = 8  # a mean difference between pixels, of 255
 _SAME_SCENE_FROM = 0.55  # the correlation of two frames' edges, where they fit best
-_SAME_COLOURS_FROM = 0.8  # of a frame
-_LONGEST_HOLD_SECONDS = 0.2  # of a drawing within a movement
-_HELD_BELOW = 0.5  # of 255
-_MOST_SHIFT = 0.4  # of a side
-_GOES_ON_FROM = 0.6  # of a frame's change: with so much in the next too, it was a movement or a fade
+_SAME_COLOURS_FROM = 0.8  # the share of two frames that has the same colours
+_LONGEST_HOLD_SECONDS = 0.2  # the longest that animation holds a drawing within a movement
+_HELD_BELOW = 0.5  # the mean difference, of 255, between two frames of one held drawing
+_MOST_SHIFT = 0.4  # the share of a side by which a pan may move the scene
+_GOES_ON_FROM = 0.6  # the share of a jump that, repeated in the next frame, marks a movement or a fade
 
 
 class TimedFrame(NamedTuple):
@@ -38,6 +38,8 @@ class TimedFrame(NamedTuple):
 
 @dataclass(frozen=True)
 class _Look:
+    """A frame reduced for comparing, and whether FFmpeg found it to differ suddenly from the one before."""
+
     seconds: float
     pixels: NDArray[np.float32]
     is_sudden: bool
@@ -47,7 +49,7 @@ class _Look:
 
     @property
     def edges(self) -> NDArray[np.float32]:
-        """Across and down. Unlike the pixels, they differ between two scenes that share a sky and a ground."""
+        """The gradients across and down. Unlike pixels, they differ between scenes that share a sky and a ground."""
         return np.stack(np.gradient(self.pixels.mean(axis=2)))
 
     @property
@@ -62,7 +64,7 @@ class _Look:
 
 
 def cuts_in(frames: Iterable[TimedFrame]) -> Iterator[float]:
-    """The time of the first frame of each shot but the first."""
+    """Yields the time of the first frame of each shot but the first."""
     recent: collections.deque[_Look] = collections.deque()
     undecided: collections.deque[_Look] = collections.deque()
     for look in _looks(frames):
@@ -110,13 +112,13 @@ def _if_a_cut(sudden: _Look, around: Sequence[_Look]) -> Iterator[float]:
 
 
 def _near(looks: Sequence[_Look]) -> list[_Look]:
-    """The two nearest, and a few more from within a flash's time."""
+    """Picks the two nearest frames, and a few more from within a flash's time."""
     further = [look for look in looks[2:] if abs(look.seconds - looks[0].seconds) <= _NEAR_SECONDS]
     return [*looks[:2], *further[:: -max(len(further) // (_MOST_COMPARED - 1), 1)]]
 
 
 def _is_gradual(before: Sequence[_Look], after: Sequence[_Look]) -> bool:
-    """A fade from or to a plain colour, or a movement that is as fast on both sides."""
+    """Detects a fade from or to a plain colour, or a movement that is as fast on both sides."""
     change = _GOES_ON_FROM * before[0].difference(after[0])
     has_begun = len(before) > 1 and before[1].difference(before[0]) > change
     goes_on = len(after) > 1 and after[0].difference(after[1]) > change
@@ -124,7 +126,7 @@ def _is_gradual(before: Sequence[_Look], after: Sequence[_Look]) -> bool:
 
 
 def _is_a_held_movement(looks: Sequence[_Look], at: int) -> bool:
-    """Animation holds each drawing for some frames. A quick turn is then several jumps, in the same colours."""
+    """Detects a quick turn in animation, which holds each drawing: several jumps, in the same colours."""
     before, sudden = looks[at - 1 : at + 1]
     steps = [
         one.difference(other)
@@ -144,7 +146,7 @@ def _is_the_same_scene(one: _Look, other: _Look) -> bool:
 
 
 def _best_correlation(one: NDArray[np.float32], other: NDArray[np.float32]) -> float:
-    """Over all shifts, as a pan makes them. Each counts only the part that both frames show."""
+    """Returns the best correlation over the shifts that a pan makes, each counting only what both frames show."""
     size = (2 * _HEIGHT, 2 * _WIDTH)
 
     def shifted_sums(first: NDArray[np.float32], second: NDArray[np.float32]) -> NDArray[np.floating]:
@@ -155,5 +157,5 @@ def _best_correlation(one: NDArray[np.float32], other: NDArray[np.float32]) -> f
 
     everywhere = np.ones_like(one)
     energies = shifted_sums(one**2, everywhere) * shifted_sums(everywhere, other**2)
-    least = 0.1 * float((one**2).sum() * (other**2).sum())  # or two lone edges would pass for a match
+    least = 0.1 * float((one**2).sum() * (other**2).sum())  # a floor, or two lone edges would pass for a match
     return float((shifted_sums(one, other) / np.sqrt(np.maximum(energies, least))).max())

@@ -11,13 +11,14 @@ from ..core.errors import InputError
 _LEAST_GAP_SECONDS = 0.15  # one bad packet is skipped, as players do
 _LEAST_MISSING_END_SECONDS = 0.5
 _NEAR_SECONDS = 1.0  # a decoder reports a fault some frames before it shows
-_LEAST_LOST_BYTES = 2048  # more than those containers put between two packets
+_LEAST_LOST_BYTES = 2048  # more bytes than a tightly packed container puts between two packets
 _TIGHTLY_PACKED = ("matroska,webm", "ogg", "avi")
-_INDEXED = ("mov", "avi")  # reading begins at a keyframe there, so even a first packet must decode
-_MOST_OVERHEAD = 1.2  # the room that a packet takes in those
+_INDEXED = ("mov", "avi")  # containers where reading begins at a keyframe, so even a first packet must decode
+_MOST_OVERHEAD = 1.2  # the room that a packet takes in a tightly packed container, over its own size
 _MOST_SEARCHES = 10_000
 _MOST_NAMED = 6
-_UNKNOWN_SIZES = range(0x7FFF0000, 0x80010000), range(0xFFFF0000, 2**32)  # as a program writes that streams RIFF
+# What a program that streams RIFF writes as the size.
+_UNKNOWN_SIZES = range(0x7FFF0000, 0x80010000), range(0xFFFF0000, 2**32)
 
 
 class Gap(NamedTuple):
@@ -32,7 +33,7 @@ class Gap(NamedTuple):
 
 
 def within(gaps: Sequence[Gap], start: float, end: float) -> list[Gap]:
-    """Gives those that reach into a stretch, joined where they touch, and counted from its start."""
+    """Returns the gaps that reach into a stretch, joined where they touch, and counted from its start."""
     joined: list[Gap] = []
     for gap in sorted(gap for gap in gaps if gap.end > start and gap.start < end - 1e-3):
         earlier = joined.pop() if joined and gap.start <= joined[-1].end + _LEAST_GAP_SECONDS else gap
@@ -63,18 +64,18 @@ class Decoding:
         self._faults: list[float] = []  # the times of unusable bytes
         self._reached: float | None = None
         self._began_at: float | None = None
-        self._file_reached = 0.0  # by any of its streams
+        self._file_reached = 0.0  # the latest time that any of the file's streams has reached
         self._bytes_reached = 0.0
         self._first_skip: float | None = None
-        self._ends_unread = False  # nothing could be read since the last frame
+        self._ends_unread = False  # whether nothing could be read since the last frame
 
     def frames(self, riff_share: float = 1) -> Iterator[Any]:
-        """`riff_share` is the part of a WAV file that is there."""
+        """Yields the readable frames, and notes the gaps. `riff_share` is the part of a WAV file that is there."""
         for frame in self._decoded():
             seconds = (self._reached or 0.0) if frame.time is None else frame.time
             if self._is_after_damage(seconds) and self._reached is not None:
                 if isinstance(frame, av.VideoFrame) and not frame.key_frame:
-                    continue  # it is drawn over a picture that was lost
+                    continue  # this frame is drawn over a picture that was lost
                 self._gaps.append(Gap(self._reached, seconds))
             self._faults = [fault for fault in self._faults if fault > seconds - _NEAR_SECONDS]
             self._reached = seconds + _duration_of(frame)
@@ -82,7 +83,7 @@ class Decoding:
         self._note_a_missing_end(riff_share)
 
     def _is_after_damage(self, seconds: float) -> bool:
-        is_suspect = bool(self._faults) or self._container.format.name == "flac"  # which cannot hold a pause
+        is_suspect = bool(self._faults) or self._container.format.name == "flac"  # FLAC cannot hold a pause
         return is_suspect and self._reached is not None and seconds - self._reached > _LEAST_GAP_SECONDS
 
     def _decoded(self) -> Iterator[Any]:
@@ -92,7 +93,7 @@ class Decoding:
                     self._follow(packet)
                     if packet.stream is not None and packet.stream.index == self._stream.index:
                         yield from self._frames_of(packet)
-            except av.BlockingIOError:  # it has found no packet in the next stretch, and can search on
+            except av.BlockingIOError:  # FFmpeg found no packet in the next stretch, and can search on
                 self._faults.append(self._file_reached)
                 continue
             except (av.InvalidDataError, av.EOFError):
@@ -142,11 +143,11 @@ class Decoding:
     @property
     def _own_end(self) -> float:
         stream = self._stream
-        is_known = stream.duration and self._container.format.name not in ("mp3", "aac")  # whose tags fail to decode
+        is_known = stream.duration and self._container.format.name not in ("mp3", "aac")  # their tags fail to decode
         return float(((stream.start_time or 0) + stream.duration) * stream.time_base) if is_known else 0
 
     def _promised_end(self) -> float:
-        """Gives 0 where the header has no true length, and FFmpeg only guesses one."""
+        """Returns the end that the header gives, or 0 where it has no true length and FFmpeg only guesses one."""
         form = self._container.format.name
         stream = self._stream
         own = float(((stream.start_time or 0) + (stream.duration or 0)) * (stream.time_base or 0))

@@ -20,7 +20,7 @@ from .reading import Reading, require_readable_length
 _OLE = b"\xd0\xcf\x11\xe0"  # how old and encrypted Office files start
 _ZIP = b"PK\x03\x04"
 _MOST_BYTES_A_CHARACTER = 4
-_RELEVANT = "relevant"  # as `pages`
+_RELEVANT = "relevant"  # the value of `pages` that asks for passages
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Document:
     kind: str
     content: tuple[Text | Image, ...]
     warnings: tuple[str, ...] = ()
-    picks_passages: bool = False  # only those that bear on a question are to be sent
+    picks_passages: bool = False  # whether to send only the passages that bear on a question
     sends_figures: bool = False
 
     @property
@@ -65,7 +65,7 @@ class Document:
         return (Text(f"File: {self.name}\n"), *self.content, Text(f"\nEnd of {self.name}\n\n"))
 
 
-# By the image size. A reading lasts as long as its file, which ComfyUI keeps until Load Files runs again.
+# Each file's readings, by image size. They last as long as the file, which ComfyUI keeps until Load Files runs again.
 _READINGS: weakref.WeakKeyDictionary[DocumentFile, dict[int, Document]] = weakref.WeakKeyDictionary()
 
 
@@ -105,7 +105,7 @@ def _read(file: DocumentFile, max_side: int, watcher: Watcher) -> Document:
 
 
 def _content(file: DocumentFile, max_side: int, watcher: Watcher) -> Iterable[Text | Image | Warned]:
-    if file.kind == "text":  # its cost follows from its size, so it needs no helper
+    if file.kind == "text":  # plain text needs no helper process, since its cost follows from its size
         require_readable_length(len(file.data) // _MOST_BYTES_A_CHARACTER, file.name)
         return watcher.call(functools.partial(list, _read_text(file)), math.inf)
     budget = Budget(f"Reading {file.name}", limits.DOCUMENT_SECONDS, "Save the part that matters as a new file.")

@@ -39,7 +39,7 @@ def preview_of(picture: Pillow.Image, boxes: Sequence[Box]) -> Pillow.Image:
 
 
 def thumbnail(picture: Pillow.Image, side: int) -> str:
-    """As a data address, so that it lasts as long as the queue's history does."""
+    """Returns a small JPEG as a data address, which lasts as long as the queue's history does."""
     data = io.BytesIO()
     flattened(picture, Placement.of(picture.size, side)).save(data, "JPEG", quality=75)
     return f"data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}"

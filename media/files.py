@@ -36,7 +36,7 @@ def read_file(path: Path, most_bytes: int) -> bytes:
 
 
 def allowed_path(typed: str, allowed: Sequence[Path]) -> Path:
-    """A relative path starts at the first allowed folder. Links are resolved before the check."""
+    """Resolves a typed path, and refuses one outside `allowed`. A relative path starts at the first allowed folder."""
     text = typed.strip().strip('"')
     if not text:
         raise InputError("The path is blank.")
@@ -77,7 +77,7 @@ def is_inside(path: Path, allowed: Sequence[Path]) -> bool:
 
 
 def resolved(path: Path) -> Path:
-    """With no link left in it. `realpath` gives up at a loop, and its strict form fails on Windows' virtual drives."""
+    """Resolves every link. `realpath` gives up at a loop, and its strict form fails on Windows' virtual drives."""
     real = Path(os.path.realpath(path))
     if any(map(os.path.islink, (real, *real.parents))):
         raise InputError(f"{path.name} is a link that leads round in a loop.")

@@ -20,7 +20,7 @@ _HLG_WHITE = 0.265
 _WIDE_TO_ORDINARY = np.array(
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
 )
-_KNEE = 0.75  # light above it is pressed together, so that highlights keep their detail
+_KNEE = 0.75  # the level above which light is compressed, so that highlights keep their detail
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Display:
         return picture.crop((x, y, x_end, y_end))
 
     def _shares(self, width: int, height: int) -> tuple[float, float, float, float]:
-        """The crop's edges, from 0 to 1. As in ComfyUI, one that misses the frame is no crop."""
+        """Returns the crop's edges, from 0 to 1. As in ComfyUI, a crop that misses the frame is ignored."""
         x, y, across, down = self.crop or (0, 0, 0, 0)
         left = max(x, 0)
         top = max(y, 0)
@@ -82,7 +82,7 @@ def _upright(picture: Pillow.Image, frame: "av.VideoFrame") -> Pillow.Image:
 
 
 def _pq_light(signal: Light) -> Light:
-    """1 is the white of paper."""
+    """Converts a PQ signal to linear light, where 1 is the white of paper."""
     root = signal ** (1 / 78.84375)
     light: Light = ((root - 0.8359375).clip(0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125)
     return light / _PQ_WHITE
@@ -94,7 +94,7 @@ def _hlg_light(signal: Light) -> Light:
 
 
 def _pressed(light: Light) -> Light:
-    """By the brightest channel, which keeps the hue."""
+    """Compresses highlights by the brightest channel, which keeps the hue."""
     peak = np.maximum(light.max(axis=-1, keepdims=True), _KNEE)
     over = (peak - _KNEE) / (1 - _KNEE)
     pressed: Light = light * (_KNEE + (1 - _KNEE) * over / (1 + over)) / peak

@@ -1,4 +1,4 @@
-"""A picture as a model that locates gets it, and the way back from its boxes to the picture's own pixels."""
+"""A picture as it is sent to a model that locates, and the way back from the model's boxes to its own pixels."""
 
 import math
 from dataclasses import dataclass
@@ -23,12 +23,12 @@ class Box:
 @dataclass(frozen=True)
 class Framing:
     source: Size
-    place: Placement  # reduced and padded
-    sent: Size  # and then stretched to whole patches, so that the model's processor neither pads nor crops it
+    place: Placement  # the picture on its canvas, reduced and padded
+    sent: Size  # the canvas stretched to whole patches, so that the model's processor neither pads nor crops it
 
     @classmethod
     def of(cls, source: Size, max_side: int, patch: int, tokens: tuple[int, int] | None = None) -> "Framing":
-        """With `tokens`, its number of patches is brought within those bounds too."""
+        """Fits a picture to whole patches. With `tokens`, their number is brought within those bounds too."""
         place = Placement.of(source, max_side)
         across, down = (max(round(side / patch), 1) for side in place.canvas)
         if tokens:
@@ -47,7 +47,7 @@ class Framing:
         return encoded(stretched, max(max_side, *self.sent))
 
     def box(self, corners: Corners, label: str) -> Box | None:
-        """None if nothing of it lies on the picture."""
+        """Converts corners to a box in the picture's own pixels, or to None if they lie off the picture."""
         left, right = sorted(self._pixel(share, axis=0) for share in corners[0::2])
         top, bottom = sorted(self._pixel(share, axis=1) for share in corners[1::2])
         if left >= right or top >= bottom:

@@ -14,7 +14,7 @@ _MOST_NAMED = 200  # characters; a filter may hide thousands of rows
 class HiddenCells:
     rows: set[int] = field(default_factory=set)
     columns: set[int] = field(default_factory=set)
-    _row: int = 0  # the last that was met, since a row may leave its number out
+    _row: int = 0  # the number of the last row met, since a row may leave its number out
 
     def note(self, tag: str, attributes: dict[str, str]) -> None:
         """Takes in a sheet's `row` or `col` element."""

@@ -48,7 +48,7 @@ class Placement:
 
     @classmethod
     def of(cls, source: Size, max_side: int) -> "Placement":
-        """Reduced, and padded to a shape that every processor takes."""
+        """Places a picture reduced, and padded to a shape that every processor takes."""
         longest = max(source)
         scale = min(max_side / longest, 1.0)
         if longest < MIN_SIDE:
@@ -69,7 +69,7 @@ def image_from_array(array: NDArray[np.generic], max_side: int, name: str = "The
 
 
 def picture_from_array(array: NDArray[np.generic], name: str) -> Pillow.Image:
-    """Height × width × channels, or channels first. Channels past the fourth are left out."""
+    """Converts an array of height × width × channels, or with channels first. Channels past the fourth are dropped."""
     if array.ndim == 2:
         array = array[..., None]
     if array.ndim == 3 and array.shape[0] in (1, 3, 4) and array.shape[2] > 4:
@@ -97,7 +97,7 @@ def image_from_bytes(data: bytes, name: str, max_side: int) -> Image:
 
 
 def reduced_picture(path: Path, max_side: int) -> tuple[Pillow.Image, Size]:
-    """With the size that a viewer gives for the file."""
+    """Returns the picture reduced, and the full size that a viewer gives for the file."""
     data = read_file(path, limits.IMAGE_BYTES)
     with opened_picture(data, path.name) as stored:
         whole_width = stored.width
@@ -109,7 +109,7 @@ def reduced_picture(path: Path, max_side: int) -> tuple[Pillow.Image, Size]:
 
 
 def picture_from_file(path: Path) -> Pillow.Image:
-    """At its full size, as a viewer shows it."""
+    """Reads a picture at its full size, as a viewer shows it."""
     data = read_file(path, limits.IMAGE_BYTES)
     with opened_picture(data, path.name) as stored:
         picture = upright(stored, data)
@@ -126,7 +126,7 @@ def _frame_count(picture: Pillow.Image) -> int:
 
 
 def upright(picture: Pillow.Image, data: bytes) -> Pillow.Image:
-    """Of an animation it is the middle frame, since many begin in black."""
+    """Returns the picture as a viewer shows it, or an animation's middle frame, since many begin in black."""
     frames = _frame_count(picture)
     if frames > 1:
         picture.seek(frames // 2)
@@ -135,17 +135,17 @@ def upright(picture: Pillow.Image, data: bytes) -> Pillow.Image:
         picture = cropped_as_stored(picture, data)
     elif frames == 1:
         picture = with_low_bits(picture, data)
-    with contextlib.suppress(Exception):  # damaged EXIF beside sound pixels
+    with contextlib.suppress(Exception):  # the EXIF may be damaged where the pixels are sound
         return ImageOps.exif_transpose(picture)
     return picture
 
 
 @contextlib.contextmanager
 def opened_picture(data: bytes, name: str) -> Iterator[Pillow.Image]:
-    """Pixels are decoded late, so a fault inside the block is also put down to the file."""
+    """Opens a picture. Pixels are decoded late, so a fault inside the block is also put down to the file."""
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about odd metadata, which we do not need
+            warnings.simplefilter("ignore")  # Pillow warns of odd metadata, which we do not need
             picture = _open(data, name)
             _require_size(*picture.size, name)
             yield picture
@@ -164,7 +164,7 @@ def _open(data: bytes, name: str) -> Pillow.Image:
                 picture: Pillow.Image = file.to_pillow()
                 return picture
     Pillow.init()
-    # The openers themselves, since `Image.open` holds a lower pixel limit that is shared with all of ComfyUI.
+    # The openers are called directly, since `Image.open` has a lower pixel limit, shared with all of ComfyUI.
     for opener, accepts in (Pillow.OPEN[kind] for kind in _FORMATS if kind in Pillow.OPEN):
         if accepts and accepts(data[:16]) is True:
             return opener(io.BytesIO(data), "")
@@ -188,7 +188,7 @@ def encoded(picture: Pillow.Image, max_side: int) -> Image:
 
 
 def flattened(picture: Pillow.Image, place: Placement) -> Pillow.Image:
-    """In sRGB, with no transparency."""
+    """Draws the picture on its canvas in sRGB, with no transparency."""
     profile = picture.info.get("icc_profile")
     picture = eight_bit(picture)
     if picture.has_transparency_data:
@@ -203,7 +203,7 @@ def flattened(picture: Pillow.Image, place: Placement) -> Pillow.Image:
 
 
 def _background(picture: Pillow.Image) -> tuple[int, int, int]:
-    """A white logo would vanish on white."""
+    """Picks white, or a dark grey for a white cut-out such as a logo, which would vanish on white."""
     if picture.mode != "RGBA":
         return BACKGROUND
     shades = picture.convert("L").histogram(picture.getchannel("A"))
@@ -231,7 +231,7 @@ def reduced(image: Image, side: int) -> Image:
 
 
 def same_size(frames: list[Image]) -> Iterator[Image]:
-    """A video's frames all take the size of the first, and none is tiled."""
+    """Gives all of a video's frames the size of the first, and turns tiling off."""
     size = (frames[0].width, frames[0].height)
     for frame in frames:
         if (frame.width, frame.height) == size:

@@ -1,4 +1,4 @@
-"""Pixel values on any scale, to bytes. Clipped or cut short instead, they would reach the model as a blank."""
+"""Scales pixel values of any range to bytes. Clipped or truncated instead, they would reach the model as a blank."""
 
 import contextlib
 from typing import cast
@@ -30,7 +30,7 @@ def bytes_of(array: NDArray[np.generic], name: str) -> NDArray[np.uint8]:
 
 
 def _range_of(sample: NDArray[np.float32]) -> tuple[int, int]:
-    """By the bulk of the values, since highlights and a sharpened edge go past 0 and 1 too."""
+    """Guesses black and white from the bulk of the values, since highlights and sharpened edges pass 0 and 1 too."""
     if np.count_nonzero(sample > 4) > np.count_nonzero(sample) / 2:
         white = 255 if sample.max() < 512 else 65535
         return 0, white
@@ -55,7 +55,7 @@ def _scaled(values: NDArray[np.float32]) -> Pillow.Image:
 
 
 def with_low_bits(picture: Pillow.Image, data: bytes) -> Pillow.Image:
-    """Of 16-bit colour, Pillow keeps only the upper 8 bits. FFmpeg reads them all."""
+    """Reads a dim picture in 16-bit colour again with FFmpeg, since Pillow keeps only the upper 8 bits."""
     if picture.format not in ("PNG", "TIFF") or picture.mode != "RGB":
         return picture
     if np.max(picture.getextrema()) >= _DIM // 256:  # the upper bits hold enough of the picture

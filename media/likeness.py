@@ -1,6 +1,6 @@
-"""Which pictures are one and the same, though resized, saved again, brightened or a little cropped.
+"""Finds the pictures that are one and the same, though resized, saved again, brightened or a little cropped.
 
-Miniatures find the pictures that may be. A closer look then tells apart those with another face or other lettering.
+Miniatures find the candidates. A closer look then tells apart those with another face or other lettering.
 """
 
 import itertools
@@ -17,21 +17,21 @@ from ..core.watcher import Watcher
 _SIDE = 64
 _OUTLINE_SIDE = 8
 _COMPARED_SIZE = (40, 40)
-_MARGIN = 0.08  # of a side: the most that a crop may have taken from each
+_MARGIN = 0.08  # the largest share of each side that a crop may have taken
 _MIDDLE = (_MARGIN, _MARGIN, 1 - _MARGIN, 1 - _MARGIN)
 _STEPS = (0.04, 0.02, 0.01, 0.005)
 _LEAST_OUTLINE_MATCH = 0.75
 _MOST_CANDIDATES = 3
-_LEAST_MATCH = 0.96  # the correlation of their pixels, once they are aligned
-_LEAST_DETAIL_MATCH = 0.8  # and of their edges, which differ for two poses before one wall
+_LEAST_MATCH = 0.96  # the correlation of two pictures' pixels, once they are aligned
+_LEAST_DETAIL_MATCH = 0.8  # the correlation of their edges, which differ for two poses before one wall
 _MOST_TINT = 0.12  # the difference in their colours, apart from brightness, in standard deviations of the picture
-_MOST_PATCH_DIFFERENCE = 0.45  # in standard deviations too
+_MOST_PATCH_DIFFERENCE = 0.45  # the difference in any one patch, in standard deviations of the picture
 _PATCH_SIDE = 5
-_PLAIN_BELOW = 2.0  # of 255
+_PLAIN_BELOW = 2.0  # the standard deviation, of 255, below which a picture is plain
 CLOSE_SIDE = 320
 _CLOSE_STEPS = (0.01, 0.005, 0.0025, 0.001)
 _ALIGNED_SIZE = (128, 128)
-_BLURS = (0.7, 1.0, 1.4, 2.0)  # in pixels. The least evens out the marks of compression
+_BLURS = (0.7, 1.0, 1.4, 2.0)  # radii in pixels; the least evens out the marks of compression
 _TONES = 33
 _MOST_CLOSE_DIFFERENCE = 36  # of 255. In trials, copies reached 32, and one other word in small lettering gave 41
 _Pixels = NDArray[np.float32]
@@ -55,8 +55,9 @@ class Miniature:
 
 
 def leaders_of(miniatures: Sequence[Miniature], read: Callable[[int], Pillow.Image], watcher: Watcher) -> Iterator[int]:
-    """For each, the first that is the same picture. All are compared with that one, so a slow pan forms no chain.
+    """Yields each picture's leader, the number of the first that is the same picture.
 
+    Pictures are compared only with leaders, so a slow pan forms no chain.
     `read` gives a picture by its number, at CLOSE_SIDE.
     """
 
@@ -80,7 +81,7 @@ def leaders_of(miniatures: Sequence[Miniature], read: Callable[[int], Pillow.Ima
 
 
 def _outline(miniature: Miniature) -> _Pixels:
-    """A unit vector. Its last entry is what a picture of one grey has to go by."""
+    """Returns the picture's coarse colours as a unit vector. The last entry gives an even grey a direction too."""
     pixels = np.asarray(miniature.picture.resize((_OUTLINE_SIDE,) * 2, Pillow.Resampling.BILINEAR), np.float32)
     outline = np.append(pixels.ravel() - pixels.mean(), np.float32(1))
     return np.asarray(outline / np.linalg.norm(outline), np.float32)
@@ -93,7 +94,7 @@ def _matching_part(one: Miniature, other: Miniature) -> _Box | None:
     if not 1 - 2 * _MARGIN < one.aspect / other.aspect < 1 / (1 - 2 * _MARGIN):
         return None
     wanted = _part(one.picture, _MIDDLE, _COMPARED_SIZE)
-    if wanted.std(axis=(0, 1)).max() < _PLAIN_BELOW:  # all that it shows is at its edge
+    if wanted.std(axis=(0, 1)).max() < _PLAIN_BELOW:  # the middle is plain, so only the edges can differ
         difference = np.asarray(one.picture, np.float32) - np.asarray(other.picture, np.float32)
         return _MIDDLE if np.abs(difference).max() < 2 * _PLAIN_BELOW else None
     box = _aligned(other.picture, wanted, _MIDDLE, _STEPS)
@@ -172,7 +173,7 @@ def _toned_like(model: _Pixels, pixels: _Pixels) -> _Pixels:
 
 
 def _beyond_its_neighbours(one: _Pixels, other: _Pixels) -> float:
-    """Gives how far a pixel lies outside the other's values around it, so that an edge may be a pixel off."""
+    """Returns how far any pixel lies outside the other's values around it, which lets an edge be a pixel off."""
     height, width = one.shape
     around = np.stack([other[y : height - 2 + y, x : width - 2 + x] for y in range(3) for x in range(3)])
     inner = one[1:-1, 1:-1]
@@ -190,13 +191,13 @@ def _edges(pixels: _Pixels) -> _Pixels:
 
 
 def _worst_patch(one: _Pixels, other: _Pixels) -> float:
-    """Large for two small subjects in one place."""
+    """Measures the patch that differs most, which is large for two different small subjects in one place."""
     first, second = ((pixels - pixels.mean()) / max(pixels.std(), 1) for pixels in (one, other))
     patches = np.lib.stride_tricks.sliding_window_view(((first - second) ** 2).mean(axis=2), (_PATCH_SIDE,) * 2)
     return float(np.sqrt(patches.mean(axis=(2, 3)).max()))
 
 
 def _tint_between(one: _Pixels, other: _Pixels) -> float:
-    """Large for a red and a blue dress in one pose."""
+    """Measures the difference in colour alone, which is large for a red and a blue dress in one pose."""
     first, second = ((pixels - pixels.mean(axis=2, keepdims=True)) / max(pixels.std(), 1) for pixels in (one, other))
     return float(np.sqrt(np.mean((first - second) ** 2)))

@@ -35,7 +35,7 @@ def read_html(markup: str, name: str) -> Reading:
 
 
 def read_saved_page(data: bytes, name: str) -> Reading:
-    """MHTML, which a browser saves as a mail with the page for its body."""
+    """Reads MHTML, which a browser saves as a mail with the page for its body."""
     body = email.message_from_bytes(data, policy=email.policy.default).get_body(("html",))
     payload = body.get_payload(decode=True) if body else None
     page = payload if isinstance(payload, bytes) else b""
@@ -48,12 +48,12 @@ def read_saved_page(data: bytes, name: str) -> Reading:
 class _Table:
     row: int = 0
     column: int = 0
-    covered: dict[int, int] = field(default_factory=dict)  # column, to the last row that a merged cell reaches
+    covered: dict[int, int] = field(default_factory=dict)  # the last row that a merged cell reaches, by column
 
 
 @dataclass
 class _Element:
-    """With what it inherits from those around it."""
+    """An open element, with what it inherits from those around it."""
 
     tag: str = ""
     is_hidden: bool = False
@@ -72,7 +72,7 @@ class _Page:
         self.left_out = set[str]()
         self._open = [_Element()]
         self._gap = ""  # a space or a line break, written only if text follows
-        self._unmarked: list[_Element] = []  # their opening marks wait for text too
+        self._unmarked: list[_Element] = []  # elements whose opening mark is written only if text follows
         self._is_after_link = False
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
@@ -98,7 +98,7 @@ class _Page:
         tag = element.tag
         if tag in _MARKS:
             self._unmarked.append(element)
-        elif tag == "a" and attributes.get("href", "").startswith("#"):  # a footnote's mark is no power
+        elif tag == "a" and attributes.get("href", "").startswith("#"):  # a footnote's mark is not an exponent
             self._unmarked.clear()
         elif tag == "ol":
             element.next_number = _number(attributes, "start")
@@ -123,7 +123,7 @@ class _Page:
         numbered_list.next_number += 1
 
     def _begin_cell(self, cell: _Element, attributes: Mapping[str, str]) -> None:
-        """Merged cells leave empty ones behind, so that the columns stay in line."""
+        """Starts a cell. Merged cells leave empty ones behind, so that the columns stay in line."""
         table = cell.table
         bars = 1 if table.column else 0
         while table.covered.get(table.column, 0) >= table.row > 0:
@@ -177,7 +177,7 @@ class _Page:
         self._gap = self._gap or " "
 
     def _break(self) -> None:
-        """A row stays on one line."""
+        """Breaks the line, except in a cell, since a row stays on one line."""
         if self._open[-1].is_in_cell:
             self._space()
         else:
@@ -197,7 +197,7 @@ def _is_hidden(tag: str, attributes: Mapping[str, str]) -> bool:
 
 
 def _entry(tag: str, attributes: Mapping[str, str]) -> str:
-    """What was filled into a form."""
+    """Returns what was filled into a form's field."""
     if tag == "option":
         return "[x] " if "selected" in attributes else ""
     kind = attributes.get("type", "").lower()

@@ -1,4 +1,4 @@
-"""An Office file's archive: what kind it is, and whether it is too large, told before a library builds it in memory."""
+"""Tells an Office file's kind, and refuses one that is too large, before a library builds it in memory."""
 
 import collections
 import io

@@ -1,4 +1,4 @@
-"""Documents in passages, each with its place, and those that bear most on a question."""
+"""Cuts documents into passages, each with its place, and finds those that bear most on a question."""
 
 import functools
 import re
@@ -14,7 +14,7 @@ _MOST_HEADING_CHARACTERS = 600
 _MOST_HEADING_ROWS = 5
 _CELL_MARK = " | "
 _QUOTED = re.compile(r'"[^"]*"')
-_NEIGHBOURS_SHARE = 0.3  # of a passage's score, since an answer may run on past the words that find it
+_NEIGHBOURS_SHARE = 0.3  # the share of a passage's score that its neighbours get, since an answer may run on
 _PAGE_MARK = re.compile(r"\n?\[Page (\d+)\]\n")
 _NAMED_PAGE = re.compile(r"\b(?:pages?|p\.|seite|p[aá]gina) ?(\d{1,4})\b|(\d{1,4}) ?(?:页|頁|ページ)", re.IGNORECASE)
 _SHEET_MARK = re.compile(r"^(?=\[Sheet .*\]$)", re.MULTILINE)
@@ -22,7 +22,7 @@ _SHEET_MARK = re.compile(r"^(?=\[Sheet .*\]$)", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Stretch:
-    """What a passage is made from."""
+    """A piece of a document with its place, from which a passage is made."""
 
     document: Document
     unit: str  # page, line or part
@@ -30,7 +30,7 @@ class Stretch:
     last: int
     text: str
     heading: str = ""  # a table's first row, without which the others mean little
-    picture: Image | None = None  # of its page
+    picture: Image | None = None  # the image of its page
 
     @property
     def labelled(self) -> str:
@@ -56,7 +56,10 @@ class Searchable:
         self._index = SearchIndex(stretch.text for stretch in self.stretches)
 
     def best_first(self, question: str) -> list[int]:
-        """Places in `stretches`: pages that the question names, then those with a word of it, and their neighbours."""
+        """Returns indices of `stretches`, best first.
+
+        Pages that the question names lead, then the stretches with a word of it, and their neighbours.
+        """
         own = self._index.scores(question)
         near = {at + step for at in own for step in (-1, 0, 1)}
 
@@ -98,7 +101,7 @@ def _stretches(document: Document) -> Iterator[Stretch]:
 
 
 def _carried_heading(piece: str, heading: str) -> tuple[str, str]:
-    """For tables amid other text: what to repeat above this piece, and the first row of the table that it ends in."""
+    """Returns the heading to repeat above a piece, and that of the table it ends in, for tables amid other text."""
     rows = piece.strip("\n").split("\n")
     repeated = f"{heading}\n" if heading and _CELL_MARK in rows[0] else ""
     for row in rows:
@@ -107,7 +110,7 @@ def _carried_heading(piece: str, heading: str) -> tuple[str, str]:
 
 
 def _heading(table: str) -> str:
-    """Down to the first of its widest rows, since a title may stand above the names of the columns."""
+    """Returns a table's rows down to the first of the widest, since a title may stand above the columns' names."""
     rows = table.split("\n", _MOST_HEADING_ROWS)[:_MOST_HEADING_ROWS]
     widths = [len(re.findall(r"[^,;\t]+", _QUOTED.sub("x", row))) for row in rows]
     return "\n".join(rows[: widths.index(max(widths)) + 1])[:_MOST_HEADING_CHARACTERS]
@@ -131,8 +134,8 @@ def _of_pages(document: Document) -> Iterator[Stretch]:
 
 
 def _pieces(text: str) -> list[str]:
-    """Of about one size in any script. Each ends with a paragraph if it can, or else a line, a sentence or a word."""
+    """Cuts text into pieces of about one size in any script, at a paragraph, or else a line, a sentence or a word."""
     most = _PASSAGE_BYTES * len(text) // max(len(text.encode()), 1) or 1
-    ends = (r"\n\n", r"(?<!-)\n", r"[.!?]\s", "[。！？]", r"(?<!-)\s")  # and not inside a hyphenated word
+    ends = (r"\n\n", r"(?<!-)\n", r"[.!?]\s", "[。！？]", r"(?<!-)\s")  # never inside a hyphenated word
     endings = "|".join(f".{{{most // 2},{most}}}{end}" for end in ends)
     return re.findall(rf".{{1,{most}}}\Z|{endings}|.{{{most}}}", text, re.DOTALL)

@@ -22,7 +22,7 @@ _MOST_PAGES_NAMED = 10
 
 
 def page_numbers(typed: str, total: int, name: str) -> list[int]:
-    """From text such as `1-3, 7, 10-`. Blank means all."""
+    """Parses page numbers such as `1-3, 7, 10-`. Blank means all."""
     numbers: set[int] = set()
     with_tight_ranges = re.sub(" ?[-\u2013] ?", "-", " ".join(typed.split()))
     for entry in re.findall(r"[^,;\s]+", with_tight_ranges):
@@ -69,7 +69,7 @@ def _require_few(count: int, limit: int, kind: str, name: str) -> None:
 
 
 def _require_short(document: pypdfium2.PdfDocument, numbers: Sequence[int], name: str) -> None:
-    """Counting is many times quicker than reading."""
+    """Refuses too much text or too many scans up front, since counting is many times quicker than reading."""
     characters = 0
     blank_pages = 0
     for _, page in _pages(document, numbers):
@@ -92,7 +92,7 @@ def _read(
         text = page_text(page)
         lines = []
         if _has_more_than_links(page):
-            from .pdf_annotations import Annotations  # here, since few files need pypdf and its second reading
+            from .pdf_annotations import Annotations  # imported late, since few files need pypdf and its second reading
 
             annotations = annotations or Annotations(document)
             lines = annotations.lines_on(number)

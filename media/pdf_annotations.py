@@ -12,9 +12,9 @@ from pypdf import generic
 
 Entries = dict[str, Any]
 _WITHOUT_TEXT_OF_ITS_OWN = ("/Link", "/Popup")
-_PUSH_BUTTON = 1 << 16  # among a field's flags
+_PUSH_BUTTON = 1 << 16  # a bit of a field's flags
 _LANGUAGE_TAG = re.compile("\x1b[^\x1b]*\x1b")
-_UNDEFINED_BYTES = b"\x00\x16\x7f\x9f\xad"  # in PDF's own encoding
+_UNDEFINED_BYTES = b"\x00\x16\x7f\x9f\xad"  # bytes that PDF's own encoding does not define
 
 # pypdf would try GBK before Latin-1, and read a box named "männlich" as Chinese.
 generic.NameObject.CHARSETS = ("utf-8", "latin1")  # type: ignore[assignment]
@@ -42,12 +42,12 @@ class Annotations:
             return f"[Note] {note}" if note else ""
         if self._is_form:
             return _field_line(annotation)
-        value = _text(annotation.get("/V"))  # of a field that was copied out of its form
+        value = _text(annotation.get("/V"))  # the value of a field that was copied out of its form
         return f"{_text(annotation.get('/T'))}: {value}" if value else ""
 
 
 def _pages_under(node: object, seen: set[int]) -> Iterator[Entries]:
-    """Counted as PDFium does. pypdf's own list skips damaged entries, which would move notes to other pages."""
+    """Lists pages as PDFium counts them. pypdf's list skips damaged entries, which would move notes to other pages."""
     entries = _entries(node)
     if "/Kids" not in entries:
         yield entries
@@ -58,7 +58,7 @@ def _pages_under(node: object, seen: set[int]) -> Iterator[Entries]:
 
 
 def _field_line(widget: Entries) -> str:
-    """By the words that the form shows, where it has any."""
+    """Writes a field and its value, in the words that the form shows where it has any."""
     lineage = _lineage(widget)
     field = {key: value for entries in lineage for key, value in entries.items()}  # a field inherits from its parents
     names = [_text(entries.get("/T")) for entries in lineage]
@@ -79,7 +79,7 @@ def _field_line(widget: Entries) -> str:
 
 
 def _lineage(widget: Entries) -> list[Entries]:
-    """From the outermost parent to the widget. Parents may lead round in a loop."""
+    """Lists the widget's parents from the outermost, then the widget. Parents may lead round in a loop."""
     lineage: list[Entries] = []
     while widget and widget not in lineage:
         lineage.insert(0, widget)
@@ -88,7 +88,7 @@ def _lineage(widget: Entries) -> list[Entries]:
 
 
 def _ticked(widget: Entries, labels: list[Any]) -> str:
-    """The box or radio button that is drawn as on. Widgets without a name of their own are one group."""
+    """Names the box or radio button that is drawn as on. Widgets without a name of their own are one group."""
     buttons = [widget]
     if "/T" not in widget:
         group = _entries(widget.get("/Parent"))
@@ -102,7 +102,10 @@ def _ticked(widget: Entries, labels: list[Any]) -> str:
 
 
 def _chosen(field: Entries) -> list[str]:
-    """An option is one text, or a value and its label. Indices tell apart the options that share a value."""
+    """Returns the chosen options' labels.
+
+    An option is one text, or a value and its label. Indices tell apart the options that share a value.
+    """
     options = [_items(option) or [None] for option in _items(field.get("/Opt"))]
     values = {_text(value) for value in _items(field.get("/V"))}
     indices = _items(field.get("/I"))
@@ -113,21 +116,21 @@ def _chosen(field: Entries) -> list[str]:
 
 
 def _entries(dictionary: object) -> Entries:
-    """With references followed. Empty for anything that is no dictionary."""
+    """Returns a dictionary's entries with references followed, and none for anything else."""
     if not isinstance(dictionary, dict):
         return {}
     return {key: value.get_object() for key, value in dictionary.items()}
 
 
 def _items(value: object) -> list[Any]:
-    """With references followed. A lone value counts as a list of one."""
+    """Returns a list's items with references followed. A lone value counts as a list of one."""
     if isinstance(value, list):
         return [item.get_object() for item in value]
     return [] if value is None else [value]
 
 
 def _text(value: object) -> str:
-    """On one line."""
+    """Converts a PDF value to text on one line."""
     if isinstance(value, generic.StreamObject):
         value = generic.create_string_object(value.get_data())
     if isinstance(value, generic.NameObject):
@@ -142,7 +145,7 @@ def _text(value: object) -> str:
 
 
 def _leniently_decoded(data: bytes) -> str:
-    """pypdf leaves a whole text as bytes if one of its characters is wrong."""
+    """Decodes a text that pypdf has left as bytes, as it does if one character is wrong."""
     if data.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE)):
         return data.decode("utf-16", "replace")
     return generic.decode_pdfdocencoding(data.translate(None, _UNDEFINED_BYTES))

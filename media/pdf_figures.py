@@ -8,8 +8,8 @@ import pypdfium2
 from pypdfium2 import raw
 
 Bounds = tuple[float, float, float, float]
-_LEAST_SHARE = 0.02  # of the page; a logo or a bullet is smaller
-# These are enough to tell, however many a map has.
+_LEAST_SHARE = 0.02  # the share of the page that a figure covers; a logo or a bullet is smaller
+# So many paths and segments are enough to tell a drawing, however many a map has.
 _MOST_PATHS = 2000
 _MOST_SEGMENTS = 8
 _LEAST_SLOPE = 2  # in points, both across and up
@@ -22,7 +22,7 @@ def picture_share(page: pypdfium2.PdfPage) -> float:
 
 
 def has_drawing(page: pypdfium2.PdfPage) -> bool:
-    """Tables have level lines and even bands. A chart or a diagram has curves, slopes or bars of several lengths."""
+    """Detects a chart or diagram by curves, slopes or bars of several lengths. Tables have level lines, even bands."""
     shapes: list[Bounds] = []
     filled: list[Bounds] = []
     for path in _paths(page):
@@ -35,7 +35,7 @@ def has_drawing(page: pypdfium2.PdfPage) -> bool:
 
 
 def _bars(boxes: Sequence[Bounds]) -> list[Bounds]:
-    """A bar is a box as thick as another that starts on the same line and ends elsewhere."""
+    """Finds the bars: boxes as thick as another that starts on the same line and ends elsewhere."""
     groups: dict[tuple[int, int, int], dict[int, Bounds]] = {}
     for box in boxes:
         for along, across in ((0, 1), (1, 0)):
@@ -48,7 +48,7 @@ def _bars(boxes: Sequence[Bounds]) -> list[Bounds]:
 
 
 def has_ruling(page: pypdfium2.PdfPage) -> bool:
-    """Lines such as a table has. A table's text is read, but not which of its cells are empty."""
+    """Detects lines such as a table has. A table's text is read, but not which of its cells are empty."""
     return _share(page, [_box(path) for path in _paths(page)]) >= _LEAST_SHARE
 
 
@@ -61,7 +61,7 @@ def has_figure(page: pypdfium2.PdfPage) -> bool:
 
 
 def _box(drawn: pypdfium2.PdfObject) -> Bounds:
-    """On the page, however deep in forms it is drawn."""
+    """Returns an object's bounds on the page, however deep in forms it is drawn."""
     box: Bounds = drawn.get_bounds()
     while drawn := drawn.container:
         box = drawn.get_matrix().on_rect(*box)
@@ -69,7 +69,7 @@ def _box(drawn: pypdfium2.PdfObject) -> Bounds:
 
 
 def _share(page: pypdfium2.PdfPage, boxes: Sequence[Bounds]) -> float:
-    """How much of the page the one box around them all covers."""
+    """Returns the share of the page that one box around all of `boxes` covers."""
     if not boxes:
         return 0.0
     left, bottom, right, top = zip(*boxes, strict=True)

@@ -12,7 +12,7 @@ from pypdfium2 import raw
 
 from .reading import SUBSCRIPT, SUPERSCRIPT
 
-# In parts of the ordinary letters' size. Much smaller letters are the text beside a drop cap.
+# These bounds are shares of the ordinary letters' size. Much smaller letters are the text beside a drop cap.
 _SCRIPT_SIZE = (0.48, 0.9)
 _RAISED = (0.15, 0.7)
 _LOWERED = (-0.5, -0.08)
@@ -25,7 +25,7 @@ _HYPHEN_AT_A_LINE_END = "[\x02\ufffe]"
 
 @dataclass(frozen=True)
 class _Letter:
-    """Its size, and the direction in which its line runs."""
+    """A letter's size, and the direction in which its line runs."""
 
     size: float
     cosine: float = 1.0
@@ -40,7 +40,7 @@ class _Letter:
         return cls(size or 1.0, math.cos(angle), math.sin(angle))
 
     def offset(self, start: tuple[float, float], end: tuple[float, float]) -> tuple[float, float]:
-        """Along the line and above it, in its own size."""
+        """Measures from `start` to `end` along the line and above it, in units of this letter's size."""
         x = end[0] - start[0]
         y = end[1] - start[1]
         along = x * self.cosine + y * self.sine
@@ -49,7 +49,7 @@ class _Letter:
 
 
 def page_text(page: pypdfium2.PdfPage) -> str:
-    """Empty for a page whose fonts do not say which letters they draw."""
+    """Returns the page's text, or none if its fonts do not say which letters they draw."""
     text = "".join(_pieces(page.get_textpage()))
     text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # joins the halves of an emoji
     text = re.sub(_HYPHEN_AT_A_LINE_END, "-\n", text).replace("\r\n", "\n").strip()

@@ -9,7 +9,7 @@ from ..core.settings import owner_code_path, settings_path
 
 
 def holds_keys(path: Path) -> bool:
-    """Under any of its names."""
+    """Tells whether a path is one of the files with keys, under any of its names."""
     for private in _files_with_keys():
         with contextlib.suppress(OSError, ValueError):
             if path.samefile(private):
@@ -18,7 +18,7 @@ def holds_keys(path: Path) -> bool:
 
 
 def is_hidden(real_path: Path, allowed: Sequence[Path]) -> bool:
-    """Programs keep their keys under names such as .ssh and .env. A hidden folder that was itself allowed is open."""
+    """Detects a name such as .ssh or .env, where programs keep keys. A hidden folder that is itself allowed is open."""
     roots = (os.path.realpath(root) for root in allowed)
     ways = [real_path.relative_to(root).parts for root in roots if real_path.is_relative_to(root)]
     return all(any(step.startswith(".") for step in way) for way in ways)

@@ -34,7 +34,7 @@ def left_out(things: Iterable[str], name: str) -> Reading:
 
 
 class GrowingText:
-    """Refuses at the moment that it passes the limit, since a small file can repeat one long text."""
+    """A text that is refused as soon as it passes the limit, since a small file can repeat one long text."""
 
     def __init__(self, name: str) -> None:
         self._name = name

@@ -1,4 +1,4 @@
-"""How blurred a picture is, by its sharpest edges. So a sharp subject before a soft background counts as sharp.
+"""Measures a picture's blur by its sharpest edges, so that a sharp subject before a soft background counts as sharp.
 
 Blurring an edge once more flattens a sharp one much, and a soft one little. That gives its width whatever its contrast.
 """
@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image as Pillow
 
-JUDGED_SIDE = 1024  # as a trainer sees it
+JUDGED_SIDE = 1024  # the size at which a trainer sees a picture
 _MOST_BLUR = 12.0
 _TILE = 24
-_FINE_PASSES = 3  # which take out noise
+_FINE_PASSES = 3  # passes of smoothing that take out noise
 _FURTHER_PASSES = 8
 _VARIANCE_OF_A_PASS = 0.25
 _LEAST_SLOPE = 1.5  # of 255, over a pixel: a fainter edge is noise or a JPEG's blocks
@@ -20,7 +20,7 @@ _Grey = NDArray[np.float32]
 
 
 def blur_of(picture: Pillow.Image) -> float:
-    """Roughly in pixels, along the direction where it is most: shake blurs only one. 0 for a plain colour."""
+    """Returns the blur in pixels, roughly, in its worst direction, since shake blurs only one. A plain colour has 0."""
     grey = np.asarray(picture.convert("L"), np.float32)
     low, high = np.percentile(grey[::3, ::3], (0.1, 99.9))
     if high - low < 4 or min(grey.shape) < 3 * _TILE:
@@ -38,7 +38,7 @@ def _smoothed(grey: _Grey, passes: int) -> _Grey:
 
 
 def _blur_along(fine: _Grey, down: int, across: int) -> float | None:
-    """None if too few edges cross that direction."""
+    """Returns the blur in one direction, or None if too few edges cross it."""
     slopes = (_shifted(fine, down, across) - _shifted(fine, 0, 0)) / np.float32(np.hypot(down, across))
     flattened = slopes
     margin = _FURTHER_PASSES // 2
@@ -56,7 +56,7 @@ def _blur_along(fine: _Grey, down: int, across: int) -> float | None:
 
 
 def _shifted(grey: _Grey, down: int, across: int) -> _Grey:
-    """Less a pixel at each side."""
+    """Returns the picture shifted, less a pixel at each side."""
     height, width = grey.shape
     return grey[1 + down : height - 1 + down, 1 + across : width - 1 + across]
 

@@ -35,23 +35,23 @@ class Sound(ABC):
 
     @abstractmethod
     def seconds(self) -> float:
-        """0 if the file does not say."""
+        """Returns the length, or 0 if the file does not say."""
 
     @abstractmethod
     def blocks(self, watcher: Watcher) -> Iterator[Samples]: ...
 
     def readable_blocks(self, watcher: Watcher, gaps: list[Gap]) -> Iterator[Samples]:
-        """Goes on past damage, where `blocks` raises. In the end `gaps` has its times."""
+        """Yields blocks past damage, where `blocks` raises. Afterwards `gaps` holds the times of the damage."""
         return self.blocks(watcher)
 
     def identity(self) -> Hashable | None:
-        """Equal for the same sound. None if only its samples could tell."""
+        """Returns a key that is equal for the same sound, or None if only the samples could tell."""
         return None
 
 
 @dataclass(frozen=True, eq=False)
 class Waveform(Sound):
-    channels: NDArray[np.generic]  # by samples
+    channels: NDArray[np.generic]  # an array of channels × samples
     rate: int
     name: str = "The audio"
 
@@ -77,7 +77,7 @@ class Waveform(Sound):
 
 @dataclass(frozen=True, eq=False)
 class Soundtrack(Sound):
-    """Of a video or a sound file. Its times are the picture's, also where the sound starts late or has gaps."""
+    """The sound of a video or a sound file. Its times are the picture's, also where it starts late or has gaps."""
 
     source: Path | BinaryIO
     name: str
@@ -131,7 +131,7 @@ class Soundtrack(Sound):
 
 
 def sound_stream(container: "av.container.InputContainer", name: str) -> "av.AudioStream":
-    """The one that a player would choose. An iPhone's spatial track has no decoder, and would crash the process."""
+    """Picks the track that a player would. An iPhone's spatial track has no decoder, and would crash the process."""
     for stream in sorted(container.streams.audio, key=lambda one: not one.disposition & av.stream.Disposition.default):
         if stream.codec_context is not None:
             return stream
@@ -145,13 +145,13 @@ def frames_from(
     gaps: list[Gap],
     riff_share: float = 1,
 ) -> Iterator["av.AudioFrame"]:
-    """From exactly `start` on the file's clock, with silence where it has none. They are planar floats."""
+    """Yields frames of planar floats from exactly `start` on the file's clock, with silence where the file has none."""
     if start - origin_of(container) > _LEAD_SECONDS:
         try:
             container.seek(int((start - _LEAD_SECONDS) * av.time_base))
         except av.FFmpegError:  # the search for that time has met damage
             container.seek(0, unsupported_byte_offset=True)
-    reached = start  # by what has been given, so that many small dropouts add up to one that is filled
+    reached = start  # the end of what has been yielded, so that many small dropouts add up to one that is filled
     has_begun = False
     for frame in _converted(Decoding(container, stream, gaps).frames(riff_share)):
         rate = frame.sample_rate
@@ -193,7 +193,7 @@ def _like(frame: "av.AudioFrame", samples: NDArray[np.generic]) -> "av.AudioFram
 
 
 def _converted(frames: Iterable["av.AudioFrame"], rate: int | None = None) -> Iterator["av.AudioFrame"]:
-    """To one or two channels. Two are kept apart until it is known whether they cancel out."""
+    """Converts frames to one or two channels. Two are kept apart until it is known whether they cancel out."""
 
     def form(frame: "av.AudioFrame") -> tuple[int, str, int]:
         return frame.layout.nb_channels, frame.format.name, frame.sample_rate
@@ -211,7 +211,7 @@ def _resampled(frames: Iterable["av.AudioFrame"], watcher: Watcher) -> Iterator[
 
 
 def _mono(channels: Samples) -> Samples:
-    """The mean, unless the channels are in opposite phase. Then it is the loudest of them."""
+    """Mixes channels to their mean, or takes the loudest if they are in opposite phase."""
     mean = channels.mean(axis=0, dtype=np.float32)
     loudest = max(channels, key=_energy)
     cancels_out = _energy(mean) < _energy(loudest) / (2 * len(channels)) ** 2

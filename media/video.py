@@ -34,7 +34,7 @@ _USUAL_FRAME_MILLISECONDS = 100  # for an animation that gives none
 
 
 def spread(total: int, count: int) -> list[int]:
-    """The middles of `count` equal stretches; all of them if there are no more."""
+    """Picks the index at the middle of each of `count` equal stretches, or every index if there are no more."""
     if total <= count:
         return list(range(total))
     return [int(middle) for middle in _middles(total, count)]
@@ -45,7 +45,7 @@ def _middles(length: float, count: int) -> list[float]:
 
 
 def _moments(length: float, count: int, cuts: Sequence[float]) -> list[float]:
-    """Evenly spread, unless that would miss a shot. Then each shot gets one, and the longer ones the rest."""
+    """Spreads moments evenly. If that would miss a shot, each shot gets one, and the longer shots get the rest."""
     even = _middles(length, count)
     shots = list(itertools.pairwise([0, *cuts, length]))
     if all(any(start <= moment < end for moment in even) for start, end in shots):
@@ -91,7 +91,7 @@ def video_from_file(
     trim: Trim = (0, 0),
     crop: Crop | None = None,
 ) -> Video:
-    """Timestamps count from the start of the trim."""
+    """Samples up to `count` frames. Their timestamps count from the start of the trim."""
     if isinstance(source, Path) and _is_webp_or_avif(source):
         return _video_from_animation(source, count, max_side, watcher)
     with open_media(source, name) as container:
@@ -113,7 +113,10 @@ def video_from_file(
 
 
 def _cuts(reader: "FrameReader", start: float, seconds: float, count: int) -> list[float]:
-    """Finding them takes every frame, so a long video goes without. It has more shots than a model gets frames."""
+    """Finds the cuts, which takes every frame.
+
+    A long video goes without: it has more shots than a model gets frames.
+    """
     if count == 1 or seconds * reader.pixels_a_second > _MOST_SEARCHED_PIXELS:
         return []
     return [cut - start for cut in cuts_in(reader.frames_between(start, start + seconds))]
@@ -127,7 +130,7 @@ def _is_webp_or_avif(path: Path) -> bool:
 
 
 def _video_from_animation(path: Path, count: int, max_side: int, watcher: Watcher) -> Video:
-    """FFmpeg reads no animated WebP, and of an AVIF only the still. Frames decode only in order."""
+    """Samples an animation with Pillow, in order. FFmpeg reads no animated WebP, and of an AVIF only the still."""
 
     def frames() -> Iterator[Pillow.Image]:
         for frame in ImageSequence.Iterator(animation):
@@ -167,7 +170,7 @@ class FrameReader:
         return ((ticks or 0) - self._origin) * self._tick
 
     def span(self, trim: Trim, name: str) -> tuple[float, float]:
-        """The trim's start, counted from the first frame, and its length."""
+        """Returns the trim's start, counted from the first frame, and its length."""
         start = start_of(trim, self._container)
         whole = self._duration()
         seconds = min(trim[1] or whole, whole - start)
@@ -184,7 +187,7 @@ class FrameReader:
         return within(self._gaps, opens, opens + (trim[1] or np.inf))
 
     def frames_between(self, start: float, end: float) -> Iterator[TimedFrame]:
-        """Every one. Afterwards `frame_at` starts afresh."""
+        """Yields every frame from `start` to `end`. Afterwards `frame_at` starts afresh."""
         self._seek(start)
         frames = itertools.chain(filter(None, [self._next]), self._frames or ())
         self._frames = None
@@ -244,7 +247,7 @@ class FrameReader:
 
 
 def _numbered_in_order(frames: Iterable["av.VideoFrame"]) -> Iterator["av.VideoFrame"]:
-    """An AVI stores no order of showing, so with B-frames the times come out shuffled."""
+    """Renumbers an AVI's frames. It stores no order of showing, so with B-frames the times come out shuffled."""
     last = None
     for frame in frames:
         if last and last.pts is not None:

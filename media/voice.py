@@ -23,20 +23,24 @@ _TICK_SAMPLES = 512  # what the detector takes at a time
 TICK_SECONDS = _TICK_SAMPLES / RATE
 _VOICE_BEGINS = 0.5  # the detector's probability
 _VOICE_ENDS = 0.35
-# Kept on each side of a voice. The detector can lose an unusual one for seconds, in the middle of a sentence.
+# The sound kept on each side of a voice. The detector can lose an unusual voice for seconds, mid-sentence.
 _MARGIN_TICKS = int(2 / TICK_SECONDS)
 _PAUSE_TICKS = 16  # a short pause between sentences
-_GAP_TICKS = 5  # the longest within a word
+_GAP_TICKS = 5  # the longest silence within a word
 _WORD_TICKS = 10
 _LEAST_VOICED_TICKS = 5  # less is a click or a cough
 _NEAR_A_WORD_TICKS = 10
-_LEAST_UNHEARD_TICKS = int(1 / TICK_SECONDS)  # of a voice in a row. Less is a breath, or a word's uncertain time
+# The least voice that counts as missed; less is a breath, or a word's uncertain time.
+_LEAST_UNHEARD_TICKS = int(1 / TICK_SECONDS)
 _WINDOW_TICKS = int(29.5 / TICK_SECONDS)  # Whisper takes 30 s
-_EARLY_CUT_COST = 0.05  # in the middle of a window, falling to nothing at its end, so that windows are well filled
+# The cost of a cut in the middle of a window. It falls to nothing at the end, so that windows are well filled.
+_EARLY_CUT_COST = 0.05
 
 
 class Tick(NamedTuple):
-    number: int  # from the start of the sound
+    """The samples that the detector takes at a time, with its probability that they hold a voice."""
+
+    number: int  # the tick's place from the start of the sound
     voice: float
     samples: Samples
 
@@ -78,7 +82,10 @@ class Window:
         return Window(tuple(left)) if left else None
 
     def in_the_sound(self, start: float, end: float) -> tuple[float, float]:
-        """A word's times. The model counts a pause to the word beside it, so this is its longest voiced stretch."""
+        """Maps a word's times to the sound's clock.
+
+        It takes the word's longest voiced stretch, since the model counts a pause to the word beside it.
+        """
         first = min(int(start / TICK_SECONDS), len(self.ticks) - 1)
         ticks = self.ticks[first : max(round(end / TICK_SECONDS), first + 1)]
         stretches: list[list[int]] = []
@@ -122,11 +129,11 @@ def _ticks(blocks: Iterable[Samples]) -> Iterator[Tick]:
 
 
 def _detector() -> Callable[[Samples], list[float]]:
-    """A new one for each sound, since it remembers what it has heard."""
+    """Loads a detector. Each sound needs a new one, since it remembers what it has heard."""
     import torch
 
-    with _on_one_thread(), warnings.catch_warnings():  # importing it would leave all of ComfyUI with one thread
-        warnings.simplefilter("ignore")  # about the older calls that it loads itself with
+    with _on_one_thread(), warnings.catch_warnings():  # importing Silero would leave all of ComfyUI with one thread
+        warnings.simplefilter("ignore")  # torch warns of the older calls that load the model
         try:
             weights = importlib.resources.files("silero_vad.data").joinpath("silero_vad.jit").read_bytes()
         except ImportError as error:
@@ -142,7 +149,7 @@ def _detector() -> Callable[[Samples], list[float]]:
 
 @contextlib.contextmanager
 def _on_one_thread() -> Iterator[None]:
-    """The detector's steps are tiny. With more threads, it and the engine keep waiting for each other."""
+    """Limits torch to one thread. The detector's steps are tiny: with more, it and the engine wait for each other."""
     import torch
 
     threads = torch.get_num_threads()
@@ -155,7 +162,7 @@ def _on_one_thread() -> Iterator[None]:
 
 def _near_a_voice(ticks: Iterable[Tick]) -> Iterator[Tick]:
     before: collections.deque[Tick] = collections.deque(maxlen=_MARGIN_TICKS)
-    held: list[Tick] = []  # until there is enough of a voice in them
+    held: list[Tick] = []  # ticks held back until there is enough of a voice in them
     voiced = 0
     quiet = 0
     for tick in ticks:
@@ -176,7 +183,7 @@ def _near_a_voice(ticks: Iterable[Tick]) -> Iterator[Tick]:
 
 
 def _best_cut(ticks: Sequence[Tick]) -> int:
-    """In the later half: where sound was left out, or else the pause that is quietest and least like a voice."""
+    """Picks a cut in the later half: where sound was left out, or else the quietest pause, least like a voice."""
     half = len(ticks) // 2
     if joins := [at for at in range(half, len(ticks)) if ticks[at].number > ticks[at - 1].number + 1]:
         return joins[-1]

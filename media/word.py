@@ -26,7 +26,7 @@ def read_word(archive: zipfile.ZipFile, name: str) -> Reading:
                 had_hidden_text |= had_more
             elif path.endswith((".xml", ".rels")):
                 rewritten.writestr(path, archive.read(path))
-    # Through HTML, which keeps text boxes, footnotes, comments and tracked insertions.
+    # The text goes through HTML, which keeps text boxes, footnotes, comments and tracked insertions.
     no_pictures = mammoth.images.img_element(lambda picture: {})
     page = mammoth.convert_to_html(copy, convert_image=no_pictures, style_map=_STYLE_MAP).value
     without_links_back = re.sub(r'<a href="#\w+-ref-[^"<]*">↑</a>', "", page)

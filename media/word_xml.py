@@ -21,7 +21,7 @@ def part_of(archive: zipfile.ZipFile, path: str) -> Node:
 
 
 def as_shown(archive: zipfile.ZipFile, path: str) -> tuple[bytes, bool]:
-    """The part, and whether it had hidden text."""
+    """Returns the part's XML as Word shows it, and whether it had hidden text."""
     root = part_of(archive, path)
     namespace = root.tag.partition("}")[0] + "}"
     hiding_marks = root.iterfind(".//{*}r/{*}rPr/{*}vanish")
@@ -72,7 +72,7 @@ class _Level:
 
 
 class _Numbering:
-    """A list goes on counting across the paragraphs between its entries, and headings are numbered the same way."""
+    """The numbers of lists and headings. A list goes on counting across the paragraphs between its entries."""
 
     def __init__(self, numbering: Node, styles: Node) -> None:
         self._styles = {_attribute(style, "styleId"): style for style in styles.iterfind("{*}style")}
@@ -105,7 +105,7 @@ class _Numbering:
         for restart in self._lists[name].findall("{*}lvlOverride"):
             if _attribute(restart, "ilvl") == str(depth) and (start := _value(restart, "startOverride")):
                 counts[depth] = int(start)
-                self._lists[name].remove(restart)  # it holds for the first entry only
+                self._lists[name].remove(restart)  # a restart holds for the first entry only
         for deeper in [other for other in counts if other > depth]:
             del counts[deeper]
 

@@ -56,7 +56,10 @@ def _opened(data: bytes, as_calculated: bool) -> ExcelReader:
 
 
 def _rows(sheet: Any, as_written: Any, notes: dict[str, str], hidden: HiddenCells) -> Iterator[list[str]]:
-    """A formula that was never calculated has no value, so it stands for itself. Cells take their `notes` out."""
+    """Yields the visible rows, and takes the notes that it writes out of `notes`.
+
+    A formula that was never calculated has no value, so it stands for itself.
+    """
     written_rows = as_written.iter_rows(values_only=True) if as_written else ()
     for number, (row, written) in enumerate(itertools.zip_longest(sheet.iter_rows(), written_rows, fillvalue=()), 1):
         if number in hidden.rows:
@@ -78,7 +81,7 @@ def _rows(sheet: Any, as_written: Any, notes: dict[str, str], hidden: HiddenCell
 
 
 def _notes(reader: ExcelReader, sheet_path: str) -> Iterator[tuple[str, str]]:
-    """openpyxl reads these only when it holds the whole workbook in memory."""
+    """Reads a sheet's notes, which openpyxl does only when it holds the whole workbook in memory."""
     links = get_rels_path(sheet_path)
     if links in reader.valid_files:
         for link in get_dependents(reader.archive, links).find(COMMENTS_NS):
@@ -107,7 +110,7 @@ class _NumberStyle:
     before: str  # a currency or a unit, as is `after`
     after: str
     is_percentage: bool
-    least_digits: int  # of a code with leading zeros
+    least_digits: int  # the width of a code with leading zeros
 
     def written(self, value: float) -> str:
         if self.is_percentage:

@@ -12,14 +12,14 @@ from .controls import Controls
 from .items import Item
 from .report_lines import named
 
-_COPIES = ".resident-llm-controls"  # hidden, so that no trainer takes them for pictures of the set
+_COPIES = ".resident-llm-controls"  # a hidden folder, so that no trainer takes the copies for pictures of the set
 
 
 @dataclass(frozen=True)
 class ControlRules:
     trainer: str
     suffixes: frozenset[str]
-    takes_several: bool  # for one picture, each from a folder of its own
+    takes_several: bool  # whether a picture may have several controls, each in a folder of its own
 
 
 def control_folders(controls: Controls, items: Sequence[Item], rules: ControlRules | None) -> list[Path]:

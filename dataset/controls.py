@@ -30,7 +30,10 @@ class Controls:
         return self._by_stem.get(stem_key(item.name), [])
 
     def required_for(self, item: Item) -> list[Item]:
-        """None where the dataset has no control folder."""
+        """Returns an item's controls, and refuses a missing or ambiguous one.
+
+        Without a control folder there are none.
+        """
         if self._folder and not self.of(item):
             raise InputError(f"{self._folder.name} has no control image of its name.")
         for control in self.of(item):

@@ -26,7 +26,7 @@ _VIDEOS = frozenset({".mp4", ".avi", ".mov", ".webm", ".mkv", ".wmv", ".m4v", ".
 _SIDE = 1024
 _VIDEO_SIZE = [960, 544]  # musubi-tuner's own default
 _USUAL_RATE = 24
-_FASTEST_RATE = 30  # that a video model has
+_FASTEST_RATE = 30  # the highest frame rate that a video model has
 _Table = dict[str, object]
 
 
@@ -86,7 +86,7 @@ def _frame_rates(videos: Sequence[Item]) -> set[float]:
 
 
 def _source_rate(videos: Sequence[Item]) -> _Table:
-    """With it, the trainer drops frames down to its model's rate. Without, a clip would be learnt as slow motion."""
+    """States the clips' frame rate, so that the trainer drops frames to its model's and does not learn slow motion."""
     rates = _frame_rates(videos)
     return {"source_fps": max(rates)} if rates and max(rates) - min(rates) < 0.1 and min(rates) else {}
 
@@ -124,7 +124,10 @@ def _training_rate(videos: Sequence[Item]) -> int:
 
 
 def _list_for(group: _Group) -> Path | None:
-    """Given a folder, ai-toolkit takes all below it, and images beside clips. For less, it gets a list."""
+    """Names a list of the group's files, if ai-toolkit needs one.
+
+    Given a folder, it takes all below it, and images beside clips.
+    """
     suffixes = _IMAGES | _VIDEOS if group.is_video else _IMAGES
     found = set()
     for folder, subfolders, names in os.walk(group.folder):
@@ -173,7 +176,7 @@ _TRAINERS = {
 
 
 def export(store: Store, name: str, items: Sequence[Item], captioned: Collection[str], step: Step) -> list[str]:
-    """Gives lines for the report."""
+    """Writes the trainer's file, and returns lines for the report."""
     dataset = store.dataset
     trainer = _TRAINERS[name]
     readable = [item for item in items if item.path.suffix.lower() in trainer.suffixes]
@@ -208,7 +211,7 @@ def export(store: Store, name: str, items: Sequence[Item], captioned: Collection
 
 
 def _is_in_another_encoding(store: Store, item: Item) -> bool:
-    with contextlib.suppress(InputError):  # the run has reported it
+    with contextlib.suppress(InputError):  # the run has already reported an unusable item
         item.require_usable()
         data = store.bytes_of(item.caption) or b""
         return b"\0" in data or data.decode("utf-8", "replace").encode() != data
@@ -216,7 +219,7 @@ def _is_in_another_encoding(store: Store, item: Item) -> bool:
 
 
 def _cautions(dataset: Dataset, name: str, items: Sequence[Item], captioned: Collection[str]) -> Iterator[str]:
-    """Where the trainer would see another set than the one that was captioned."""
+    """Yields a warning wherever the trainer would see another set than the one that was captioned."""
     trainer = _TRAINERS[name]
     unread = [item.name for item in items if item.path.suffix.lower() not in trainer.suffixes]
     if unread:

@@ -23,9 +23,9 @@ _UNREADABLE = frozenset(
     {".jxl", ".jp2", ".psd", ".exr", ".hdr", ".tga", ".svg", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf"}
     | {".rw2", ".r3d", ".braw", ".rm", ".rmvb"}
 )
-_AID_ENDINGS = ("-masklabel", "-condlabel", ".mask")  # OneTrainer's, and that of `locate --save`
-AID_FOLDER = "_controls"  # ai-toolkit's
-_AID_KIND = re.compile(r"\.(?:depth|line|pose|inpaint|mask)$")  # as it ends the names in there
+_AID_ENDINGS = ("-masklabel", "-condlabel", ".mask")  # OneTrainer's endings, and that of `locate --save`
+AID_FOLDER = "_controls"  # ai-toolkit's folder of control images
+_AID_KIND = re.compile(r"\.(?:depth|line|pose|inpaint|mask)$")  # how the names in that folder end
 _REPEATS = re.compile(r"^(\d{1,3})_(?=.)")  # as in 10_ohwx cat, which tells kohya's scripts how often to repeat it
 
 
@@ -39,7 +39,7 @@ class LeftOut(enum.Enum):
 @dataclass(frozen=True, slots=True)
 class Item:
     dataset: "Dataset"
-    name: str  # inside the dataset, with forward slashes
+    name: str  # the path inside the dataset, with forward slashes
     shares_with: str = ""  # an earlier file that has the same caption
 
     @property
@@ -68,7 +68,7 @@ class Dataset:
     extension: str
     recursive: bool
     allowed: Sequence[Path] | None = field(compare=False)  # where a link may lead; None for anywhere
-    control: Path | None = None  # the pictures from before an edit
+    control: Path | None = None  # the folder of pictures from before an edit
 
     @classmethod
     def named(cls, folder: str, options: CaptionOptions, allowed: Sequence[Path] | None) -> "Dataset":
@@ -108,14 +108,14 @@ class Dataset:
         return replace(self, folder=self.control, output=self.control, control=None)._items_outside(self.folder)
 
     def _items_outside(self, other: Path | None) -> list[Item]:
-        """A dataset and its controls may lie one inside the other."""
+        """Lists the items that are not in `other`, since a dataset and its controls may lie one inside the other."""
         names = media_names(self.folder, self.recursive)
         if other and other.is_relative_to(self.folder):
             names = (name for name in names if not (self.folder / name).is_relative_to(other))
         return self._items(names)
 
     def items_for(self, folder: Path) -> list[Item]:
-        """Those whose captions belong in this very folder."""
+        """Lists the items whose captions belong in this very folder."""
         inside = folder.relative_to(self.output if folder.is_relative_to(self.output) else self.folder)
         return self._items((inside / name).as_posix() for name in media_names(self.folder / inside, recursive=False))
 
@@ -138,7 +138,7 @@ class Dataset:
         return items
 
     def item(self, name: str) -> Item:
-        """Without listing the folder."""
+        """Returns the item of that name, without listing the folder."""
         steps = name.split("/")
         is_plain = "\0" not in name and all(step[:1] not in ("", ".") and Path(step).name == step for step in steps)
         if not is_plain or os.path.splitext(name)[1].lower() not in _SUFFIXES:
@@ -154,7 +154,7 @@ class Dataset:
 
 
 def folders_in(root: Path, recursive: bool) -> Iterator[tuple[Path, list[str]]]:
-    """Each with the names of its files. Links to folders are not followed."""
+    """Yields each folder with the names of its files. Links to folders are not followed."""
     for parent, folders, names in os.walk(root):
         wanted = (name for name in folders if recursive and not _is_hidden(name) and name != AID_FOLDER)
         folders[:] = sorted(name for name in wanted if not _holds_rejects(Path(parent, name)))
@@ -169,7 +169,7 @@ def media_names(root: Path, recursive: bool) -> Iterator[str]:
 
 
 def companions_in(folder: Path) -> dict[str, list[Path]]:
-    """The captions, masks and control images of a folder, by the `stem_key` of their picture."""
+    """Returns the captions, masks and control images of a folder, by the `stem_key` of their picture."""
     found = defaultdict(list)
     for _, names in folders_in(folder, recursive=False):
         for name in sorted(names):
@@ -213,11 +213,11 @@ def _reason_to_leave_out(entry: os.DirEntry[str], recursive: bool) -> LeftOut | 
 
 
 def select(names: Sequence[str], only: str) -> tuple[set[str], list[str]]:
-    """The names that `only` means, and those of its entries that mean none."""
+    """Returns the names that `only` matches, and those of its entries that match none."""
     exact = set(names)
     entries = []
     for line in only.splitlines():
-        if line in exact:  # it may hold a comma, or start with a space
+        if line in exact:  # a name may hold a comma, or start with a space
             entries.append(line)
         elif line.strip() in exact:
             entries.append(line.strip())
@@ -239,7 +239,7 @@ def _matching(names: Sequence[str], entry: str) -> list[str]:
 
 
 def stem_key(name: str) -> str:
-    """Equal for two files that would share a caption."""
+    """Returns a key that is equal for two files that would share a caption."""
     return _folded(name.rpartition(".")[0])
 
 

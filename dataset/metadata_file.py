@@ -1,4 +1,4 @@
-"""What a step does to `metadata.jsonl`: every step has it follow, and write_metadata gives each caption a row."""
+"""Keeps `metadata.jsonl` up to date after every step, and gives each caption a row for write_metadata."""
 
 import contextlib
 from collections.abc import Iterable, Mapping
@@ -13,7 +13,7 @@ from .versions import METADATA, Step
 
 
 def follow(store: Store, *, in_all_subfolders: bool = False) -> list[str]:
-    """For the end of every step. The captions are saved by then, so a failure comes back as a note."""
+    """Updates each metadata file at the end of a step. The captions are saved by then, so failures return as notes."""
     notes = []
     for folder, names in folders_in(store.dataset.output, recursive=in_all_subfolders or store.dataset.recursive):
         if METADATA in names:
@@ -46,7 +46,7 @@ def export(store: Store, captions: Mapping[str, str], step: Step) -> None:
 
 
 def _adopt_unknown(store: Store, names: Iterable[str]) -> None:
-    """So that the rows of the user's own captions follow them too."""
+    """Adds the user's own captions to the record, so that their rows follow them too."""
     for name in names:
         item = store.dataset.item(name)
         with contextlib.suppress(InputError):

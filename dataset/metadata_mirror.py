@@ -26,7 +26,7 @@ from .versions import METADATA, Version
 # Marks in the record, each under a digest of a row.
 _SPELLINGS = f"{METADATA}/spellings"  # the line as the user spelt it, for an undo to put back
 _SUBJECTS = f"{METADATA}/subjects"  # the picture that a row of the user's own is about
-_AWAY = f"{METADATA}/away"  # under a digest of a picture that has gone: its line, for when it comes back
+_AWAY = f"{METADATA}/away"  # the line of a picture that has gone, under the picture's digest, in case it comes back
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +35,10 @@ class _Known:
 
     path: Path
     picture: Picture
-    name: str  # the picture's, as a row has it
+    name: str  # the picture's name, as a row has it
     text: str  # empty if the caption is missing, or not UTF-8
     lineage: Sequence[Version]
-    texts: frozenset[str]  # the fingerprints of all that it has held
+    texts: frozenset[str]  # the fingerprints of every text that the caption has held
 
     @property
     def kind(self) -> tuple[str, str]:
@@ -46,7 +46,7 @@ class _Known:
 
     @property
     def is_ours(self) -> bool:
-        """A step wrote it where there was nothing."""
+        """Whether a step wrote the caption where there was none."""
         return any(each.step and not each.reverts and not certain_text(each.before) for each in self.lineage)
 
     @property
@@ -60,7 +60,7 @@ class _Known:
 
 @dataclass
 class _Followed:
-    rows: list[MetadataRow] = field(default_factory=list)  # as they should be
+    rows: list[MetadataRow] = field(default_factory=list)  # the rows as they should be
     mirrored: set[_Known] = field(default_factory=set)
     subjects: dict[str, str] = field(default_factory=dict)
     away: dict[str, str] = field(default_factory=dict)
@@ -78,7 +78,7 @@ class Mirror:
         self._away = store.record(folder).marks(_AWAY)
         self._gone: dict[tuple[str, str], str] = {}  # pictures that have gone, by each stem and text of their captions
         self._known = [known for inner in store.recorded_folders(folder) for known in self._known_in(inner)]
-        self._by_stem = defaultdict(list)  # under each name that it has had
+        self._by_stem = defaultdict(list)  # captions, under each stem that they have had
         self._by_picture = defaultdict(list)
         for known in self._known:
             for picture in {version.picture for version in known.lineage}:
@@ -113,7 +113,7 @@ class Mirror:
         listed = {row.name for row in followed.rows}
         for known in self._known:
             line = self._away.get(known.lineage[0].picture)
-            if line and known.name not in listed:  # its picture has come back
+            if line and known.name not in listed:  # the row's picture has come back
                 self._place(MetadataRow.read(line).with_name(known.name), followed)
                 listed.add(known.name)
 
@@ -141,7 +141,10 @@ class Mirror:
             followed.rows.append(row)
 
     def _gone_picture_of(self, row: MetadataRow) -> str:
-        """Such a row would fail a trainer, or give its text to the picture that has taken its name."""
+        """Returns the digest of the row's picture if that has gone, or else a blank.
+
+        Such a row would fail a trainer, or give its text to the picture that has taken its name.
+        """
         picture = self._subjects.get(digest(row.meaning)) or self._gone.get(
             (_stem(row.name), _print_of(row.text or ""))
         )
@@ -151,7 +154,10 @@ class Mirror:
         return picture if is_name_free or any(known.name == row.name for known in self._candidates(row)) else ""
 
     def _subject_of(self, row: MetadataRow) -> _Known | None:
-        """For a row of the user's own, whose text does not tell. Another picture may have taken its name since."""
+        """Finds the caption whose picture a row of the user's own is about.
+
+        The row's text does not tell, and another picture may have taken its name since.
+        """
         picture = self._subjects.get(digest(row.meaning))
         if picture and self._by_picture[picture]:
             return min(self._by_picture[picture], key=lambda known: known.name != row.name)
@@ -161,11 +167,12 @@ class Mirror:
         return likeliest
 
     def _candidates(self, row: MetadataRow) -> list[_Known]:
-        """The captions whose picture has had the row's name, the likeliest first."""
+        """Lists the captions whose picture has had the row's name, the likeliest first."""
         folder = posixpath.dirname(row.name)
         alike = self._by_stem.get(_stem(row.name), []) if row.fields else []
         found = [known for known in alike if posixpath.dirname(known.name) == folder]
-        if not found and not os.path.lexists(self._pictures_folder / row.name):  # it is in another subfolder now
+        # The picture is in another subfolder now.
+        if not found and not os.path.lexists(self._pictures_folder / row.name):
             found = [known for known in alike if known.is_mirrored_by(row)]
         own_suffix = f".{self._store.dataset.extension}"
 
@@ -199,7 +206,7 @@ class Mirror:
                 record.mark(name, kind, detail)
 
     def _remember(self, mirrored: Iterable[_Known]) -> None:
-        """A row that takes a text or a name from outside our steps must be known as a mirror next time too."""
+        """Records a text or a name that came from outside our steps, so that its row is still a mirror next time."""
         for known in sorted(mirrored, key=lambda known: known.path):
             has_its_name = any(version.written_as == known.path.name for version in known.lineage)
             if known.text and not (has_its_name and _print_of(known.text) in known.texts):
@@ -217,7 +224,7 @@ class Mirror:
                 stems = {_stem(name), *(_stem(version.written_as) for version in lineage)}
                 self._gone |= dict.fromkeys(itertools.product(stems, texts), lineage[0].picture)
                 continue
-            with contextlib.suppress(InputError):  # Review shows what is wrong with it
+            with contextlib.suppress(InputError):  # Review shows what is wrong with the caption
                 yield _Known(
                     path=folder / name,
                     picture=picture,
@@ -229,7 +236,7 @@ class Mirror:
 
 
 def _unusual_spellings(old_rows: Sequence[MetadataRow], rows: Sequence[MetadataRow]) -> dict[str, str]:
-    """Of the rows that change, those that we would not write again just as they are."""
+    """Returns the lines of the rows that change, where we would not write them again just as they are."""
     lines = {row.line for row in rows}
     return {
         digest(row.meaning): row.line

@@ -43,7 +43,7 @@ class MetadataRow:
 
     @property
     def meaning(self) -> str:
-        """Equal for two spellings of one row."""
+        """The row in a form that is equal for all its spellings."""
         if self.fields is None:
             return self.line.strip()
         text = {} if self.text is None else {"text": self.text}
@@ -67,13 +67,13 @@ def rows_of(data: bytes | None) -> list[MetadataRow]:
 
 
 def fault_in(rows: list[MetadataRow]) -> str:
-    """A message about the first line that cannot be read. Blank if there is none."""
+    """Describes the first line that cannot be read. Blank if there is none."""
     numbers = [number for number, row in enumerate(rows, start=1) if row.fields is None and row.line.strip()]
     return f"line {numbers[0]} is not a JSON object with a file_name, so it was left as it is." if numbers else ""
 
 
 def joined(rows: list[MetadataRow], like: bytes | None) -> bytes:
-    """As UTF-8, with the line breaks and the byte order mark of the file that it replaces."""
+    """Encodes the rows as UTF-8, with the line breaks and the byte order mark of the file that they replace."""
     if not rows:
         return b""
     old = like or b"\n"

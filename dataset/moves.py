@@ -55,7 +55,7 @@ def _has_moved_to(store: Store, path: Path, absent: _Absent, picture: Picture) -
 
 
 def _hand_over(store: Store, absent: _Absent, path: Path) -> None:
-    """The old record lets go last, so a kill leaves the history in both rather than in neither."""
+    """Moves a history to the new record. The old one lets go last, so a kill leaves it in both and not in neither."""
     oldest_first = list(reversed(absent.lineage))
     contents = [store.record(absent.folder).content(version) for version in oldest_first]
     depth = len(path.parent.relative_to(store.dataset.output).parts)

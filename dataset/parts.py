@@ -17,12 +17,12 @@ AVOIDED = "avoided word"
 
 @dataclass(frozen=True)
 class Piece:
-    """The record stores these by their fields' names, so a new field needs a default."""
+    """What one job wrote into a caption. The record stores the fields by name, so a new one needs a default."""
 
     question: str  # a digest of what was asked
-    job: str  # of that, the model, and the settings that shape an answer
-    picture: str = ""  # of the file's bytes
-    stamp: str = ""  # its size and time, which spare us reading it again
+    job: str  # a digest of the question, the model, and the settings that shape an answer
+    picture: str = ""  # a digest of the picture's bytes
+    stamp: str = ""  # the picture's size and time, which spare us reading it again
     hints: str = ""  # a digest of what stood for the placeholders
     answer: str = ""
     is_tags: bool = False
@@ -33,11 +33,11 @@ class Piece:
     flaw: str = ""
     token_limit: int = 0
     seed: int = 0
-    only: str = ""  # a digest of the list that had it redone
-    redone: int = 0  # how often
-    dressed_as: str = ""  # the `dress` that its job gave it, where Replace has changed that since
-    names_its_trigger: bool = False  # in the answer, as its subject
-    avoided: str = ""  # the words, a line each, that it has though it was not to
+    only: str = ""  # a digest of the list in `only` that had the piece redone
+    redone: int = 0  # how often the piece was redone
+    dressed_as: str = ""  # the `affix_digest` that its job gave it, where the affixes have been changed since
+    names_its_trigger: bool = False  # whether the answer has the trigger as its subject
+    avoided: str = ""  # the words to avoid that the answer still has, a line each
 
     @property
     def text(self) -> str:
@@ -48,7 +48,7 @@ class Piece:
 
     @property
     def dress(self) -> str:
-        """A digest of the words that its job put around the answer."""
+        """A digest of the trigger, prefix and suffix that its job put around the answer."""
         return self.dressed_as or digest(self.trigger, self.prefix, self.suffix)
 
     def dressed_like(self, other: "Piece") -> "Piece":
@@ -61,13 +61,13 @@ class Piece:
         return replace(self, trigger=trigger, answer=answer)
 
     def following(self, old: "Piece", new: "Piece") -> "Piece":
-        """When another job changes the trigger that both had, it changes here too."""
+        """Takes over a change of trigger from another job's piece, if both had the same one."""
         if not (self.trigger and self.trigger == old.trigger and new.trigger):
             return self
         return self if new.trigger == self.trigger else replace(self._with_trigger(new.trigger), dressed_as=self.dress)
 
     def reworded(self, reword: Callable[[str], str]) -> "Piece":
-        """Each part is taken with what joins it to the next, which may be a part of what is replaced."""
+        """Rewords each part with the separator that joins it to the next, since the replaced words may include that."""
         return replace(
             self,
             trigger=reword(f"{self.trigger}, ").strip(", "),
@@ -81,13 +81,13 @@ class Piece:
 @dataclass(frozen=True)
 class Caption:
     base: str = ""  # a person's text, which is never taken apart
-    pieces: tuple[Piece, ...] = ()  # ours, after it
-    merged: tuple[Piece, ...] = ()  # ours once, and now somewhere in the base
+    pieces: tuple[Piece, ...] = ()  # what our jobs wrote, after the base
+    merged: tuple[Piece, ...] = ()  # earlier pieces that are now somewhere in the base
     is_corrected: bool = False
 
     @property
     def text(self) -> str:
-        """Trainers read only the first line, or any one of them, so each line gets all the pieces."""
+        """The whole caption. Each line gets all the pieces, since trainers read only the first line, or any one."""
         if not self.pieces:
             return self.base
         return "\n".join(self._completed(line) for line in _lines(self.base))
@@ -97,13 +97,13 @@ class Caption:
         for piece in self.pieces:
             text = _joined(text, piece)
         triggers = (piece.trigger.strip(", ") for piece in self.pieces)
-        # Where a person has put the trigger, as in "photo of ohwx", there it stays.
+        # A trigger stays where a person has put it, as in "photo of ohwx".
         tags = split_tags(", ".join(trigger for trigger in triggers if not _has_words(line, trigger)))
         sentences = " ".join(piece.answer for piece in self.pieces if piece.names_its_trigger)
         return with_trigger(text, "".join(tag for tag in tags if not pattern_for(bare(tag)).search(sentences)))
 
     def avoided_in(self, text: str) -> list[str]:
-        """The words that its jobs were to avoid, and that the text still has."""
+        """Lists the words that the caption's jobs were to avoid, and that the text still has."""
         words = (words for piece in (*self.merged, *self.pieces) for words in piece.avoided.splitlines())
         return [each for each in dict.fromkeys(words) if pattern_for(each).search(text)]
 
@@ -117,7 +117,7 @@ class Caption:
         return Caption(text, (), ours, is_corrected=bool(ours))
 
     def reworded(self, reword: Callable[[str], str]) -> "Caption":
-        """Each word stays whose it was, so this is no correction."""
+        """Rewords the base and each piece. Each word keeps its author, so this does not count as a correction."""
         return replace(
             self,
             base=reword(self.base).strip(),
@@ -149,18 +149,18 @@ class Caption:
 
 
 def name_in(trigger: str) -> str:
-    """Of a trigger of several tags, the one that can stand in a sentence."""
+    """Returns the trigger's first tag, which is the one that can stand in a sentence."""
     return next(filter(None, map(bare, split_tags(trigger))), "")
 
 
 def lacks_trigger(text: str, trigger: str) -> bool:
-    """JSON is left out, since words in front would spoil it."""
+    """Tells whether a text needs the trigger put in front. JSON never does, since that would spoil it."""
     name = name_in(trigger)
     return bool(name and text) and not text.startswith(("{", "[")) and not pattern_for(name).search(text)
 
 
 def _lines(base: str) -> list[str]:
-    """The captions that a person's text holds. With a tag on each line, it holds one."""
+    """Splits a person's text into its captions, one a line. With a single tag on each line, it is one caption."""
     lines = [line.strip() for line in base.splitlines() if line.strip()]
     tags = [line.rstrip(",") for line in lines]
     has_one_on_each = all(len(split_tags(tag)) == 1 and not tag.endswith((".", "!", "?", "。")) for tag in tags)
@@ -170,18 +170,18 @@ def _lines(base: str) -> list[str]:
 
 
 def _without_ending(line: str, piece: Piece) -> str:
-    """Our earlier words go only if they still end the line, so that nothing of a person's goes with them."""
+    """Removes our earlier words, but only if they still end the line, so that no words of a person's go with them."""
     ours = piece.text if line.endswith(piece.text) else f" {piece.answer}".rstrip()
     return line.removesuffix(ours).rstrip(", ")
 
 
 def _after(prefix: str, answer: str) -> str:
-    """The answer as it follows the prefix, which the model may have begun with too."""
+    """Fits the answer to follow the prefix, which the model may have begun with too."""
     words = prefix.strip(",.: ")
     if not words:
         return answer
     answer = re.sub(rf"^{re.escape(words)}(?![\w'’-])[,.:\s]*(?=\S)", "", answer, flags=re.IGNORECASE)
-    if prefix[-1].isalpha():  # the sentence has begun
+    if prefix[-1].isalpha():  # the prefix has begun a sentence
         return re.sub(r"^(?:A|An|The)(?= )", lambda article: article[0].lower(), answer)
     return answer
 
@@ -192,7 +192,7 @@ def _ends_with(answer: str, suffix: str) -> bool:
 
 
 def _joined(earlier: str, piece: Piece) -> str:
-    """What the earlier text has already is not added again."""
+    """Appends a piece to the earlier text, without what that already has."""
     prefix, suffix = (
         "" if _has_words(earlier, words.strip(",. ")) else words for words in (piece.prefix, piece.suffix)
     )
@@ -216,7 +216,7 @@ def _phrases(text: str) -> set[str]:
 
 
 def with_trigger(text: str, trigger: str) -> str:
-    """Each of the trigger's tags once, at the start, and spelt as the trigger has it."""
+    """Starts the text with each of the trigger's tags, once, and spelt as the trigger has it."""
     tags = list({tag_key(tag): bare(tag) for tag in split_tags(trigger) if bare(tag)}.values())
     if not tags:
         return text

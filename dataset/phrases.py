@@ -3,12 +3,15 @@
 import functools
 import re
 
-_LETTER = r"[^\W_\u2e80-\u9fff\u0e00-\u0e7f]"  # of a script that has spaces between its words
+_LETTER = r"[^\W_\u2e80-\u9fff\u0e00-\u0e7f]"  # a letter of a script that has spaces between its words
 
 
 @functools.lru_cache(1024)
 def pattern_for(phrase: str, *, in_any_form: bool = False) -> re.Pattern[str]:
-    """Capitals or not. `in_any_form` also takes its plural, `_` or `-` for a space, and any letters for `*`."""
+    """Matches the phrase in any case.
+
+    `in_any_form` adds its plural, `_` or `-` for a space, and any letters for `*`.
+    """
     body = re.escape(phrase)
     if in_any_form:
         words = [re.escape(word) for word in re.split(r"[\s_]+", re.sub(r"\*+", "*", phrase.strip()))]
@@ -19,7 +22,7 @@ def pattern_for(phrase: str, *, in_any_form: bool = False) -> re.Pattern[str]:
 
 
 def _or_its_plural(word: str) -> str:
-    """As a pattern, for an English word."""
+    """Returns a pattern for an English word or its plural."""
     if ending := re.search(r"fe?$|(?<![aeiou])y$", word, re.IGNORECASE):
         plural = "ies" if ending[0] in "yY" else "ves"
         return f"{word[: ending.start()]}(?:{ending[0]}s?|{plural})"

@@ -17,7 +17,7 @@ from .versions import Version
 
 _DECODED_SIDE = 64
 _LOOK_SIZE = (8, 8)
-_MOST_DIFFERENCE = 8  # of 255, on average
+_MOST_DIFFERENCE = 8  # the mean difference between pixels, of 255
 
 
 @dataclass
@@ -61,7 +61,7 @@ class Picture:
         return sum(differences) / len(differences) < _MOST_DIFFERENCE
 
     def gave(self, about: Piece | Version) -> bool:
-        """The file is read only if its size is right and its time is not."""
+        """Tells whether a piece or version is about this file. It is read only if its size matches and its time not."""
         if about.stamp == self.stamp:
             return True
         return size_in(about.stamp) == size_in(self.stamp) and about.picture == self.digest

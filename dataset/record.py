@@ -26,7 +26,7 @@ _VERSION_COLUMNS = (
 
 
 class RecordError(StorageError):
-    """Without the record, no caption of its folder can be written safely."""
+    """A record cannot be used, and without it no caption of its folder can be written safely."""
 
 
 class Record:
@@ -45,7 +45,7 @@ class Record:
         return any(os.path.exists(path) and not os.access(path, os.W_OK) for path in (self.folder, self._path))
 
     def lineages(self) -> dict[str, list[Version]]:
-        """Each file's versions, by its name. The newest comes first, here and below."""
+        """Returns each file's versions, by its name. Here and in the methods below, the newest comes first."""
         by_name = defaultdict(list)
         for version in self._versions("true"):
             by_name[version.name].append(version)
@@ -99,7 +99,10 @@ class Record:
         self._change("UPDATE versions SET is_landed = true WHERE id = ?", version.id)
 
     def forget(self, version: Version) -> None:
-        """Only for a version whose file was never written, or that another folder's record has taken over."""
+        """Deletes a version.
+
+        Use it only if its file was never written, or another folder's record has taken it over.
+        """
         self._change("DELETE FROM versions WHERE id = ?", version.id)
 
     def rename(self, lineage: Sequence[Version], name: str) -> None:
@@ -127,7 +130,7 @@ class Record:
     def all_or_nothing(self) -> Iterator[None]:
         self._change("BEGIN IMMEDIATE")
         with contextlib.ExitStack() as on_error:
-            on_error.callback(self.close)  # which rolls back
+            on_error.callback(self.close)  # closing rolls back
             yield
             on_error.pop_all()
         self._change("COMMIT")

@@ -44,7 +44,7 @@ class NewerFormatError(Exception):
 
 
 def create(path: Path) -> None:
-    """It appears whole, so an empty record is always a damaged one."""
+    """Creates a record in one rename, so that an empty record is always a damaged one."""
     scratch = path.with_name(f".resident-llm-{uuid.uuid4().hex[:12]}.tmp")
     try:
         with contextlib.closing(_connect(scratch)) as connection:
@@ -57,7 +57,7 @@ def create(path: Path) -> None:
 
 
 def opened(path: Path, as_a_copy: bool) -> sqlite3.Connection:
-    """In today's format. A read-only record is migrated `as_a_copy`, in memory."""
+    """Opens a record in today's format. A read-only record is migrated `as_a_copy`, in memory."""
     with contextlib.ExitStack() as cleanup:
         connection = cleanup.enter_context(contextlib.closing(_connect(path)))
         found = _format_of(connection)
@@ -77,7 +77,7 @@ def opened(path: Path, as_a_copy: bool) -> sqlite3.Connection:
 
 
 def as_blob(text: str) -> bytes:
-    """A file's name need not be valid Unicode."""
+    """Encodes a text for storing, also a file's name that is not valid Unicode."""
     return text.encode("utf-8", "surrogatepass")
 
 
@@ -105,7 +105,7 @@ def _known_fields(fields: dict[str, Any], kind: type[Caption | Piece]) -> dict[s
 def _connect(path: Path | str) -> sqlite3.Connection:
     connection = sqlite3.connect(path, timeout=30, isolation_level=None)
     connection.row_factory = sqlite3.Row
-    connection.execute("PRAGMA trusted_schema = OFF")  # it may have come with someone else's dataset
+    connection.execute("PRAGMA trusted_schema = OFF")  # the record may have come with someone else's dataset
     return connection
 
 
@@ -167,7 +167,7 @@ def _replaced_by(row: sqlite3.Row, previous: sqlite3.Row | None) -> Caption:
 
 
 def _exported_texts(rows: list[sqlite3.Row], folder: Path) -> Mapping[str, str]:
-    """What was written to metadata.jsonl, by its fingerprint. Format 1 kept it only as what came before the next."""
+    """Returns the texts written to metadata.jsonl, by fingerprint. Format 1 kept each only as the next's `before`."""
     contents = [row["before"] for row in rows if as_text(row["name"]) == METADATA]
     if contents:
         with contextlib.suppress(InputError):

@@ -25,7 +25,7 @@ class Place:
 
     @functools.cached_property
     def text(self) -> str | None:
-        """Its fingerprint."""
+        """The fingerprint of the caption's file, or None if there is none to read."""
         with contextlib.suppress(InputError):
             data = self.read(self.name)
             if data is not None:
@@ -50,7 +50,7 @@ def is_set_aside(name: str) -> bool:
 
 
 def new_names(lineages: Mapping[str, Lineage], places: Iterable[Place]) -> dict[str, str]:
-    """By their old names, for captions of one extension. One whose name another has taken is set aside."""
+    """Maps old names to new, for captions of one extension. A history whose name another has taken is set aside."""
     matching = _Matching(lineages, places)
     matching.match()
     moves = {old: new for old, new in matching.found.items() if old != new}
@@ -66,7 +66,7 @@ class _Matching:
         self.lineages = dict(lineages)
         self.places = {place.name: place for place in places}
         self.found: dict[str, str] = {}
-        self._sizes: set[str] = set()  # of the pictures that those histories are about
+        self._sizes: set[str] = set()  # the sizes of the pictures that the unpaired histories are about
 
     def match(self) -> None:
         # The first two signs spare a dataset in which nothing has moved from being read.
@@ -114,7 +114,7 @@ class _Matching:
                     break
 
     def _picture(self, place: Place) -> str:
-        """Only a picture of a size that we are looking for is read."""
+        """Returns the digest of a place's picture, which is read only if it has a size that we are looking for."""
         return place.digest if size_in(place.stamp) in self._sizes else ""
 
     def _picture_with_text(self, place: Place) -> tuple[str, str | None]:
@@ -126,7 +126,7 @@ class _Matching:
 
 
 def _texts(lineage: Lineage) -> list[str]:
-    """What the file should hold. After a kill, it may still hold what the last write was to replace."""
+    """Lists the fingerprints that the file may have. After a kill, it may still hold what a write was to replace."""
     newest = lineage[0]
     if newest.is_landed or newest.before is None:
         return [newest.after]

@@ -28,7 +28,7 @@ from .versions import GONE, METADATA, TRAINER_FILES, Content, Step, Version
 # The kinds of mark.
 FAILED = "failed"
 TO_REDO = "redo"
-_SORTED_OUT = "sorting/away"  # a name of marks, one for each caption
+_SORTED_OUT = "sorting/away"  # the name under which the record marks each caption that sorting has moved aside
 
 
 class ChangedError(InputError):
@@ -52,7 +52,7 @@ class Store(contextlib.AbstractContextManager["Store"]):
         self._record.close()
 
     def record(self, folder: Path) -> Record:
-        """Only one is open at a time, since a dataset may have thousands of folders."""
+        """Returns a folder's record. Only one is open at a time, since a dataset may have thousands of folders."""
         if folder != self._record.folder:
             self.dataset.require_inside(folder)
             self._record.close()
@@ -66,7 +66,7 @@ class Store(contextlib.AbstractContextManager["Store"]):
         return [folder for folder, names in folders_in(root, recursive=True) if RECORD in names]
 
     def pictures_for(self, folder: Path) -> dict[str, Picture]:
-        """Those whose captions belong in the folder, by their names without the extension."""
+        """Returns the pictures whose captions belong in the folder, by their names without the extension."""
         return {item.path.stem: Picture(item) for item in self.dataset.items_for(folder) if not item.shares_with}
 
     def new_step(self, kind: str, detail: str = "") -> Step:
@@ -90,7 +90,7 @@ class Store(contextlib.AbstractContextManager["Store"]):
         return Stored(path=path, data=data, picture=picture, version=version, content=record.content(version))
 
     def write(self, stored: Stored, caption: Caption, step: Step, text: str | None = None) -> None:
-        """`text` is for a caption whose parts do not join to exactly what is wanted."""
+        """Writes a caption. `text` is for one whose parts do not join to exactly what is wanted."""
         data = encoded(caption.text if text is None else text)
         content = Content(caption=caption, earlier=stored.caption, original=stored.original)
         self._put(stored, data, self._version(stored, fingerprint(data), step), content)
@@ -133,7 +133,7 @@ class Store(contextlib.AbstractContextManager["Store"]):
         return self.record(item.caption.parent).marks(item.caption.name)
 
     def note_sorted_out(self, paths: Iterable[Path]) -> None:
-        """While those captions are away, a duplicate that stayed must not be taken for their new name."""
+        """Marks captions that sorting moves aside, so that a duplicate that stayed is not taken for their new name."""
         for path in paths:
             if is_a_captions_name(path.name) and self.record(path.parent).versions_of(path.name):
                 with self.writing_in(path.parent):
@@ -146,7 +146,7 @@ class Store(contextlib.AbstractContextManager["Store"]):
                     self.record(path.parent).unmark_kind(_SORTED_OUT, digest(path.name))
 
     def lineages_at_home(self, record: Record) -> dict[str, list[Version]]:
-        """Without those whose files sorting has moved aside."""
+        """Returns the record's lineages, except those whose files sorting has moved aside."""
         sorted_out = record.marks(_SORTED_OUT)
         return {
             name: lineage
@@ -164,7 +164,10 @@ class Store(contextlib.AbstractContextManager["Store"]):
                 )
 
     def make_folder_for(self, item: Item) -> None:
-        """A folder that has gone is never made again: the captions would land where their pictures are not."""
+        """Makes a caption's output folder.
+
+        One that has gone is never made again, or captions would lose their pictures.
+        """
         self.require_in_place(item)
         self.dataset.require_inside(item.caption.parent)
         with disk_errors(item.caption.parent):
@@ -189,7 +192,7 @@ class Store(contextlib.AbstractContextManager["Store"]):
 
     @contextlib.contextmanager
     def writing_in(self, folder: Path) -> Iterator[None]:
-        """Guards one file's comparing, noting and writing."""
+        """Locks a folder while one file is compared, noted and written."""
         with contextlib.ExitStack() as held:
             if folder not in self._locked:
                 held.enter_context(locked(_lock(folder, "write"), Watcher(), ""))
@@ -198,11 +201,11 @@ class Store(contextlib.AbstractContextManager["Store"]):
             yield
 
     def writing_metadata_in(self, folder: Path) -> contextlib.AbstractContextManager[None]:
-        """Held from reading the captions to writing their rows. It is always taken before `writing_in`."""
+        """Locks a folder from reading its captions to writing their rows. Always take it before `writing_in`."""
         return locked(_lock(folder, "metadata"), Watcher(), "")
 
     def running(self) -> contextlib.AbstractContextManager[None]:
-        """Held for a whole run."""
+        """Locks the output folder for a whole run."""
         return locked(_lock(self.dataset.output, "run"), self._watcher, "another run in this folder")
 
     def idle(self) -> contextlib.AbstractContextManager[None]:
@@ -218,7 +221,7 @@ class Store(contextlib.AbstractContextManager["Store"]):
         if not stored.picture:
             return version
         last = stored.version
-        if last and last.stamp == stored.picture.stamp:  # so the picture need not be read again
+        if last and last.stamp == stored.picture.stamp:  # the picture is unchanged, and need not be read again
             return replace(version, picture=last.picture, stamp=last.stamp, look=last.look)
         return replace(version, picture=stored.picture.digest, stamp=stored.picture.stamp, look=stored.picture.look)
 
@@ -239,7 +242,7 @@ class Store(contextlib.AbstractContextManager["Store"]):
             record.unmark(path.name)
 
     def _catch_up(self, record: Record) -> None:
-        """With what has happened since the record was last open: renames, and writes that a kill cut short."""
+        """Follows what happened since the record was last open: renames, and writes that a kill cut short."""
         if record.is_read_only or not os.path.isdir(record.folder):
             return
         with self.writing_in(record.folder):
@@ -280,7 +283,7 @@ class Store(contextlib.AbstractContextManager["Store"]):
 
 
 def redo_mark(data: bytes | None, list_digest: str = "") -> str:
-    """It holds until the caption changes, and with a list only for the run that has that list in `only`."""
+    """Makes a mark that holds until the caption changes. With a list, it is only for a run with that list in `only`."""
     return fingerprint(data) + list_digest
 
 
@@ -290,7 +293,7 @@ def is_a_captions_name(name: str) -> bool:
 
 
 def is_ours(name: str) -> bool:
-    """Whether we may write to it. The record may have come with someone else's dataset."""
+    """Tells whether we may write a file of this name. The record may have come with someone else's dataset."""
     return name in (METADATA, *TRAINER_FILES) or is_a_captions_name(name)
 
 
@@ -303,5 +306,5 @@ def _write_or_remove(path: Path, data: bytes | None) -> None:
 
 
 def _lock(folder: Path, purpose: str) -> Path:
-    """Outside the dataset, which may be read-only or on a share without locks."""
+    """Names a lock file outside the dataset, which may be read-only or on a share without locks."""
     return Path(tempfile.gettempdir()) / f"resident-llm-{digest(os.path.normcase(folder), purpose)}.lock"

@@ -21,7 +21,7 @@ class Stored:
     data: bytes | None
     picture: Picture | None = None
     version: Version | None = None
-    content: Content = _NOTHING  # of that version
+    content: Content = _NOTHING  # the content of `version`
 
     @property
     def has_text(self) -> bool:
@@ -53,7 +53,10 @@ class Stored:
         return self.content.original
 
     def _is_a_new_pair(self, text: str) -> bool:
-        """Another picture with its own text, under an old name. A text older than the picture was not for it."""
+        """Detects another picture with its own text, under an old name.
+
+        A text older than the picture was not for it.
+        """
         if not (self.picture and self._has_another_picture) or _is_an_edit_of(self.content.caption.text, text):
             return False
         with contextlib.suppress(OSError):

@@ -29,7 +29,7 @@ def required_text(data: bytes | None, name: str) -> str:
 
 
 def fingerprint(data: bytes | None) -> str:
-    """The same after an editor has only added its marks or a last line break."""
+    """Returns a digest that ignores what an editor adds: a byte order mark, CRLF, or space around the text."""
     return digest((data or b"").removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").strip())
 
 

@@ -24,14 +24,14 @@ class _Change:
     """What a step did to one file."""
 
     path: Path
-    name: str  # inside the dataset
+    name: str  # the path inside the dataset
     version: Version
     lineage: Sequence[Version]
-    later: Sequence[Version]  # those in force that touched the file after it
+    later: Sequence[Version]  # the versions in force that touched the file afterwards
 
     @property
     def is_buried(self) -> bool:
-        """The file may read the same by the work of a later step, which must be taken back first."""
+        """Whether a later step must be taken back first, since the file may read the same by that step's work."""
         write_id = self.version.reverts
         if write_id and not any(each.id == write_id for each in self.later):
             return False  # bringing a write back puts it on top of all others
@@ -84,18 +84,18 @@ class Steps:
             self._read(folder)
 
     def undoings(self) -> Iterator[Undoing]:
-        """The newest first. A step with nothing left to take back is passed over."""
+        """Yields what can be undone, the newest first. A step with nothing left to take back is passed over."""
         for step_id in sorted(self._steps, reverse=True):
             undoing = self._undoing(self._steps[step_id])
             if undoing.changes:
                 yield undoing
 
     def last(self) -> Undoing | None:
-        """Undos are passed over, so that undoing again goes further back."""
+        """Plans the undo of the last step that is no undo, so that undoing again goes further back."""
         return next((undoing for undoing in self.undoings() if undoing.step.kind != UNDO), None)
 
     def named(self, step_id: str) -> Undoing:
-        """By its id, or by its shorter number."""
+        """Plans the undo of the step with this id, or this shorter number."""
         step = next((step for step in self._steps.values() if step_id.strip() in (str(step.id), step.number)), None)
         if not step:
             raise InputError("That step has been undone already, or is not one of this folder's. Nothing was changed.")
@@ -153,13 +153,13 @@ class Steps:
         return False
 
     def _was_deleted_by_hand(self, change: _Change) -> bool:
-        """Such a caption has nothing to lose, and its earlier text comes back if the picture is still the same."""
+        """Tells whether a missing caption can get its earlier text back, as it can if its picture is still the same."""
         version = change.version
         if version.before is None or version.reverts:
             return False
         later = [each for each in change.lineage if each.id > version.id]
         if any(each.after == GONE and each.reverts < version.id for each in later):
-            return False  # an undo went back past it
+            return False  # an undo went back past this version
         picture = self._picture_of(change)
         return picture is not None and picture.gave(version)
 
@@ -200,7 +200,7 @@ class Steps:
 
 
 def undo(store: Store, step_id: str = "", *, only_shown: bool = False) -> Undoing:
-    """The step that is named, or else the last."""
+    """Takes back the step that is named, or else the last."""
     with store.idle():
         history = Steps(store, only_shown)
         plan = history.named(step_id) if step_id else history.last()

@@ -40,12 +40,12 @@ class Step:
 
     id: int  # when it began, in nanoseconds
     kind: str
-    extension: str  # of the captions that it was about
-    detail: str = ""  # as it follows the step's noun, such as "of cat.txt"
+    extension: str  # the extension of the captions that the step was about
+    detail: str = ""  # words that follow the step's noun, such as "of cat.txt"
 
     @property
     def number(self) -> str:
-        """Short enough to type."""
+        """The end of the id, which is short enough to type."""
         return str(self.id)[-10:]
 
     @property
@@ -68,8 +68,8 @@ class Version:
     step: Step | None  # None if nothing was written, and the version only tells what the file held
     picture: str = ""  # a digest of the image or video that it was about
     stamp: str = ""  # that file's size and time
-    look: bytes = b""  # its few pixels
-    depth: int = 0  # of its folder, below the one that the step was for
+    look: bytes = b""  # a few of the picture's pixels, from `Picture.look`
+    depth: int = 0  # how many levels its folder lies below the one that the step was for
     reverts: int = 0  # for an undo: the version, never itself an undo's, that it takes back or brings back
     is_landed: bool = False
     id: int = 0
@@ -85,7 +85,7 @@ class Content:
 
 
 def in_force(lineage: Sequence[Version]) -> list[Version]:
-    """Of one file's versions, those that an undo can name: the writes that stand, and the last undo of each write.
+    """Lists a file's versions that an undo can name: the writes that stand, and the last undo of each write.
 
     They are in the order in which they last touched the file.
     """

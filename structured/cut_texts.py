@@ -1,4 +1,4 @@
-"""A schema's longest length makes an engine close a text wherever it has got to, even inside a word."""
+"""Mends texts that an engine closed at the schema's longest length, wherever it had got to, even inside a word."""
 
 import json
 from typing import Any
@@ -9,7 +9,7 @@ _FEWEST_WORDS = 4  # a name or a title that fills its field may well be whole
 
 
 def with_texts_ended(answer: str, schema: str) -> tuple[str, list[str]]:
-    """The JSON with each such text taken back to a sentence or tag, and the names of their fields."""
+    """Returns the JSON with each cut text taken back to a sentence or tag, and the names of their fields."""
     cut: list[str] = []
 
     def mended(value: Any, rules: Any, name: str) -> Any:

@@ -45,7 +45,7 @@ class _Line:
 
 
 def schema_from_lines(text: str) -> dict[str, Json]:
-    """Lines that are indented under `name:` or `name: list` are its fields."""
+    """Builds a schema from field lines. Lines that are indented under `name:` or `name: list` are its fields."""
     outermost: list[_Line] = []
     parents: list[_Line] = []
     for line in _lines(text):
@@ -89,7 +89,7 @@ def _object(lines: list[_Line]) -> dict[str, Json]:
 
 
 def _described(line: _Line) -> dict[str, Json] | None:
-    """None, here and below, for what a line cannot say."""
+    """Returns a line's schema. Here and in the functions below, None stands for what a line cannot say."""
     if not line.inner:
         return _field(line.kind or "text")
     if not line.kind:

@@ -13,7 +13,7 @@ def not_json(constant: str) -> None:
 
 
 def pick(document: str, path: str) -> Json:
-    """The value at a path such as `people[0].name` or `people[*].name`. A blank path is the whole document."""
+    """Returns the value at a path such as `people[0].name` or `people[*].name`. A blank path is the whole document."""
     fenced = re.fullmatch(r"```\w*\n(.*)```", document.strip(), re.DOTALL)
     text = fenced[1] if fenced else document.lstrip("\ufeff")
     try:
@@ -43,7 +43,7 @@ def _at(value: Json, steps: list[str], path: str) -> Json:
 
 
 def _at_each(container: dict[str, Json] | list[Json], steps: list[str], path: str) -> list[Json]:
-    """Several stars in a path still give one flat list."""
+    """Follows the path in each entry. Several stars in a path still give one flat list."""
     entries = container.values() if isinstance(container, dict) else container
     found: list[Json] = []
     for entry in entries:

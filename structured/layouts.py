@@ -17,7 +17,7 @@ _PLACEHOLDER = re.compile(r"\{([\w.\[\]*]+)\}")
 
 
 def laid_out(answer: str, layout: str, restore: Callable[[str], str], lettering: Sequence[str] = ()) -> str:
-    """`restore` puts protected text into the first text field, where it keeps the JSON whole."""
+    """Lays an answer out. `restore` puts protected text into the first text field, so that the JSON stays whole."""
     document = json.loads(answer)
     if name := _first_text_field(document):
         document[name] = restore(document[name])
@@ -38,7 +38,7 @@ def laid_out(answer: str, layout: str, restore: Callable[[str], str], lettering:
 
 
 def text_fields(document: Any) -> list[tuple[Any, Any]]:
-    """Each text at any depth, as the object or list that holds it and its key there."""
+    """Finds each text at any depth, as the object or list that holds it and its key there."""
     if not isinstance(document, dict | list):
         return []
     entries = document.items() if isinstance(document, dict) else enumerate(document)
@@ -54,7 +54,7 @@ def _first_text_field(document: object) -> str | None:
 
 
 def _for_ideogram(document: Any, lettering: Sequence[str]) -> Any:
-    """What no schema can say: a box's corners are in order, only lettering has a text, and a photo has its own key."""
+    """Enforces what no schema can: a box's corners are in order, only lettering has a text, a photo has its own key."""
     try:
         style = document["style_description"]
         if style["medium"] == "photograph":
@@ -76,7 +76,7 @@ def _for_ideogram(document: Any, lettering: Sequence[str]) -> Any:
 
 
 def _letter(elements: list[dict[str, Any]], lettering: Sequence[str]) -> None:
-    """Each of the user's quotes gets an element: the one whose text is most like it, or else a new one at the top."""
+    """Gives each of the user's quotes an element: the one whose text is most like it, or else a new one at the top."""
     unclaimed = [element for element in elements if element["text"].strip()]
     for line, words in enumerate(lettering):
         nearest = difflib.get_close_matches(words.casefold(), [one["text"].casefold() for one in unclaimed], n=1)

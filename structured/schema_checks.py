@@ -1,4 +1,4 @@
-"""Schemas and answers, checked. A pattern or a reference can make either endless, so this runs in the helper."""
+"""Checks schemas and answers. A pattern or a reference can make a check endless, so this runs in the helper."""
 
 import difflib
 import functools
@@ -73,7 +73,7 @@ def _require_references(part: Schema, schema: Schema) -> None:
 
 
 def _require_enforceable(part: Schema, checked_keywords: set[str]) -> None:
-    """The standard has a validator pass over what it does not know, in silence."""
+    """Refuses keywords and formats that would do nothing, since a validator silently skips what it does not know."""
     for keyword in part:
         if keyword in ONLY_CHECKED and keyword not in checked_keywords:
             raise InputError(f"The schema's {keyword} belongs to another draft of JSON Schema. Name that in $schema.")
@@ -100,7 +100,7 @@ def _require_grammar(schema: str) -> None:
 
 
 def _has_format(name: str, value: object) -> bool:
-    """By the engines' own grammar. jsonschema skips a format for which a further package is missing."""
+    """Checks a format by the engines' own grammar, since jsonschema skips one for which a package is missing."""
     from llguidance import LLMatcher, LLTokenizer
 
     if not isinstance(value, str):
@@ -112,7 +112,7 @@ def _has_format(name: str, value: object) -> bool:
 
 
 def _multiple_of(validator: object, step: float, value: object, schema: object) -> Iterator[Exception]:
-    """In decimal, as it is written. In binary, 0.7 is no multiple of 0.1."""
+    """Checks multipleOf in decimal, as the numbers are written. In binary, 0.7 is no multiple of 0.1."""
     if type(value) in (int, float) and Fraction(str(value)) % Fraction(str(step)):
         yield jsonschema.ValidationError(f"{value} is not a multiple of {step}")
 

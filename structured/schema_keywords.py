@@ -26,7 +26,7 @@ _QUICK_TO_CHECK = {
 
 
 def subschemas(schema: object) -> Iterator[Schema]:
-    """Itself first. A part may be changed before the walk goes into it."""
+    """Yields the schema, and then every schema inside it. A part may be changed before the walk goes into it."""
     if not isinstance(schema, dict):
         return
     yield schema
@@ -52,7 +52,7 @@ def may_be_text(part: Schema) -> bool:
 
 
 def for_engines(schema: str) -> str:
-    """Without what an engine cannot follow, over which some would drop the whole schema."""
+    """Strips a schema of what an engine cannot follow, since some would drop the whole schema over it."""
     relaxed = json.loads(schema)
     for part in subschemas(relaxed):
         dropped = [*ONLY_CHECKED, *_COMPANIONS]

@@ -12,7 +12,7 @@ def instruction_for(schema: str) -> str:
     rules = json.loads(schema)
     if isinstance(rules.get("enum"), list):
         return f"Answer with exactly one of these: {_listed(rules['enum'])}."
-    if not is_quick_to_check(schema) or not _fields(rules):  # it has rules that only its own form can tell
+    if not is_quick_to_check(schema) or not _fields(rules):  # some rules can only be told as JSON Schema
         return f"Answer with JSON that follows this schema: {schema}"
     whole = "a JSON list, with these fields in each entry" if "items" in rules else "JSON, with these fields"
     return "\n".join([f"Answer in {whole}. Fill each with its real content.", *_lines(rules, "")])

@@ -14,7 +14,7 @@ _SIMPLIFY = "Simplify the schema's pattern or $ref: a repeat inside a repeat, as
 
 
 def parse_schema(text: str, watcher: Watcher = Watcher()) -> str:
-    """From field lines or a JSON Schema. What passes is enforced on every engine."""
+    """Returns a JSON Schema from field lines or JSON. A schema that passes is enforced on every engine."""
     text = text.strip().lstrip("\ufeff")
     if len(text) > limits.SCHEMA_CHARACTERS:
         raise InputError(f"The schema is over the limit of {limits.SCHEMA_CHARACTERS:,} characters.")
@@ -39,7 +39,7 @@ def require_valid(answer: str, schema: str, has_stop_strings: bool, watcher: Wat
 
 
 def broken_rule(document: str, schema: str, watcher: Watcher) -> str:
-    """The one that says most about what is wrong, if any."""
+    """Describes the broken rule that says most about what is wrong. Blank if none is broken."""
     if is_quick_to_check(schema):
         return "".join(broken_rules(document, schema))
     budget = Budget("Checking the answer", limits.SCHEMA_SECONDS, advice=_SIMPLIFY, error=AnswerError)

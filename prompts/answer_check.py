@@ -19,7 +19,7 @@ def was_cut_off(result: Result) -> bool:
 
 
 def has_default_limit(sampling: Sampling) -> bool:
-    """A limit that the user chose may end an answer. Ours must not."""
+    """Tells whether max_new_tokens is our default, which must not end an answer. A limit that the user chose may."""
     return sampling.max_new_tokens == Sampling.max_new_tokens
 
 
@@ -38,7 +38,10 @@ def require_whole(result: Result, sampling: Sampling) -> None:
 
 
 def require_usable(text: str, *, asked: str, may_repeat: bool) -> None:
-    """`asked` is the user's own text, whose translation may well read like a refusal."""
+    """Refuses an empty answer, a refusal or a loop.
+
+    `asked` is the user's own text, whose translation may well read like a refusal.
+    """
     if not _has_content(text) or is_only_a_preamble(text):
         raise FlawedAnswerError("The model gave an empty answer. Choose another model, or change the prompt.")
     _require_no_excuse(text, asked)
@@ -47,7 +50,7 @@ def require_usable(text: str, *, asked: str, may_repeat: bool) -> None:
 
 
 def require_usable_fields(document: Json, *, asked: str) -> None:
-    """A schema does not keep a model from refusing inside a field."""
+    """Checks each text of a JSON answer, since a schema does not keep a model from refusing inside a field."""
     for text in _texts_in(document):
         _require_no_excuse(text, asked)
         if has_loop(text):
@@ -64,7 +67,7 @@ def _require_no_excuse(text: str, asked: str) -> None:
 
 
 def _has_content(text: str) -> bool:
-    """A letter, a digit, or a symbol such as an emoji."""
+    """Tells whether the text has a letter, a digit, or a symbol such as an emoji."""
     return any(character.isalnum() or unicodedata.category(character) == "So" for character in text)
 
 

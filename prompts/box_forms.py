@@ -17,7 +17,7 @@ _LONGEST_LABEL = 40
 class Convention:
     key: str
     is_y_first: bool = False
-    in_pixels: bool = False  # of the image as the model gets it, rather than from 0 to 1000
+    in_pixels: bool = False  # whether corners are in pixels of the image as the model gets it, and not from 0 to 1000
 
     def instruction(self, target: str) -> str:
         order = "ymin, xmin, ymax, xmax" if self.is_y_first else "x1, y1, x2, y2"
@@ -37,7 +37,7 @@ class Convention:
         return json.dumps({"type": "array", "items": box, "maxItems": MOST_BOXES})
 
     def read(self, answer: str, size: tuple[int, int]) -> list[tuple[str, Corners]]:
-        """Each box's label, and its corners as shares of the image. A server may have ignored the schema."""
+        """Returns each box's label, and its corners as shares of the image. A server may have ignored the schema."""
         boxes = []
         for entry in _entries(answer):
             key = next((key for key in (self.key, "bbox_2d", "box_2d") if key in entry), "")
@@ -64,7 +64,7 @@ CONVENTIONS = {
 class Family:
     convention: str
     patch: int  # pixels along one image token; its processor leaves an image of whole patches as it is
-    architectures: tuple[str, ...] = ()  # as a config or a GGUF spells them
+    architectures: tuple[str, ...] = ()  # the names by which a config or a GGUF calls the family
     names: str = "(?!)"  # a pattern, for a model on an endpoint
 
 
@@ -84,7 +84,7 @@ UNKNOWN = Family("xyxy_1000", 1)
 
 
 def family_of_architecture(architecture: str, name: str) -> Family:
-    if architecture == "qwen2vl" and family_of_name(name) is _QWEN_2:  # its GGUFs have Qwen2.5-VL's architecture
+    if architecture == "qwen2vl" and family_of_name(name) is _QWEN_2:  # Qwen2-VL's GGUFs have Qwen2.5-VL's architecture
         return _QWEN_2
     return next((family for family in _FAMILIES if architecture in family.architectures), UNKNOWN)
 

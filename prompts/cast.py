@@ -14,7 +14,7 @@ from .words import ARTICLES, WordIndex, keys_in, words_in
 _STYLE = "Style"
 _SEPARATOR = re.compile(r"[:：=\t]")
 _BULLET = re.compile(r"^(?:[-*•]|\d\d?[.)]) +")
-_ASIDE = re.compile(r" *[(（]([^()（）]*)[)）]")  # as an age behind a name
+_ASIDE = re.compile(r" *[(（]([^()（）]*)[)）]")  # words in brackets, such as an age behind a name
 _NAMES_THE_STYLE = re.compile(r"(?:\w+ )?style|.{0,4}风格", re.IGNORECASE)
 _LONGEST_NAME = 80
 
@@ -26,7 +26,7 @@ class Member:
 
     @property
     def name(self) -> str:
-        """Gives the name by which a prompt calls it."""
+        """The name by which a prompt calls the member."""
         return next(filter(is_latin, self.names), self.names[0])
 
     def __str__(self) -> str:
@@ -60,7 +60,7 @@ class Cast:
         return "\n".join([*map(str, self.members), *([f"{_STYLE}: {self.style}"] if self.style else [])])
 
     def with_style(self, style: str) -> "Cast":
-        """Keeps its own where that is blank."""
+        """Returns the cast with another style, or with its own if `style` is blank."""
         return replace(self, style=" ".join(style.split()) or self.style)
 
     def overridden_by(self, other: "Cast") -> "Cast":
@@ -80,7 +80,7 @@ class Cast:
         return next((one for one in self.members if _keys_of(name) in map(_keys_of, one.names)), None)
 
     def narrowed_to(self, text: str, also: Collection[str] = ()) -> "Cast":
-        """Keeps those that the text names outside its quotes, and those of `also`."""
+        """Keeps the members that the text names outside its quotes, and those of `also`."""
         present = {*self.mentions_in(text), *map(self.named, also)}
         return replace(self, members=tuple(member for member in self.members if member in present))
 
@@ -112,7 +112,7 @@ class Cast:
         return {lowered[one]: spans for one, spans in loose.items()} | self.mentions_in(prompt)
 
     def names_in(self, prompt: str) -> list[str]:
-        """Lists the members that a model's text names. It writes a person's name with its capital."""
+        """Lists the members that a model's text names. A model writes a person's name with its capital."""
         mentions = self.mentions_in(prompt).items()
         return [
             one.name
@@ -134,7 +134,10 @@ class Cast:
 
 
 def _lacks_its_form(name: str, member: Member, text: str, span: Span) -> bool:
-    """A second name counts only with its article, so "a hot dog" is not "the dog". Half a name needs its capital."""
+    """Detects a match that is too loose to count.
+
+    A second name needs its article, so "a hot dog" is not "the dog". Half a name needs its capital.
+    """
     if name not in member.names:
         return not text[span[0]].isupper()
     article = name.partition(" ")[0].lower()
@@ -151,7 +154,7 @@ def _is_proper(name: str) -> bool:
 
 
 def _by_member(text: str, found: Sequence[tuple[Span, Member, bool]]) -> dict[Member, list[Span]]:
-    """Where one name has its capital, the writer uses capitals, and "will" is not Will."""
+    """Groups mentions by member. Where one name has its capital, the writer uses capitals, and "will" is not Will."""
     uses_capitals = any(_is_proper(member.name) and text[start].isupper() for (start, _), member, _ in found)
     mentions: dict[Member, list[Span]] = {}
     for span, member, lacks_its_capital in sorted(found, key=lambda entry: entry[0]):

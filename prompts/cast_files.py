@@ -37,7 +37,7 @@ def read_cast(path: Path) -> Cast:
 
 
 def is_taken(name: str) -> bool:
-    """Ignores case, as Windows and macOS do."""
+    """Tells whether a saved cast has this name, ignoring case as Windows and macOS do."""
     return name.casefold() in map(str.casefold, cast_files())
 
 

@@ -44,7 +44,7 @@ class Check:
 
 
 def checks_for(criterion: str) -> list[Check]:
-    """The line is met as far as all of them are."""
+    """Splits a criterion into checks. It is met as far as all of them are."""
     if re.search("[?？؟]", criterion):
         return [Check(f"{criterion} Answer yes or no.", "Yes", f"Make the answer to this yes: {criterion}")]
     line = criterion.rstrip(".").replace("’", "'")
@@ -82,7 +82,7 @@ def _ends_in_or(rest: str, *, before: str) -> bool:
 
 
 def _checks_of_phrase(phrase: str) -> list[Check]:
-    """As in "a cat without a hat", which needs a cat, and no cat with a hat."""
+    """Splits a phrase at a negation inside it: "a cat without a hat" needs a cat, and no cat with a hat."""
     for negation, instead in _INSIDE:
         if found := negation.search(masked(phrase)):
             subject = phrase[: found.start()]

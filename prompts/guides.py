@@ -29,14 +29,14 @@ class Mode(Form):
     )
     tokens: int = pydantic.Field(512, ge=16, le=32_768, description="a whole number, 16 to 32768")
     parts: _Table = pydantic.Field({"Prompt": "the whole prompt"})  # the labelled lines that the model writes
-    scene_parts: list[str] = pydantic.Field(  # those that a story's continuing shot goes without
+    scene_parts: list[str] = pydantic.Field(  # the parts that a story's continuing shot goes without
         ["Opening", "Setting"], description="a list of names of parts"
     )
     defaults: _Table = pydantic.Field({})  # text for a line that the model leaves out
-    answer_schema: Stripped = pydantic.Field("", alias="schema")  # for JSON in place of the lines
+    answer_schema: Stripped = pydantic.Field("", alias="schema")  # a schema, for JSON in place of the lines
     layout: Stripped = ""
     picture: Stripped = ""  # how the generator names a picture
-    from_picture: Stripped = ""  # the same, in place of "from picture 2"
+    from_picture: Stripped = ""  # the generator's words for "from picture 2"
     for_each_picture: _Table = pydantic.Field({})  # lines for the layout
     for_each_role: dict[Role, _Table] = pydantic.Field(
         {}, description=f"a table of such lines for each of {', '.join(get_args(Role))}"

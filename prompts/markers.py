@@ -23,7 +23,7 @@ _AROUND_THE_WHOLE = re.compile(
 
 
 def unwrapped(answer: str) -> str:
-    """Marks inside quoted lettering stay."""
+    """Strips turn marks, a leading thought and answer tags from an answer. Marks inside quoted lettering stay."""
     text = _without(_TURN_START, answer)
     if thought := _THOUGHT.match(text):
         text = text[thought.end() :]

@@ -39,7 +39,7 @@ class Example(Form):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _nothing_else(cls, entry: Any) -> Any:
-        """In TOML, a key below [[examples]] belongs to the example."""
+        """Refuses a stray key, since in TOML any key below [[examples]] belongs to the example."""
         strays = entry.keys() - cls.model_fields.keys() if isinstance(entry, dict) else ()
         if strays:
             raise ValueError(
@@ -54,11 +54,11 @@ class Preset(Form):
     system: Stripped = ""
     output: Literal["text", "paragraph", "tags"] = "text"  # the last two are cleaned for a text encoder
     syntax: Literal["as typed", "keep", "drop"] = "as typed"  # what becomes of the user's weights and LoRAs
-    needs: Literal["anything", "picture", "pair", "sound"] = "anything"  # or a model would make the answer up
+    needs: Literal["anything", "picture", "pair", "sound"] = "anything"  # without it, a model makes the answer up
     answer_schema: Stripped = pydantic.Field(default="", alias="schema")  # pydantic has a `schema` of its own
     layout: Stripped = ""  # turns the schema's JSON into the answer
     trigger_stands_for: Stripped = ""  # fills {trigger} where there is no trigger word
-    has_real_tags: bool = False  # its tags are held to a list of booru tags
+    has_real_tags: bool = False  # whether its tags are held to a list of booru tags
     avoid: list[Stripped] = pydantic.Field(default=[], description="a list of words or phrases")
     examples: list[Example] = pydantic.Field(default=[], description="a list in which each needs a text and an answer")
     sampling: dict[str, int | float] = pydantic.Field(default={}, description="a table of numbers")
@@ -71,14 +71,15 @@ class Preset(Form):
     is_video: bool = False
     fps: float = pydantic.Field(default=24, gt=0, description="a number above 0")
     frame_step: int = pydantic.Field(default=1, gt=0, description="a whole number above 0")
-    least_frames: int = pydantic.Field(default=1, gt=0, description="a whole number above 0")  # and steps from there
-    longest_seconds: float = 0  # of a clip that the generator was trained on, or 0
-    adds_things: bool = True  # at the freedom `balanced`
+    # A clip's fewest frames, from which `frame_step` counts.
+    least_frames: int = pydantic.Field(default=1, gt=0, description="a whole number above 0")
+    longest_seconds: float = 0  # the longest clip that the generator was trained on, or 0
+    adds_things: bool = True  # whether a prompt may add things at the freedom `balanced`
     negative: Stripped = ""
     speech: Stripped = ""
     cut: Stripped = ""
     rewriter: Stripped = ""  # a model that was trained on `rules`, and is to get nothing else
-    has_a_makers_rules: bool = False  # the same, for whichever model is chosen
+    has_a_makers_rules: bool = False  # whether any chosen model gets only `rules`, as a rewriter does
     lyrics: Stripped = ""  # rules for the words of a song, which follow its tags
     modes: dict[str, Mode] = pydantic.Field(default={}, description="tables, such as [modes.text]")
 
@@ -111,7 +112,7 @@ class Preset(Form):
 
     @property
     def listens(self) -> bool:
-        """A video is then sent as its sound."""
+        """Whether the preset needs sound, so that a video is sent as its sound."""
         return self.needs == "sound"
 
     def asking(self, text: str, has_media: bool = False) -> str:
@@ -189,7 +190,7 @@ def _unknown(kind: str, name: str, known: list[str], folder: Path) -> InputError
 
 
 def _with_what_it_is_like(path: Path) -> dict[str, Any]:
-    """A guide that is `like` one of ours takes from it the keys that it lacks, also in each of its own modes."""
+    """Reads a guide. If it is `like` one of ours, it takes from that the keys that it lacks, also in its own modes."""
     own = read_toml(path).unwrap()
     if "like" not in own:
         return own

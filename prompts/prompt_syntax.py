@@ -16,7 +16,7 @@ _MOST_WORDS_IN_A_TAG = 5
 
 
 def enclosed(text: str) -> list[Span]:
-    """Each pair of brackets or quotes, in order. A bracket without a partner, as in `:)`, is plain."""
+    """Finds each pair of brackets or quotes, in order. A bracket without a partner, as in `:)`, is plain."""
     spans: list[Span] = []
     opened: list[re.Match[str]] = []
     for mark in _MARKS.finditer(text):
@@ -30,7 +30,7 @@ def enclosed(text: str) -> list[Span]:
 
 
 def masked(text: str) -> str:
-    """As long as the text, with `_` for all that is enclosed."""
+    """Returns a text of the same length, with `_` for all that is enclosed."""
     pieces = []
     at = 0
     for start, end in enclosed(text):
@@ -51,7 +51,7 @@ def spliced(text: str, changes: Mapping[Span, str]) -> str:
 
 
 def split_tags(text: str) -> list[str]:
-    """Each keeps the comma and the space before it, so that they join to the text again."""
+    """Splits text into tags. Each keeps the comma and the space before it, so that they join to the text again."""
     starts = [0, *(comma.start() for comma in _COMMA.finditer(masked(text)))]
     return [text[start:end] for start, end in zip(starts, [*starts[1:], len(text)], strict=True)]
 
@@ -84,7 +84,7 @@ def bare(tag: str) -> str:
 
 
 def tag_key(tag: str) -> str:
-    """Equal for two spellings of one tag."""
+    """Returns a key that is equal for two spellings of one tag."""
     return " ".join(bare(tag).removesuffix(".").replace("_", " ").replace("\\", "").casefold().split())
 
 
@@ -99,7 +99,7 @@ def without_tags(text: str, known: set[str]) -> str:
 
 
 def without_repeats(text: str) -> str:
-    """`BREAK` starts afresh, since the encoder reads each stretch by itself."""
+    """Drops repeated tags. `BREAK` starts afresh, since the encoder reads each stretch by itself."""
     kept = []
     seen = set[str]()
     for tag in split_tags(text):
@@ -113,7 +113,7 @@ def without_repeats(text: str) -> str:
 
 
 def ended(text: str) -> str:
-    """Text that broke off, back to its last whole sentence, or else tag, or else word."""
+    """Takes text that broke off back to its last whole sentence, or else tag, or else word."""
     plain = masked(text)
     if unclosed := re.search(r'(?<!\S)[(\[{<"“](?=\w|[(\[]|$)', plain):
         plain = plain[: unclosed.start()]
@@ -128,7 +128,7 @@ def ended(text: str) -> str:
 
 
 def _are_tags(text: str) -> bool:
-    """After a sentence, a few short clauses are likelier to be the start of another."""
+    """Tells tags that follow a sentence from a few short clauses, which are likelier to start another sentence."""
     return is_tag_list(text) and len(split_tags(text)) > 3
 
 

@@ -21,7 +21,7 @@ Keys = tuple[str, ...]
 @dataclass(frozen=True)
 class Phrase:
     typed: str
-    words: str = ""  # the same, bare
+    words: str = ""  # the bare words of `typed`
     before: str = ""  # the words on either side, which tell one use of `words` from another
     after: str = ""
 

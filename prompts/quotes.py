@@ -36,7 +36,7 @@ def _words_of(found: re.Match[str]) -> str:
 
 
 def without_quotes(text: str) -> str:
-    """Gives a text of the same length, with spaces in their place."""
+    """Returns a text of the same length, with spaces in place of its quotes."""
     return _QUOTED.sub(lambda found: " " * len(found[0]), text)
 
 
@@ -71,14 +71,14 @@ def _paired(written: Sequence[str], wanted: Sequence[str], *, may_be_translated:
             paired[place] = nearest
     unpaired = [place for place in range(len(written)) if place not in paired]
     missing = [words for words in wanted if words not in paired.values()]
-    # With more or fewer of them, there is no telling which stands for which.
+    # If the counts differ, there is no telling which translation stands for which quote.
     if may_be_translated and len(unpaired) == len(missing):
         paired |= dict(zip(unpaired, missing, strict=True))
     return paired
 
 
 def _replaced(text: str, quote: Quote, words: str) -> str:
-    """Moves a full stop that the model put inside the marks behind them."""
+    """Replaces a quote's words, and moves a full stop that the model put inside the marks behind them."""
     is_last = quote.words.endswith(".") and not re.search(r"[.!?…。！？]$", words)
     stop = "." if is_last and not text[quote.end :].startswith(".") else ""
     return spliced(text, {(quote.start, quote.end): f'"{words}"{stop}'})

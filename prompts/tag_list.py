@@ -26,17 +26,17 @@ _COLUMNS = ("name", "category", "count", "aliases")
 _OTHER_HEADINGS = {"tag": "name", "type": "category", "post_count": "count", "postcount": "count", "alias": "aliases"}
 _LAST_CATEGORY = 20
 _GROUPED = re.compile(r"\d{1,3}(?:[.,\s]\d{3})+")
-_MOST_FOR_A_WORD = 300  # of the tags that have it, the commonest
+_MOST_FOR_A_WORD = 300  # how many of the commonest tags with a word are compared
 _WORD = re.compile(r"[^\W_]+")
 _HAS_A_WORD = re.compile(r"[^\W\d_]{2}")
 _QUALIFIER = re.compile(r"\(([^()]+)\)$")
 
 
 class Tag(NamedTuple):
-    name: str  # as its list spells it
+    name: str  # the tag as its list spells it
     category: int
     posts: int
-    aliases: str = ""  # between commas
+    aliases: str = ""  # other names, between commas
 
 
 def spelt(name: str) -> str:
@@ -45,7 +45,7 @@ def spelt(name: str) -> str:
 
 
 def unqualified(name: str) -> str:
-    """Gives earth_ for earth_(planet)."""
+    """Drops a tag's qualifier, so that earth_(planet) gives earth_."""
     return _QUALIFIER.sub("", name)
 
 
@@ -94,7 +94,7 @@ def _tag_of(name: str, category: str, posts: str, aliases: str) -> Tag:
 
 
 def _number(text: str, column: str) -> int:
-    """Takes it also as a spreadsheet writes it."""
+    """Parses a whole number, also as a spreadsheet writes it."""
     if text.isdecimal():
         return int(text)
     try:
@@ -104,7 +104,7 @@ def _number(text: str, column: str) -> int:
 
 
 def _places_in(headings: list[str]) -> list[int]:
-    """A column that the header lacks lies beyond any row's end."""
+    """Finds each column's index. A column that the header lacks gets one beyond any row's end."""
     return [headings.index(column) if column in headings else sys.maxsize for column in _COLUMNS]
 
 
@@ -151,7 +151,7 @@ class TagList:
         return [self.by_key[key] for key in heapq.nsmallest(count, fitting, key=distance)]
 
     def series_of(self, tag: Tag) -> Tag | None:
-        """A list tells it only where a character's tag ends with it, as ganyu_(genshin_impact) does."""
+        """Finds a character's series, which a list tells only at the end of the tag, as in ganyu_(genshin_impact)."""
         qualifier = _QUALIFIER.search(tag.name) if tag.category == CHARACTER else None
         series = qualifier and self.meant_by(qualifier[1])
         return series if series and series.category == SERIES else None
@@ -168,7 +168,10 @@ class TagList:
 
 
 def forms_of(phrase: str) -> set[str]:
-    """Has "smile" for "smiling", among much that is no word. A bare stem would give "train" for "training"."""
+    """Guesses other forms of a phrase's words, such as "smile" for "smiling", among much that is no word.
+
+    A bare stem would give "train" for "training".
+    """
     words = _WORD.findall(tag_key(phrase))
     return {form for word in words for form in (word, word.removesuffix("s"), f"{word}s", re.sub("ing$", "e", word))}
 

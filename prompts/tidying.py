@@ -1,4 +1,4 @@
-"""An answer, ready for a text encoder. What might be content stays: chatter is known by its wording and its place."""
+"""Tidies an answer for a text encoder. What might be content stays: chatter is known by its wording and its place."""
 
 import re
 from dataclasses import dataclass
@@ -50,12 +50,12 @@ _WRAPPED = re.compile(r'"([^"]*(?:(?<=\s)"(?=\S)[^"]*"[^"]*)*)"|“([^“”]*)�
 @dataclass(frozen=True)
 class Tidied:
     text: str
-    negative: str = ""  # a negative prompt that came with it
+    negative: str = ""  # a negative prompt that came with the answer
 
 
 def tidy(answer: str, as_tags: bool) -> Tidied:
     text = _AFTERWORD.sub("", _BOLD.sub(r"\1", _FENCE.sub("", answer)).strip())
-    if first := _FIRST_OPTION.match(text):  # one was asked for
+    if first := _FIRST_OPTION.match(text):  # only one answer was asked for
         text = first[1].strip()
     text, negative = _parted(text)
     is_introduced = False
@@ -71,7 +71,7 @@ def is_only_a_preamble(text: str) -> bool:
 
 
 def _parted(text: str) -> tuple[str, str]:
-    """The positive prompt, and the negative one."""
+    """Splits an answer into the positive prompt and the negative one."""
     found = _NEGATIVE.search(masked(text))
     if not found:
         return text, ""
@@ -82,7 +82,7 @@ def _parted(text: str) -> tuple[str, str]:
 
 
 def _unquoted(text: str, is_introduced: bool) -> str:
-    """A few words in quotes are likelier to be lettering than a quoted answer."""
+    """Removes quotes around a whole answer. A few quoted words with no preamble stay, as likely lettering."""
     wrapped = _WRAPPED.fullmatch(text)
     inner = next(filter(None, wrapped.groups()), "") if wrapped else ""
     return inner if inner and (is_introduced or len(inner.split()) > 3) else text

@@ -22,7 +22,10 @@ class Shelves:
 
     @classmethod
     def of(cls, base: Path, registered: Mapping[str, Sequence[Path]]) -> "Shelves":
-        """`registered` is what a running ComfyUI knows, such as the folders of extra_model_paths.yaml."""
+        """Finds the folders under `base`.
+
+        `registered` are those a running ComfyUI knows, as from extra_model_paths.yaml.
+        """
         kinds = ("loras", *MODEL_KINDS, "wildcards")
         by_kind = {kind: [*registered.get(kind, ()), base / "models" / kind] for kind in kinds}
         by_kind["diffusion_models"].append(base / "models" / "unet")
@@ -31,7 +34,7 @@ class Shelves:
         return cls({kind: list(dict.fromkeys(folders)) for kind, folders in by_kind.items()})
 
     def files(self, kind: str, suffixes: Sequence[str] = MODEL_SUFFIXES) -> dict[str, Path]:
-        """By the names that ComfyUI's own lists give them."""
+        """Returns the files of a kind, by the names that ComfyUI's own lists give them."""
         found: dict[str, Path] = {}
         for root in self.by_kind[kind]:
             for path in _files_under(root):
@@ -40,13 +43,13 @@ class Shelves:
         return dict(sorted(found.items()))
 
     def read_by(self, tools: Sequence[str]) -> list[Path]:
-        """The files whose change may change what these tools return."""
+        """Lists the files whose change may change what these tools return."""
         kinds = [kind for name in tools for kind in (MODEL_KINDS if name == "models" else [name])]
         return sorted(path for kind in kinds for root in self.by_kind.get(kind, ()) for path in _files_under(root))
 
 
 def _files_under(root: Path) -> Iterator[Path]:
-    """People link whole folders of models into place, and a link can lead round in a loop."""
+    """Yields files through links, since people link folders of models into place. A loop of links is walked once."""
     seen = set()
     for folder, inner, names in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)

@@ -17,12 +17,12 @@ from ..core.errors import EngineUnavailableError, LLMError, ToolError
 from ..core.process.tree import Guard
 from ..core.values import Tool
 
-_LAST_WORDS = 300  # bytes of a server's log
+_LAST_WORDS = 300  # how many bytes of a server's log are kept
 _ANY_OBJECT = {"type": "object"}
 
 
 class _Session:
-    """A helper has one, for as long as it lives."""
+    """The connection to the server. A helper has one, for as long as it lives."""
 
     def __init__(self) -> None:
         self.name = ""
@@ -32,7 +32,7 @@ class _Session:
         self.client: Any = None
         self.log: collections.deque[int] = collections.deque(maxlen=_LAST_WORDS)
         self.logging: threading.Thread | None = None
-        self.status = 0  # of the last HTTP reply
+        self.status = 0  # the status of the last HTTP reply
         self.guards: list[Guard] = []
 
 
@@ -40,7 +40,7 @@ _SESSION = _Session()
 
 
 def connect(name: str, server: dict[str, Any]) -> Iterator[Tool]:
-    """Gives all its tools."""
+    """Connects to a server, and yields all its tools."""
     try:
         from anyio.from_thread import start_blocking_portal
         from mcp import Client
@@ -60,7 +60,7 @@ def connect(name: str, server: dict[str, Any]) -> Iterator[Tool]:
 
 
 def call(name: str, arguments: dict[str, Any]) -> Iterator[tuple[str, bool]]:
-    """Gives its text, and whether that tells of an error."""
+    """Calls a tool. Yields its text, and whether that tells of an error."""
     import mcp
 
     with _explained(f"broke off during {name}"):
@@ -91,7 +91,7 @@ async def _listed() -> list[Any]:
     page = await _SESSION.client.list_tools()
     tools = list(page.tools)
     cursors = set()
-    while page.next_cursor and page.next_cursor not in cursors:  # some servers give the same one for ever
+    while page.next_cursor and page.next_cursor not in cursors:  # some servers give the same cursor for ever
         cursors.add(page.next_cursor)
         page = await _SESSION.client.list_tools(cursor=page.next_cursor)
         tools += page.tools
@@ -101,7 +101,7 @@ async def _listed() -> list[Any]:
 def _as_tool(tool: Any) -> Tool:
     import jsonschema
 
-    schema = {key: value for key, value in tool.input_schema.items() if key != "$schema"}  # Gemini refuses it
+    schema = {key: value for key, value in tool.input_schema.items() if key != "$schema"}  # Gemini refuses $schema
     try:
         jsonschema.Draft202012Validator.check_schema(schema)
     except jsonschema.SchemaError:  # the server still checks the arguments by itself

@@ -41,7 +41,7 @@ class McpLink:
     @classmethod
     @contextlib.contextmanager
     def opened(cls, name: str, server: McpServer, watcher: Watcher) -> Iterator["McpLink"]:
-        """After Stop or a failure, the server is ended at once. Otherwise it gets a moment to finish."""
+        """Connects for a block. After Stop or a failure the server is ended at once, and otherwise gets a moment."""
         keep_secret(*server.secrets)
         watcher.emit(Progress("connect", f"the MCP server {name}"))
         link = cls(name, server, watcher)

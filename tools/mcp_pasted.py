@@ -65,7 +65,7 @@ def _from_json(text: str) -> dict[str, Any]:
 def _servers_in(part: object) -> Iterator[dict[str, Any]]:
     if not isinstance(part, dict):
         return
-    if "serverUrl" in part:  # Windsurf's name for it
+    if "serverUrl" in part:  # Windsurf's name for url
         yield {**part, "url": part["serverUrl"]}
     elif part.keys() & {"command", "url"}:
         yield part

@@ -12,7 +12,7 @@ from .mcp_pasted import server_fields
 
 
 def add(name: str, typed: str, watcher: Watcher) -> list[Tool]:
-    """It is saved only if it works, and with none of its tools allowed."""
+    """Adds a server, and returns its tools. It is saved only if it works, and with none of its tools allowed."""
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", name):
         raise InputError("A server's name has only letters, digits, - and _, such as: notes.")
     if name in load_settings().mcp:

@@ -20,7 +20,7 @@ class Returned(NamedTuple):
 
 @dataclass(frozen=True)
 class OfferedTool:
-    listed_as: str  # on LLM Tools
+    listed_as: str  # the tool's name on LLM Tools
     tool: Tool
     run: Callable[[dict[str, Any]], Returned]
 
@@ -37,7 +37,10 @@ def words(about: str) -> dict[str, str]:
 
 
 def listing(lines: Sequence[str], search: str, things: str, skip: int) -> Returned:
-    """Those with the most words of `search` first. Parts of words count, since file names run theirs together."""
+    """Lists lines, those with most words of `search` first.
+
+    Parts of words count, since file names run them together.
+    """
     if not lines:
         return Returned(f"There are no {things}.")
     wanted = _folded(search).replace(",", " ").split()
@@ -59,5 +62,5 @@ def listing(lines: Sequence[str], search: str, things: str, skip: int) -> Return
 
 
 def _folded(text: str) -> str:
-    """So that watercolour finds watercolor, and grey gray."""
+    """Folds case and spelling, so that watercolour finds watercolor, and grey gray."""
     return text.casefold().replace("our", "or").replace("grey", "gray")

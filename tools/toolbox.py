@@ -56,13 +56,13 @@ def usable_tools(settings: Settings) -> list[str]:
 @dataclass(frozen=True)
 class Toolbox:
     options: ToolOptions
-    shared: Sequence[OfferedTool]  # by all of a run's items
+    shared: Sequence[OfferedTool]  # the tools that all of a run's items share
     watcher: Watcher
 
     @classmethod
     @contextlib.contextmanager
     def opened(cls, options: ToolOptions, shelves: Shelves, watcher: Watcher) -> Iterator["Toolbox"]:
-        """Its servers run until it is closed."""
+        """Opens the chosen tools. Their servers run until the block ends."""
         settings = load_settings()
         require_allowed(options.tools, settings)
         own = (loras_tool(shelves, watcher), models_tool(shelves), wildcards_tool(shelves, watcher))
@@ -77,10 +77,10 @@ class Toolbox:
             yield cls(options, offered, watcher)
 
     def offered(self, documents: Sequence[Document]) -> dict[str, OfferedTool]:
-        """By the name that the model gets: a tool's own, where that is plain and no other has it."""
+        """Returns the tools by the name that the model gets: a tool's own, where that is plain and no other has it."""
         searching = [documents_tool(documents)] if DOCUMENTS in self.options.tools else []
         tools = [*self.shared, *searching]
-        own_names = ["none", *(one.tool.name for one in tools)]  # calling by a schema has that for no tool
+        own_names = ["none", *(one.tool.name for one in tools)]  # a call by schema says "none" for no tool
         named: dict[str, OfferedTool] = {}
         for one in tools:
             name = one.tool.name if own_names.count(one.tool.name) == 1 else one.listed_as
@@ -91,7 +91,7 @@ class Toolbox:
         return named
 
     def run(self, call: ToolCall, offered: Mapping[str, OfferedTool]) -> Returned:
-        """A bad call is never run. Its error is for the model, which may try again."""
+        """Checks a call and runs it. A bad call is never run: its error goes to the model, which may try again."""
         if not call.name:
             return Returned("That call could not be read. Write it again, in the right form.", is_error=True)
         if call.name not in offered:
@@ -108,7 +108,7 @@ class Toolbox:
 
 
 def _without_idle_nulls(arguments: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
-    """Models write null for what they mean to leave out. It stays where the tool gives null a meaning."""
+    """Drops the nulls that models write for what they mean to leave out, unless the tool gives null a meaning."""
     fields = schema.get("properties", {})
     return {name: value for name, value in arguments.items() if value is not None or "null" in str(fields.get(name))}
 

@@ -14,7 +14,7 @@ import safetensors
 from ..core.errors import InputError
 from ..media.files import read_file
 
-# Of the notes of AUTOMATIC1111 and Forge, LoRA Manager, Civitai Helper, Stability Matrix and rgthree.
+# The endings of the notes of AUTOMATIC1111 and Forge, LoRA Manager, Civitai Helper, Stability Matrix and rgthree.
 _ENDINGS = (".json", ".metadata.json", ".civitai.info", ".cm-info.json", ".safetensors.rgthree-info.json")
 # Where those programs keep each fact.
 _WORDS = ("activation text", "civitai.trainedWords", "trainedWords", "TrainedWords")
@@ -57,14 +57,14 @@ def _noted(notes: Sequence[Any], places: Sequence[str]) -> str:
 
 
 def _word(entry: Any) -> str:
-    """rgthree also lists each training tag, and marks the true trigger words."""
+    """Returns an entry's trigger word, if it is one. rgthree also lists training tags, and marks the true triggers."""
     if isinstance(entry, dict):
         return str(entry["word"]) if entry.get("civitai") or entry.get("user") else ""
     return str(entry).strip(" ,")
 
 
 def _header(lora: Path) -> tuple[str, str, str]:
-    """Its base model, its trigger phrase, and the tags that it was trained on most."""
+    """Reads a LoRA's base model, its trigger phrase, and the tags that it was trained on most."""
     metadata: dict[str, str] = {}
     with contextlib.suppress(OSError, safetensors.SafetensorError), safetensors.safe_open(lora, "numpy") as file:
         metadata = file.metadata() or {}

@@ -17,7 +17,7 @@ from .installed import Shelves
 from .offers import SKIP, OfferedTool, Returned, built_in, listing, words
 
 WILDCARD_SUFFIXES = (".txt", ".yaml", ".yml")
-_MOST_PARTS = 100_000  # of a YAML file, whose aliases can repeat a part without end
+_MOST_PARTS = 100_000  # the most that is read of a YAML file, whose aliases can repeat a part without end
 
 
 def wildcards_tool(shelves: Shelves, watcher: Watcher) -> OfferedTool:
@@ -42,7 +42,7 @@ def wildcards_tool(shelves: Shelves, watcher: Watcher) -> OfferedTool:
             return listing([f"__{known}__" for known in sources()], f"{name} {search}".strip(), "wildcards", skip)
         try:
             lines = _text_of(source).splitlines() if isinstance(source, Path) else source
-        except InputError:  # its message has the file's path, which the model need not learn
+        except InputError:  # the error has the file's path, which the model need not learn
             return Returned(f"__{name}__ cannot be read as a text file.", is_error=True)
         entries = [line.strip() for line in lines if line.strip() and not line.lstrip().startswith("#")]
         return listing(entries, search, f"entries in __{name}__", skip)
@@ -67,9 +67,9 @@ def _text_of(path: Path) -> str:
 
 
 def _lists_in(path: Path) -> dict[str, list[str]]:
-    """Nested keys make a list's name, as in __clothes/hats__."""
+    """Reads a YAML file's lists. Nested keys make a list's name, as in __clothes/hats__."""
     lists: dict[str, list[str]] = {}
-    document = yaml.load(_text_of(path), yaml.BaseLoader)  # it makes only texts, lists and tables
+    document = yaml.load(_text_of(path), yaml.BaseLoader)  # BaseLoader makes only texts, lists and tables
     for name, part in itertools.islice(_parts(document, ""), _MOST_PARTS):
         if name and isinstance(part, str):
             lists.setdefault(name, []).append(part)

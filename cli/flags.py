@@ -23,7 +23,7 @@ Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 def typed_text(word: str) -> str:
-    """Under an ASCII locale, Python hands over the bytes of other letters one by one."""
+    """Decodes an argument as UTF-8. Under an ASCII locale, Python hands over the bytes of other letters one by one."""
     return word.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
 
 
@@ -69,7 +69,7 @@ def asking_flags() -> argparse.ArgumentParser:
     asking.add_argument("--schema", type=Path, help="a file of field lines or a JSON Schema")
     asking.add_argument("--reasoning", action="store_true", help="let the model think first")
     add_options(asking, Sampling, "sampling")
-    asking.set_defaults(**dict.fromkeys(RECOMMENDABLE))  # to tell those that were typed
+    asking.set_defaults(**dict.fromkeys(RECOMMENDABLE))  # None marks the options that were not typed
     add_options(asking, MediaOptions, "media")
     return asking
 
@@ -81,7 +81,7 @@ def job_of(arguments: argparse.Namespace) -> Job:
 
 
 def agree_to_modal() -> None:
-    """Typing a command that uses Modal is the user's agreement."""
+    """Saves the consent to Modal, which typing a command that uses it gives."""
     if not load_settings().modal_consent:
         save_setting("modal_consent", value=True)
 

@@ -40,7 +40,7 @@ def add_to(commands: Commands) -> None:
 
 
 def _deploy(arguments: argparse.Namespace, session: Session) -> int:
-    """An engine that fails does not hold up the others."""
+    """Deploys each engine's app. An engine that fails does not hold up the others."""
     agree_to_modal()
     session.say(NEEDS_PAYMENT, aside=True)
     require_sdk()
@@ -116,7 +116,7 @@ def _check(arguments: argparse.Namespace, session: Session) -> int:
 
 
 def _tried(job: Job, session: Session) -> str:
-    """The first answer shows the start, and the second the speed."""
+    """Asks twice, and reports the start from the first answer and the speed from the second."""
     request = build_chat("Describe a lighthouse at length.", Sampling(max_new_tokens=64, temperature=0))
     [first] = session.pipeline.answer(job, [request], session.watcher)
     [second] = session.pipeline.answer(job, [request], session.watcher)

@@ -79,7 +79,7 @@ def _run(arguments: argparse.Namespace, session: Session) -> int:
 
 
 def _toolbox(arguments: argparse.Namespace, session: Session) -> contextlib.AbstractContextManager[Toolbox | None]:
-    """A pack that is not in a ComfyUI takes the current folder for one."""
+    """Opens the named tools, if any. A pack that is not in a ComfyUI takes the current folder for one."""
     if not arguments.tool:
         return contextlib.nullcontext()
     models = session.pipeline.host.folders(load_settings()).models

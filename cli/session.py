@@ -14,7 +14,7 @@ from ..tasks.status import Status
 
 
 class _Terminal:
-    """One line that rewrites itself; in a log, a line every few seconds."""
+    """The progress on standard error: one line that rewrites itself, or in a log a line every few seconds."""
 
     def __init__(self) -> None:
         self.status = Status()

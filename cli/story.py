@@ -31,7 +31,7 @@ def add_to(commands: Commands) -> None:
     command.add_argument("--reasoning", action="store_true", help="let the model think first")
     add_options(command, StoryOptions, "the story")
     add_options(command, Sampling, "sampling")
-    command.set_defaults(action=_story, **dict.fromkeys(RECOMMENDABLE))  # to tell those that were typed
+    command.set_defaults(action=_story, **dict.fromkeys(RECOMMENDABLE))  # None marks the options that were not typed
 
 
 def _story(arguments: argparse.Namespace, session: Session) -> int:

@@ -39,7 +39,7 @@ def carried_on(
 
 
 def _read(path: Path) -> Any:
-    """A damaged record only costs its prompts being written again."""
+    """Reads the stored prompts. A damaged record counts as empty, which only costs writing them again."""
     with contextlib.suppress(ValueError):
         return read_record(path).get("prompts", {})
     return {}

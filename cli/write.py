@@ -46,7 +46,7 @@ def add_to(commands: Commands) -> None:
     add_options(command, WritingOptions, "writing")
     add_options(command, HearingOptions, "hearing")
     add_options(command, Sampling, "sampling")
-    command.set_defaults(action=_write, **dict.fromkeys(RECOMMENDABLE))  # to tell those that were typed
+    command.set_defaults(action=_write, **dict.fromkeys(RECOMMENDABLE))  # None marks the options that were not typed
 
 
 def _write(arguments: argparse.Namespace, session: Session) -> int:

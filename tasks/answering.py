@@ -61,7 +61,7 @@ class Answering:
 
     @property
     def is_checked(self) -> bool:
-        """Without a preset, the user gets what the model said."""
+        """Whether the answer is checked. Without a preset, the user gets what the model said."""
         return self.question.preset.name != NO_PRESET
 
     @property
@@ -111,13 +111,13 @@ class Answering:
 
     @property
     def _schema(self) -> str | None:
-        """The user's own outranks the preset's."""
+        """The schema to follow. The user's own outranks the preset's."""
         of_the_preset = self.question.preset.answer_schema
         return self.question.schema or (parsed_schema(of_the_preset) if of_the_preset else None)
 
     @property
     def _may_repeat(self) -> bool:
-        """A copy or a translation repeats itself wherever its source does."""
+        """Whether the answer may repeat itself, as a copy or a translation does wherever its source does."""
         preset = self.question.preset
         return preset.name != NO_PRESET and preset.output == "text" and not self._schema
 

@@ -27,7 +27,7 @@ class Aside:
 
 T = TypeVar("T")
 Steps = Generator[Chat | Aside, Result, T]  # a step that fails raises its error at the `yield`
-Done = dict[int, Result]  # by place. It fills as tasks end, so that its owner has them also after a Stop
+Done = dict[int, Result]  # results by place, filled in as tasks end, so that the caller has them also after a Stop
 Send = Callable[[Chat], Steps[Result]]
 
 
@@ -103,7 +103,7 @@ def failing(error: LLMError) -> Steps[Result]:
 
 
 class _Run:
-    """Its items are numbered as the pipeline does, which never sees a task that needs no model."""
+    """The tasks under way. Items are numbered as in the pipeline, which never sees a task that needs no model."""
 
     def __init__(self, watcher: Watcher) -> None:
         self.places: list[int] = []  # each item's place among the tasks

@@ -38,7 +38,7 @@ def pictures_in(cast: Cast) -> dict[Member, list[int]]:
 def described_from(
     pipeline: Pipeline, job: Job, cast: Cast, pictures: Sequence[Lazy], watcher: Watcher
 ) -> tuple[Cast, Result | None]:
-    """Gives the last answer too, for its metadata. There is none if no line names a picture."""
+    """Returns the described cast, and one of the model's answers for its metadata, unless no line names a picture."""
     wanted = pictures_in(cast)
     for member, numbers in wanted.items():
         if missing := [number for number in numbers if not 0 < number <= len(pictures)]:

@@ -82,7 +82,7 @@ def _with_schema(ballot: Ballot) -> Question:
 
 
 def parse_labels(text: str) -> list[str]:
-    """One a line; a single line may use commas or bars."""
+    """Reads labels, one a line. A single line may use commas or bars."""
     lines = [line for line in text.splitlines() if line.strip()]
     labels = [label.strip() for label in (re.split(r"[,|]", lines[0]) if len(lines) == 1 else lines) if label.strip()]
     if len(labels) < 2 or len(set(labels)) < len(labels):

@@ -18,7 +18,7 @@ _PLACE_TOKENS = 8
 
 
 def with_relevant_passages(documents: Sequence[Document], questions: Sequence[str], room: int | None) -> list[Document]:
-    """Picks for the last of a conversation's `questions`, and in turn for the earlier ones. Other documents stay whole.
+    """Picks passages for the last of `questions`, and in turn for the earlier ones. Other documents stay whole.
 
     `room` is the tokens that the user's own context_length leaves.
     """
@@ -57,13 +57,16 @@ def with_relevant_passages(documents: Sequence[Document], questions: Sequence[st
 
 
 def _of_short_files(stretches: Sequence[Stretch]) -> list[int]:
-    """A brief or a style guide matters even if it has none of the question's words."""
+    """Lists the stretches of short files, since a brief or a style guide matters even without the question's words."""
     counts = collections.Counter(stretch.document.name for stretch in stretches)
     return [at for at, stretch in enumerate(stretches) if counts[stretch.document.name] <= _SHORT_FILE_PASSAGES]
 
 
 def _pictures(stretch: Stretch, is_whole: bool) -> list[Image]:
-    """A cover that happens to match must not call for a model that sees."""
+    """Returns a stretch's picture if it is wanted.
+
+    A cover that happens to match must not call for a model that sees.
+    """
     is_wanted = is_whole or stretch.document.sends_figures
     return [stretch.picture] if stretch.picture and is_wanted else []
 

@@ -29,7 +29,7 @@ class Verdict:
 
     @property
     def score(self) -> float:
-        """The lowest, so that one unmet line sinks it, and a threshold means the same for any number of lines."""
+        """The lowest line's score. One unmet line sinks it, and a threshold means the same for any number of lines."""
         return min(self.lines.values(), default=0)
 
 
@@ -40,7 +40,7 @@ class Judgement:
 
     @property
     def ranking(self) -> list[int]:
-        """Puts those first that miss the fewest lines. An image that failed is neither kept nor rejected."""
+        """The images' places, first those that miss the fewest lines. An image that failed is left out."""
         judged = (at for at, verdict in enumerate(self.verdicts) if verdict.lines)
         return sorted(judged, key=lambda at: (self._unmet_in(self.verdicts[at]), -self.verdicts[at].score))
 
@@ -101,7 +101,7 @@ def judge(
     watcher: Watcher,
     done: Done | None = None,
 ) -> Judgement:
-    """Each image comes with the name that the report gives it."""
+    """Scores and ranks the images. Each comes with the name that the report gives it."""
     rubric = _Rubric.of(criteria)
     found = results(pipeline, job, [rubric.scoring(*image) for image in images], watcher, done=done)
     return Judgement([rubric.verdict(name, one) for (name, _), one in zip(images, found, strict=True)], threshold)
@@ -110,7 +110,7 @@ def judge(
 def verdicts_as_they_come(
     pipeline: Pipeline, job: Job, images: Sequence[tuple[str, Lazy]], criteria: Sequence[str], watcher: Watcher
 ) -> Generator[tuple[int, Verdict | LLMError], None, None]:
-    """Each with its image's place."""
+    """Yields each image's place with its verdict or its error, as soon as that is known."""
     rubric = _Rubric.of(criteria)
     tasks = (rubric.scoring(*image) for image in images)
     with contextlib.closing(outcomes(pipeline, job, tasks, watcher, len(images))) as ended:
@@ -131,7 +131,7 @@ class _Rubric:
 
     def scoring(self, name: str, read: Lazy) -> Steps[Result]:
         result = yield Aside(yes_or_no(read(), self.questions))
-        self.verdict(name, result)  # raises where there is none
+        self.verdict(name, result)  # raises if the scores give no verdict
         return result
 
     def verdict(self, name: str, result: Result) -> Verdict:

@@ -101,7 +101,7 @@ def _family(pipeline: Pipeline, job: Job, watcher: Watcher) -> Family:
 
 
 def _token_bounds(options: ModelOptions) -> tuple[int, int]:
-    """A model that answers in pixels means those of the image as it got it, so nobody but we may resize that."""
+    """Picks token bounds within which no engine resizes an image, since a model's pixels are those of what it got."""
     least = options.min_image_tokens
     most = options.max_image_tokens
     return least or min(_SAFE_TOKENS[0], most or _SAFE_TOKENS[0]), most or max(_SAFE_TOKENS[1], 2 * least)

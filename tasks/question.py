@@ -26,7 +26,7 @@ Lazy = Callable[[], Sequence[Part]]  # media is decoded only when its item is ne
 class SearchTurn(Message):
     """A turn of a history that had long documents searched. It holds them in place of their passages."""
 
-    documents: tuple[Document, ...]  # of the whole conversation so far, as are the questions
+    documents: tuple[Document, ...]  # the searched documents of the whole conversation so far, as with `questions`
     questions: tuple[str, ...]
 
 
@@ -46,7 +46,7 @@ class Question:
     warnings: tuple[str, ...] = ()
     left_to_the_model: tuple[str, ...] = ()  # fields of `sampling` that the user did not set
     keep_words: tuple[str, ...] = ()
-    context_length: int = 0  # the user's own, which a long document's passages then fill
+    context_length: int = 0  # the user's own context_length, which a long document's passages then fill
     tools: tuple[Tool, ...] = ()
     vocabulary: TagList | None = None  # for a preset that has real tags
     fault: str = ""  # why this item cannot be asked, where that is known before its task begins
@@ -57,12 +57,15 @@ class Question:
 
     @property
     def takes_examples(self) -> bool:
-        """Examples of text alone would teach a model to pass over what it is shown, and over its tools."""
+        """Whether examples go with the question.
+
+        Being text alone, they would teach a model to ignore media and tools.
+        """
         return not (self.has_material or self.history or self.schema or self.tools)
 
     @property
     def all_documents(self) -> list[Document]:
-        """Its own, after those that earlier questions searched and that it does not bring again."""
+        """The question's documents, after those that earlier questions searched and that it does not bring again."""
         names = {document.name for document in self.documents}
         return [*(one for one in self._last_search.documents if one.name not in names), *self.documents]
 

@@ -19,13 +19,15 @@ _LOOP_PENALTY_STEP = 0.3
 
 @dataclass(frozen=True)
 class Tries:
+    """A request, and the further tries that follow if its answer cannot be used."""
+
     first: Chat
     send: Send = directly
     is_checked: bool = True  # False where the user is to get what the model said
-    may_be_long: bool = False  # as a copy or a translation is. A prompt or a caption that runs on is a fault
+    may_be_long: bool = False  # True for a copy or a translation. A prompt or a caption that runs on is a fault
 
     def until_usable(self, finish: Callable[[Result], T]) -> Steps[T]:
-        """`finish` raises an AnswerError for an answer that cannot be used."""
+        """Asks until `finish` accepts an answer. It raises an AnswerError for one that cannot be used."""
         request = self.first
         errors: list[LLMError] = []
         while True:

@@ -59,7 +59,7 @@ class Splitting:
 
 
 def split_file(source: Path | BinaryIO, name: str, trim: Trim, options: ShotOptions, watcher: Watcher) -> Splitting:
-    """Times count from the start of the trim."""
+    """Splits a video file at its cuts. Times count from the start of the trim."""
     gaps: list[Gap] = []
     with contextlib.suppress(NoSoundError):
         collections.deque(Soundtrack(source, name, trim).readable_blocks(watcher, gaps), maxlen=0)
@@ -123,7 +123,7 @@ def _overlap(shot: Shot, gap: Gap) -> bool:
 
 
 def _within_the_greatest(shot: Shot, times: Sequence[float], options: ShotOptions) -> Iterator[Shot]:
-    """In equal parts, each beginning at a frame. Where those would be too short, in parts of the greatest length."""
+    """Cuts a long shot into equal parts at frames, or into parts of the greatest length if those would be too short."""
     most = options.max_seconds or math.inf
     start = shot.start
     while shot.end - start > most + _ROUNDING_SECONDS:

@@ -40,7 +40,7 @@ def in_turn(examples: Mapping[str, Mapping[str, str]], opening: str, question: s
 
 
 def shares_of_yes(scores: Scores) -> list[float | None]:
-    """Gives None where the model would say neither yes nor no."""
+    """Returns each question's probability of yes, or None where the model would say neither yes nor no."""
     return [yes / (yes + no) if yes + no >= LEAST_TRUSTED else None for yes, no in scores.probabilities]
 
 

@@ -36,11 +36,13 @@ from .recipe import Material, Recipe
 from .report import Report
 from .tagging import square_of, tags_for
 
-_MOST_FAILED_SAVES = 3  # in a row
+_MOST_FAILED_SAVES = 3  # the failed saves in a row that end a run
 
 
 @dataclass(frozen=True)
 class _Asked:
+    """An item whose request is with the model."""
+
     item: Item
     case: Case
     piece: Piece
@@ -56,8 +58,8 @@ class Captioner:
         self._total = self._handled = self._answered = self._failed_saves = 0
         self._first_at = 0.0
         self._tagger: Tagger | None = None
-        self._tags: dict[Item, str | LLMError] = {}  # for {tags}
-        self.report = Report(dataset.output)  # true also after a Stop or an error
+        self._tags: dict[Item, str | LLMError] = {}  # a tagger's tags for each item, to fill {tags}
+        self.report = Report(dataset.output)  # kept up to date, so that it is true also after a Stop or an error
 
     def run(self, pipeline: Pipeline) -> Report:
         started = time.monotonic()
@@ -80,7 +82,7 @@ class Captioner:
         return self.report
 
     def _title(self) -> str:
-        """The record keeps it, so it holds nothing of the prompt."""
+        """Names the step by its preset. The record keeps the title, so it holds nothing of the prompt."""
         preset = self._recipe.question.preset.name
         return f"with {preset}" if preset not in ("", NO_PRESET) else ""
 
@@ -120,7 +122,7 @@ class Captioner:
         return [item for item in items if item.name in chosen]
 
     def _survey(self, chosen: list[Item]) -> dict[Item, str]:
-        """The files that have work to be done, each with its caption's fingerprint."""
+        """Returns the items that have work to be done, each with its caption's fingerprint."""
         journal = OldJournal(self._dataset.folder, self._recipe)
         due = {}
         for count, item in enumerate(chosen):
@@ -221,7 +223,8 @@ class Captioner:
             problems = len(self.report.problems)
             with self._working_on(item):
                 prepared = self._prepare(item, surveyed)
-            if len(self.report.problems) > problems and self._can_take_one_more(due):  # it takes no place in a trial
+            # A failed file takes no place in a trial.
+            if len(self.report.problems) > problems and self._can_take_one_more(due):
                 self._total = min(self._total + 1, len(due))
             if prepared:
                 asked[sent], request = prepared
@@ -232,11 +235,11 @@ class Captioner:
                 self._done(item)
 
     def _can_take_one_more(self, due: dict[Item, str]) -> bool:
-        """It is too late to listen to a further video, or to have a further picture tagged."""
+        """Tells whether the next item can join a trial. It is too late to listen to a video, or to tag a picture."""
         return not self._tags and not any(item.is_video for item in itertools.islice(due, self._total, self._total + 1))
 
     def _prepare(self, item: Item, surveyed: str) -> tuple[_Asked, Steps[Result]] | None:
-        """None if it took no model."""
+        """Returns the task that captions an item, or deals with one that needs no model and returns None."""
         case, hints, warning = self._case(item)
         if fingerprint(case.stored.data) != surveyed:
             raise ChangedError
@@ -291,7 +294,7 @@ class Captioner:
 
     @contextlib.contextmanager
     def _working_on(self, item: Item) -> Iterator[None]:
-        """A fault of this file is reported, and the run goes on. One of the disk ends it."""
+        """Reports a fault of this file, and lets the run go on. A fault of the disk ends the run."""
         try:
             with self._in_place(item):
                 yield
@@ -311,7 +314,7 @@ class Captioner:
 
     @contextlib.contextmanager
     def _in_place(self, item: Item) -> Iterator[None]:
-        """When a folder is renamed, every file of it fails. The rename is the cause to report."""
+        """Reports a renamed folder as the cause of an error, since every file of that folder would fail."""
         try:
             yield
         except (InputError, StorageError):

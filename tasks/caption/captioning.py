@@ -21,7 +21,10 @@ UNHEARD = "unheard"  # key of the result's metadata: the speech that a caption q
 
 
 class _AnsweringForATrainer(Answering):
-    """A caption has to be usable whatever its preset, and a trainer reads brackets as they are."""
+    """Answering for a caption.
+
+    It is checked whatever the preset, and escapes no brackets, which a trainer reads as they are.
+    """
 
     @property
     def is_checked(self) -> bool:

@@ -26,7 +26,7 @@ _DOUBTFUL_BELOW = 0.1  # a small model is lukewarm about many true details, and 
 
 @dataclass(frozen=True)
 class _Scored:
-    stamp: str = ""  # of the picture
+    stamp: str = ""  # the picture's size and time
     model: str = ""
     scores: dict[str, float | None] = field(default_factory=dict)  # None where the model would not say yes or no
 
@@ -35,18 +35,19 @@ class _Scored:
 
 
 def doubtful_claims(store: Store, picture: Picture, text: str) -> list[str]:
-    """Those that the caption still makes."""
+    """Lists the doubtful claims that the caption still makes."""
     return [claim for claim in _stored(store, picture).doubtful() if claim in text]
 
 
 def _mark_name(item: Item) -> str:
-    """Not the caption's own name, whose marks go at each edit."""
+    """Names the mark that holds the scores. It is not the caption's own name, whose marks go at each edit."""
     return f"claims/{item.caption.name}"
 
 
 def _stored(store: Store, picture: Picture) -> _Scored:
     mark = store.record(picture.item.caption.parent).marks(_mark_name(picture.item)).get(_SCORES, "{}")
-    with contextlib.suppress(ValueError, TypeError, AttributeError):  # it is checked again
+    # A damaged mark is ignored, so the claims are checked again.
+    with contextlib.suppress(ValueError, TypeError, AttributeError):
         scored = _Scored(**json.loads(mark))
         scored.doubtful()
         if scored.stamp == picture.stamp:
@@ -56,6 +57,8 @@ def _stored(store: Store, picture: Picture) -> _Scored:
 
 @dataclass(frozen=True)
 class _Due:
+    """A picture whose caption has claims without a score."""
+
     picture: Picture
     known: dict[str, float | None]
     claims: list[str]
@@ -73,10 +76,10 @@ class ClaimCheck:
         self._watcher = watcher
         self.checked = 0
         self.doubtful: list[str] = []
-        self.unchecked: dict[str, str] = {}  # why, by name
+        self.unchecked: dict[str, str] = {}  # the reason, by each item's name
 
     def run(self, items: Sequence[Item], pipeline: Pipeline) -> None:
-        """A claim that has been scored for this picture, by this model, is not asked about again."""
+        """Scores the claims of the items' captions, except those that this model has scored for the same picture."""
         waiting = sorted(self._survey(items), key=lambda entry: not entry.is_ours)  # a trial is about our captions
         due = waiting[: self._recipe.options.limit or None]
         for entry in waiting[len(due) :]:
@@ -111,7 +114,7 @@ class ClaimCheck:
     def _survey(self, items: Sequence[Item]) -> Iterator[_Due]:
         for item in items:
             self._watcher.check()
-            with contextlib.suppress(InputError):  # the run has reported it
+            with contextlib.suppress(InputError):  # the run has already reported an unusable item
                 item.require_usable()
                 picture = Picture(item)
                 caption = self._store.read(item.caption, picture)

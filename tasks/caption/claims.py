@@ -21,7 +21,7 @@ _LEAD_IN = re.compile(
 
 
 def claims_in(caption: str, not_claims: Sequence[str] = ()) -> list[str]:
-    """Gives each as the caption has it. Quotes are left out, and so are `not_claims`, such as the trigger word."""
+    """Lists a caption's claims, in its own words. Quotes are left out, and so are `not_claims`, such as the trigger."""
     text = without_quotes(caption)
     for words in filter(None, (words.strip(",. ") for words in not_claims)):
         text = pattern_for(words).sub(";", text)

@@ -35,7 +35,7 @@ class AskTheModel:
 
 @dataclass(frozen=True)
 class Rewrite:
-    """The answer stands, and only the words around it change."""
+    """A decision to keep the answer, and change only the words around it."""
 
     caption: Caption
 
@@ -45,11 +45,13 @@ Decision = Skip | AskTheModel | Rewrite
 
 @dataclass(frozen=True)
 class Case:
+    """One caption as it is stored, beside what this job would write there."""
+
     recipe: Recipe
     stored: Stored
     picture: Picture
     wanted: Piece  # what this job would write, but for the answer
-    is_marked: bool  # for a redo, in Review
+    is_marked: bool  # whether Review has marked the caption for a redo
 
     def decide(self) -> Decision:
         is_due = not self.stored.has_text or self._is_redo_due() or self.lacks_its_speech
@@ -84,7 +86,7 @@ class Case:
 
     @property
     def _earlier(self) -> Piece | None:
-        """What this job wrote here before, or else the same question with other settings."""
+        """The piece that this job wrote here before, or else one for the same question with other settings."""
         caption = self.stored.caption
         wanted = self.wanted
         ours = [piece for piece in (*caption.pieces, *caption.merged) if piece.question == wanted.question]
@@ -96,7 +98,10 @@ class Case:
         return piece is not None and (piece.job, piece.hints) == (wanted.job, wanted.hints) and self.picture.gave(piece)
 
     def _is_redo_due(self) -> bool:
-        """`only` stays in its widget, so it must not undo a later correction, or start afresh after a Stop."""
+        """Tells whether `only` calls for a redo.
+
+        The list stays in its widget, so it must not undo a later correction, or start afresh after a Stop.
+        """
         earlier = self._earlier
         if not self.wanted.only:
             return False
@@ -121,7 +126,7 @@ class Case:
         return self._redressed(earlier)
 
     def _redressed(self, earlier: Piece) -> Decision:
-        """This job's answer stands, but its trigger, prefix or suffix may have changed."""
+        """Keeps this job's answer, and rewrites the caption if its trigger, prefix or suffix has changed."""
         caption = self.stored.caption
         if earlier in caption.merged:
             return Skip.DONE
@@ -130,7 +135,7 @@ class Case:
         return Skip.DONE if rewritten.text == caption.text else Rewrite(rewritten)
 
     def _reason_to_leave(self) -> Skip:
-        """For a caption that is not this job's work on this picture."""
+        """Gives the reason to skip a caption that is not this job's work on this picture."""
         ours = (*self.stored.caption.pieces, *self.stored.caption.merged)
         if not ours:
             return Skip.OWN

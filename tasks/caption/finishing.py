@@ -75,7 +75,7 @@ class Finishing:
 
 
 def saved_captions(store: Store, items: Sequence[Item]) -> tuple[dict[str, str], list[str]]:
-    """By their files' names; and the names of those whose caption is not UTF-8."""
+    """Returns the captions by their items' names, and the names of the items whose caption is not UTF-8."""
     texts: dict[str, str | None] = {}
     for item in items:
         with contextlib.suppress(InputError):

@@ -20,7 +20,7 @@ def placeholders(question: Question) -> set[str]:
 
 
 def hints_for(picture: Picture, wanted: set[str], store: Store) -> tuple[dict[str, str], str | None]:
-    """From its name and its tags. With a warning, if the tags are missing or their encoding was a guess."""
+    """Returns hints from the picture's name and tags, and a warning if tags are missing or their encoding a guess."""
     path = picture.item.path
     tags, warning = _tags(picture, store) if "tags" in wanted else ("", None)
     hints = {"tags": tags, "filename": path.name, "folder": subject_of(path.parent)}

@@ -12,7 +12,7 @@ from ..speech.hearing import Hearing
 
 @dataclass(frozen=True)
 class ClipSound:
-    whole: Sound | None = None  # for a model that hears
+    whole: Sound | None = None  # the sound itself, for a model that hears
     transcript: Transcript = Transcript()
     problem: LLMError | None = None
 
@@ -27,6 +27,8 @@ class ClipSound:
 
 
 class Listening:
+    """The sound or the transcript of each video of a run, made before the first caption."""
+
     def __init__(self, hearing: Hearing, needs_the_words: bool) -> None:
         self._hearing = hearing
         self._needs_the_words = needs_the_words

@@ -9,7 +9,7 @@ from ...prompts.presets import Preset
 from ...prompts.prompt_syntax import bare, split_tags
 from ...prompts.quotes import likeness, without_quotes
 
-_ONLY_THE_SPEECH = 0.8  # the likeness of a caption that says nothing else
+_ONLY_THE_SPEECH = 0.8  # the likeness to the speech above which a caption says nothing else
 
 
 @dataclass(frozen=True)
@@ -18,10 +18,10 @@ class Purpose:
     name: str = ""  # the trigger, if it is to stand in the sentence
     avoid_words: Sequence[str] = ()
     speech: str | None = None  # all that is said, if the caption is to quote it
-    trigger: str = ""  # whole, wherever it stands
+    trigger: str = ""  # the whole trigger, wherever it stands
 
     def shaped(self, answer: str) -> str:
-        """All that can be mended without the model."""
+        """Mends all that can be mended in an answer without the model."""
         if self.preset.output == "tags":
             return self.without_avoided_tags(answer) or answer
         return self._with_its_name(answer) if self.name else answer
@@ -33,7 +33,10 @@ class Purpose:
         return bool(self.name and self._mentions.search(answer))
 
     def avoided_in(self, answer: str) -> list[str]:
-        """As the answer spells them. What is said, or written on a sign, is not the caption's own wording."""
+        """Lists the words to avoid that the answer has, as it spells them.
+
+        What is said, or written on a sign, is not the caption's own wording.
+        """
         own = without_quotes(answer)
         for tag in filter(None, map(bare, (self.name, *split_tags(self.trigger)))):
             own = pattern_for(tag).sub(" ", own)
@@ -53,7 +56,7 @@ class Purpose:
 
     @property
     def _mentions(self) -> re.Pattern[str]:
-        """For a character called Rose, "a rose" is none."""
+        """A pattern for the name. For a character called Rose, "a rose" does not match."""
         anyhow = pattern_for(self.name).pattern
         if not self.name[0].isupper():
             return pattern_for(self.name)

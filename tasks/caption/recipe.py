@@ -51,7 +51,7 @@ class Recipe:
     question: Question
     options: CaptionOptions = CaptionOptions()
     media: MediaOptions = MediaOptions()
-    keeps_appended: bool = False  # another node appends to these captions, so overwriting spares its part
+    keeps_appended: bool = False  # whether another node appends to these captions, so that overwriting spares its part
 
     def __post_init__(self) -> None:
         if self.options.tagging and "tags" not in placeholders(self.question):
@@ -96,13 +96,13 @@ class Recipe:
 
     @property
     def writes_json(self) -> bool:
-        """Text around JSON would spoil it, so then the values become a plain caption."""
+        """Whether captions are saved as JSON. Text around JSON would spoil it, so then its values become a caption."""
         options = self.options
         is_surrounded = self.appends or (options.trigger + options.prefix + options.suffix).strip()
         return bool(self.question.schema) and not is_surrounded
 
     def blank_piece(self, item: Item) -> Piece:
-        """All but what depends on the file's content and the answer."""
+        """Returns this job's piece for an item, without what depends on the file's content and the answer."""
         return self._pieces[item.is_video]
 
     @functools.cached_property
@@ -110,7 +110,7 @@ class Recipe:
         question = self.question
         options = self.options
         sampling = self.question.sampling
-        # By the preset's name, so that a reworded preset replaces what it appended before.
+        # The digest takes the preset's name, so that a reworded preset replaces what it appended before.
         asked = digest(question.preset.name, question.prompt.strip(), question.system.strip(), question.schema)
         examples = [(example.text, example.answer) for example in question.preset.examples]
         settings: tuple[object, ...] = (
@@ -139,7 +139,7 @@ class Recipe:
         return {False: piece, True: replace(piece, job=digest(settings, self.media.video_frames, *speech_model))}
 
     def _later_settings(self) -> list[object]:
-        """Only those that are used, so that a job of an earlier release stays the same job."""
+        """Lists the newer settings, but only those in use, so that a job of an earlier release stays the same job."""
         avoided = sorted({*self.options.words_to_avoid, *filter(None, self.question.preset.avoid)})
         tagging = self.options.tagging
         of_the_tagger = tagging and (tagging.tagger, tagging.threshold, tagging.character_threshold)
@@ -225,7 +225,7 @@ class Recipe:
 
 
 def preset_for(typed: str, options: CaptionOptions) -> str:
-    """The usual preset describes one picture, which is of no use for a pair."""
+    """Swaps the usual preset for lora-edit where there are pairs, since the usual one describes a single picture."""
     return "lora-edit" if typed == USUAL_PRESET and options.control_folder.strip() else typed
 
 
@@ -234,7 +234,7 @@ def list_digest(only: str) -> str:
 
 
 def _one_line(text: str) -> str:
-    """Trainers read only the first line, or take each as a caption of its own."""
+    """Joins a text into one line, since trainers read only the first line, or take each as a caption of its own."""
     return " ".join(text.split())
 
 
@@ -248,7 +248,7 @@ def _as_caption(document: Json) -> str:
 
 
 def _phrases(value: Json, name: str) -> Iterator[str]:
-    """A text stands for itself, a yes for its field's name, and a number for both."""
+    """Yields JSON as phrases: a text stands for itself, a yes for its field's name, and a number for both."""
     if isinstance(value, dict):
         for key, entry in value.items():
             yield from _phrases(entry, key.replace("_", " "))

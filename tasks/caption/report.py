@@ -29,15 +29,15 @@ class Report:
     folder: Path
     written: int = 0
     last: str = ""
-    waiting: dict[str, None] = field(default_factory=dict)  # names, in order
+    waiting: dict[str, None] = field(default_factory=dict)  # the names of the items still to do, in order
     skips: dict[Skip, list[str]] = field(default_factory=dict)
     left_out: dict[LeftOut, list[str]] = field(default_factory=dict)
     flaws: dict[str, list[str]] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     warnings: Counter[str] = field(default_factory=Counter)
-    unreal_tags: Counter[str] = field(default_factory=Counter)  # that were left out
-    worth_retrying: bool = False  # the engine or the disk failed, rather than a file
+    unreal_tags: Counter[str] = field(default_factory=Counter)  # tags that were left out as not real
+    worth_retrying: bool = False  # whether the engine or the disk failed, rather than a file
     is_finished: bool = False
     seconds: float = 0
 
@@ -47,7 +47,7 @@ class Report:
 
     @contextlib.contextmanager
     def about(self, name: str, watcher: Watcher) -> Iterator[None]:
-        """A fault of that file is noted, and the run goes on."""
+        """Notes an InputError of the block as a problem with `name`, and lets the run go on."""
         try:
             yield
         except InputError as error:

@@ -48,8 +48,8 @@ UNKNOWN_TAG = "unknown tag"
 class Entry:
     name: str
     text: str = ""
-    version: str = ""  # saving must quote it
-    stamp: str = ""  # changes with the image
+    version: str = ""  # a digest of the caption's bytes, which a save must quote
+    stamp: str = ""  # the image's size and time
     flags: list[str] = field(default_factory=list)
     problem: str = ""
     is_editable: bool = False
@@ -118,7 +118,7 @@ def entry_of(store: Store, item: Item, trigger: str = "") -> Entry:
 
 
 def _flaws_in(text: str) -> list[str]:
-    """Those that show in any caption, whichever program wrote it."""
+    """Lists the flaws that show in any caption's text, whichever program wrote it."""
     flaws = []
     if before_loop(text):
         flaws.append(LOOPING)
@@ -128,7 +128,7 @@ def _flaws_in(text: str) -> list[str]:
 
 
 def _shown(data: bytes | None) -> str:
-    """A guess will do for showing."""
+    """Decodes a caption for showing, where a guess at its encoding will do."""
     text = certain_text(data)
     if text is not None:
         return text
@@ -142,7 +142,7 @@ def _version(stored: Stored) -> str:
 
 
 def save(store: Store, item: Item, text: str, version: str) -> list[str]:
-    """Gives notes on what could not follow the change."""
+    """Saves an edited caption, and returns notes on what could not follow the change."""
     stored = _as_shown(store, item, version)
     text = text.strip()
     _require_size(len(encoded(text)))
@@ -153,11 +153,11 @@ def save(store: Store, item: Item, text: str, version: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Replacement:
-    """As the search does, it takes capitals and small letters alike."""
+    """A search and its replacement. Like the page's search, it takes capitals and small letters alike."""
 
     old: str
     new: str
-    whole: str = ""  # word or tag, if it is not to match inside a longer one
+    whole: str = ""  # "word" or "tag", if `old` is not to match inside a longer one
     sentences: Mapping[str, str] | None = None  # for a word: the new form of each sentence, as the user was shown it
 
     def __call__(self, text: str) -> str:
@@ -179,7 +179,7 @@ class Replacement:
 
     @functools.cached_property
     def _without_their_triggers(self) -> dict[str, str]:
-        """Adds each sentence as the record holds it, apart from the trigger that stands in front."""
+        """The sentences, also as the record holds them: without the trigger that stands in front."""
         pairs = dict(self.sentences or {})
         for old, new in list(pairs.items()):
             for comma in re.finditer(", ", old):
@@ -195,7 +195,7 @@ class Replacement:
 
 
 def replace_all(store: Store, items: Sequence[Item], replacement: Replacement, versions: Mapping[str, str]) -> Replaced:
-    """`versions` holds those that were shown."""
+    """Replaces in the items' captions, as one step. `versions` holds those of the captions that the user was shown."""
     if not replacement.old:
         raise InputError("Type the text that is to be replaced.")
     left = []
@@ -229,7 +229,7 @@ def _in_one_step(
     title: tuple[str, str],
     change: Callable[[Item, Stored, Step], bool],
 ) -> Replaced:
-    """`title` is the step's kind and detail. `change` says whether it wrote."""
+    """Changes each item under one step, whose kind and detail are `title`. `change` returns whether it wrote."""
     replaced = Replaced()
     with store.idle():
         step = store.new_step(*title)
@@ -274,9 +274,12 @@ def _require_size(size: int) -> None:
 
 
 def mark_for_redo(store: Store, items: Sequence[Item], only: str = "") -> None:
-    """The next run that names them redoes them, unless they are edited first. `only` is that run's list, if known."""
+    """Has the next run that names these items redo them, unless they are edited first.
+
+    `only` is that run's list, if known.
+    """
     for item in items:
-        with contextlib.suppress(InputError):  # that run reports it
+        with contextlib.suppress(InputError):  # that run reports an unusable item
             item.require_usable()
             store.mark(item, TO_REDO, redo_mark(store.bytes_of(item.caption), list_digest(only)))
 

@@ -38,7 +38,7 @@ _EXAMPLES = (
 @dataclass(frozen=True)
 class Rewording:
     old: str
-    new: str  # blank to remove it
+    new: str  # the new word, or blank to remove the old
     trigger: str = ""
 
     def proposed(
@@ -59,7 +59,7 @@ class Rewording:
         return (yield side_request(_RULES, _EXAMPLES, f"Sentence: {sentence}\n{order}", sampling))
 
     def accepted(self, sentence: str, answer: str) -> str | None:
-        """Gives the model's sentence if it has done this and no more."""
+        """Gives the model's sentence if it has made this change and no other."""
         answer = unwrapped(answer).removeprefix("Sentence:").strip()
         answer = "" if keys_in(answer) == (_NOTHING_LEFT.lower(),) else answer
         before = set(stems_in(sentence))

@@ -20,7 +20,7 @@ from ..tagging.tagger import Tagger, prepared_ahead
 
 
 def square_of(item: Item, watcher: Watcher) -> Image:
-    """Of a video, it is a frame from the middle."""
+    """Returns an item's square for the tagger. A video gives a frame from its middle."""
     if not item.is_video:
         return square_from_file(item.path)
     frames = video_from_file(item.path, item.path.name, 3, 2 * SIDE, watcher).frames
@@ -28,7 +28,7 @@ def square_of(item: Item, watcher: Watcher) -> Image:
 
 
 def tags_for(pipeline: Pipeline, tagger: Tagger, items: Sequence[Item], watcher: Watcher) -> dict[Item, str | LLMError]:
-    """Tags all before any is captioned, so that the two models do not take turns in memory."""
+    """Tags all items before any is captioned, so that the two models do not take turns in memory."""
     squares = prepared_ahead(functools.partial(square_of, item, Watcher(stopped=watcher.stopped)) for item in items)
     found: dict[Item, str | LLMError] = {}
     with contextlib.closing(outcomes(pipeline, tagger.job, map(tagger.tagging, squares), watcher, len(items))) as ended:

@@ -23,7 +23,7 @@ _COVERS = 0.8  # a pair that holds this share of a word's uses stands for it
 class Term:
     text: str
     is_tag: bool
-    names: list[str]  # of the files whose captions have it
+    names: list[str]  # the names of the files whose captions have the term
 
 
 def frequent_terms(captions: Mapping[str, str]) -> list[Term]:
@@ -98,7 +98,7 @@ def sentences_with(text: str, term: str) -> list[str]:
 
 
 def renamed_by_code(sentence: str, term: str, new: str) -> str | None:
-    """Gives None where the words around it may have to change too, which is the model's work."""
+    """Renames a term in a sentence, or gives None if the words around it may have to change, which a model must do."""
     uses = uses_of(sentence, term)
     follows_an_article = any(re.search(r"\ban? $", sentence[: use.start()], re.IGNORECASE) for use in uses)
     may_change_an_article = follows_an_article and not all(_PLAIN_CONSONANT.match(words) for words in (term, new))
@@ -110,7 +110,7 @@ def renamed_by_code(sentence: str, term: str, new: str) -> str | None:
 
 
 def unknown_tags(caption: str, vocabulary: TagList, trigger: str) -> list[str]:
-    """Lists those of a caption in booru tags that are not real. One in other phrases is not meant to have any."""
+    """Lists the tags of a caption in booru tags that are not real. A caption in other phrases has none."""
     own = set(map(tag_key, split_tags(trigger)))
     sentences = (sentence for line in caption.splitlines() for sentence in split_sentences(line))
     tags = [_unweighted(tag) for sentence in sentences if _holds_tags(sentence) for tag in split_tags(sentence)]

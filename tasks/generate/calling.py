@@ -11,7 +11,7 @@ from ...tools.toolbox import DOCUMENTS, Toolbox
 from ..asking import Steps
 from ..question import Question
 
-_MOST_TOLD = 200  # characters of a result
+_MOST_TOLD = 200  # the characters of a result that a warning quotes
 _SUMMED = ("output_tokens", "reasoning_tokens", "generation_seconds")
 
 
@@ -29,7 +29,7 @@ class Calling:
         self.question = replace(question, tools=tuple(one.tool for one in self._offered.values()))
 
     def follow(self, first: "Calling", result: Result | None) -> None:
-        """Takes over the calls of the item's first variation, and makes none. `result` is that one's, if it has one."""
+        """Takes over the calls of the item's first variation, and makes none. `result` is that variation's, if any."""
         records = result.metadata.get("tool_calls") if result else first._records
         calls = result.calls if result else tuple(call for one in first._rounds for call in one.calls)
         self._records = [*records] if isinstance(records, list) else []

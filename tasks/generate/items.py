@@ -32,7 +32,7 @@ IMAGES_AS = ("separate", "together", "video")
 
 
 def item_count(lists: dict[str, Sequence[object]]) -> int:
-    """One value serves all items, and longer lists pair up."""
+    """Counts the items. One value serves all items, and longer lists pair up."""
     lengths = {name: len(values) for name, values in lists.items() if len(values) > 1}
     if len(set(lengths.values())) > 1:
         described = ", ".join(f"{name} has {length}" for name, length in lengths.items())
@@ -49,7 +49,7 @@ def image_parts(path: Path, max_side: int) -> list[Part]:
 
 
 def numbered(images: Sequence[Lazy]) -> list[Lazy]:
-    """So that a question or an answer can name one of several."""
+    """Puts a number before each of several images, so that a question or an answer can name one."""
 
     def read(number: int, image: Lazy) -> list[Part]:
         return [Text(f"Image {number}:"), *image(), Text("\n")]
@@ -87,7 +87,10 @@ def ask(
     count: int = 1,
     done: Done | None = None,
 ) -> list[tuple[Result, History]]:
-    """Each `count` questions are variations of one. An item that failed has a placeholder, and no history."""
+    """Answers the questions, each `count` of which are variations of one.
+
+    A failed item has a placeholder, and no history.
+    """
     done = {} if done is None else done
     conversations: dict[int, History] = {}
     callings = [Calling(toolbox, question) for question in questions] if toolbox else []
@@ -120,7 +123,7 @@ def ask(
 
 @contextlib.contextmanager
 def _unanswered_calls_told(callings: Sequence[Calling], places: range, done: Done) -> Iterator[None]:
-    """An answer shows its own calls. Those of an item that failed or was stopped have happened too."""
+    """Warns of the tool calls of items that failed or were stopped, since no answer shows them."""
     try:
         yield
     finally:

@@ -18,7 +18,7 @@ _TOLERANCE = 0.03
 
 
 def check(name: str, watcher: Watcher) -> Iterator[tuple[str, list[str]]]:
-    """Each build's repository, with what is wrong about it."""
+    """Yields the repository of each of a catalogue model's builds, with what is wrong about it."""
     for form, reference in catalogue_builds(Named(name)).items():
         with tempfile.TemporaryDirectory() as scratch:
             resolver = Resolver(Folders(Path(scratch)), watcher)

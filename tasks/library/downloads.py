@@ -23,7 +23,7 @@ class Downloaded:
     folder: Path
     size: int
     weights: tuple[str, ...]
-    current: bool  # what the name without a commit means
+    current: bool  # whether this is the commit that the bare name means
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def _commits(root: Path) -> Iterator[Downloaded]:
 
 
 def unfinished_in(folder: Path) -> dict[str, int]:
-    """The bytes that have arrived, by the name that each file will have."""
+    """Returns the bytes that have arrived of each unfinished file, by the name that it will have."""
     return {_final_name(path, folder): path.stat().st_size for path in folder.rglob("*.part")}
 
 
@@ -82,7 +82,7 @@ def hub_references(typed: str) -> list[OnHub]:
 
 
 def remove(home: Path, typed: str, watcher: Watcher) -> list[Path]:
-    """With @commit or :QUANT, only that commit's or build's files are deleted, and the pin stays."""
+    """Deletes a download. With @commit or :QUANT, only that commit's or build's files go, and the pin stays."""
     removed = []
     explicit = isinstance(parse_reference(typed), OnHub)
     for reference in hub_references(typed):
@@ -109,7 +109,7 @@ def remove(home: Path, typed: str, watcher: Watcher) -> list[Path]:
 
 
 def _files_of_build(folder: Path, wanted: str) -> list[Path]:
-    """The projector goes with the last build that needs it."""
+    """Lists a GGUF build's files. The projector goes with the last build that needs it."""
     names = {path: _final_name(path, folder) for path in folder.rglob("*.gguf*")}
     builds = {path: name for path, name in names.items() if not is_projector(name)}
     chosen = [path for path, name in builds.items() if _is_of_build(name, wanted)]
@@ -119,5 +119,5 @@ def _files_of_build(folder: Path, wanted: str) -> list[Path]:
 
 
 def _is_of_build(name: str, wanted: str) -> bool:
-    """`wanted` is a quantisation, or the name of any of the build's shards."""
+    """Tells whether a file is of the `wanted` build, which is a quantisation or the name of any of its shards."""
     return spelt(wanted) == quantization_of(name) or f"/{first_shard(name)}".endswith(f"/{first_shard(wanted)}")

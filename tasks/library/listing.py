@@ -36,7 +36,7 @@ class Listed:
     download: int = 0
     same_as: str = ""  # the catalogue name that stands for this download
     deleted_as: str = ""  # the name of exactly its files, if they are ours to delete
-    speciality: str = ""  # speech or tags, of a model that takes nothing else
+    speciality: str = ""  # "speech" or "tags", for a model that does nothing else
 
 
 def describe(plan: Plan) -> str:
@@ -52,7 +52,7 @@ def describe(plan: Plan) -> str:
 
 
 def list_catalogue(planning: LocalPlanning, planner: Planner) -> Iterator[Listed]:
-    """By the catalogue's figures. A run works it out from the model's own files."""
+    """Lists the catalogue's models, planned from its figures. A run plans from the model's own files."""
     home = planner.resolver.folders.home
     for name, entry in catalogue().items():
         here = [form for form, build in catalogue_builds(Named(name)).items() if has_weights(home, build.repository)]
@@ -147,7 +147,7 @@ def _list_downloaded(planner: Planner) -> Iterator[Listed]:
 
 
 def _build_files(model: Downloaded, unfinished: dict[str, int]) -> list[str]:
-    """The first shard of each GGUF build. An empty name stands for the folder as a whole."""
+    """Lists the first shard of each GGUF build. An empty name stands for the folder as a whole."""
     files = {first_shard(file) if file.endswith(".gguf") else "" for file in (*model.weights, *unfinished)}
     builds = sorted(file for file in files if not is_projector(file))
     if unfinished and not builds:

@@ -20,7 +20,7 @@ from ...targets.local.templates import rendered, stage_with_sound_template
 
 
 def pull(pipeline: Pipeline, job: Job, watcher: Watcher, *, update: bool = False) -> Profile:
-    """The build that a run would choose."""
+    """Downloads the build that a run would choose."""
     settings = load_settings()
     planner = pipeline.planning.planner(settings, watcher)
     planner = replace(planner, resolver=replace(planner.resolver, update=update))
@@ -43,7 +43,7 @@ def warm_up(pipeline: Pipeline, job: Job, watcher: Watcher) -> list[Result]:
 
 
 def preview(pipeline: Pipeline, job: Job, request: Chat, watcher: Watcher) -> str:
-    """What the model would get. Only its tokenizer files are downloaded."""
+    """Renders the text that the model would get. Only its tokenizer files are downloaded."""
     planner = pipeline.planning.foreseeing_planner(load_settings(), watcher)
     plan = planner.best(planner.inspect(job), Demand.of(job.options, [request]))
     return rendered(plan.choice.profile, request, watcher)

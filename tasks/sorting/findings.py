@@ -24,11 +24,11 @@ class Finding(Form):
     group: str = ""  # equal for near duplicates
     model: str = ""
     scores: dict[str, float] = pydantic.Field(default_factory=dict, description="a table of numbers")  # by criterion
-    ruling: Ruling = ""  # the user's
+    ruling: Ruling = ""  # the user's own decision
 
 
 class Rules(Form):
-    """Those of the last run."""
+    """The options of the last run, by which verdicts are derived."""
 
     criteria: list[str] = pydantic.Field(default_factory=list, description="a list")
     threshold: float = 0.5
@@ -50,7 +50,7 @@ class Findings:
             by_name = {json.loads(name): Finding.filled(json.loads(mark)) for name, mark in marks.items()}
             rules = record.marks(_RULES).get(_RULES)
             return cls(store, by_name, Rules.filled(json.loads(rules)) if rules else None)
-        except (MisfitError, ValueError, TypeError):  # the next run finds it all again
+        except (MisfitError, ValueError, TypeError):  # the next run measures everything again
             return cls(store)
 
     def save(self, names: Iterable[str]) -> None:

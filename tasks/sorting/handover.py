@@ -69,7 +69,7 @@ def _is_a_persons(stored: Stored) -> bool:
 
 
 def take_back_handovers(store: Store, entries: Sequence[Entry]) -> None:
-    """Leaves a caption that has been edited since."""
+    """Undoes the entries' handovers, except where a caption has been edited since."""
     if step_ids := [entry.handover for entry in entries if entry.handover]:
         history = Steps(store, only_shown=False)
         for step_id in step_ids:

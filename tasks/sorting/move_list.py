@@ -49,18 +49,18 @@ def entries_in(folder: Path) -> list[Entry]:
 
 
 def write_entries(folder: Path, entries: Sequence[Entry]) -> None:
-    """With no entries, removes the list and the folders that are empty."""
+    """Writes the list. With no entries, it removes the list and the folders that are empty."""
     if entries:
         return write_record(folder / MOVE_LIST, {"entries": [entry.model_dump() for entry in entries]})
     with disk_errors(folder):
         (folder / MOVE_LIST).unlink(missing_ok=True)
     for inside, _, _ in os.walk(folder, topdown=False):
-        with contextlib.suppress(OSError):  # it is not empty
+        with contextlib.suppress(OSError):  # a folder that is not empty stays
             os.rmdir(inside)
 
 
 def _stays_in_its_folder(entry: Entry) -> bool:
-    """The list may have come with someone else's dataset."""
+    """Checks that an entry's paths stay inside the folder, since the list may have come with someone else's dataset."""
     names = [entry.name, *entry.companions, *(row.file for row in entry.rows)]
     are_plain = all(
         name and "\0" not in name and not Path(name).anchor and ".." not in Path(name).parts for name in names

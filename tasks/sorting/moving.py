@@ -29,10 +29,10 @@ from .verdicts import SortVerdict
 
 @dataclass
 class Moved:
-    folder: Path  # where they went
+    folder: Path  # where the files went
     is_back: bool = False
     names: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # on what could not be done
+    notes: list[str] = field(default_factory=list)  # what could not be done
     handed_over: list[str] = field(default_factory=list)  # names of the captions that a dropped twin gave its text
 
     def __str__(self) -> str:
@@ -44,14 +44,17 @@ class Moved:
 
 
 def _folder_for(source: Path) -> Path:
-    """kohya's scripts would train on `10_name-rejected`. Only a list that lies there already keeps that name."""
+    """Names the folder for dropped files.
+
+    kohya's scripts would train on `10_name-rejected`, so that name is kept only where a list lies already.
+    """
     usual = source.parent / f"{source.name}-rejected"
     looks_like_a_set = subject_of(source) != source.name
     return source.parent / f"rejected-{source.name}" if looks_like_a_set and not (usual / MOVE_LIST).exists() else usual
 
 
 class Rejects:
-    """The caller holds the dataset's lock."""
+    """The folder of a dataset's dropped files. The caller holds the dataset's lock."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -65,7 +68,7 @@ class Rejects:
 
     @property
     def refusal(self) -> str:
-        """Blank if files may be moved."""
+        """Why files may not be moved, or blank if they may."""
         if self.is_allowed:
             return ""
         return (
@@ -78,7 +81,7 @@ class Rejects:
             raise InputError(self.refusal)
 
     def names(self) -> list[str]:
-        """Of the images that have been moved there."""
+        """Lists the images that have been moved to the folder."""
         entries = entries_in(self.folder) if self.is_allowed else []
         return [entry.name for entry in entries if os.path.lexists(self.folder / entry.name)]
 
@@ -111,7 +114,7 @@ class Rejects:
         return moved
 
     def bring_back(self, names: Collection[str] | None = None) -> Moved:
-        """All, unless some are named."""
+        """Moves the named images back, or all of them."""
         self.require_allowed()
         entries = entries_in(self.folder)
         if not entries:
@@ -165,7 +168,7 @@ class Rejects:
         return [name for name in names if name not in needed]
 
     def _planned(self, names: Sequence[str], moved: Moved) -> Iterator[Entry]:
-        """A caption that two images share goes only with the last of them, and one that is linked to stays."""
+        """Yields an entry for each image. A shared caption goes only with its last image, and a linked one stays."""
         companions = functools.cache(companions_in)
         sharing = defaultdict(set)
         for name in media_names(self._source, self._store.dataset.recursive):
@@ -187,7 +190,7 @@ class Rejects:
             moved.notes.append(f"Not moved, since {self.folder.name} has that name already: {named(blocked)}.")
 
     def _return(self, entry: Entry, moved: Moved) -> bool:
-        """Whether nothing of it is left to bring back."""
+        """Moves an entry's files back, and tells whether nothing of it is left to bring back."""
         files = [name for name in (*entry.companions, entry.name) if os.path.lexists(self.folder / name)]
         if not any(os.path.lexists(folder / entry.name) for folder in (self.folder, self._source)):
             return True  # the user has deleted the image, so its caption is of no use
@@ -214,7 +217,7 @@ class Rejects:
         return stem_key(Path(entry.name).name) in map(stem_key, media_names(folder, recursive=False))
 
     def _move_all(self, names: Sequence[str], source: Path, target: Path) -> None:
-        """Or none of them."""
+        """Moves all the files, or none of them."""
         with contextlib.ExitStack() as on_error:
             for name in names:
                 self._move(source / name, target / name)
@@ -229,7 +232,7 @@ class Rejects:
             move_whole(source, target)
 
     def _with_their_rows(self, entries: list[Entry]) -> list[Entry]:
-        """A row whose picture has gone would fail a trainer."""
+        """Adds each entry's metadata rows, since a row whose picture has gone would fail a trainer."""
         rows = defaultdict(list)
         for folder in {folder for entry in entries for folder in Path(entry.name).parents}:
             file = (folder / METADATA).as_posix()

@@ -22,7 +22,7 @@ class SortReport:
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     unsaved: str = ""  # why Review will not have the verdicts
-    worth_retrying: bool = False  # the engine failed, rather than a file
+    worth_retrying: bool = False  # whether the engine failed, rather than a file
     seconds: float = 0
 
     def __str__(self) -> str:

@@ -16,7 +16,7 @@ _TRIED_SIDE = 64
 
 
 def stored_verdicts(store: Store) -> list[SortVerdict]:
-    """By the last run's rules, for the images that are still there as it saw them."""
+    """Derives verdicts by the last run's rules, for the images that are still there as it saw them."""
     findings = Findings.stored(store)
     if not findings.rules:
         raise InputError(f"{store.dataset.folder} has not been sorted yet. Run the node first.")
@@ -43,7 +43,7 @@ def _fault_of(item: Item) -> str:
 
 
 def overrule(store: Store, name: str, ruling: Ruling) -> Moved | None:
-    """It holds for later runs too. Keeping an image that has been moved brings it back."""
+    """Saves the user's ruling, which holds for later runs too. Keeping an image that has been moved brings it back."""
     with store.idle():
         findings = Findings.stored(store)
         rejects = Rejects(store)
@@ -57,7 +57,7 @@ def overrule(store: Store, name: str, ruling: Ruling) -> Moved | None:
 
 
 def apply_shown(store: Store, names: Sequence[str]) -> Moved:
-    """Of the images that were shown as dropped, those that still are."""
+    """Moves those of the images shown as dropped that still are."""
     with store.idle():
         dropped = {verdict.name: verdict for verdict in stored_verdicts(store) if verdict.is_dropped}
         return Rejects(store).take([dropped[name] for name in dict.fromkeys(names) if name in dropped])

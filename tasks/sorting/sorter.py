@@ -30,9 +30,9 @@ from .options import SortOptions
 from .sort_report import SortReport
 from .verdicts import current, is_blurry, is_sorted, verdicts_of
 
-_READERS = 4  # each holds a whole picture
+_READERS = 4  # threads, each of which holds a whole picture
 _SAVED_TOGETHER = 16
-_COMPARISON = "close-"  # opens the name of a group. One without it was found by miniatures alone
+_COMPARISON = "close-"  # the start of a group's name; a group without it was found by miniatures alone
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Sorter:
         return list(filter(is_sorted, items))
 
     def _measure(self, images: list[Item]) -> None:
-        """A new image has to be compared with all others, so then all are read."""
+        """Measures new images and groups duplicates. A new image is compared with all others, so then all are read."""
         known = current(self._findings, images)
         miniatures = dict(self._looked_at([item for item in images if item not in known]))
         runs = {finding.group.partition(" ")[0] for finding in known.values()}
@@ -120,7 +120,7 @@ class Sorter:
             yield item, miniature
 
     def _judge(self, findings: dict[Item, Finding], pipeline: Pipeline) -> None:
-        """Scores are saved as they come, so that a stopped run carries on."""
+        """Has the model score the images that need it. Scores are saved as they come, so a stopped run carries on."""
         model = self._sorting.job.model
         due = [item for item, finding in findings.items() if self._needs_judging(finding)]
         side = self._sorting.media.max_image_side
@@ -148,7 +148,7 @@ class Sorter:
         return not is_out_already and any(line not in scores for line in self._rules.criteria)
 
     def _save(self, names: list[str]) -> None:
-        """A folder that cannot be written still gets its report."""
+        """Saves the named findings. Unless files are to move, a folder that cannot be written still gets its report."""
         try:
             self._findings.save(names)
         except StorageError as error:
@@ -159,7 +159,7 @@ class Sorter:
 
 
 def _with_what_holds(new: Finding, old: Finding | None) -> Finding:
-    """A copy of a folder has new times, and the same pictures."""
+    """Keeps an old finding for the same measurements, since a copy of a folder has new times and the same pictures."""
     measured = {"width", "height", "size", "blur"}
     if old and old.model_dump(include=measured) == new.model_dump(include=measured):
         return old.model_copy(update={"stamp": new.stamp, "group": ""})

@@ -18,7 +18,7 @@ DUPLICATE = "duplicate"
 UNWANTED = "fails criteria"
 _BLURRY_ABOVE = 1.4  # sharp photos measure 0.3 to 1
 _CRISP_BELOW = 0.5  # any less is aliasing or sharpening, not more detail
-_AS_SHARP = 0.85  # of the sharpest: the measure wavers by this much between copies
+_AS_SHARP = 0.85  # a share of the sharpest's detail: the measure wavers by this much between copies
 _AID_FOLDER = re.compile(r"(?:^|/)(?:masks?|controls?|conditioning)/", re.IGNORECASE)
 _LOSSLESS = (".png", ".tif", ".tiff", ".bmp")
 
@@ -44,7 +44,7 @@ def is_sorted(item: Item) -> bool:
 
 
 def current(findings: Findings, items: Sequence[Item]) -> dict[Item, Finding]:
-    """Of the files that have not changed since they were looked at."""
+    """Returns the findings of the files that have not changed since they were looked at."""
     found = {}
     for item in items:
         finding = findings.by_name.get(item.name)
@@ -58,7 +58,8 @@ def verdicts_of(findings: Mapping[Item, Finding], rules: Rules) -> list[SortVerd
     verdicts = {item: _by_itself(item.name, finding, rules) for item, finding in findings.items()}
     groups = defaultdict(list)
     for item, finding in findings.items():
-        if rules.duplicates and finding.group and not verdicts[item].is_dropped:  # or the whole group could go
+        # A dropped image must not be the best, or the whole group could go.
+        if rules.duplicates and finding.group and not verdicts[item].is_dropped:
             groups[finding.group].append(item)
     for group in groups.values():
         best = _best_of({item: findings[item] for item in group}) if len(group) > 1 else group[0]
@@ -86,7 +87,7 @@ def _by_itself(name: str, finding: Finding, rules: Rules) -> SortVerdict:
 
 
 def _best_of(group: Mapping[Item, Finding]) -> Item:
-    """The largest of the sharpest. Among equals, the better file, a real one, one with a caption, the shorter name."""
+    """Picks the largest of the sharpest, then the better file, a real one, one with a caption, the shorter name."""
 
     def detail(finding: Finding) -> float:
         return min(max(finding.width, finding.height), JUDGED_SIDE) / max(finding.blur, _CRISP_BELOW)

@@ -12,12 +12,12 @@ from ...core.values import Spoken
 
 _LINE_COLUMNS = 42  # two such lines at most, as subtitlers have it
 _MOST_SECONDS = 7.0
-_LEAST_SECONDS = 1.0  # on the screen
+_LEAST_SECONDS = 1.0  # the shortest time that a cue stays on the screen
 _PAUSE_SECONDS = 1.0  # ends a cue even in mid-sentence
 _PARAGRAPH_SECONDS = 3.0
 _SENTENCE_END = re.compile(r"(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)(?<!\bSt)[.!?…。！？؟।][\"”’»」)\]]*$")
 _CLAUSE_END = re.compile(r"[,;:，、；：—–]$")
-_COMMA_BONUS = 0.3  # of a cue's width: how far from its middle a comma is still the better place to break
+_COMMA_BONUS = 0.3  # how far from a cue's middle, as a share of its width, a comma is still the better place to break
 _PAUSE_BONUS = 0.6  # the same, for each second of a pause
 
 
@@ -90,7 +90,7 @@ def _lines(words: Sequence[Spoken]) -> list[Sequence[Spoken]]:
 
 
 def _best_break(words: Sequence[Spoken], places: Sequence[int]) -> int:
-    """Near the middle, and rather at a comma or a pause."""
+    """Picks a break near the middle, and rather at a comma or a pause."""
     widths = list(itertools.accumulate(len(word.text) for word in words))
 
     def merit(at: int) -> float:
@@ -102,7 +102,7 @@ def _best_break(words: Sequence[Spoken], places: Sequence[int]) -> int:
 
 
 def _columns(words: Sequence[Spoken]) -> int:
-    """A Chinese or Japanese character takes two."""
+    """Measures the words' width, in which a Chinese or Japanese character takes two columns."""
     return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in _joined(words).text)
 
 

@@ -18,9 +18,11 @@ from ..question import Lazy, Question
 from .cues import Transcript
 from .transcribe import transcribe
 
-_MOST_HEARD_SECONDS = 60  # of a video. More would crowd its frames out of a small context, so it goes as words
+# The longest video whose sound is sent itself. More would crowd its frames out of a small context, so it goes as words.
+_MOST_HEARD_SECONDS = 60
 _MOST_REMEMBERED = 5000
-_REMEMBERED: dict[Hashable, Transcript] = {}  # so that a second question about a video does not wait for Whisper
+# Transcripts by sound and model, so that a second question about a video does not wait for Whisper.
+_REMEMBERED: dict[Hashable, Transcript] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +51,10 @@ def as_audio(sound: Sound, watcher: Watcher) -> Sounding:
 
 @dataclass(frozen=True)
 class Hearing:
+    """Tells whether the answering model takes sound itself, and transcribes the sounds that it does not."""
+
     pipeline: Pipeline
-    job: Job  # of the model that is to answer
+    job: Job  # the job of the model that is to answer
     speech_model: str
     watcher: Watcher
 
@@ -65,12 +69,12 @@ class Hearing:
 
     def takes_whole(self, soundtrack: Sound) -> bool:
         """Whether the model gets a video's sound itself."""
-        with contextlib.suppress(InputError):  # listening reports it
+        with contextlib.suppress(InputError):  # transcribing reports a sound that cannot be read
             return 0 < soundtrack.seconds() <= _MOST_HEARD_SECONDS and self.model_hears
         return False
 
     def transcripts(self, sounds: Sequence[Sound]) -> dict[Sound, Transcript | LLMError]:
-        """All at once, before the other model loads, since the two may not fit together."""
+        """Transcribes all sounds at once, before the other model loads, since the two may not fit together."""
         keys = {sound: sound.identity() and (sound.identity(), self.speech_model) for sound in sounds}
         found: dict[Sound, Transcript | LLMError] = {
             sound: _REMEMBERED[key] for sound, key in keys.items() if key in _REMEMBERED
@@ -92,7 +96,7 @@ class Hearing:
         return found | dict(zip(new, transcription.transcripts, strict=True))
 
     def soundtracks_if_possible(self, sounds: Sequence[Sound]) -> tuple[dict[Sound, Transcript | LLMError], str]:
-        """A video's frames are worth an answer even where Whisper cannot run. The text then says why."""
+        """Transcribes videos' sounds, or returns a warning if Whisper cannot run: their frames are worth an answer."""
         try:
             return self.transcripts(sounds), ""
         except StoppedError:
@@ -115,7 +119,7 @@ def with_sound(parts: Sequence[Part], sound: Sound, watcher: Watcher) -> list[Pa
 
 
 def hearing_all(questions: Sequence[Question], hearing: Hearing) -> list[Question]:
-    """The questions, with each video's and audio's sound in a form that the model can take."""
+    """Returns the questions, with each video's and audio's sound in a form that the model can take."""
     if hearing.is_off:
         return list(questions)
     changes: dict[Lazy, _Change] = {}
@@ -166,7 +170,7 @@ def _videos_with_words(videos: Sequence[Sounding], hearing: Hearing) -> dict[Laz
 
 
 def _audios_as_words(audios: Sequence[Sounding], hearing: Hearing) -> dict[Lazy, _Change]:
-    """Audio without speech stays as it is, and so is refused: any answer about it would be made up."""
+    """Replaces audio by its words. Audio without speech stays, and so is refused: an answer would be made up."""
     transcripts = hearing.transcripts([audio.sound for audio in audios])
     changes: dict[Lazy, _Change] = {}
     for audio in audios:

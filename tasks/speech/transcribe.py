@@ -40,7 +40,10 @@ def transcribe(
     *,
     done: dict[int, Transcript] | None = None,
 ) -> Transcription:
-    """A sound that fails gives its error, and the others go on. `done` has the finished ones, also after a Stop."""
+    """Transcribes sounds.
+
+    One that fails gives its error, and the others go on. `done` has the finished ones, also after a Stop.
+    """
     done = {} if done is None else done
     place, slash, name = job.model.strip().rpartition("/")
     is_on_a_box = place.lower().startswith("ssh:") and "/" not in place
@@ -57,7 +60,7 @@ def transcribe(
 
 
 def _usual_model(has_a_gpu: bool, translates: bool) -> str:
-    """Turbo hears best for its cost, but was not trained to translate, and is slow on a CPU."""
+    """Picks a Whisper. Turbo hears best for its cost, but was not trained to translate, and is slow on a CPU."""
     if not has_a_gpu:
         return "whisper-small"
     return "whisper-medium" if translates else "whisper-large-v3-turbo"
@@ -65,6 +68,8 @@ def _usual_model(has_a_gpu: bool, translates: bool) -> str:
 
 @dataclass
 class _Track:
+    """One sound, with what has been transcribed of it so far."""
+
     sound: Sound
     seconds: float = 0.0
     words: list[Spoken] = field(default_factory=list)
@@ -98,7 +103,7 @@ class _Track:
 class _Sent:
     track: _Track
     window: Window
-    hearing: int = 1  # a later one is for the speech that the earlier passed over
+    hearing: int = 1  # a later attempt is for the speech that the earlier passed over
 
 
 class _Listener:
@@ -107,11 +112,11 @@ class _Listener:
         self._options = options
         self._watcher = watcher
         self._sent: dict[int, _Sent] = {}
-        self._behind = 0.0  # seconds of the earlier tracks
-        self._ends: dict[int, float] = {}  # of each window that is under way, counted over all tracks
+        self._behind = 0.0  # the length of the earlier tracks, in seconds
+        self._ends: dict[int, float] = {}  # the end of each window that is under way, counted over all tracks
 
     def run(self, pipeline: Pipeline, job: Job) -> Result | None:
-        """Gives the last window's result."""
+        """Transcribes all tracks, and returns the last window's result."""
         for track in self._tracks:
             self._watcher.check()
             with self._noting_errors(track):
@@ -131,7 +136,7 @@ class _Listener:
         return last
 
     def _pass_on(self, event: Event) -> None:
-        """A window is no item of the caller's."""
+        """Passes on warnings and progress, but no window's own events, since a window is no item of the caller's."""
         if isinstance(event, Warned) or (isinstance(event, Progress) and event.stage != "prefill"):
             self._watcher.emit(event)
         elif self._sent:
@@ -172,7 +177,10 @@ class _Listener:
         return Transcribe(as_clip(window.samples), language=language, translates=self._options.translate)
 
     def _review(self, outcome: Outcome) -> Outcome | Operation:
-        """A few words hardly tell their language, and under the wrong one Whisper would translate them."""
+        """Takes a window's words, or asks again for speech that was left out or whose language was unsure.
+
+        A few words hardly tell their language, and under the wrong one Whisper would translate them.
+        """
         if not isinstance(outcome, Result):
             return outcome
         sent = self._sent[outcome.item]
@@ -192,7 +200,7 @@ class _Listener:
         track = sent.track
         spoken = [word for word in heard.words if not _A_HOWL.search(word.text)]
         if len(spoken) == 1 and sent.window.voiced_seconds > _LONGEST_WORD_SECONDS:
-            spoken = []  # a name for a noise
+            spoken = []  # one word for so long a sound is a name for a noise
         words = [Spoken(*sent.window.in_the_sound(word.start, word.end), word.text) for word in spoken]
         track.words += words
         if words and (heard.certainty >= _SURE_OF_THE_LANGUAGE or not track.languages):

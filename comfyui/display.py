@@ -8,7 +8,7 @@ from typing import Any
 from ..core.events import Result
 from .saved.texts import Round, Text
 
-MOST_CARDS = 100  # since they stay in that history
+MOST_CARDS = 100  # limited, since cards stay in the queue's history
 Card = dict[str, object]
 
 
@@ -20,12 +20,12 @@ def shown_on(node_id: str) -> str:
 
 
 def card(scores: dict[str, float], **more: object) -> Card:
-    """Scores as bars, perhaps with a `title`, a `picture` and a `threshold`."""
+    """Makes a card that shows scores as bars, perhaps with a `title`, a `picture` and a `threshold`."""
     return {"lines": list(scores.items()), **more}
 
 
 def shown(results: Sequence[Result], cards: Sequence[Sequence[Card]] = ()) -> dict[str, list[Any]]:
-    """`cards` has an entry for each result, or none at all."""
+    """Builds what a node shows of its results. `cards` has an entry for each result, or none at all."""
     items: list[object] = []
     for at, result in enumerate(results):
         item: dict[str, object] = {

@@ -14,7 +14,7 @@ def register_model_folder() -> None:
 
 
 def web_directory() -> str | None:
-    """ComfyUI serves a pack's scripts under its folder's name, and fails to if that has a space or an accent."""
+    """Registers the pack's scripts. ComfyUI serves them under the folder's name, and fails at a space or an accent."""
     if quote(PACK_FOLDER.name) == PACK_FOLDER.name:
         return "web"
     import nodes  # ComfyUI's own
@@ -43,6 +43,6 @@ def model_folders(settings: Settings) -> Folders:
 
 
 def allowed_folders(settings: Settings) -> list[Path]:
-    """Where a workflow may read and write. Relative paths start at the first."""
+    """Lists the folders where a workflow may read and write. Relative paths start at the first."""
     own = (folder_paths.get_input_directory(), folder_paths.get_output_directory())
     return [Path(folder) for folder in (*own, *settings.allowed_folders) if Path(folder).is_absolute()]

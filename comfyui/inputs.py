@@ -67,7 +67,7 @@ def job_from(inputs: Mapping[str, Any], node_id: str) -> Job:
         inputs["run_on_modal"],
     )
     for typed in (made.model, made.options.lora):
-        with contextlib.suppress(LLMError):  # the pipeline reports it
+        with contextlib.suppress(LLMError):  # the pipeline reports a model that cannot be found
             if reference := own_files_in(typed):
                 path = find_local(reference, model_folders(load_settings()))
                 CHANGES.watch(node_id, path, functools.partial(_model_files, path))
@@ -79,7 +79,7 @@ def _model_files(path: Path) -> list[Path]:
 
 
 def _preset_files(preset: str) -> list[Path]:
-    """With the user's guides, since it may name one."""
+    """Lists a preset's file, and the user's guides, since the preset may name one."""
     own = [path for name, path in preset_files().items() if name == preset]
     return [*own, *(path for path in guide_files().values() if path.parent == user_guides_folder())]
 
@@ -127,7 +127,7 @@ def first_text(lists: Lists, name: str) -> str:
 
 
 def given(lists: Lists) -> Lists:
-    """Without the inputs on which nothing arrived. Empty if one is an empty list, which has no items."""
+    """Drops the inputs on which nothing arrived. All are dropped if one is an empty list, which has no items."""
     if not all(len(values) for values in lists.values()):
         return {}
     return {name: values for name, values in lists.items() if any(value is not None for value in values)}

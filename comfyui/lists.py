@@ -41,7 +41,7 @@ def with_gaps(
     node_id: str,
     numbers: Sequence[int] = (),
 ) -> list[Any]:
-    """Blocks the entries for which `failed` is true. `numbers` are the outputs', unless they are the first."""
+    """Blocks the entries for which `failed` is true. `numbers` gives the outputs' numbers, if they are not 0, 1, 2…."""
     if any(failed):
         CHANGES.expire(node_id)
     return [
@@ -82,7 +82,7 @@ def _at(value: object, place: int) -> object:
 
 
 def _key(lists: Mapping[str, Sequence[object]], item: int, items: int) -> Hashable:
-    """Of one item's own inputs, so that mending one entry of a list leaves the others done."""
+    """Makes a key from one item's own inputs, so that mending one entry of a list leaves the others done."""
 
     def own(values: Sequence[object]) -> Hashable:
         if len(values) in (1, items) and isinstance(values[0], str | int | float):
@@ -103,6 +103,6 @@ def _identity(value: object) -> Hashable:
         return _identity([getattr(value, field.name) for field in dataclasses.fields(value)])
     if isinstance(value, bytes | str | int | float | None):
         return hash(value) if isinstance(value, bytes) else value
-    with contextlib.suppress(TypeError):  # it takes no weak reference
+    with contextlib.suppress(TypeError):  # some objects take no weak reference
         return int(_TOKENS.setdefault(value, next(_NUMBERS)))
     return repr(value)

@@ -29,10 +29,12 @@ _GIVING_WAY_SECONDS = 3
 
 
 class ResidentLLM(torch.nn.Module):
-    """Empty: the weights are in a child process. ComfyUI's log shows this name."""
+    """An empty module whose name ComfyUI's log shows. The weights are in a child process."""
 
 
 class _StandIn(ModelPatcher):
+    """One of our resident models, in the form that ComfyUI's list of loaded models takes."""
+
     def __init__(self, resident: Resident[Worker], device: torch.device, shares_memory: bool) -> None:
         super().__init__(ResidentLLM(), device, torch.device("cpu"), size=1)
         self.resident = resident
@@ -66,7 +68,7 @@ class _Entry(model_management.LoadedModel):
 
 
 def _torch_device(device: Device) -> torch.device | None:
-    """The device of ComfyUI's that draws on the same memory."""
+    """Finds the device of ComfyUI's that draws on the same memory."""
     for own in model_management.get_all_torch_devices():
         if own.type in ("cpu", "mps"):
             same = device.pool == "system"
@@ -81,7 +83,7 @@ def _torch_device(device: Device) -> torch.device | None:
 
 @functools.cache
 def _count_our_memory() -> None:
-    """On Windows, and on Intel's cards, torch's free memory leaves other processes out, and so our models."""
+    """Patches ComfyUI's free memory to count our models. On Windows and Intel's cards, torch omits other processes."""
     original = model_management.get_free_memory
 
     @functools.wraps(original)
@@ -107,7 +109,7 @@ class ComfyHost(Host):
 
     @contextlib.contextmanager
     def beside_the_queue(self, client: str, give_way: Callable[[], None]) -> Iterator[None]:
-        """For a run that a page began by itself. It is ended when ComfyUI wants its model's memory."""
+        """Registers a run that a page began by itself. `give_way` ends it when ComfyUI wants its model's memory."""
         self._guests[threading.current_thread()] = (client, give_way)
         try:
             yield
@@ -184,7 +186,7 @@ class ComfyHost(Host):
         )
 
     def _may_change_list(self) -> bool:
-        """ComfyUI's list has no lock, and its running node may be walking it."""
+        """Tells whether ComfyUI's list of models is safe to change. It has no lock, and a running node may walk it."""
         return (
             threading.current_thread() is self.node_thread
             or not PromptServer.instance.prompt_queue.get_tasks_remaining()

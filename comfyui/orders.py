@@ -54,7 +54,7 @@ def guide_from(lists: Lists, graph: Graph, node_id: str) -> Preset:
 
 
 def _usual_guide(lists: Lists, graph: Graph, node_id: str, rows: Sequence[Row]) -> Preset:
-    """Gives a blank one where the graph does not tell, but the list names generators of its own."""
+    """Gives the node's guide, or a blank one where the graph does not tell but the list names generators of its own."""
     try:
         return guide_from(lists, graph, node_id)
     except InputError:
@@ -69,7 +69,7 @@ def _watched_guide(name: str, node_id: str) -> Preset:
 
 
 def orders_from(lists: Lists, graph: Graph, node_id: str, watcher: Watcher) -> list[Order]:
-    """Lists give an order for each entry, and so does a batch of frames. A batch of references belongs to one."""
+    """Makes an order for each entry of a list, or of a batch of frames. A batch of references belongs to one order."""
     rows = _rows(lists, watcher)
     guide = _usual_guide(lists, graph, node_id, rows)
     media = MediaOptions().with_typed(for_the_run(lists))
@@ -147,7 +147,10 @@ def _rows(lists: Lists, watcher: Watcher) -> list[Row]:
 
 
 def reference_sockets(lists: Mapping[str, object]) -> list[str]:
-    """With a gap, as when a loader is muted, the idea's numbers would name the wrong pictures."""
+    """Lists the connected picture sockets.
+
+    A gap, as from a muted loader, is refused, since the idea's numbers would name the wrong pictures.
+    """
     count = sum(name.startswith("picture_") for name in lists)
     names = [f"picture_{number}" for number in range(1, count + 1)]
     if gaps := [name for name in names if name not in lists]:

@@ -27,7 +27,10 @@ class _Watched:
 
 
 class Changes:
-    """Goes by what nodes read: a linked path is unknown when ComfyUI asks, and a node's own writes do not count."""
+    """The files that each node has read.
+
+    A linked path is unknown when ComfyUI asks, and a node's own writes do not count.
+    """
 
     def __init__(self) -> None:
         self._watched: dict[str, dict[object, _Watched]] = {}
@@ -51,13 +54,16 @@ _BLOCKED: dict[str, set[int]] = {}  # by node, its outputs that had no value
 
 
 def blocked(node_id: str, output: int, message: str) -> ExecutionBlocker:
-    """For an output that has no value. A node that uses it fails, and must fail again at the next run."""
+    """Blocks an output that has no value. A node that uses it fails, and must fail again at the next run."""
     _BLOCKED.setdefault(node_id, set()).add(output)
     return ExecutionBlocker(message)
 
 
 def _uses_a_blocked_output(node_id: str) -> bool:
-    """ComfyUI caches the node that failed as done and empty. Only a change upstream has it fail again."""
+    """Tells whether this run uses an output that the node blocked.
+
+    ComfyUI caches the node that failed on it as done and empty, so only a change upstream has it fail again.
+    """
     outputs = _BLOCKED.get(node_id)
     if not outputs:
         return False

@@ -75,7 +75,7 @@ def watching(node_id: str) -> Iterator[tuple[Watcher, Status]]:
     try:
         with stoppable() as watcher:
             yield Watcher(page.show, watcher.stopped), status
-    except BaseException as error:  # Stop is one
+    except BaseException as error:  # Stop is a BaseException
         # A node that succeeds is ended by its output, which has the whole text.
         if isinstance(error, ConsentError):
             send(node_id, "consent")

@@ -22,7 +22,7 @@ def describe_offer(offer: Offer) -> dict[str, object]:
 
 
 def _is_a_browser(client: str | None) -> bool:
-    """ComfyUI's page tells its features when it connects. A script that only listens does not."""
+    """Tells ComfyUI's page, which sends its features when it connects, from a script that only listens."""
     return bool(PromptServer.instance.sockets_metadata.get(client, {}).get("feature_flags"))
 
 
@@ -33,14 +33,14 @@ class RuntimeQuestion:
         self._has_invited = False
 
     def postpone(self) -> None:
-        """Until ComfyUI is started again."""
+        """Stops asking until ComfyUI is started again."""
         self._is_postponed = True
 
     def has_a_page(self) -> bool:
         return not self._is_postponed and not self.pages.isdisjoint(list(PromptServer.instance.sockets))
 
     def invite(self, offer: Offer) -> bool:
-        """One line in the running node, once until ComfyUI is started again. False if no page shows that node."""
+        """Shows one line in the running node, once for each start of ComfyUI. False if no page shows that node."""
         server = PromptServer.instance
         if not _is_a_browser(server.client_id):
             return False
@@ -56,7 +56,7 @@ class RuntimeQuestion:
         return True
 
     def ask(self, offer: Offer, client: str, watcher: Watcher) -> bool:
-        """The answer comes back through a route, which saves it in the settings."""
+        """Asks a page, and waits. The answer comes back through a route, which saves it in the settings."""
         server = PromptServer.instance
         question = {"id": uuid.uuid4().hex, "offer": describe_offer(offer)}
         if client not in self.pages or client not in server.sockets:

@@ -36,7 +36,7 @@ def picture(tensor: torch.Tensor, number: int) -> Pillow.Image:
 
 
 def as_batch(pictures: Sequence[Pillow.Image]) -> torch.Tensor:
-    """An IMAGE, or from grey pictures a MASK."""
+    """Stacks pictures into an IMAGE, or grey ones into a MASK."""
     return torch.from_numpy(np.stack([np.asarray(entry) for entry in pictures])).float().div_(255)
 
 
@@ -74,7 +74,7 @@ def frames_as_video(frames: Sequence[torch.Tensor], rate: float, options: MediaO
 
 
 def timed_frames(frames: Sequence[torch.Tensor], rate: float) -> Iterator[TimedFrame]:
-    """Small, for finding cuts."""
+    """Yields small frames with their times, for finding cuts."""
     for number, frame in enumerate(frames):
         small = picture(frame, number).convert("RGB")
         small.thumbnail(_CUT_FINDING_SIZE)
@@ -106,7 +106,7 @@ def lazy_video(video: Input.Video, options: MediaOptions, watcher: Watcher) -> L
 
 
 def file_of(video: Input.Video) -> tuple[Path | BinaryIO, str]:
-    """With its name."""
+    """Returns a video's file or stream, and its name."""
     source = video.get_stream_source()
     return (Path(source), Path(source).name) if isinstance(source, str | Path) else (source, "The video")
 

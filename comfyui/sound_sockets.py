@@ -23,7 +23,7 @@ class _NoSound(Sound):
 
 
 def sounds(audio: Input.Audio) -> list[Sound]:
-    """One for each entry of the batch."""
+    """Returns a sound for each entry of the batch."""
     waveform = audio["waveform"].float()
     if not waveform.numel():
         raise InputError("The audio is empty.")

@@ -23,7 +23,7 @@ FOR_LOOKING = ("model", "run_on_modal", "max_image_side", "keep_model_loaded", "
 
 
 def folded(schema: io.Schema, *, face: tuple[str, ...]) -> io.Schema:
-    """Widgets that are not on its face become advanced, so that the node can be read on a laptop's screen."""
+    """Makes all widgets but those of `face` advanced, so that the node can be read on a laptop's screen."""
     for entry in schema.inputs:
         if isinstance(entry, io.WidgetInput) and entry.id not in face and not (entry.extra_dict or {}).get("hidden"):
             entry.advanced = True
@@ -67,7 +67,7 @@ def pictures(tooltip: str) -> io.Input:
 
 
 def hidden_text(name: str, tooltip: str) -> io.Input:
-    """For what the node's own panel shows and edits."""
+    """Makes a hidden input, for a text that the node's own panel shows and edits."""
     return io.String.Input(
         name, default="", optional=True, socketless=True, extra_dict={"hidden": True}, tooltip=tooltip
     )

@@ -40,7 +40,7 @@ class EncoderEngine(ChatEngine):
         self.template = self.writer.family.template()
 
     def count(self, prompt: Prompt) -> int:
-        """A picture counts as one, since only the model knows its tokens."""
+        """Counts a prompt's tokens. A picture counts as one, since only the model knows its tokens."""
         return len(self._tokens(prompt))
 
     def complete(self, completion: Completion) -> Generator[Fragment, None, None]:
@@ -73,7 +73,7 @@ class EncoderEngine(ChatEngine):
         )
 
     def _tokens(self, prompt: Prompt) -> list[_Token]:
-        """A picture at a time, since ComfyUI's tokenizers take several only as a batch of one size."""
+        """Tokenizes a picture at a time, since ComfyUI's tokenizers take several only as a batch of one size."""
         *before_pictures, rest = prompt.text.split(IMAGE_MARKER)
         stretches = [self._with_picture(text, part) for text, part in zip(before_pictures, prompt.media, strict=True)]
         first, *later = [*stretches, self._tokenized(rest)]

@@ -59,13 +59,13 @@ _FAMILIES = {
 class Writer:
     """The part of a CLIP object that can write."""
 
-    name: str  # ComfyUI's, such as qwen3_4b
+    name: str  # ComfyUI's name, such as qwen3_4b
     model: Any
     family: ChatForm
 
 
 def writer_in(clip: Any) -> Writer:
-    """Every CLIP object has `generate`, so it is the model inside that tells."""
+    """Finds the part that can write. Every CLIP object has `generate`, so it is the model inside that tells."""
     parts = {
         name.rpartition(".")[2] or type(module).__name__: module
         for name, module in clip.cond_stage_model.named_modules()

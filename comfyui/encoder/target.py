@@ -67,7 +67,7 @@ class EncoderPipeline(Pipeline):
 
 
 def pipeline_for(clip: Any) -> Pipeline:
-    """Refuses an encoder that cannot write."""
+    """Gives the pipeline for a text encoder, or the usual one for None. An encoder that cannot write is refused."""
     return PIPELINE if clip is None else EncoderPipeline(clip)
 
 

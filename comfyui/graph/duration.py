@@ -14,7 +14,7 @@ _IN_SECONDS = re.compile("duration|seconds", re.IGNORECASE)  # an input's name, 
 
 class Duration(NamedTuple):
     seconds: float
-    at: Input | None = None  # that holds it. None where the graph has only a count of frames
+    at: Input | None = None  # the input that holds the seconds, or None where the graph has only a count of frames
 
 
 def duration_on(graph: Graph, path: Sequence[str], guide: Preset) -> Duration | None:

@@ -10,7 +10,7 @@ from .prompt_path import is_an_enhancer
 from .walking import Input, branch, inputs_of, is_a_switch, links_into, origin_of, source_of, upstream, value_of
 
 _ENCODER_FILES = ("clip_name", "text_encoder")
-# By their files' names, since none is loaded yet. The smallest and the base models write nonsense.
+# Encoders are known by their files' names, since none is loaded yet. The smallest and the base models write nonsense.
 _WRITES = re.compile(r"(?!.*(32b|base|0[._]?6b|ace15)).*(qwen_?3|gemma.?[34]|ministral)", re.IGNORECASE)
 _SEES = re.compile(r"qwen_?3[._]?(vl|5)|gemma", re.IGNORECASE)
 _LEAST_INSTRUCTIONS = 500  # characters
@@ -20,7 +20,7 @@ _QWEN_LICENCE = "the Qwen Research License, which forbids commercial use"
 @dataclass(frozen=True)
 class Download:
     model: str
-    size: int  # with its projector
+    size: int  # the bytes, with the projector
     licence: str
 
 
@@ -79,7 +79,7 @@ def offers_on(graph: Graph, path: Sequence[str], *, must_see: bool) -> Iterator[
     for enhancer, instructions in list(instructed.items())[:1]:
         clip, file = _loader_for(graph, enhancer)
         download = next((one for part, one in _GGUFS.items() if part in file), None)
-        reasons = bool(download or value_of(graph, Input(enhancer, "thinking")))  # Qwen's were trained to
+        reasons = bool(download or value_of(graph, Input(enhancer, "thinking")))  # Qwen's were trained to reason
         values: dict[str, Json] = {"instructions": instructions, "enable_reasoning": reasons}
         if isinstance(temperature := value_of(graph, Input(enhancer, "sampling_mode.temperature")), int | float):
             values["temperature"] = temperature
@@ -90,14 +90,14 @@ def offers_on(graph: Graph, path: Sequence[str], *, must_see: bool) -> Iterator[
 
 
 def _instructions_of(graph: Graph, enhancer: str) -> str:
-    """Older templates put them in front of the prompt."""
+    """Returns a template enhancer's instructions. Older templates put them in front of the prompt."""
     joining = source_of(graph, origin_of(graph, Input(enhancer, "prompt")))
     texts = (value_of(graph, at) for at in (Input(enhancer, "system_prompt"), Input(joining, "string_a")))
     return next((text for text in texts if isinstance(text, str) and len(text) >= _LEAST_INSTRUCTIONS), "")
 
 
 def _loader_for(graph: Graph, node_id: str) -> tuple[Input | None, str]:
-    """Goes back past any LoRA, and gives the file's name too."""
+    """Finds the input that is linked to a node's text encoder loader, past any LoRA, and the name of its file."""
     for user in upstream(graph, [node_id], lambda link: link.into.name == "clip"):
         for link in links_into(graph, user):
             names = [name for name in _ENCODER_FILES if name in inputs_of(graph, link.source)]

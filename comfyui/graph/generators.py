@@ -31,7 +31,7 @@ def generator_for(graph: Graph, node_id: str) -> str:
 
 
 def generator_on(graph: Graph, path: Sequence[str]) -> str:
-    """Goes by the diffusion model's own name first, since generators share their encoders and helpers."""
+    """Finds the guide, by the diffusion model's own name first, since generators share their encoders and helpers."""
     nodes = _with_their_models(graph, path)
     files = _names(graph, nodes, _NAMES_THE_GENERATOR)
     kinds = [*(kind_of(graph, node_id) for node_id in nodes), *_names(graph, nodes, _NAMES_ITS_FAMILY)]
@@ -50,7 +50,7 @@ def generator_on(graph: Graph, path: Sequence[str]) -> str:
 
 
 def settle_generators(graph: Graph) -> None:
-    """Before the run, since ComfyUI's cache would not notice that the graph after a node has changed."""
+    """Fills in each `auto` generator before the run, since ComfyUI's cache would not notice a change after a node."""
     for node_id in nodes_of(graph, WRITE_PROMPT, WRITE_STORY):
         inputs = graph[node_id].get("inputs", {})
         if inputs.get("generator") == AUTO:
@@ -61,7 +61,10 @@ def settle_generators(graph: Graph) -> None:
 
 
 def _for_its_medium(guide: Preset, is_a_still: bool | None) -> str:
-    """A video model may be made to draw one picture, and a picture model's name may be that of a video model too."""
+    """Returns the name of the guide for a still or a clip, or blank for none.
+
+    A video model may be made to draw one picture, and a picture model's name may be that of a video model too.
+    """
     if guide.name == _GENERIC and is_a_still is False:
         return ""
     return _GENERIC if guide.is_video and is_a_still and not _is_the_users(guide) else guide.name

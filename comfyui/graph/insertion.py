@@ -23,17 +23,17 @@ _TAKES_A_PROMPT = re.compile("Encode|^Primitive|prompt$")  # in a node's kind an
 class Insertion:
     generator: str  # blank where the graph does not tell
     pictures: dict[str, Route]
-    has_unseen_pictures: bool  # for which the guide has no mode
+    has_unseen_pictures: bool  # whether there are pictures for which the guide has no mode
     duration: Duration | None
     texts: dict[str, Input]  # the blank boxes that further outputs are for, by those outputs' names
     keeps_a_negative: bool
-    switches: list[Setting]  # that have to change
+    switches: list[Setting]  # the switches that have to change
     bypassed: list[str]  # enhancers that have no switch
     offers: list[Offer]
 
 
 def insertion_for(graph: Graph, box: Sequence[Input]) -> Insertion | None:
-    """`box` has the inputs that get the box's text. Gives None unless that is a generator's prompt."""
+    """Plans the insertion. `box` has the inputs that get the box's text; unless that is a prompt, it gives None."""
     path = path_from(graph, [at.node for at in box])
     if not any(_ends_as_a_prompt(graph, at, set(path)) for at in box):
         return None
@@ -60,7 +60,7 @@ def insertion_for(graph: Graph, box: Sequence[Input]) -> Insertion | None:
 
 
 def _ends_as_a_prompt(graph: Graph, at: Input, unvisited: set[str]) -> bool:
-    """An encoder that is connected to nothing yet counts too, and so does a node that generates by itself."""
+    """Tells whether an input's text becomes a prompt, also in an unconnected encoder or a node that generates alone."""
     kind = kind_of(graph, at.node)
     if _NO_PROMPT.search(at.name) or kind.startswith("ResidentLLM"):
         return False

@@ -24,7 +24,7 @@ _BRINGS_NO_PICTURE = re.compile("GetVideoComponents|LoadVideo|RepeatImage|EmptyI
 
 
 def pictures_on(graph: Graph, path: Sequence[str], guide: Preset) -> dict[str, Route]:
-    """Gives them by the sockets of LLM Write Prompt, as far as the guide has a mode for them."""
+    """Returns the pictures' routes by the sockets of LLM Write Prompt, as far as the guide has a mode for them."""
     setting = setting_of(graph, path)
     frames = dict(reversed([frame for node_id in setting for frame in _frames_of(graph, node_id)]))
     references = [at for node_id in path if node_id in setting for at in _references_of(graph, node_id)]
@@ -74,7 +74,7 @@ def _references_of(graph: Graph, node_id: str) -> list[Input]:
 
 
 def _is_a_picture_in_advance(graph: Graph, at: Input, path: Sequence[str]) -> bool:
-    """A video's frames would each get a prompt, and what the prompt itself makes comes too late."""
+    """Rules out a video, whose frames would each get a prompt, and a picture that the prompt itself makes."""
     sources = upstream(graph, [source_of(graph, at)], lambda link: link.into.name in _PICTURE_INPUTS)
     is_a_video = any(_BRINGS_NO_PICTURE.search(kind_of(graph, node_id)) for node_id in sources)
     made = downstream(graph, [node_id for node_id in path if is_a_sampler(graph, node_id)])

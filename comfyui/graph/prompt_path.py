@@ -7,8 +7,9 @@ from ..saved.queued import Graph
 from .walking import Input, Link, downstream, inputs_of, kind_of, upstream, value_of
 
 FRAME_COUNTS = ("length", "num_frames", "frames_number", "video_frames")
-_TAKES_A_RESULT = re.compile(r"image|mask|frame|pixels|video|latent|samples|audio")  # which may go to another generator
-_FRAMES_OF_A_STILL = 5  # at most, where a video model edits a picture
+# Inputs that take a result, which may go to another generator.
+_TAKES_A_RESULT = re.compile(r"image|mask|frame|pixels|video|latent|samples|audio")
+_FRAMES_OF_A_STILL = 5  # the most frames with which a video model edits a picture
 _EMPTY_PICTURE = re.compile(r"Empty\w*LatentImage")
 
 
@@ -45,7 +46,7 @@ def frame_counts_in(graph: Graph, setting: Iterable[str]) -> Iterator[Input]:
 
 
 def makes_a_still(graph: Graph, path: Sequence[str]) -> bool | None:
-    """Gives None where the graph does not tell."""
+    """Tells whether the path makes one picture. Gives None where the graph does not tell."""
     setting = setting_of(graph, path)
     if counts := [value_of(graph, at) for at in frame_counts_in(graph, setting)]:
         is_long = any(isinstance(count, int) and count > _FRAMES_OF_A_STILL for count in counts)

@@ -57,7 +57,7 @@ def origin_of(graph: Graph, at: Input) -> Input:
 
 
 def value_of(graph: Graph, at: Input) -> object:
-    """Gives None for a value that is known only during the run."""
+    """Gives an input's value, or None if it is known only during the run."""
     origin = origin_of(graph, at)
     value = inputs_of(graph, origin.node).get(origin.name)
     return None if is_link(value) else value
@@ -85,7 +85,7 @@ def links_into(graph: Graph, node_id: str) -> Iterator[Link]:
 
 
 def live_links_into(graph: Graph, node_id: str) -> Iterator[Link]:
-    """Leaves out the branch that a switch does not take."""
+    """Yields the links into a node, without the branch that a switch does not take."""
     position = _position_of(graph, node_id) if is_a_switch(graph, node_id) else None
     untaken = None if position is None else branch(node_id, position=not position)
     return (link for link in links_into(graph, node_id) if link.into != untaken)

@@ -37,7 +37,7 @@ def as_kept(answers: Sequence[str | None], items: Sequence[Question]) -> list[tu
 
 
 def _all_in_one(items: Sequence[Question]) -> Question:
-    """A single kept answer stands for a whole batch, so its history holds the whole batch."""
+    """Merges a batch into one question, since a single kept answer's history holds the whole batch."""
     media = dict.fromkeys(read for item in items for read in item.media)
     documents = {id(document): document for item in items for document in item.documents}
     prompts = dict.fromkeys(item.prompt for item in items)

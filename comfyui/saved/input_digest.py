@@ -38,10 +38,10 @@ def input_digest(
 
 
 def _sounds(questions: Sequence[Question], speech_model: str) -> Iterator[object]:
-    """What a model may be told of them does not show in a video's frames."""
+    """Yields the videos' sound and the speech model, since what a model is told of sound does not show in frames."""
     found = (read for question in questions for read in question.media if isinstance(read, Sounding))
     for sounding in dict.fromkeys(found):
-        with contextlib.suppress(InputError):  # it has no sound
+        with contextlib.suppress(InputError):  # a video may have no sound
             if sounding.is_video:
                 yield from (block.tobytes() for block in sounding.sound.blocks(Watcher()))
             yield speech_model
@@ -82,7 +82,7 @@ def _digest(facts: Iterable[object]) -> str:
 
 
 def _facts(job: Job, questions: Sequence[Question], presets: Sequence[str]) -> Iterator[object]:
-    """Only what the user chose, so that an update of the pack's defaults or presets loses no variations."""
+    """Yields only what the user chose, so that an update of the pack's defaults or presets loses no variations."""
     yield job.model, job.run_on_modal, _chosen(job.options), list(presets)
     for typed in (job.model, job.options.lora):
         yield from map(_tail, _local_files(typed))
@@ -125,7 +125,7 @@ def _contents(part: Part) -> Iterator[object]:
 
 
 def _local_files(typed: str) -> list[Path]:
-    with contextlib.suppress(LLMError):  # the pipeline reports it
+    with contextlib.suppress(LLMError):  # the pipeline reports a model that cannot be found
         if reference := own_files_in(typed):
             path = find_local(reference, model_folders(load_settings()))
             return sorted(path.glob("*.safetensors")) if path.is_dir() else [path]
@@ -133,7 +133,7 @@ def _local_files(typed: str) -> list[Path]:
 
 
 def _tail(path: Path) -> bytes:
-    """Tells a replaced model from its copy on another machine, without reading gigabytes."""
+    """Reads a file's size and end, which tell a replaced model from a copy without reading gigabytes."""
     with contextlib.suppress(OSError), path.open("rb") as file:
         size = file.seek(0, os.SEEK_END)
         file.seek(max(size - _TAIL_BYTES, 0))

@@ -19,7 +19,7 @@ _CHOICES: dict[str, tuple[Callable[[], Collection[str]], str]] = {  # what this 
 
 
 def kept_answers(value: str) -> list[str | None]:
-    """One answer is stored as it is, and several as JSON under a key of ours. None is for an item that failed."""
+    """Reads `kept_answer`: one answer as it is, or several as JSON under a key of ours. None is a failed item."""
     with contextlib.suppress(ValueError, TypeError, KeyError, RecursionError):
         answers = json.loads(value)[_SEVERAL]
         if isinstance(answers, list) and all(isinstance(answer, str | None) for answer in answers):
@@ -28,7 +28,7 @@ def kept_answers(value: str) -> list[str | None]:
 
 
 def free_kept_nodes(graph: Graph, defaults: dict[str, dict[str, Any]]) -> None:
-    """Cuts their links, since ComfyUI refuses a node if an image or a model before it is missing on this machine.
+    """Cuts the links into kept nodes, since ComfyUI refuses a node if an image or a model before it is missing here.
 
     A node whose history is used keeps its links, because the follow-up is about what they bring.
     `defaults` are, for each kind of node, those of the inputs that it cannot be without.
@@ -48,7 +48,7 @@ def free_kept_nodes(graph: Graph, defaults: dict[str, dict[str, Any]]) -> None:
 
 
 def _is_kept(node: Graph) -> bool:
-    """One that is to be revised needs its model, and one that may be switched off its idea."""
+    """Tells whether a node only gives its kept answer. A revision needs the model, and switching off needs the idea."""
     inputs = node.get("inputs", {})
     value = inputs.get("kept_answer")
     is_on = inputs.get("enabled", True) is True

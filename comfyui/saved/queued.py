@@ -9,7 +9,7 @@ WRITE_STORY = "ResidentLLMWriteStory"
 
 
 def is_link(value: object) -> TypeGuard[list[Any]]:
-    """A link is a node's id and the number of its output."""
+    """Tells whether a value is a link, which is a node's id and the number of its output."""
     return isinstance(value, list) and len(value) == 2
 
 
@@ -18,5 +18,5 @@ def nodes_of(graph: Graph, *kinds: str) -> list[str]:
 
 
 def generating_nodes(graph: Graph) -> list[str]:
-    """Those whose answers a workflow can hold."""
+    """Lists the nodes whose answers a workflow can hold."""
     return nodes_of(graph, GENERATE, WRITE_PROMPT, WRITE_STORY)

@@ -13,7 +13,7 @@ from ...core.events import Answer, Json, Reasoning, Result
 
 PROPERTY = "resident_llm_texts"
 _FORMAT = 1
-_RELEASED_VARIATIONS = "resident_llm_variations"  # the property that d2e4b69 and 0f79284 had for them
+_RELEASED_VARIATIONS = "resident_llm_variations"  # the property in which earlier releases kept variations
 _SHAPING = ("idea", "prompt", "system_prompt", "preset", "generator", "freedom", "seconds", "keep_words", "shots")
 
 
@@ -49,16 +49,16 @@ class Text:
 
 @dataclass(frozen=True)
 class Round:
-    """Of each take, only the version that is chosen."""
+    """What one run of a node wrote, with only the chosen version of each take."""
 
     inputs: str  # digest of all that the model was given. Blank where a run does not look for the round again
-    count: int  # of the variations that were asked for
+    count: int  # how many variations were asked for
     takes: list[list[Text]]
     typed: dict[str, Json] = field(default_factory=dict, compare=False)  # the inputs that the page watches for changes
 
     @classmethod
     def of(cls, texts: Sequence[Text], inputs: str, count: int, typed: dict[str, Json]) -> "Round":
-        """A lone item lacks the variations that could not be used."""
+        """Sorts a run's texts into takes. A lone item lacks the variations that could not be used."""
         takes = min(count, len(texts))
         return cls(inputs, count, [list(texts[take::takes]) for take in range(takes)], typed)
 
@@ -71,7 +71,7 @@ class Round:
         return [text.as_result(item) for item, text in enumerate(texts)]
 
     def as_stored(self, use: str) -> dict[str, Any]:
-        """`use` is the node's id in the run, since one subgraph can be used twice."""
+        """Gives the round as the page stores it. `use` is the node's id in the run, as a subgraph can be used twice."""
         takes = [{"versions": [{"answers": list(map(asdict, take))}], "chosen": 0} for take in self.takes]
         return {"use": use, "inputs": self.inputs, "count": self.count, "typed": self.typed, "takes": takes}
 

@@ -62,7 +62,7 @@ class QueuedRun:
         return first_report_for(self._properties(node_id), response)
 
     def _tell_the_waiting_runs(self, node_id: str, given: Round) -> None:
-        """They will find the node cached."""
+        """Puts a round into the workflows of the waiting runs, which will find the node cached."""
         _GIVEN[self._signature(node_id, {})] = given
         if len(_GIVEN) > _MOST_REMEMBERED:
             del _GIVEN[next(iter(_GIVEN))]
@@ -71,7 +71,7 @@ class QueuedRun:
             QueuedRun(graph, extra_data.get("extra_pnginfo")).agree_with_the_cache()
 
     def agree_with_the_cache(self) -> None:
-        """A cached node's variations go into the workflow, unless that has its own for the same inputs."""
+        """Puts a cached node's variations into the workflow, unless that has its own for the same inputs."""
         for node_id in sorted(generating_nodes(self.graph), key=self._ancestor_count):
             given = _GIVEN.get(self._signature(node_id, {})) if _GIVEN else None
             self._share(node_id)
@@ -89,7 +89,7 @@ class QueuedRun:
         return (self._saved_node(node_id) or {}).get("properties")
 
     def _saved_node(self, node_id: str) -> dict[str, Any] | None:
-        """Inside subgraphs, the id is a path such as 12:3."""
+        """Finds a node in the run's workflow. Inside subgraphs, the id is a path such as 12:3."""
         with contextlib.suppress(TypeError, KeyError, AttributeError):
             workflow = self.pnginfo["workflow"]
             subgraphs = {entry["id"]: entry for entry in workflow.get("definitions", {}).get("subgraphs", ())}
@@ -106,7 +106,7 @@ class QueuedRun:
         return len(ancestors)
 
     def _signature(self, node_id: str, known: dict[str, str]) -> str:
-        """Of a node and all before it, as the cache tells nodes apart."""
+        """Returns a digest of a node and all before it, as ComfyUI's cache tells nodes apart."""
         if node_id not in known:
             known[node_id] = ""  # ends a circle, which ComfyUI will report
             node = self.graph.get(node_id, {})

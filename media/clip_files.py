@@ -27,7 +27,7 @@ _IN_STEP_SECONDS = 0.03
 _Timed = tuple[float, list["av.Packet[Any]"]]
 
 
-def trims_truly(source: Path) -> bool:
+def is_safe_to_trim(source: Path) -> bool:
     """Whether ComfyUI's own trim keeps every frame, and the right sound in step with them."""
     with open_media(source, source.name) as container:
         if container.format.name in ("mpeg", "mpegts"):  # a seek there lands after the time that was asked for

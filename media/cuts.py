@@ -37,14 +37,14 @@ class TimedFrame(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Look:
+class _SmallFrame:
     """A frame reduced for comparing, and whether FFmpeg found it to differ suddenly from the one before."""
 
     seconds: float
     pixels: NDArray[np.float32]
     is_sudden: bool
 
-    def difference(self, other: "_Look") -> float:
+    def difference(self, other: "_SmallFrame") -> float:
         return float(np.abs(self.pixels - other.pixels).mean())
 
     @property
@@ -65,21 +65,21 @@ class _Look:
 
 def cuts_in(frames: Iterable[TimedFrame]) -> Iterator[float]:
     """Yields the time of the first frame of each shot but the first."""
-    recent: collections.deque[_Look] = collections.deque()
-    undecided: collections.deque[_Look] = collections.deque()
-    for look in _looks(frames):
-        while undecided and look.seconds > undecided[0].seconds + _NEAR_SECONDS:
-            yield from _if_a_cut(undecided.popleft(), [*recent, look])
-        recent.append(look)
-        if look.is_sudden and len(recent) > 1:
-            undecided.append(look)
-        while len(recent) > 3 and recent[2].seconds < look.seconds - 2 * _NEAR_SECONDS:
+    recent: collections.deque[_SmallFrame] = collections.deque()
+    undecided: collections.deque[_SmallFrame] = collections.deque()
+    for frame in _small_frames(frames):
+        while undecided and frame.seconds > undecided[0].seconds + _NEAR_SECONDS:
+            yield from _if_a_cut(undecided.popleft(), [*recent, frame])
+        recent.append(frame)
+        if frame.is_sudden and len(recent) > 1:
+            undecided.append(frame)
+        while len(recent) > 3 and recent[2].seconds < frame.seconds - 2 * _NEAR_SECONDS:
             recent.popleft()
-    for look in undecided:
-        yield from _if_a_cut(look, recent)
+    for frame in undecided:
+        yield from _if_a_cut(frame, recent)
 
 
-def _looks(frames: Iterable[TimedFrame]) -> Iterator[_Look]:
+def _small_frames(frames: Iterable[TimedFrame]) -> Iterator[_SmallFrame]:
     graph = av.filter.Graph()
     source = graph.add_buffer(width=_WIDTH, height=_HEIGHT, format=av.VideoFormat("rgb24"), time_base=Fraction(1))
     graph.link_nodes(
@@ -90,7 +90,7 @@ def _looks(frames: Iterable[TimedFrame]) -> Iterator[_Look]:
         small = av.VideoFrame.from_ndarray(np.asarray(pixels, np.uint8), "rgb24")
         small.pts = number
         graph.push(small)
-        yield _Look(seconds, pixels.astype(np.float32), is_sudden=_has_a_frame(graph))
+        yield _SmallFrame(seconds, pixels.astype(np.float32), is_sudden=_has_a_frame(graph))
 
 
 def _has_a_frame(graph: "av.filter.Graph") -> bool:
@@ -101,8 +101,8 @@ def _has_a_frame(graph: "av.filter.Graph") -> bool:
     return True
 
 
-def _if_a_cut(sudden: _Look, around: Sequence[_Look]) -> Iterator[float]:
-    at = next(at for at, look in enumerate(around) if look is sudden)
+def _if_a_cut(sudden: _SmallFrame, around: Sequence[_SmallFrame]) -> Iterator[float]:
+    at = next(at for at, frame in enumerate(around) if frame is sudden)
     before = _near(list(around)[:at][::-1])
     after = _near(list(around)[at:])
     if _is_gradual(before, after) or _is_a_held_movement(list(around), at):
@@ -111,13 +111,13 @@ def _if_a_cut(sudden: _Look, around: Sequence[_Look]) -> Iterator[float]:
         yield sudden.seconds
 
 
-def _near(looks: Sequence[_Look]) -> list[_Look]:
+def _near(frames: Sequence[_SmallFrame]) -> list[_SmallFrame]:
     """Picks the two nearest frames, and a few more from within a flash's time."""
-    further = [look for look in looks[2:] if abs(look.seconds - looks[0].seconds) <= _NEAR_SECONDS]
-    return [*looks[:2], *further[:: -max(len(further) // (_MOST_COMPARED - 1), 1)]]
+    further = [frame for frame in frames[2:] if abs(frame.seconds - frames[0].seconds) <= _NEAR_SECONDS]
+    return [*frames[:2], *further[:: -max(len(further) // (_MOST_COMPARED - 1), 1)]]
 
 
-def _is_gradual(before: Sequence[_Look], after: Sequence[_Look]) -> bool:
+def _is_gradual(before: Sequence[_SmallFrame], after: Sequence[_SmallFrame]) -> bool:
     """Detects a fade from or to a plain colour, or a movement that is as fast on both sides."""
     change = _GOES_ON_FROM * before[0].difference(after[0])
     has_begun = len(before) > 1 and before[1].difference(before[0]) > change
@@ -125,12 +125,12 @@ def _is_gradual(before: Sequence[_Look], after: Sequence[_Look]) -> bool:
     return (goes_on and before[0].is_flat) or (has_begun and after[0].is_flat) or (has_begun and goes_on)
 
 
-def _is_a_held_movement(looks: Sequence[_Look], at: int) -> bool:
+def _is_a_held_movement(frames: Sequence[_SmallFrame], at: int) -> bool:
     """Detects a quick turn in animation, which holds each drawing: several jumps, in the same colours."""
-    before, sudden = looks[at - 1 : at + 1]
+    before, sudden = frames[at - 1 : at + 1]
     steps = [
         one.difference(other)
-        for one, other in itertools.pairwise(looks)
+        for one, other in itertools.pairwise(frames)
         if other is not sudden and abs(other.seconds - sudden.seconds) <= _LONGEST_HOLD_SECONDS
     ]
     change = before.difference(sudden)
@@ -139,7 +139,7 @@ def _is_a_held_movement(looks: Sequence[_Look], at: int) -> bool:
     return is_held and jumps_again and np.minimum(before.colours, sudden.colours).sum() >= _SAME_COLOURS_FROM
 
 
-def _is_the_same_scene(one: _Look, other: _Look) -> bool:
+def _is_the_same_scene(one: _SmallFrame, other: _SmallFrame) -> bool:
     if one.is_flat or other.is_flat:
         return one.difference(other) < _SAME_COLOUR_BELOW
     return _best_correlation(one.edges, other.edges) >= _SAME_SCENE_FROM

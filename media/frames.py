@@ -70,7 +70,7 @@ class Display:
         light = light_by_value[values.astype(np.uint16)]
         if codec.color_primaries == _WIDE_PRIMARIES:
             light = (light @ _WIDE_TO_ORDINARY.T).clip(0)
-        return Pillow.fromarray(np.rint(255 * _srgb(_pressed(light))).astype(np.uint8))
+        return Pillow.fromarray(np.rint(255 * _srgb(_with_highlights_compressed(light))).astype(np.uint8))
 
 
 def _upright(picture: Pillow.Image, frame: "av.VideoFrame") -> Pillow.Image:
@@ -93,12 +93,12 @@ def _hlg_light(signal: Light) -> Light:
     return np.where(signal <= 0.5, signal**2 / 3, bright) / _HLG_WHITE
 
 
-def _pressed(light: Light) -> Light:
+def _with_highlights_compressed(light: Light) -> Light:
     """Compresses highlights by the brightest channel, which keeps the hue."""
     peak = np.maximum(light.max(axis=-1, keepdims=True), _KNEE)
     over = (peak - _KNEE) / (1 - _KNEE)
-    pressed: Light = light * (_KNEE + (1 - _KNEE) * over / (1 + over)) / peak
-    return pressed
+    compressed: Light = light * (_KNEE + (1 - _KNEE) * over / (1 + over)) / peak
+    return compressed
 
 
 def _srgb(light: Light) -> Light:

@@ -36,7 +36,7 @@ def _read(archive: zipfile.ZipFile, data: bytes, name: str) -> Reading:
     if any(path[0] == "word" for path in paths):
         from .word import read_word
 
-        found = _Census(name, limits.WORD_ELEMENTS).of(archive, _WORD_PARTS)
+        found = _ElementCounter(name, limits.WORD_ELEMENTS).of(archive, _WORD_PARTS)
         if "oMath" in found:
             missing.append("equations")
         if "altChunk" in found:
@@ -45,17 +45,17 @@ def _read(archive: zipfile.ZipFile, data: bytes, name: str) -> Reading:
     elif any(path[0] == "xl" for path in paths):
         from .workbook import read_workbook
 
-        census = _Census(name, limits.SHEET_ELEMENTS)
-        found = census.of(archive, _WORKBOOK_PARTS)
+        counter = _ElementCounter(name, limits.SHEET_ELEMENTS)
+        found = counter.of(archive, _WORKBOOK_PARTS)
         if "txBody" in found:
             missing.append("text boxes")
-        yield from read_workbook(data, name, census.hidden, has_formulas="f" in found)
+        yield from read_workbook(data, name, counter.hidden, has_formulas="f" in found)
     else:
         raise InputError(f"{name} is an archive, not a DOCX or XLSX document. Save it as one of those, or as PDF.")
     yield from left_out(missing, name)
 
 
-class _Census:
+class _ElementCounter:
     """Counts XML elements by name as they stream by, and refuses at a limit."""
 
     def __init__(self, name: str, most_elements: int) -> None:

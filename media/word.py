@@ -31,12 +31,12 @@ def read_word(archive: zipfile.ZipFile, name: str) -> Reading:
     page = mammoth.convert_to_html(copy, convert_image=no_pictures, style_map=_STYLE_MAP).value
     without_links_back = re.sub(r'<a href="#\w+-ref-[^"<]*">↑</a>', "", page)
     body = [part.text for part in read_html(without_links_back, name) if isinstance(part, Text)]
-    yield Text("\n".join([*body, *_margins(archive)]))
+    yield Text("\n".join([*body, *_headers_and_footers(archive)]))
     if had_hidden_text:
         yield from left_out(["hidden words"], name)
 
 
-def _margins(archive: zipfile.ZipFile) -> list[str]:
+def _headers_and_footers(archive: zipfile.ZipFile) -> list[str]:
     lines = []
     for path in archive.namelist():
         if match := re.fullmatch(r"word/(header|footer)\d*\.xml", path):

@@ -86,7 +86,7 @@ def _as_files(video: Input.Video, splitting: Splitting, typed_folder: str, watch
     import folder_paths
 
     from ...core.settings import load_settings
-    from ...media.clip_files import trims_truly
+    from ...media.clip_files import is_safe_to_trim
     from ...media.containers import open_media, start_of
     from ...media.files import allowed_path
     from ...tasks.clip_folder import write_shots
@@ -99,7 +99,7 @@ def _as_files(video: Input.Video, splitting: Splitting, typed_folder: str, watch
         if typed_folder:
             raise InputError("output_folder needs a video from a file. Leave it blank, and connect Save Video.")
         return []
-    if not typed_folder and not splitting.damage and trims_truly(source):
+    if not typed_folder and not splitting.damage and is_safe_to_trim(source):
         return []
     with open_media(source, name) as container:
         offset = start_of(video.get_active_trim_window(), container)

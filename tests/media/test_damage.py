@@ -14,7 +14,7 @@ from support import films
 from resident_llm import cli
 from resident_llm.core.errors import InputError
 from resident_llm.core.watcher import Watcher
-from resident_llm.media.clip_files import trims_truly
+from resident_llm.media.clip_files import is_safe_to_trim
 from resident_llm.media.sound import RATE, Soundtrack
 from resident_llm.media.video import video_from_file
 
@@ -107,7 +107,7 @@ def test_dropouts_are_no_damage_and_do_not_add_up(tmp_path, dropout):
     path = recording(tmp_path / "a.mkv", times=times, samples=click)
     samples, gaps = read(path)
     assert not gaps and samples.argmax() / RATE == pytest.approx(9.5 + 9 * dropout, abs=0.04)
-    assert not trims_truly(path)
+    assert not is_safe_to_trim(path)
 
 
 @pytest.mark.parametrize(

@@ -50,10 +50,12 @@ def _name_for(control: Path, item: Item) -> str:
 
 
 def _require_usable(paired: Mapping[Item, Sequence[Path]], rules: ControlRules) -> None:
-    if lone := [item.name for item, paths in paired.items() if not paths]:
-        raise InputError(f"{rules.trainer} needs a control for each picture, and these have none: {named(lone)}.")
-    if not rules.takes_several and (rich := [item.name for item, paths in paired.items() if len(paths) > 1]):
-        raise InputError(f"{rules.trainer} takes one control for each picture, and these have more: {named(rich)}.")
+    if with_none := [item.name for item, paths in paired.items() if not paths]:
+        raise InputError(f"{rules.trainer} needs a control for each picture, and these have none: {named(with_none)}.")
+    if not rules.takes_several and (with_more := [item.name for item, paths in paired.items() if len(paths) > 1]):
+        raise InputError(
+            f"{rules.trainer} takes one control for each picture, and these have more: {named(with_more)}."
+        )
     if unread := [
         path.name for paths in paired.values() for path in paths if path.suffix.lower() not in rules.suffixes
     ]:

@@ -55,7 +55,7 @@ class _Known:
         return not self.text and (bool(newest.reverts) or newest.after == fingerprint(b""))
 
     def is_mirrored_by(self, row: MetadataRow) -> bool:
-        return row.text is not None and (row.text == self.text != "" or _print_of(row.text) in self.texts)
+        return row.text is not None and (row.text == self.text != "" or _text_fingerprint(row.text) in self.texts)
 
 
 @dataclass
@@ -146,7 +146,7 @@ class Mirror:
         Such a row would fail a trainer, or give its text to the picture that has taken its name.
         """
         picture = self._subjects.get(digest(row.meaning)) or self._gone.get(
-            (_stem(row.name), _print_of(row.text or ""))
+            (_stem(row.name), _text_fingerprint(row.text or ""))
         )
         if not picture or self._by_picture.get(picture):
             return ""
@@ -209,7 +209,7 @@ class Mirror:
         """Records a text or a name that came from outside our steps, so that its row is still a mirror next time."""
         for known in sorted(mirrored, key=lambda known: known.path):
             has_its_name = any(version.written_as == known.path.name for version in known.lineage)
-            if known.text and not (has_its_name and _print_of(known.text) in known.texts):
+            if known.text and not (has_its_name and _text_fingerprint(known.text) in known.texts):
                 stored = self._store.read(known.path, known.picture)
                 self._store.adopt(stored, stored.caption)
 
@@ -247,11 +247,11 @@ def _unusual_spellings(old_rows: Sequence[MetadataRow], rows: Sequence[MetadataR
 
 
 def _texts_of(lineage: Sequence[Version]) -> frozenset[str]:
-    earlier = (_print_of(certain_text(version.before) or "") for version in lineage)
+    earlier = (_text_fingerprint(certain_text(version.before) or "") for version in lineage)
     return frozenset({*earlier, *(version.after for version in lineage)})
 
 
-def _print_of(text: str) -> str:
+def _text_fingerprint(text: str) -> str:
     return fingerprint(encoded(text))
 
 

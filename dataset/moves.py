@@ -42,7 +42,7 @@ def follow_moves(store: Store) -> None:
 
 def _absent_from(store: Store, folder: Path) -> Iterator[_Absent]:
     pictures = store.pictures_for(folder)
-    for name, lineage in store.lineages_at_home(store.record(folder)).items():
+    for name, lineage in store.lineages_not_sorted_out(store.record(folder)).items():
         is_here = not is_set_aside(name) and (Path(name).stem in pictures or os.path.lexists(folder / name))
         if not is_here and is_a_captions_name(os.path.basename(name)):
             yield _Absent(folder, lineage)

@@ -47,11 +47,11 @@ class Piece:
         return f"{self.prefix} {_after(self.prefix, self.answer)}{suffix}".strip()
 
     @property
-    def dress(self) -> str:
+    def affix_digest(self) -> str:
         """A digest of the trigger, prefix and suffix that its job put around the answer."""
         return self.dressed_as or digest(self.trigger, self.prefix, self.suffix)
 
-    def dressed_like(self, other: "Piece") -> "Piece":
+    def with_affixes_of(self, other: "Piece") -> "Piece":
         return replace(self._with_trigger(other.trigger), prefix=other.prefix, suffix=other.suffix, dressed_as="")
 
     def _with_trigger(self, trigger: str) -> "Piece":
@@ -64,7 +64,9 @@ class Piece:
         """Takes over a change of trigger from another job's piece, if both had the same one."""
         if not (self.trigger and self.trigger == old.trigger and new.trigger):
             return self
-        return self if new.trigger == self.trigger else replace(self._with_trigger(new.trigger), dressed_as=self.dress)
+        if new.trigger == self.trigger:
+            return self
+        return replace(self._with_trigger(new.trigger), dressed_as=self.affix_digest)
 
     def reworded(self, reword: Callable[[str], str]) -> "Piece":
         """Rewords each part with the separator that joins it to the next, since the replaced words may include that."""
@@ -74,7 +76,7 @@ class Piece:
             prefix=reword(f"{self.prefix} ").strip(),
             answer=reword(self.answer).strip(),
             suffix=reword(f" {self.suffix}").strip(),
-            dressed_as=self.dress,
+            dressed_as=self.affix_digest,
         )
 
 
@@ -128,7 +130,7 @@ class Caption:
     def with_trigger(self, trigger: str) -> "Caption":
         """Puts the trigger in the place of one that a job gave it, and otherwise in front."""
         if self.pieces:
-            given = (piece.dressed_like(replace(piece, trigger=trigger)) for piece in self.pieces)
+            given = (piece.with_affixes_of(replace(piece, trigger=trigger)) for piece in self.pieces)
             return replace(self, pieces=tuple(given))
         base = self.base
         for old in {name_in(piece.trigger) for piece in self.merged} - {""}:

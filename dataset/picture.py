@@ -53,14 +53,14 @@ class Picture:
         return b""
 
     def resembles(self, version: Version) -> bool:
-        if self.gave(version):
+        if self.is_source_of(version):
             return True
         if not version.look or len(version.look) != len(self.look):
             return False
         differences = [abs(then - now) for then, now in zip(version.look, self.look, strict=True)]
         return sum(differences) / len(differences) < _MOST_DIFFERENCE
 
-    def gave(self, about: Piece | Version) -> bool:
+    def is_source_of(self, about: Piece | Version) -> bool:
         """Tells whether a piece or version is about this file. It is read only if its size matches and its time not."""
         if about.stamp == self.stamp:
             return True

@@ -84,7 +84,7 @@ class Store(contextlib.AbstractContextManager["Store"]):
         version = next(written, None)
         if picture and data and not (version and version.after == fingerprint(data)):
             # A copy of a picture and its caption is known by the two together.
-            version = next(filter(picture.gave, record.versions_reading(fingerprint(data))), version)
+            version = next(filter(picture.is_source_of, record.versions_reading(fingerprint(data))), version)
         if not version:
             return Stored(path, data, picture)
         return Stored(path=path, data=data, picture=picture, version=version, content=record.content(version))
@@ -145,7 +145,7 @@ class Store(contextlib.AbstractContextManager["Store"]):
                 with self.writing_in(path.parent):
                     self.record(path.parent).unmark_kind(_SORTED_OUT, digest(path.name))
 
-    def lineages_at_home(self, record: Record) -> dict[str, list[Version]]:
+    def lineages_not_sorted_out(self, record: Record) -> dict[str, list[Version]]:
         """Returns the record's lineages, except those whose files sorting has moved aside."""
         sorted_out = record.marks(_SORTED_OUT)
         return {
@@ -252,7 +252,7 @@ class Store(contextlib.AbstractContextManager["Store"]):
 
     def _follow_renames(self, record: Record) -> None:
         by_extension: defaultdict[str, dict[str, list[Version]]] = defaultdict(dict)
-        for name, lineage in self.lineages_at_home(record).items():
+        for name, lineage in self.lineages_not_sorted_out(record).items():
             if is_a_captions_name(os.path.basename(name)):
                 by_extension[os.path.splitext(name)[1]][name] = lineage
         for extension, lineages in by_extension.items():

@@ -30,7 +30,7 @@ class _Change:
     later: Sequence[Version]  # the versions in force that touched the file afterwards
 
     @property
-    def is_buried(self) -> bool:
+    def is_superseded(self) -> bool:
         """Whether a later step must be taken back first, since the file may read the same by that step's work."""
         write_id = self.version.reverts
         if write_id and not any(each.id == write_id for each in self.later):
@@ -137,7 +137,7 @@ class Steps:
     def _can_take_back(self, change: _Change) -> bool:
         version = change.version
         with contextlib.suppress(InputError):
-            if not is_ours(version.name) or change.is_buried:
+            if not is_ours(version.name) or change.is_superseded:
                 return False
             data = self._store.bytes_of(change.path)
             if data is None:
@@ -161,7 +161,7 @@ class Steps:
         if any(each.after == GONE and each.reverts < version.id for each in later):
             return False  # an undo went back past this version
         picture = self._picture_of(change)
-        return picture is not None and picture.gave(version)
+        return picture is not None and picture.is_source_of(version)
 
     def _holds_its_rows(self, change: _Change, data: bytes) -> bool:
         if fingerprint(data) == change.version.after:

@@ -95,7 +95,11 @@ class Case:
 
     def _is_current(self, piece: Piece | None) -> bool:
         wanted = self.wanted
-        return piece is not None and (piece.job, piece.hints) == (wanted.job, wanted.hints) and self.picture.gave(piece)
+        return (
+            piece is not None
+            and (piece.job, piece.hints) == (wanted.job, wanted.hints)
+            and self.picture.is_source_of(piece)
+        )
 
     def _is_redo_due(self) -> bool:
         """Tells whether `only` calls for a redo.
@@ -122,16 +126,16 @@ class Case:
         if earlier.flaw == CUT_OFF and earlier.token_limit < self.wanted.token_limit:
             return AskTheModel()
         if self.recipe.options.existing == "skip":
-            return Skip.DONE if earlier.dress == self.wanted.dress else Skip.OTHER_SETTINGS
-        return self._redressed(earlier)
+            return Skip.DONE if earlier.affix_digest == self.wanted.affix_digest else Skip.OTHER_SETTINGS
+        return self._with_new_affixes(earlier)
 
-    def _redressed(self, earlier: Piece) -> Decision:
+    def _with_new_affixes(self, earlier: Piece) -> Decision:
         """Keeps this job's answer, and rewrites the caption if its trigger, prefix or suffix has changed."""
         caption = self.stored.caption
         if earlier in caption.merged:
             return Skip.DONE
-        dressed = earlier if earlier.dress == self.wanted.dress else earlier.dressed_like(self.wanted)
-        rewritten = self.with_piece(replace(dressed, is_appended=self.wanted.is_appended))
+        updated = earlier if earlier.affix_digest == self.wanted.affix_digest else earlier.with_affixes_of(self.wanted)
+        rewritten = self.with_piece(replace(updated, is_appended=self.wanted.is_appended))
         return Skip.DONE if rewritten.text == caption.text else Rewrite(rewritten)
 
     def _reason_to_leave(self) -> Skip:
@@ -139,7 +143,7 @@ class Case:
         ours = (*self.stored.caption.pieces, *self.stored.caption.merged)
         if not ours:
             return Skip.OWN
-        return Skip.OTHER_SETTINGS if any(map(self.picture.gave, ours)) else Skip.OTHER_PICTURE
+        return Skip.OTHER_SETTINGS if any(map(self.picture.is_source_of, ours)) else Skip.OTHER_PICTURE
 
     def _require_appendable(self) -> None:
         text = required_text(self.stored.data, self.stored.path.name)

@@ -25,7 +25,7 @@ from ..tasks.generate.items import ask, image_parts, numbered, task_for
 from ..tasks.library import upkeep
 from ..tasks.question import Lazy
 from ..tasks.speech.hearing import Hearing, Sounding, as_audio, hearing_all
-from ..tools.installed import Shelves
+from ..tools.installed import ComfyFolders
 from ..tools.toolbox import Toolbox
 from .flags import Commands, add_options, asking_flags, job_of, question_of, typed_text
 from .session import Session
@@ -83,8 +83,8 @@ def _toolbox(arguments: argparse.Namespace, session: Session) -> contextlib.Abst
     if not arguments.tool:
         return contextlib.nullcontext()
     models = session.pipeline.host.folders(load_settings()).models
-    shelves = Shelves.of(models[0].parent.parent if models else Path.cwd(), registered={})
-    return Toolbox.opened(ToolOptions(tuple(arguments.tool), arguments.max_calls), shelves, session.watcher)
+    comfy_folders = ComfyFolders.of(models[0].parent.parent if models else Path.cwd(), registered={})
+    return Toolbox.opened(ToolOptions(tuple(arguments.tool), arguments.max_calls), comfy_folders, session.watcher)
 
 
 def _media(arguments: argparse.Namespace, side: int, preset_listens: bool, watcher: Watcher) -> list[Lazy]:

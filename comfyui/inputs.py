@@ -22,7 +22,7 @@ from ..prompts.presets import NO_PRESET, guide_files, load_preset, preset_files,
 from ..tasks.generate.items import for_item, group_images, item_count
 from ..tasks.question import Lazy, Question
 from ..tasks.speech.hearing import as_audio
-from ..tools.installed import Shelves
+from ..tools.installed import ComfyFolders
 from ..tools.toolbox import Toolbox
 from . import sockets, sound_sockets
 from .folders import allowed_folders, comfy_base, model_folders, registered_folders
@@ -89,7 +89,7 @@ def toolbox_for(
 ) -> contextlib.AbstractContextManager[Toolbox | None]:
     if options is None:
         return contextlib.nullcontext()
-    found = Shelves.of(comfy_base(), registered_folders())
+    found = ComfyFolders.of(comfy_base(), registered_folders())
     CHANGES.watch(node_id, options, functools.partial(found.read_by, options.tools))
     return Toolbox.opened(options, found, watcher)
 

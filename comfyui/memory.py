@@ -105,23 +105,23 @@ class ComfyHost(Host):
     def __init__(self) -> None:
         self.node_thread: threading.Thread | None = None
         self.question = RuntimeQuestion()
-        self._guests: dict[threading.Thread, tuple[str, Callable[[], None]]] = {}
+        self._page_runs: dict[threading.Thread, tuple[str, Callable[[], None]]] = {}
 
     @contextlib.contextmanager
     def beside_the_queue(self, client: str, give_way: Callable[[], None]) -> Iterator[None]:
         """Registers a run that a page began by itself. `give_way` ends it when ComfyUI wants its model's memory."""
-        self._guests[threading.current_thread()] = (client, give_way)
+        self._page_runs[threading.current_thread()] = (client, give_way)
         try:
             yield
         finally:
-            del self._guests[threading.current_thread()]
+            del self._page_runs[threading.current_thread()]
 
     def _evict(self, resident: Resident[Worker], manager: ResidentManager[Worker], everything: bool) -> None:
-        if resident.busy and threading.current_thread() not in self._guests:
-            for _, give_way in self._guests.copy().values():
+        if resident.busy and threading.current_thread() not in self._page_runs:
+            for _, give_way in self._page_runs.copy().values():
                 give_way()
             end = time.monotonic() + _GIVING_WAY_SECONDS
-            while self._guests and resident.busy and time.monotonic() < end:
+            while self._page_runs and resident.busy and time.monotonic() < end:
                 time.sleep(0.01)
         manager.unload(lambda other: other is resident, later=everything)
 
@@ -147,13 +147,13 @@ class ComfyHost(Host):
         return self.question.has_a_page()
 
     def agrees_to(self, offer: Offer, watcher: Watcher) -> bool:
-        if guest := self._guests.get(threading.current_thread()):
-            return self.question.ask(offer, guest[0], watcher)
+        if page_run := self._page_runs.get(threading.current_thread()):
+            return self.question.ask(offer, page_run[0], watcher)
         is_a_node = threading.current_thread() is self.node_thread
         return is_a_node and self.question.ask(offer, PromptServer.instance.client_id, watcher)
 
     def invite(self, offer: Offer) -> list[str]:
-        if threading.current_thread() in self._guests:
+        if threading.current_thread() in self._page_runs:
             return []
         is_a_node = threading.current_thread() is self.node_thread
         return [] if is_a_node and self.question.invite(offer) else super().invite(offer)

@@ -44,7 +44,7 @@ def require_usable(text: str, *, asked: str, may_repeat: bool) -> None:
     """
     if not _has_content(text) or is_only_a_preamble(text):
         raise FlawedAnswerError("The model gave an empty answer. Choose another model, or change the prompt.")
-    _require_no_excuse(text, asked)
+    _require_no_refusal(text, asked)
     if not may_repeat and has_loop(text):
         raise LoopError(_LOOPED)
 
@@ -52,12 +52,12 @@ def require_usable(text: str, *, asked: str, may_repeat: bool) -> None:
 def require_usable_fields(document: Json, *, asked: str) -> None:
     """Checks each text of a JSON answer, since a schema does not keep a model from refusing inside a field."""
     for text in _texts_in(document):
-        _require_no_excuse(text, asked)
+        _require_no_refusal(text, asked)
         if has_loop(text):
             raise LoopError(_LOOPED)
 
 
-def _require_no_excuse(text: str, asked: str) -> None:
+def _require_no_refusal(text: str, asked: str) -> None:
     if misses_its_image(text) and not misses_its_image(asked):
         raise FlawedAnswerError(
             f"The model says that it got no image: {_quoted(text)} Connect one, and choose a model that sees."

@@ -60,7 +60,7 @@ def _for_ideogram(document: Any, lettering: Sequence[str]) -> Any:
         if style["medium"] == "photograph":
             style |= {"photo": style.pop("art_style"), "medium": style.pop("medium")}
         elements = document["compositional_deconstruction"]["elements"]
-        _letter(elements, lettering)
+        _add_lettering(elements, lettering)
         for element in elements:
             top, bottom = sorted(element["bbox"][0::2])
             left, right = sorted(element["bbox"][1::2])
@@ -75,7 +75,7 @@ def _for_ideogram(document: Any, lettering: Sequence[str]) -> Any:
     return document
 
 
-def _letter(elements: list[dict[str, Any]], lettering: Sequence[str]) -> None:
+def _add_lettering(elements: list[dict[str, Any]], lettering: Sequence[str]) -> None:
     """Gives each of the user's quotes an element: the one whose text is most like it, or else a new one at the top."""
     unclaimed = [element for element in elements if element["text"].strip()]
     for line, words in enumerate(lettering):

@@ -15,13 +15,13 @@ MODEL_SUFFIXES = (".safetensors", ".sft", ".gguf", ".ckpt", ".pt", ".pth", ".bin
 
 
 @dataclass(frozen=True)
-class Shelves:
+class ComfyFolders:
     """A ComfyUI's folders."""
 
     by_kind: Mapping[str, Sequence[Path]]
 
     @classmethod
-    def of(cls, base: Path, registered: Mapping[str, Sequence[Path]]) -> "Shelves":
+    def of(cls, base: Path, registered: Mapping[str, Sequence[Path]]) -> "ComfyFolders":
         """Finds the folders under `base`.
 
         `registered` are those a running ComfyUI knows, as from extra_model_paths.yaml.
@@ -59,11 +59,11 @@ def _files_under(root: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in names if is_new and not name.startswith("."))
 
 
-def loras_tool(shelves: Shelves, watcher: Watcher) -> OfferedTool:
+def loras_tool(comfy_folders: ComfyFolders, watcher: Watcher) -> OfferedTool:
     @functools.cache
     def lines() -> list[str]:
         described = []
-        for name, path in shelves.files("loras").items():
+        for name, path in comfy_folders.files("loras").items():
             watcher.check()
             described.append(f"{name} ({about_lora(path)})")
         return described
@@ -79,9 +79,9 @@ def loras_tool(shelves: Shelves, watcher: Watcher) -> OfferedTool:
     )
 
 
-def models_tool(shelves: Shelves) -> OfferedTool:
+def models_tool(comfy_folders: ComfyFolders) -> OfferedTool:
     def run(kind: str = "", search: str = "", skip: int = 0) -> Returned:
-        lines = [f"{name} ({each})" for each in MODEL_KINDS if kind in ("", each) for name in shelves.files(each)]
+        lines = [f"{name} ({each})" for each in MODEL_KINDS if kind in ("", each) for name in comfy_folders.files(each)]
         return listing(lines, search, kind or "models", skip)
 
     return built_in(

@@ -17,7 +17,7 @@ from ..core.errors import EngineUnavailableError, LLMError, ToolError
 from ..core.process.tree import Guard
 from ..core.values import Tool
 
-_LAST_WORDS = 300  # how many bytes of a server's log are kept
+_LOG_TAIL_BYTES = 300  # how many bytes of a server's log are kept
 _ANY_OBJECT = {"type": "object"}
 
 
@@ -30,7 +30,7 @@ class _Session:
         self.stack = contextlib.ExitStack()
         self.portal: Any = None
         self.client: Any = None
-        self.log: collections.deque[int] = collections.deque(maxlen=_LAST_WORDS)
+        self.log: collections.deque[int] = collections.deque(maxlen=_LOG_TAIL_BYTES)
         self.logging: threading.Thread | None = None
         self.status = 0  # the status of the last HTTP reply
         self.guards: list[Guard] = []
@@ -127,7 +127,7 @@ async def _over_pipes(server: dict[str, Any]) -> AsyncIterator[Any]:
         command=server["command"], args=list(server["args"]), env=dict(server["env"]), cwd=os.path.expanduser("~")
     )
     log, log_input = os.pipe()
-    _SESSION.logging = threading.Thread(target=_keep_last_words, args=(log,), daemon=True)
+    _SESSION.logging = threading.Thread(target=_keep_log_tail, args=(log,), daemon=True)
     _SESSION.logging.start()
     with open(log_input, "w") as errors:
         async with stdio_client(parameters, errors) as streams:
@@ -137,9 +137,9 @@ async def _over_pipes(server: dict[str, Any]) -> AsyncIterator[Any]:
             yield streams
 
 
-def _keep_last_words(log: int) -> None:
+def _keep_log_tail(log: int) -> None:
     while data := os.read(log, 2**16):
-        _SESSION.log.extend(data[-_LAST_WORDS:])
+        _SESSION.log.extend(data[-_LOG_TAIL_BYTES:])
 
 
 @contextlib.asynccontextmanager
@@ -185,5 +185,5 @@ def _cause(error: BaseException) -> str:
     if _SESSION.logging:
         _SESSION.logging.join(1)
     said = " ".join(bytes(_SESSION.log).decode("utf-8", "replace").split())
-    reason = str(error)[:_LAST_WORDS].rstrip(".") or type(error).__name__
+    reason = str(error)[:_LOG_TAIL_BYTES].rstrip(".") or type(error).__name__
     return f"{reason}. Its last words: {said}" if said else f"{reason}."

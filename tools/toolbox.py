@@ -19,7 +19,7 @@ from ..core.watcher import Watcher
 from ..media.documents import Document
 from ..structured.schemas import broken_rule
 from .document_search import documents_tool
-from .installed import Shelves, loras_tool, models_tool
+from .installed import ComfyFolders, loras_tool, models_tool
 from .mcp_link import McpLink, require_server
 from .offers import OfferedTool, Returned
 from .wildcards import wildcards_tool
@@ -61,11 +61,11 @@ class Toolbox:
 
     @classmethod
     @contextlib.contextmanager
-    def opened(cls, options: ToolOptions, shelves: Shelves, watcher: Watcher) -> Iterator["Toolbox"]:
+    def opened(cls, options: ToolOptions, comfy_folders: ComfyFolders, watcher: Watcher) -> Iterator["Toolbox"]:
         """Opens the chosen tools. Their servers run until the block ends."""
         settings = load_settings()
         require_allowed(options.tools, settings)
-        own = (loras_tool(shelves, watcher), models_tool(shelves), wildcards_tool(shelves, watcher))
+        own = (loras_tool(comfy_folders, watcher), models_tool(comfy_folders), wildcards_tool(comfy_folders, watcher))
         offered = [one for one in own if one.listed_as in options.tools]
         links: dict[str, McpLink] = {}
         with contextlib.ExitStack() as servers:
@@ -99,7 +99,7 @@ class Toolbox:
         one = offered[call.name]
         if call.is_garbled:
             return Returned("The arguments are not a JSON object. Correct them, and call again.", is_error=True)
-        arguments = _without_idle_nulls(call.fields, json.loads(one.tool.parameters))
+        arguments = _without_meaningless_nulls(call.fields, json.loads(one.tool.parameters))
         if broken := broken_rule(json.dumps(arguments), one.tool.parameters, self.watcher):
             return Returned(f"The arguments break the rule {broken}. Correct them, and call again.", is_error=True)
         self.watcher.emit(Progress("call", f"{one.listed_as} {call.arguments[:80]}"))
@@ -107,7 +107,7 @@ class Toolbox:
         return Returned(encodable(text).strip() or "(nothing)", is_error)
 
 
-def _without_idle_nulls(arguments: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
+def _without_meaningless_nulls(arguments: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
     """Drops the nulls that models write for what they mean to leave out, unless the tool gives null a meaning."""
     fields = schema.get("properties", {})
     return {name: value for name, value in arguments.items() if value is not None or "null" in str(fields.get(name))}

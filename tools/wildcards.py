@@ -13,18 +13,18 @@ from ..core.errors import InputError
 from ..core.events import Warned
 from ..core.watcher import Watcher
 from ..media.files import read_file, require_not_private, resolved
-from .installed import Shelves
+from .installed import ComfyFolders
 from .offers import SKIP, OfferedTool, Returned, built_in, listing, words
 
 WILDCARD_SUFFIXES = (".txt", ".yaml", ".yml")
 _MOST_PARTS = 100_000  # the most that is read of a YAML file, whose aliases can repeat a part without end
 
 
-def wildcards_tool(shelves: Shelves, watcher: Watcher) -> OfferedTool:
+def wildcards_tool(comfy_folders: ComfyFolders, watcher: Watcher) -> OfferedTool:
     @functools.cache
     def sources() -> dict[str, Path | list[str]]:
         found: dict[str, Path | list[str]] = {}
-        for name, path in shelves.files("wildcards", WILDCARD_SUFFIXES).items():
+        for name, path in comfy_folders.files("wildcards", WILDCARD_SUFFIXES).items():
             watcher.check()
             if path.suffix.lower() == ".txt":
                 found[Path(name).with_suffix("").as_posix()] = path

@@ -14,7 +14,7 @@ from resident_llm.core.options import ToolOptions
 from resident_llm.core.settings import settings_path
 from resident_llm.core.values import ToolCall
 from resident_llm.core.watcher import Watcher
-from resident_llm.tools.installed import Shelves
+from resident_llm.tools.installed import ComfyFolders
 from resident_llm.tools.toolbox import Toolbox
 
 
@@ -29,8 +29,8 @@ def note(encoding="utf-8", **fields):
 @pytest.fixture
 def call(tmp_path, home):
     def run(tool, files=(), **arguments):
-        shelves = Shelves.of(tmp_path, {"loras": [tmp_path / "other disk"]})
-        with Toolbox.opened(ToolOptions((tool,)), shelves, Watcher()) as toolbox:
+        comfy_folders = ComfyFolders.of(tmp_path, {"loras": [tmp_path / "other disk"]})
+        with Toolbox.opened(ToolOptions((tool,)), comfy_folders, Watcher()) as toolbox:
             return toolbox.run(ToolCall(tool, json.dumps(arguments)), toolbox.offered(files))
 
     return run

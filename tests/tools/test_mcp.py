@@ -28,7 +28,7 @@ from resident_llm.core.settings import load_settings, settings_path
 from resident_llm.core.values import ToolCall
 from resident_llm.core.watcher import Watcher
 from resident_llm.tools import mcp_setup
-from resident_llm.tools.installed import Shelves
+from resident_llm.tools.installed import ComfyFolders
 from resident_llm.tools.toolbox import Toolbox
 
 
@@ -47,7 +47,7 @@ def set_up(text):
 @contextlib.contextmanager
 def opened(*names, watcher=Watcher()):
     options = ToolOptions(tuple(name if name == "loras" else f"studio/{name}" for name in names))
-    with Toolbox.opened(options, Shelves.of(settings_path().parent, {}), watcher) as toolbox:
+    with Toolbox.opened(options, ComfyFolders.of(settings_path().parent, {}), watcher) as toolbox:
         yield lambda name, **arguments: toolbox.run(ToolCall(name, json.dumps(arguments)), toolbox.offered(()))
 
 

@@ -24,7 +24,7 @@ from ..tasks.generate.calling import Calling
 from ..tasks.generate.items import ask, image_parts, numbered, task_for
 from ..tasks.library import upkeep
 from ..tasks.question import Lazy
-from ..tasks.speech.hearing import Hearing, Sounding, as_audio, hearing_all
+from ..tasks.speech.hearing import Hearing, MediaWithSound, as_audio, with_usable_sound
 from ..tools.installed import ComfyFolders
 from ..tools.toolbox import Toolbox
 from .flags import Commands, add_options, asking_flags, job_of, question_of, typed_text
@@ -71,7 +71,8 @@ def _run(arguments: argparse.Namespace, session: Session) -> int:
             _show_request(request, arguments, session)
             return 0
         job = job_of(arguments)
-        [question] = hearing_all([question], Hearing(session.pipeline, job, arguments.speech_model, session.watcher))
+        hearing = Hearing(session.pipeline, job, arguments.speech_model, session.watcher)
+        [question] = with_usable_sound([question], hearing)
         count = writing.variations
         answers = ask(session.pipeline, job, question.variations(count), session.watcher, toolbox, count=count)
     _show_answers([result for result, _ in answers], arguments, session)
@@ -92,7 +93,7 @@ def _media(arguments: argparse.Namespace, side: int, preset_listens: bool, watch
     hears_the_video = preset_listens and not arguments.audio
     for path in () if hears_the_video else arguments.video:
         video = video_from_file(path, path.name, count=arguments.video_frames, max_side=side, watcher=watcher)
-        media.append(Sounding(functools.partial(list, [video]), Soundtrack(path, path.name), is_video=True))
+        media.append(MediaWithSound(functools.partial(list, [video]), Soundtrack(path, path.name), is_video=True))
     for path in arguments.video if hears_the_video else arguments.audio:
         media.append(as_audio(Soundtrack(path, path.name), watcher))
     return media

@@ -15,7 +15,7 @@ from ..media.sound import Soundtrack
 from ..media.video import video_from_file
 from ..models.recommended import RECOMMENDABLE
 from ..prompts.presets import Preset, load_guide
-from ..tasks.speech.hearing import Sounding, as_audio
+from ..tasks.speech.hearing import MediaWithSound, as_audio
 from ..tasks.write.idea_lists import Row, rows_of_file
 from ..tasks.write.listed import with_rows
 from ..tasks.write.order import Order
@@ -108,6 +108,6 @@ def _order(arguments: argparse.Namespace, writing: WritingOptions, rows: list[Ro
     )
 
 
-def _video(path: Path, media: MediaOptions, session: Session) -> Sounding:
+def _video(path: Path, media: MediaOptions, session: Session) -> MediaWithSound:
     video = video_from_file(path, path.name, media.video_frames, media.max_image_side, session.watcher)
-    return Sounding(functools.partial(list, [video]), Soundtrack(path, path.name), is_video=True)
+    return MediaWithSound(functools.partial(list, [video]), Soundtrack(path, path.name), is_video=True)

@@ -8,7 +8,7 @@ from ..core.errors import InputError
 from ..core.options import MediaOptions
 from ..core.watcher import Watcher
 from ..media.sound import NoSoundError, Samples, Sound, Soundtrack, Waveform
-from ..tasks.speech.hearing import Sounding
+from ..tasks.speech.hearing import MediaWithSound
 from .sockets import as_array, file_of, lazy_video
 
 
@@ -38,5 +38,5 @@ def soundtrack(video: Input.Video) -> Sound:
     return Soundtrack(*file_of(video), video.get_active_trim_window())
 
 
-def with_soundtrack(video: Input.Video, options: MediaOptions, watcher: Watcher) -> Sounding:
-    return Sounding(lazy_video(video, options, watcher), soundtrack(video), is_video=True)
+def with_soundtrack(video: Input.Video, options: MediaOptions, watcher: Watcher) -> MediaWithSound:
+    return MediaWithSound(lazy_video(video, options, watcher), soundtrack(video), is_video=True)

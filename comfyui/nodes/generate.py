@@ -103,7 +103,7 @@ class Generate(RerunsWhenStale):
     ) -> io.NodeOutput:
         """By the model, unless the workflow holds variations for these very inputs."""
         from ...tasks.generate.items import ask
-        from ...tasks.speech.hearing import Hearing, hearing_all
+        from ...tasks.speech.hearing import Hearing, with_usable_sound
         from ..encoder.target import pipeline_for
         from ..inputs import job_from, toolbox_for
         from ..saved.answers import history_of
@@ -123,7 +123,7 @@ class Generate(RerunsWhenStale):
                 resumed(node_id, asked_with, len(items), count) as done,
                 toolbox_for(shared.get("tools"), node_id, watcher) as toolbox,
             ):
-                heard = hearing_all(asked, hearing)
+                heard = with_usable_sound(asked, hearing)
                 answers.extend(ask(pipeline, job, heard, watcher, toolbox, count=count, done=done))
             return [result for result, _ in answers]
 

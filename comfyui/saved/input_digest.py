@@ -21,7 +21,7 @@ from ...models.references import own_files_in
 from ...models.sources.on_disk import find_local
 from ...prompts.presets import guide_files, preset_files, user_guides_folder, user_presets_folder
 from ...tasks.question import Lazy, Question
-from ...tasks.speech.hearing import Sounding
+from ...tasks.speech.hearing import MediaWithSound
 from ...tasks.story.planning import StoryOrder
 from ...tasks.write.order import Order, Staging
 from ..folders import model_folders
@@ -39,11 +39,11 @@ def input_digest(
 
 def _sounds(questions: Sequence[Question], speech_model: str) -> Iterator[object]:
     """Yields the videos' sound and the speech model, since what a model is told of sound does not show in frames."""
-    found = (read for question in questions for read in question.media if isinstance(read, Sounding))
-    for sounding in dict.fromkeys(found):
+    found = (read for question in questions for read in question.media if isinstance(read, MediaWithSound))
+    for media in dict.fromkeys(found):
         with contextlib.suppress(InputError):  # a video may have no sound
-            if sounding.is_video:
-                yield from (block.tobytes() for block in sounding.sound.blocks(Watcher()))
+            if media.is_video:
+                yield from (block.tobytes() for block in media.sound.blocks(Watcher()))
             yield speech_model
 
 

@@ -29,7 +29,7 @@ from ..tagging.vocabulary import with_vocabulary
 from .decision import Case, Rewrite, Skip
 from .finishing import Finishing
 from .hints import hints_for
-from .listening import Listening
+from .listening import VideoSounds
 from .old_journal import OldJournal
 from .purpose import Purpose
 from .recipe import Material, Recipe
@@ -171,7 +171,7 @@ class Captioner:
         for item in one_of_each_folder.values():
             self._store.require_writable(item)
         hearing = Hearing(pipeline, self._recipe.job, self._recipe.options.speech_model, self._watcher)
-        self._listening = Listening(hearing, needs_the_words="speech" in self._recipe.placeholders)
+        self._video_sounds = VideoSounds(hearing, needs_the_words="speech" in self._recipe.placeholders)
         self._listen(list(due)[: self._total])
         if self._total:
             self._prepare_tags(list(due)[: self._total], pipeline)
@@ -205,10 +205,10 @@ class Captioner:
     def _listen(self, due: list[Item]) -> None:
         if self._recipe.question.preset.listens or self._recipe.tags_alone:
             return
-        self._listening.listen_to([item for item in due if item.is_video])
-        self.report.warnings.update(self._listening.warnings)
-        self.report.worth_retrying |= self._listening.is_worth_another_try
-        if soundless := self._listening.soundless:
+        self._video_sounds.listen_to([item for item in due if item.is_video])
+        self.report.warnings.update(self._video_sounds.warnings)
+        self.report.worth_retrying |= self._video_sounds.is_worth_another_try
+        if soundless := self._video_sounds.soundless:
             self.report.notes.append(
                 f"Have no sound, so only their frames count ({len(soundless)}): {named(soundless)}."
             )
@@ -248,12 +248,12 @@ class Captioner:
             self._skip(item, decision)
         elif isinstance(decision, Rewrite):
             self._save(item, case, decision.caption)
-        elif case.lacks_its_speech and self._listening.sound_of(item).is_worth_another_try and not case.wanted.only:
+        elif case.lacks_its_speech and self._video_sounds.sound_of(item).is_worth_another_try and not case.wanted.only:
             self._skip(item, Skip.STILL_UNHEARD)
         else:
             self.report.warnings.update([warning] if warning else [])
             piece = case.piece_to_ask_for()
-            sound = self._listening.sound_of(item)
+            sound = self._video_sounds.sound_of(item)
             asked = _Asked(item, case, piece, self._recipe.purpose(sound))
             if self._tagger and self._recipe.tags_alone:
                 square = square_of(item, self._watcher)
@@ -272,7 +272,7 @@ class Captioner:
         if not isinstance(outcome, Result):
             raise AnswerError(outcome.message)
         piece = self._recipe.answered(asked.piece, outcome, asked.purpose)
-        if self._listening.sound_of(asked.item).is_worth_another_try:
+        if self._video_sounds.sound_of(asked.item).is_worth_another_try:
             piece = replace(piece, flaw=WITHOUT_SPEECH)
         self._save(asked.item, asked.case, asked.case.with_piece(piece))
         self.report.warnings.update(outcome.warnings)

@@ -26,7 +26,7 @@ class ClipSound:
         return " ".join(self.transcript.text.split())
 
 
-class Listening:
+class VideoSounds:
     """The sound or the transcript of each video of a run, made before the first caption."""
 
     def __init__(self, hearing: Hearing, needs_the_words: bool) -> None:

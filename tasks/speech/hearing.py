@@ -26,7 +26,7 @@ _REMEMBERED: dict[Hashable, Transcript] = {}
 
 
 @dataclass(frozen=True, eq=False)
-class Sounding:
+class MediaWithSound:
     """A video's frames or an audio's clips, which can be read as any other media, together with their sound."""
 
     read: Lazy
@@ -45,8 +45,8 @@ class Sounding:
         return True
 
 
-def as_audio(sound: Sound, watcher: Watcher) -> Sounding:
-    return Sounding(functools.cache(functools.partial(clips_of, sound, watcher)), sound, is_video=False)
+def as_audio(sound: Sound, watcher: Watcher) -> MediaWithSound:
+    return MediaWithSound(functools.cache(functools.partial(clips_of, sound, watcher)), sound, is_video=False)
 
 
 @dataclass(frozen=True)
@@ -118,12 +118,12 @@ def with_sound(parts: Sequence[Part], sound: Sound, watcher: Watcher) -> list[Pa
     return [*parts] if all(map(is_silent, clips)) else [*parts, Text("The video's sound:"), *clips]
 
 
-def hearing_all(questions: Sequence[Question], hearing: Hearing) -> list[Question]:
+def with_usable_sound(questions: Sequence[Question], hearing: Hearing) -> list[Question]:
     """Returns the questions, with each video's and audio's sound in a form that the model can take."""
     if hearing.is_off:
         return list(questions)
     changes: dict[Lazy, _Change] = {}
-    found = dict.fromkeys(read for question in questions for read in question.media if isinstance(read, Sounding))
+    found = dict.fromkeys(read for question in questions for read in question.media if isinstance(read, MediaWithSound))
     videos = [read for read in found if read.is_video and read.has_a_track]
     if audios := [read for read in found if not read.is_video and not hearing.model_hears]:
         changes |= _audios_as_words(audios, hearing)
@@ -140,11 +140,11 @@ class _Change:
     warnings: tuple[str, ...] = ()
 
 
-def _with_its_sound(video: Sounding, watcher: Watcher) -> list[Part]:
+def _with_its_sound(video: MediaWithSound, watcher: Watcher) -> list[Part]:
     return with_sound(video(), video.sound, watcher)
 
 
-def _with_its_words(video: Sounding, transcript: Transcript) -> list[Part]:
+def _with_its_words(video: MediaWithSound, transcript: Transcript) -> list[Part]:
     return with_speech(video(), transcript)
 
 
@@ -157,7 +157,7 @@ def _raise(error: LLMError) -> list[Part]:
     raise error
 
 
-def _videos_with_words(videos: Sequence[Sounding], hearing: Hearing) -> dict[Lazy, _Change]:
+def _videos_with_words(videos: Sequence[MediaWithSound], hearing: Hearing) -> dict[Lazy, _Change]:
     transcripts, problem = hearing.soundtracks_if_possible([video.sound for video in videos])
     changes: dict[Lazy, _Change] = {}
     for video in videos:
@@ -169,7 +169,7 @@ def _videos_with_words(videos: Sequence[Sounding], hearing: Hearing) -> dict[Laz
     return changes
 
 
-def _audios_as_words(audios: Sequence[Sounding], hearing: Hearing) -> dict[Lazy, _Change]:
+def _audios_as_words(audios: Sequence[MediaWithSound], hearing: Hearing) -> dict[Lazy, _Change]:
     """Replaces audio by its words. Audio without speech stays, and so is refused: an answer would be made up."""
     transcripts = hearing.transcripts([audio.sound for audio in audios])
     changes: dict[Lazy, _Change] = {}
@@ -197,4 +197,4 @@ def _changed(question: Question, changes: dict[Lazy, _Change]) -> Question:
 
 
 def _is_audio(read: Lazy) -> bool:
-    return isinstance(read, Sounding) and not read.is_video
+    return isinstance(read, MediaWithSound) and not read.is_video

@@ -20,9 +20,9 @@ from ...pipeline import Pipeline
 from .cues import Transcript
 
 _SURE_OF_THE_LANGUAGE = 0.9
-_MOST_HEARINGS = 3
+_MOST_ATTEMPTS = 3
 _LONGEST_WORD_SECONDS = 3
-_A_HOWL = re.compile(r"([^\W\d]{1,3})\1{7}", re.IGNORECASE)  # a few letters, over and over
+_REPEATED_LETTERS = re.compile(r"([^\W\d]{1,3})\1{7}", re.IGNORECASE)  # a few letters over and over, as in a howl
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def transcribe(
         job = replace(job, model=place + slash + _usual_model(has_a_gpu, options.translate))
     tracks = {at: _Track(sound) for at, sound in enumerate(sounds) if at not in done}
     try:
-        last = _Listener(list(tracks.values()), options, watcher).run(pipeline, job)
+        last = _Transcriber(list(tracks.values()), options, watcher).run(pipeline, job)
     finally:
         done |= {at: track.transcript() for at, track in tracks.items() if track.is_whole}
     return Transcription([done.get(at) or tracks[at].failure for at in range(len(sounds))], last)
@@ -103,10 +103,10 @@ class _Track:
 class _Sent:
     track: _Track
     window: Window
-    hearing: int = 1  # a later attempt is for the speech that the earlier passed over
+    attempt: int = 1  # a later attempt is for the speech that the earlier passed over
 
 
-class _Listener:
+class _Transcriber:
     def __init__(self, tracks: list[_Track], options: SpeechOptions, watcher: Watcher) -> None:
         self._tracks = tracks
         self._options = options
@@ -187,18 +187,18 @@ class _Listener:
         heard = outcome.heard
         known = sent.track.language
         if heard.certainty < _SURE_OF_THE_LANGUAGE and known not in ("", heard.language):
-            return self._operation(sent.window, known) if sent.hearing == 1 else outcome
+            return self._operation(sent.window, known) if sent.attempt == 1 else outcome
         words = self._take(sent, heard)
         # Whisper writes one language in a window, and leaves out what is said in another.
         unheard = sent.window.without([(word.start, word.end) for word in words]) if words else None
-        if not unheard or sent.hearing == _MOST_HEARINGS or heard.is_cut_short:
+        if not unheard or sent.attempt == _MOST_ATTEMPTS or heard.is_cut_short:
             return outcome
-        self._sent[outcome.item] = _Sent(sent.track, unheard, sent.hearing + 1)
+        self._sent[outcome.item] = _Sent(sent.track, unheard, sent.attempt + 1)
         return self._operation(unheard, self._options.language)
 
     def _take(self, sent: _Sent, heard: Heard) -> list[Spoken]:
         track = sent.track
-        spoken = [word for word in heard.words if not _A_HOWL.search(word.text)]
+        spoken = [word for word in heard.words if not _REPEATED_LETTERS.search(word.text)]
         if len(spoken) == 1 and sent.window.voiced_seconds > _LONGEST_WORD_SECONDS:
             spoken = []  # one word for so long a sound is a name for a noise
         words = [Spoken(*sent.window.in_the_sound(word.start, word.end), word.text) for word in spoken]

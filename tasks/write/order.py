@@ -9,7 +9,7 @@ from ...prompts.cast import Cast
 from ...prompts.guides import Role
 from ...prompts.presets import Preset
 from ..question import Lazy, Question
-from ..speech.hearing import Sounding
+from ..speech.hearing import MediaWithSound
 from .brief import Brief, Footage, mode_for
 from .dialogue import Reading
 from .idea import Idea
@@ -37,8 +37,8 @@ class Order:
     last_frame: Lazy | None = None
     references: Sequence[Lazy] = ()
     cast: Cast = Cast()
-    video: Sounding | None = None
-    audio: Sounding | None = None
+    video: MediaWithSound | None = None
+    audio: MediaWithSound | None = None
     footage: Footage = Footage()  # what was made of those two
     staging: Staging = Staging()
 

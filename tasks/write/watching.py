@@ -16,7 +16,7 @@ from ..answering import Answering
 from ..asking import Steps, values_of
 from ..question import Question
 from ..speech.cues import Transcript
-from ..speech.hearing import Hearing, Sounding
+from ..speech.hearing import Hearing, MediaWithSound
 from ..verify import chances_of_yes, worked_examples
 from .brief import Footage, roles_in
 from .dialogue import read_idea
@@ -75,7 +75,7 @@ def _require_a_clips_length(order: Order) -> None:
             )
 
 
-def _frames_of(video: Sounding) -> Video:
+def _frames_of(video: MediaWithSound) -> Video:
     return next(part for part in video() if isinstance(part, Video))
 
 
@@ -85,7 +85,7 @@ def _is_to_be_told(order: Order) -> bool:
     return order.options.video_as == "prompt" or (order.options.video_as == AUTO_USE and stands_alone)
 
 
-def _heard(hearing: Hearing, orders: Sequence[Order]) -> tuple[dict[Sounding, Transcript | LLMError], str]:
+def _heard(hearing: Hearing, orders: Sequence[Order]) -> tuple[dict[MediaWithSound, Transcript | LLMError], str]:
     """Runs Whisper on all at once, before the writing model loads. The text says why videos went unheard."""
     if hearing.is_off:
         return {}, ""
@@ -98,7 +98,9 @@ def _heard(hearing: Hearing, orders: Sequence[Order]) -> tuple[dict[Sounding, Tr
     return {one: heard[one.sound] for one in (*audios, *videos) if one.sound in heard}, warning
 
 
-def _with_its_footage(order: Order, heard: Mapping[Sounding, Transcript | LLMError], warning: str) -> Steps[Order]:
+def _with_its_footage(
+    order: Order, heard: Mapping[MediaWithSound, Transcript | LLMError], warning: str
+) -> Steps[Order]:
     if order.video:
         transcript = heard.get(order.video, Transcript())
         if isinstance(transcript, LLMError):

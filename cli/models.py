@@ -34,10 +34,10 @@ def add_to(commands: Commands) -> None:
 
 
 def _downloaded(session: Session) -> list[downloads.Downloaded]:
-    sound, unreadable = downloads.downloaded(session.home)
+    readable, unreadable = downloads.downloaded(session.home)
     for entry in unreadable:
         session.terminal.warn(entry.problem)
-    return sound
+    return readable
 
 
 def _list(arguments: argparse.Namespace, session: Session) -> int:

@@ -22,7 +22,7 @@ _CANNOT_SCORE = (UnsupportedError, AnswerError)
 
 
 @dataclass(frozen=True)
-class Ballot:
+class LabelQuestion:
     question: Question
     labels: Sequence[str]
 
@@ -35,27 +35,27 @@ class Chosen:
 
 
 def choose(
-    pipeline: Pipeline, job: Job, ballots: Sequence[Ballot], watcher: Watcher, done: Done | None = None
+    pipeline: Pipeline, job: Job, label_questions: Sequence[LabelQuestion], watcher: Watcher, done: Done | None = None
 ) -> list[Chosen]:
     done = {} if done is None else done
-    scorings = {at: _scored(ballot) for at, ballot in enumerate(ballots) if not ballot.question.reasoning}
+    scorings = {at: _scored(item) for at, item in enumerate(label_questions) if not item.question.reasoning}
     with model_held():
         with contextlib.suppress(*_CANNOT_SCORE):  # any other fault of an item comes again with its schema
             run_the_rest(pipeline, job, scorings, watcher, done)
-        found = results(pipeline, job, list(map(_written, ballots)), watcher, done=done)
-    return [_chosen(result, ballot.labels) for result, ballot in zip(found, ballots, strict=True)]
+        found = results(pipeline, job, list(map(_written, label_questions)), watcher, done=done)
+    return [_chosen(result, item.labels) for result, item in zip(found, label_questions, strict=True)]
 
 
-def _scored(ballot: Ballot) -> Steps[Result]:
-    ballot.question.require_no_fault()
-    result = yield Aside(_as_score(ballot))
+def _scored(item: LabelQuestion) -> Steps[Result]:
+    item.question.require_no_fault()
+    result = yield Aside(_as_score(item))
     [shares] = result.scores.shares()
-    return result.with_response(ballot.labels[shares.index(max(shares))])
+    return result.with_response(item.labels[shares.index(max(shares))])
 
 
-def _written(ballot: Ballot) -> Steps[Result]:
-    ballot.question.require_no_fault()
-    result = yield from Answering(_with_schema(ballot)).run()
+def _written(item: LabelQuestion) -> Steps[Result]:
+    item.question.require_no_fault()
+    result = yield from Answering(_with_schema(item)).run()
     return result.with_response(json.loads(result.response))
 
 
@@ -66,18 +66,18 @@ def _chosen(result: Result, labels: Sequence[str]) -> Chosen:
     return Chosen(result, labels.index(result.response), next(iter(shares), {}))
 
 
-def _as_score(ballot: Ballot) -> Score:
-    listed = ", ".join(f'"{label}"' if "," in label else label for label in ballot.labels)
-    text = f"{ballot.question.prompt}\nAnswer with exactly one of: {listed}.".strip()
-    return as_score(Answering(replace(ballot.question, prompt=text)).request(), [text], ballot.labels)
+def _as_score(item: LabelQuestion) -> Score:
+    listed = ", ".join(f'"{label}"' if "," in label else label for label in item.labels)
+    text = f"{item.question.prompt}\nAnswer with exactly one of: {listed}.".strip()
+    return as_score(Answering(replace(item.question, prompt=text)).request(), [text], item.labels)
 
 
-def _with_schema(ballot: Ballot) -> Question:
+def _with_schema(item: LabelQuestion) -> Question:
     # A token is at least a byte, and reasoning takes half of whatever there is.
-    room = 2 * max(len(json.dumps(label)) for label in ballot.labels) + (2048 if ballot.question.reasoning else 8)
-    schema = json.dumps({"type": "string", "enum": ballot.labels}, ensure_ascii=False)
+    room = 2 * max(len(json.dumps(label)) for label in item.labels) + (2048 if item.question.reasoning else 8)
+    schema = json.dumps({"type": "string", "enum": item.labels}, ensure_ascii=False)
     return replace(
-        ballot.question, schema=schema, sampling=Sampling(max_new_tokens=room, temperature=0), left_to_the_model=()
+        item.question, schema=schema, sampling=Sampling(max_new_tokens=room, temperature=0), left_to_the_model=()
     )
 
 

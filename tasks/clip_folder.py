@@ -13,13 +13,13 @@ from ..core.watcher import Watcher
 from ..media.clip_files import mark_of, write_clip
 from .shots import Shot
 
-_TELLING_BYTES = 2**20  # the bytes at a video's start that, with its size, tell it from another
+_IDENTIFYING_BYTES = 2**20  # the bytes at a video's start that, with its size, tell it from another
 
 
 def write_shots(source: Path, shots: Sequence[Shot], folder: Path, watcher: Watcher) -> list[Path]:
     """Writes each shot, and returns its file. A shot that the folder has, under whatever name, is not written again."""
     with disk_errors(source), source.open("rb") as file:
-        video = hashlib.sha256(b"%d " % source.stat().st_size + file.read(_TELLING_BYTES)).hexdigest()[:16]
+        video = hashlib.sha256(b"%d " % source.stat().st_size + file.read(_IDENTIFYING_BYTES)).hexdigest()[:16]
     marks = [f"Resident LLM: {video} from {shot.start:.3f} to {shot.end:.3f} s" for shot in shots]
     with disk_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)

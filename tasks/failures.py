@@ -15,7 +15,7 @@ def flowing_on(found: Mapping[int, Result], errors: Mapping[int, LLMError], coun
         error.args = (f"All {total // count} items failed. Item 1: {error}",) if total > count else error.args
         raise error
     if total == count:
-        return [_told_of(found[at], errors, count) for at in sorted(found)]
+        return [_with_failure_warnings(found[at], errors, count) for at in sorted(found)]
     return [found.get(at) or placeholder(at, f"{_name(at, total, count)}: {errors[at]}") for at in range(total)]
 
 
@@ -29,7 +29,7 @@ def _name(at: int, total: int, count: int) -> str:
     return f"Item {item + 1} of {total // count}" + (f", variation {variation + 1}" if count > 1 else "")
 
 
-def _told_of(result: Result, errors: Mapping[int, LLMError], count: int) -> Result:
+def _with_failure_warnings(result: Result, errors: Mapping[int, LLMError], count: int) -> Result:
     """Warns on each of a lone item's variations, since the node shows one at a time."""
     for reason in dict.fromkeys(map(str, errors.values())):
         result = result.with_warning(f"A variation was left out, so you get {count - len(errors)} of {count}. {reason}")

@@ -55,7 +55,7 @@ class Tries:
             return replace(request, sampling=replace(request.sampling, max_new_tokens=room))
         request = _with_another_seed(request)
         if self.is_checked and not isinstance(error, BrokenOffError):
-            request = _at_least_as_bold(request, _LEAST_TEMPERATURES[tries - 1])
+            request = _with_least_temperature(request, _LEAST_TEMPERATURES[tries - 1])
         return self._against_loops(request, tries) if isinstance(error, LoopError) else request
 
     def _against_loops(self, request: Chat, tries: int) -> Chat:
@@ -81,7 +81,7 @@ def _with_another_seed(request: Chat) -> Chat:
     return replace(request, sampling=replace(request.sampling, seed=seed))
 
 
-def _at_least_as_bold(request: Chat, temperature: float) -> Chat:
+def _with_least_temperature(request: Chat, temperature: float) -> Chat:
     """Raises a low temperature, at which another seed gives the same answer."""
     return replace(
         request,

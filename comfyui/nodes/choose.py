@@ -94,7 +94,7 @@ class Choose(RerunsWhenStale):
 
 
 def _choose(lists: Mapping[str, Sequence[Any]], node_id: str) -> list[Chosen]:
-    from ...tasks.choose import Ballot, choose, parse_labels
+    from ...tasks.choose import LabelQuestion, choose, parse_labels
     from ...tasks.generate.items import for_item
     from ..inputs import for_the_run, given, job_from, questions_from
     from ..running import PIPELINE, watching
@@ -106,7 +106,7 @@ def _choose(lists: Mapping[str, Sequence[Any]], node_id: str) -> list[Chosen]:
     label_sets = [parse_labels(text) for text in inputs["labels"]]
     with watching(node_id) as (watcher, status):
         questions = questions_from(inputs, shared, node_id, watcher)
-        ballots = [Ballot(question, for_item(label_sets, at)) for at, question in enumerate(questions)]
-        status.expect(len(ballots), verb="Choosing")
-        with resumed(node_id, inputs, len(ballots)) as done:
-            return choose(PIPELINE, job_from(shared, node_id), ballots, watcher, done)
+        label_questions = [LabelQuestion(question, for_item(label_sets, at)) for at, question in enumerate(questions)]
+        status.expect(len(label_questions), verb="Choosing")
+        with resumed(node_id, inputs, len(label_questions)) as done:
+            return choose(PIPELINE, job_from(shared, node_id), label_questions, watcher, done)

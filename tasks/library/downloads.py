@@ -33,14 +33,14 @@ class Unreadable:
 
 
 def downloaded(home: Path) -> tuple[list[Downloaded], list[Unreadable]]:
-    sound = list[Downloaded]()
+    readable = list[Downloaded]()
     unreadable = []
     for root in repository_folders(home):
         try:
-            sound += _commits(root)
+            readable += _commits(root)
         except StorageError as error:
             unreadable.append(Unreadable(root.name.replace("--", "/", 1), str(error)))
-    return sound, unreadable
+    return readable, unreadable
 
 
 def _commits(root: Path) -> Iterator[Downloaded]:

@@ -114,7 +114,7 @@ def list_models(planning: LocalPlanning, planner: Planner) -> Iterator[Listed]:
 
 
 def _list_downloaded(planner: Planner) -> Iterator[Listed]:
-    sound, unreadable = downloaded(planner.resolver.folders.home)
+    readable, unreadable = downloaded(planner.resolver.folders.home)
     for pins in unreadable:
         yield Listed(
             name=pins.repository,
@@ -125,7 +125,7 @@ def _list_downloaded(planner: Planner) -> Iterator[Listed]:
             runs=pins.problem,
             deleted_as=pins.repository,
         )
-    for model in sound:
+    for model in readable:
         pinned = f"{model.repository}@{model.commit}"
         unfinished = unfinished_in(model.folder)
         for file in _build_files(model, unfinished):

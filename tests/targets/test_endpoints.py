@@ -16,7 +16,7 @@ from resident_llm.core.events import Delta
 from resident_llm.core.options import ModelOptions
 from resident_llm.core.values import Job
 from resident_llm.core.watcher import Watcher
-from resident_llm.tasks.choose import Ballot, choose
+from resident_llm.tasks.choose import LabelQuestion, choose
 from resident_llm.tasks.question import Question
 
 SERVER = """
@@ -121,7 +121,7 @@ def test_choose_has_a_label_written_by_a_server_that_refuses_log_probabilities(u
     with HTTPServer(("127.0.0.1", 0), Refusing) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         (tmp_path / "settings.toml").write_text(f"[endpoints.strict]\nurl = 'http://127.0.0.1:{server.server_port}'")
-        [chosen] = choose(pipeline, Job("endpoint:strict/m"), [Ballot(Question("Pick."), ["a", "b"])], Watcher())
+        [chosen] = choose(pipeline, Job("endpoint:strict/m"), [LabelQuestion(Question("Pick."), ["a", "b"])], Watcher())
         server.shutdown()
     assert chosen.result.response == "ab"[chosen.index] and chosen.shares == {}
 

@@ -56,8 +56,8 @@ class _StandIn(ModelPatcher):
 class _Entry(model_management.LoadedModel):
     def __init__(self, stand_in: _StandIn, evict: Callable[[bool], object]) -> None:
         super().__init__(stand_in)
-        self.stand_in = stand_in
-        self._evict = evict  # ComfyUI itself holds only a weak reference
+        self.stand_in = stand_in  # kept alive here, since ComfyUI itself holds only a weak reference
+        self._evict = evict
         self.model_load()
 
     def model_unload(self, memory_to_free: float | None = None, unpatch_weights: bool = True) -> bool:

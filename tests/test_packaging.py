@@ -1,17 +1,11 @@
 """What the Registry would publish, and the names that saved workflows and scripts rely on."""
 
-import json
 import os
 import re
-import shutil
 import sys
-import sysconfig
-from pathlib import Path
 
-import pytest
-from support import ROOT, assets, browser
-from support.comfy import Comfy, NodeError
-from support.samples import model_files
+from support import ROOT, assets
+from support.package import FROZEN, our_nodes, published
 
 from resident_llm.cli import build_parser
 from resident_llm.core.options import ModelOptions, Sampling
@@ -19,13 +13,6 @@ from resident_llm.core.settings import Settings, read_toml
 from resident_llm.metadata import KEYS
 
 PROJECT = read_toml(ROOT / "pyproject.toml").unwrap()
-FROZEN = json.loads((ROOT / "tests" / "contract.json").read_text("utf-8"))
-
-
-def published():
-    ignored = [*(ROOT / ".comfyignore").read_text().split(), ".git", "."]
-    files = (path.relative_to(ROOT) for path in ROOT.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
-    return [path for path in files if not path.as_posix().startswith(tuple(ignored))]
 
 
 def node_contract(info):
@@ -49,10 +36,6 @@ def command_lines(parser, words="resident-llm"):
                 yield from command_lines(command, f"{words} {name}")
         else:
             yield from (f"{words} {flag}" for flag in action.option_strings if flag not in ("-h", "--help"))
-
-
-def our_nodes(comfy):
-    return {name: info for name, info in comfy.nodes.items() if name.startswith("ResidentLLM")}
 
 
 def test_nodes_only_ever_gain_at_the_end(comfy):
@@ -125,77 +108,3 @@ def test_a_comfyui_that_is_too_old_gets_one_line(tmp_path):
     )
     [line] = assets.run(sys.executable, "-c", program, cwd=tmp_path, env=os.environ).splitlines()
     assert "needs ComfyUI 0.30 or newer, and this is 0.3.60" in line
-
-
-def comfyui_environment(folder, without=()):
-    """A new environment with ComfyUI's own requirements alone. They are linked from ours, to save 6 GB."""
-    import importlib.metadata
-
-    from packaging.requirements import Requirement
-    from packaging.utils import canonicalize_name
-
-    assets.run(sys.executable, "-m", "venv", folder)
-    paths = sysconfig.get_paths("venv", {"base": str(folder), "platbase": str(folder)})
-    lines = (ROOT / "tests" / "requirements" / "comfyui.txt").read_text().splitlines()
-    wanted, seen = [Requirement(line) for line in lines if not line.startswith("#")], set()
-    while wanted:
-        requirement = wanted.pop()
-        if (key := (requirement.name, *sorted(requirement.extras))) in seen or canonicalize_name(requirement.name) in (
-            "setuptools",
-            *without,
-        ):
-            continue
-        seen.add(key)
-        package = importlib.metadata.distribution(requirement.name)
-        for top in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
-            Path(paths["purelib"], top).exists() or Path(paths["purelib"], top).symlink_to(package.locate_file(top))
-        needs = map(Requirement, package.requires or ())
-        wanted += [
-            need
-            for need in needs
-            if not need.marker or any(need.marker.evaluate({"extra": extra}) for extra in ("", *requirement.extras))
-        ]
-    return Path(paths["scripts"], "python"), Path(paths["purelib"])
-
-
-def test_older_shared_libraries_stay_and_a_gguf_works_on_them(tmp_path, hub):
-    python, packages = comfyui_environment(tmp_path / "env", ("transformers", "huggingface-hub", "tokenizers"))
-    pip = (python, "-m", "pip", "install", "--no-compile")
-    assets.run(*pip, "torch", "transformers==4.57.*", "huggingface-hub==0.36.*")
-    before = set(packages.glob("*.dist-info"))
-    assets.run(*pip, "-r", ROOT / "requirements.txt")
-    assert before < set(packages.glob("*.dist-info"))
-    hub.add("a/gguf", {"m-Q8_0.gguf": (assets.gguf_folder() / "smollm2-Q8_0.gguf").read_bytes()})
-    hub.add("a/plain", model_files())
-    with Comfy(tmp_path / "base", python=[python], environment={"RESIDENT_LLM_HOME": ""}) as comfy:
-        assert our_nodes(comfy).keys() == FROZEN["nodes"].keys()
-        assert "Paris" in comfy.ask(model="a/gguf", prompt="What is the capital of France?")[0]["response"]
-        with pytest.raises(
-            NodeError, match=r"transformers 5.27 or newer, and 4.57.* -m pip install .*transformers>=5.27"
-        ):
-            comfy.ask(model="a/plain")
-
-
-@pytest.mark.full
-@pytest.mark.browser
-def test_a_manager_install_leaves_torch_alone_and_runs_the_first_example(tmp_path):
-    for path in published():
-        (tmp_path / "pack" / path).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / path, tmp_path / "pack" / path)
-    python, packages = comfyui_environment(tmp_path / "env")
-    linked = {path for path in packages.iterdir() if path.is_symlink()}
-    assert packages / "torch" in linked and not (packages / "xllamacpp").exists()
-    for line in (tmp_path / "pack" / "requirements.txt").read_text().splitlines():
-        assets.run(python, "-m", "pip", "install", "--no-compile", line)
-    assert all(path.is_symlink() for path in linked)
-    comfy = Comfy(tmp_path / "base", pack=tmp_path / "pack", python=[python], folder_name="resident-llm")
-    shutil.copy(assets.CAT, comfy.input / "example.png")
-    with comfy:
-        with browser.opened(comfy) as page:
-            browser.load(
-                page, json.loads((tmp_path / "pack" / "example_workflows" / "First run.json").read_text("utf-8"))
-            )
-            graph = browser.api_graph(page)
-            assert page.locator(".rllm-panel").count() == 1 and page.problems == []
-        assert our_nodes(comfy).keys() == FROZEN["nodes"].keys()
-        assert "cat" in comfy.run(graph).answers("2")[0]["response"].lower()

@@ -1,14 +1,10 @@
 """The command line, as a user runs it."""
 
 import json
-import os
-import shutil
 import sys
-import sysconfig
-from pathlib import Path
 
 import pytest
-from support import ROOT, assets
+from support import assets
 from support.command_line import cli
 from support.samples import gguf_file, red_then_blue, write_files
 
@@ -93,37 +89,3 @@ def test_doctor_gives_each_engines_state_and_the_command_for_what_is_missing(tmp
         line.startswith("Device cpu") for line in lines
     )
     assert any("llama-cpp-python: not ready" in line and f"{sys.executable} -m pip install" in line for line in lines)
-
-
-@pytest.mark.parametrize("form", ["wheel", pytest.param("git", marks=pytest.mark.full)])
-def test_installed_outside_the_checkout_it_describes_a_cat(tmp_path, form):
-    source = shutil.copytree(
-        ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "__pycache__", "build", "*.egg-info")
-    )
-    if form == "wheel":
-        assets.run(sys.executable, "-m", "build", "--outdir", tmp_path, source, cwd=tmp_path)
-        [package] = tmp_path.glob("*.whl")
-    else:
-        for words in (
-            ["init"],
-            ["add", "."],
-            ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-m", "test"],
-        ):
-            assets.run("git", *words, cwd=source)
-        package = f"git+{source.as_uri()}"
-    assets.run(sys.executable, "-m", "venv", tmp_path / "env")
-    paths = sysconfig.get_paths("venv", {"base": str(tmp_path / "env"), "platbase": str(tmp_path / "env")})
-    # It borrows this environment's libraries, which would be gigabytes to install again; pip still checks them.
-    Path(paths["purelib"], "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    assets.run(Path(paths["scripts"], "python"), "-m", "pip", "install", package, cwd=tmp_path)
-    shutil.rmtree(source, ignore_errors=True)
-    command = (
-        Path(paths["scripts"], "resident-llm"),
-        "run",
-        "What is this?",
-        "--model",
-        "smolvlm-256m",
-        "--image",
-        assets.CAT,
-    )
-    assert "cat" in assets.run(*command, cwd=tmp_path, env=os.environ).lower()

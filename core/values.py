@@ -163,7 +163,8 @@ def with_results(messages: tuple[Message, ...], calls: Sequence[ToolCall]) -> tu
     results = "".join(f"{call.label} {call.arguments} returned: {call.result}\n\n" for call in calls)
     told = Text(f"You have just looked this up with your tools:\n\n{results}Rely on that for what follows.\n\n")
     *earlier, last = messages
-    at = len(last.parts) - isinstance(last.parts[-1], Text)
+    ends_with_a_question = isinstance(last.parts[-1], Text)
+    at = -1 if ends_with_a_question else len(last.parts)
     return (*earlier, replace(last, parts=(*last.parts[:at], told, *last.parts[at:])))
 
 

@@ -86,7 +86,8 @@ class Call:
                     raise RemoteError(KEEPS_DYING) from None
                 continue
             for event in map(wire.decode, lines):
-                starts += isinstance(event, wire.Started)  # Modal runs a preempted call again
+                if isinstance(event, wire.Started):  # Modal runs a preempted call again
+                    starts += 1
                 if starts > MOST_STARTS:
                     raise RemoteError(KEEPS_DYING)
                 self._inbox.put((self, event))

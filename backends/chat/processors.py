@@ -22,6 +22,16 @@ _SOFT_TOKEN_STEPS = (70, 140, 280, 560, 1120)  # the only values that Gemma 4 ta
 _FULL_SCALE = 32768  # the full scale of 16-bit samples
 
 
+def count_frames_in_digits() -> None:
+    """Let SmolVLM's processor load without num2words, which needs a package that has no wheel.
+
+    The processor uses it only to spell out the number of a video's frames.
+    """
+    from transformers.models.smolvlm import processing_smolvlm
+
+    processing_smolvlm.num2words = str
+
+
 def pixels(image: Image) -> Pillow.Image:
     return Pillow.open(io.BytesIO(image.png)).convert("RGB")
 

@@ -16,7 +16,7 @@ from mlx_vlm.speculative.drafters import load_drafter
 from ...core.errors import ModelError
 from ...core.values import GIB, LoadSpec
 from ..chat.answers import Weights
-from ..chat.processors import MediaInputs
+from ..chat.processors import MediaInputs, count_frames_in_digits
 from ..chat.scheduler import Row, Scheduler
 from ..chat.template import ChatTemplate, Prompt
 from ..chat.vocabulary import ScoreRow, TokenRow, Vocabulary, end_tokens
@@ -38,6 +38,7 @@ class MlxVlm(ChatEngine):
     def __init__(self, spec: LoadSpec) -> None:
         select_device(spec)
         self.template = ChatTemplate.from_folder(Path(spec.path))
+        count_frames_in_digits()
         self._model, self._processor = mlx_vlm.load(spec.path, trust_remote_code=False)
         if spec.lora:
             self._apply_adapter(spec)

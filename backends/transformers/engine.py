@@ -16,7 +16,7 @@ from ...core.errors import OutOfMemoryError, StoppedError
 from ...core.values import LoadSpec
 from ...models.shapes import WHISPER, is_a_tagger
 from ..chat.answers import Chances, Weights
-from ..chat.processors import MediaInputs, side_limit
+from ..chat.processors import MediaInputs, count_frames_in_digits, side_limit
 from ..chat.scheduler import Row, Scheduler
 from ..chat.template import ChatTemplate, Prompt
 from ..chat.vocabulary import ScoreRow, Vocabulary, end_tokens
@@ -39,6 +39,7 @@ class TransformersEngine(ChatEngine):
     def __init__(self, spec: LoadSpec) -> None:
         self._spec = spec
         self.template = ChatTemplate.from_folder(Path(spec.path))
+        count_frames_in_digits()
         processor = transformers.AutoProcessor.from_pretrained(spec.path, **OWN_FILES_ONLY)
         self._model = load_model(spec)
         tokenizer = getattr(processor, "tokenizer", processor)

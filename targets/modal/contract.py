@@ -28,7 +28,7 @@ PACKAGES = {
     "llama.cpp": f"{_PIPELINE} {_OUTSIDE_VLLM} transformers==5.27.1".split(),  # for its parser of tool calls
     "transformers": (
         f"{_PIPELINE} {_OUTSIDE_VLLM} torch==2.14.1 torchvision==0.29.1 transformers==5.27.1 accelerate==1.16.0 "
-        "bitsandbytes==0.50.2 llguidance==1.9.1 num2words==0.5.14 peft==0.22.0 timm==1.1.0"
+        "bitsandbytes==0.50.2 llguidance==1.9.1 peft==0.22.0 timm==1.1.0"
     ).split(),
     "vllm": f"{_PIPELINE} vllm[audio]=={VLLM} num2words==0.5.14".split(),
 }

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 
 _OLDER_CUDA = 12
-_ON_A_MAC = "sys_platform == 'darwin' and platform_machine == 'arm64' and python_version >= '3.11'"
-_MLX = (f"mlx-dspark>=0.20.3,<0.22; {_ON_A_MAC}", f"mlx-vlm>=0.8.6,<0.10; {_ON_A_MAC}", "num2words>=0.5.14")
+_ON_A_MAC = (
+    "sys_platform == 'darwin' and platform_machine == 'arm64' and python_version >= '3.11'"
+    " and '21.' not in platform_release and '22.' not in platform_release"
+)
+_MLX = (f"mlx-dspark>=0.20.3,<0.22; {_ON_A_MAC}", f"mlx-vlm>=0.8.6,<0.10; {_ON_A_MAC}")
 
 FOR_THE_WORKER = (
-    "av>=16",
+    "av>=15.1",
     "chardet>=7.7",
     "filelock",
     "gguf>=0.17",
@@ -32,7 +35,6 @@ FOR_AN_ENGINE = {
         "accelerate>=1.10",
         "bitsandbytes; sys_platform != 'darwin'",
         "llguidance>=1.7",
-        "num2words>=0.5.14",
         "peft",
         "timm>=1.0.9",
         "torch",

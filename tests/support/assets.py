@@ -46,9 +46,13 @@ def digest(*files):
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:8]
 
 
+def installers_environment():
+    """Tools such as pip and micromamba need the developer's own settings to reach their registries."""
+    return os.environ | json.loads(os.environ.get("DEVELOPERS_PLACES", "{}"))
+
+
 def run(*command, **options):
-    """For tools such as pip and micromamba, which need the developer's own settings to reach their registries."""
-    options.setdefault("env", os.environ | json.loads(os.environ.get("DEVELOPERS_PLACES", "{}")))
+    options.setdefault("env", installers_environment())
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, encoding="utf-8", **options)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return done.stdout

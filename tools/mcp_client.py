@@ -4,6 +4,8 @@ import collections
 import contextlib
 import json
 import os
+import site
+import sys
 import threading
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
@@ -18,6 +20,7 @@ from ..core.process.tree import Guard
 from ..core.values import Tool
 
 _LOG_TAIL_BYTES = 300  # how many bytes of a server's log are kept
+_SDK = "mcp>=2.4,<3"
 _ANY_OBJECT = {"type": "object"}
 
 
@@ -39,15 +42,18 @@ class _Session:
 _SESSION = _Session()
 
 
-def connect(name: str, server: dict[str, Any]) -> Iterator[Tool]:
-    """Connects to a server, and yields all its tools."""
+def connect(name: str, server: dict[str, Any], sdk_folder: str) -> Iterator[Tool]:
+    """Starts the session, and yields all of the server's tools."""
+    sys.path.insert(0, sdk_folder)  # ahead of ComfyUI's packages, which may be too old for the SDK
+    site.addsitedir(sdk_folder)  # pywin32 is found through a .pth file
     try:
         from anyio.from_thread import start_blocking_portal
         from mcp import Client
     except ImportError as error:
+        command = pip_command(f'--upgrade --no-warn-conflicts --target "{sdk_folder}" "{_SDK}"')
         raise EngineUnavailableError(
-            "MCP servers need the package mcp, on Python 3.11 or newer. The built-in tools work without it. "
-            f"To install it, run: {pip_command('--upgrade mcp')}"
+            "MCP servers need one more package. This command puts it in a folder of its own, so that no other pack "
+            f"is affected. Run it in a terminal, and try again: {command}"
         ) from error
     session = _SESSION
     session.name = name

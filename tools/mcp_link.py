@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
@@ -54,7 +55,9 @@ class McpLink:
     def _connect(self) -> None:
         seconds = limits.TOOL_START_SECONDS
         late = f"did not answer within {seconds:g} s of its start. Check that it is an MCP server, and try again."
-        listed = self._ask(mcp_client.connect, self._name, self._server.model_dump(), seconds=seconds, late=late)
+        sdk_folder = settings_path().with_name(f"mcp-sdk-{sys.implementation.cache_tag}")  # wheels suit one Python
+        arguments = (self._name, self._server.model_dump(), str(sdk_folder))
+        listed = self._ask(mcp_client.connect, *arguments, seconds=seconds, late=late)
         self.tools = {tool.name: tool for tool in listed}
 
     def call(self, tool: str, arguments: dict[str, Any]) -> Returned:

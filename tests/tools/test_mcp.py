@@ -8,7 +8,7 @@ import sys
 import psutil
 import pytest
 import requests
-from support import mcp_studio
+from support import assets, mcp_studio
 from support.comfy import is_running, wait_for
 from support.mcp_server import KEY
 from support.ports import reserved_port
@@ -176,13 +176,17 @@ def test_over_http_with_a_key_from_pasted_json_and_nothing_allowed_at_first(home
     assert not load_settings().mcp
 
 
-def test_without_the_sdk_the_built_in_tools_work(log, tmp_path, monkeypatch):
-    write_files(tmp_path / "hiding", {"mcp.py": b"raise ModuleNotFoundError('mcp')"})
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "hiding"))
-    with pytest.raises(EngineUnavailableError, match="pip install --upgrade mcp"), opened("paint_price"):
+def test_beside_another_packs_older_sdk_the_command_that_is_shown_makes_servers_work(log, tmp_path, monkeypatch):
+    older = ("mcp==1.12.*", "pydantic==2.10.*")
+    theirs = assets.built("mcp-1.12", lambda folder: assets.uv_install("--target", folder, *older))
+    monkeypatch.setenv("PYTHONPATH", str(theirs))
+    with pytest.raises(EngineUnavailableError, match="folder of its own") as refusal, opened("paint_price"):
         pass
     with opened("loras") as call:
         assert call("loras").text == "There are no LoRAs."
+    assets.run(str(refusal.value).partition("try again: ")[2], shell=True)
+    with opened("paint_price") as call:
+        assert call("paint_price", colour="Ochre").text == "13 crowns"
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ def __getattr__(name: str) -> object:
 
         return web_directory()
     if name in ("NODE_CLASS_MAPPINGS", "comfy_entrypoint"):
-        from .comfyui.version import comfyui_is_recent
+        from .comfyui.prerequisites import comfyui_is_recent, has_essential_packages
 
-        if not comfyui_is_recent():
+        if not (comfyui_is_recent() and has_essential_packages()):
             return globals().setdefault("NODE_CLASS_MAPPINGS", {})
         if name == "comfy_entrypoint":
             from .nodes import ResidentLLMExtension

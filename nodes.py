@@ -5,6 +5,7 @@ import importlib
 from comfy_api.latest import ComfyExtension, io
 
 from .comfyui.start import set_up
+from .core.missing_packages import missing_packages_explained
 
 # Each entry names a file of comfyui/nodes/, and the node's class in it.
 NODES = (
@@ -41,4 +42,6 @@ class ResidentLLMExtension(ComfyExtension):
 def _node(entry: str) -> type[io.ComfyNode]:
     file, _, name = entry.partition(".")
     node: type[io.ComfyNode] = getattr(importlib.import_module(f".comfyui.nodes.{file}", __package__), name)
+    # A node imports its libraries only when it runs, so that is where a missing one shows.
+    node.execute = classmethod(missing_packages_explained()(node.execute.__func__))
     return node

@@ -7,8 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import snowballstemmer
-
 UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, Japanese and Chinese set no spaces
 _EMOJI = r"\u2600-\u27bf\U0001f300-\U0001faff"
 _WORD = re.compile(rf"[{UNSPACED}{_EMOJI}]|(?:[^\W_{UNSPACED}]|[\u0300-\u036f])+")
@@ -108,6 +106,8 @@ def stems_in(text: str) -> list[str]:
 
 @functools.lru_cache(2**14)
 def stem(key: str) -> str:
+    import snowballstemmer  # late, so that the nodes appear without it
+
     return str(snowballstemmer.stemmer("english").stemWord(key))  # a stemmer is not safe to share between threads
 
 

@@ -63,6 +63,25 @@ def test_older_shared_libraries_stay_and_a_gguf_works_on_them(tmp_path, hub):
             comfy.ask(model="a/plain")
 
 
+def test_a_missing_package_hides_no_node_and_is_named_with_its_command(tmp_path):
+    python, _ = comfyui_environment(tmp_path / "env")
+    program = f"import runpy; runpy.run_path({str(ROOT / '__main__.py')!r})['_register_pack'](); "
+    program += "import logging, sys, resident_llm; logging.basicConfig(stream=sys.stdout); "
+    program += "assert resident_llm.NODE_CLASS_MAPPINGS == {}"
+    [line] = assets.run(python, "-c", program, cwd=assets.comfyui()).splitlines()
+    assert "platformdirs is missing" in line and f"{python} -m pip install" in line
+
+    assets.run(python, "-m", "pip", "install", "--no-compile", "platformdirs", "tomlkit")
+    with Comfy(tmp_path / "base", python=[python]) as comfy:
+        assert our_nodes(comfy).keys() == FROZEN["nodes"].keys()
+        assert "not fully installed" in comfy.get("/resident_llm/status")["error"]
+        (comfy.input / "notes.txt").write_text("é", "cp1252")
+        files = comfy.node("ResidentLLMFiles", paths="notes.txt")
+        with pytest.raises(NodeError, match=r"not fully installed: .* -m pip install .*requirements.txt"):
+            comfy.ask({"files": files}, files=["files", 0])
+        assert "Cannot import" not in comfy.log
+
+
 @pytest.mark.full
 @pytest.mark.browser
 def test_a_manager_install_leaves_torch_alone_and_runs_the_first_example(tmp_path):
@@ -89,7 +108,7 @@ def test_a_manager_install_leaves_torch_alone_and_runs_the_first_example(tmp_pat
 
 
 @pytest.mark.parametrize("form", ["wheel", pytest.param("git", marks=pytest.mark.full)])
-def test_installed_outside_the_checkout_it_describes_a_cat(tmp_path, form):
+def test_installed_outside_the_checkout_it_describes_a_cat_and_writes_a_prompt(tmp_path, form):
     source = shutil.copytree(
         ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "__pycache__", "build", "*.egg-info")
     )
@@ -120,3 +139,6 @@ def test_installed_outside_the_checkout_it_describes_a_cat(tmp_path, form):
         assets.CAT,
     )
     assert "cat" in assets.run(*command, cwd=tmp_path, env=os.environ).lower()
+    model = assets.gguf_folder() / "smollm2-Q8_0.gguf"
+    writing = (command[0], "write", 'a shop sign that says "OPEN"', "--for", "flux", "--model", model)
+    assert '"OPEN"' in assets.run(*writing, cwd=tmp_path, env=os.environ)

@@ -14,6 +14,7 @@ from aiohttp import web
 from server import PromptServer
 
 from ...core.errors import BusyError, InputError, LLMError
+from ...core.missing_packages import missing_packages_explained
 from ...core.watcher import Watcher
 from .bodies import Body
 from .lanes import QUICK, Lane
@@ -72,16 +73,21 @@ def register_routes() -> None:
 
 async def _handle(request: web.Request) -> web.Response:
     try:
-        found = await _route_of(request)
-        await _require_permission(request, found.who)
-        fields = dict(request.query) if found.method == "GET" else await _json_object(request)
-        watcher = Watcher(stopped=lambda: request.transport is None)
-        reply = await found.lane.run(lambda: found.call(fields, watcher))
+        with missing_packages_explained():
+            reply = await _reply_to(request)
     except LLMError as error:
         return web.json_response({"error": str(error)}, status=503 if isinstance(error, BusyError) else 400)
     if isinstance(reply, bytes):
         return web.Response(body=reply, content_type="image/jpeg", headers={"Cache-Control": "private, max-age=600"})
     return web.json_response(reply)
+
+
+async def _reply_to(request: web.Request) -> Reply | bytes:
+    found = await _route_of(request)
+    await _require_permission(request, found.who)
+    fields = dict(request.query) if found.method == "GET" else await _json_object(request)
+    watcher = Watcher(stopped=lambda: request.transport is None)
+    return await found.lane.run(lambda: found.call(fields, watcher))
 
 
 async def _route_of(request: web.Request) -> _Route:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, S
 from dataclasses import dataclass, field, replace
 
 from .backends.process.worker import Inbox, Worker
+from .core.commands import advice
 from .core.errors import ContextError, LLMError, OutOfMemoryError
 from .core.events import Delta, Failure, Outcome, Result
 from .core.values import Chat, Operation, Passage, Room, Text
@@ -152,7 +153,8 @@ class Dispatch:
 
 def too_long(operation: Operation, needed: str, ceiling: int, limited_by: str) -> ContextError:
     has_whole_files = operation.file_count and not any(isinstance(part, Passage) for part in operation.parts())
-    offer = "To send only the passages that bear on your question, set pages to relevant. " if has_whole_files else ""
+    how = advice("set pages to relevant on LLM Load Files", "add --pages relevant")
+    offer = f"To send only the passages that bear on your question, {how}. " if has_whole_files else ""
     if isinstance(operation, Chat) and (operation.tools or operation.rounds):
         offer += "Tools and their results count too: list fewer, or lower max_calls. "
     return ContextError(

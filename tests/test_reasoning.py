@@ -172,6 +172,12 @@ def test_reasoning_that_uses_up_the_tokens_is_said_plainly(ask):
         ask(request(script(say=["x"] * 99), reasoning=True, max_new_tokens=20, reasoning_budget=500))
 
 
+def test_a_trailing_closing_tag_does_not_say_to_switch_off_what_is_off(ask):
+    with pytest.raises(AnswerError, match="choose another model, since this one reasons although") as failure:
+        ask(request(script(say=["Four.", "</think>"]), reasoning=False))
+    assert "switch" not in str(failure.value)
+
+
 def test_stop_strings_apply_to_the_answer_only(ask):
     result = ask(request(script(say=["a. b", "</think>", "c. d"]), reasoning=True, stop=(".",)))
     assert (result.reasoning, result.response) == ("a. b", "c")

@@ -220,6 +220,12 @@ class Responder:
         # What a model says before a call is not its answer.
         return Reasoning(f"{reasoning}\n\n{answer}".strip()), *calls
 
+    @property
+    def _way_to_less_reasoning(self) -> str:
+        if self._request.reasoning:
+            return "lower reasoning_budget, or switch enable_reasoning off"
+        return "choose another model, since this one reasons although enable_reasoning is off"
+
     def _check_answer(self, answer: str, reasoning: str, finish_reason: str) -> None:
         """Raises if the answer is of no use, and warns if it is only cut off or empty."""
         limit = f"max_new_tokens ({self._request.sampling.max_new_tokens})"
@@ -227,14 +233,14 @@ class Responder:
             if self._splitter.reasoned and not answer:
                 raise CutOffError(
                     f"Reasoning used up {limit} before the answer began. "
-                    "Raise max_new_tokens, lower reasoning_budget, or switch enable_reasoning off."
+                    f"Raise max_new_tokens, or {self._way_to_less_reasoning}."
                 )
             if self._request.schema:
                 raise CutOffError(f"The JSON was cut off at {limit}. Raise it, or bound the schema's lists and texts.")
             self._warnings.append(f"The answer was cut off at {limit}.")
         if not answer and reasoning:
             raise FlawedAnswerError(
-                "The model reasoned but gave no answer. Try another seed, or switch enable_reasoning off."
+                f"The model reasoned but gave no answer. Try another seed, or {self._way_to_less_reasoning}."
             )
         if not answer:
             self._warnings.append("The model gave an empty answer.")

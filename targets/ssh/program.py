@@ -112,12 +112,23 @@ def explain(name: str, box: OwnBox, code: int | None, log: Sequence[str]) -> LLM
         )
     if re.search("host key is known|not in the list of known", said, re.IGNORECASE):
         return UnknownHostError(f"This machine has never met {name}, so nothing was sent.")
-    for sign, advice in _ADVICE.items():
-        if code == _OWN_FAILURE and re.search(sign, said):
-            changed = re.search(r"Host key for (\S+) has changed", said)
-            forget = f'ssh-keygen -R "{changed[1] if changed else box.host}"'
-            return RemoteError(advice.format(name=name, host=box.host, forget=forget))
+    if code == _OWN_FAILURE and (advice := _advice_for(name, box, said)):
+        return RemoteError(advice)
+    if "kex_exchange_identification" in said:
+        return DroppedError(
+            f"{name} hung up before SSH began. Either it is still starting, or another program has that port. "
+            "Wait a minute and run again, or check the port."
+        )
     last_words = " ".join(log[-3:]) or f"exit code {code}"
     if code == _OWN_FAILURE or (code or 0) < 0:
         return DroppedError(f"The connection to {name} broke as it began ({last_words}). Check it, and run again.")
     return RemoteError(f"The worker did not start on {name}. It said: {last_words}\nOnly Linux and macOS can run it.")
+
+
+def _advice_for(name: str, box: OwnBox, said: str) -> str:
+    if "Permission denied" in said and box.identity_file.lower().endswith(".pub"):  # it works only with an agent
+        return f"The key file for {name} is the public half of your key. Choose the file without .pub."
+    advice = next((advice for sign, advice in _ADVICE.items() if re.search(sign, said)), "")
+    changed = re.search(r"Host key for (\S+) has changed", said)
+    forget = f'ssh-keygen -R "{changed[1] if changed else box.host}"'
+    return advice.format(name=name, host=box.host, forget=forget)

@@ -208,7 +208,7 @@ def test_a_file_is_read_once_and_forgotten_with_its_node(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_real_model_gets_what_fits_and_the_pages_are_said(book, pipeline, tmp_path):
+def test_a_real_model_gets_what_fits_and_the_pages_are_said(book, pipeline, tmp_path, monkeypatch):
     document, places, data = book
     job = Job(str(assets.gguf_folder() / "smollm2-Q8_0.gguf"), ModelOptions(context_length=1024))
     sampling = Sampling(max_new_tokens=20, temperature=0)
@@ -216,8 +216,10 @@ def test_a_real_model_gets_what_fits_and_the_pages_are_said(book, pipeline, tmp_
     pages = result.metadata["passages"]["book.pdf"]
     assert f"Of book.pdf, the model was sent only passages from {pages}." in result.warnings
     assert str(places[1]) in pages and result.metadata["input_tokens"] <= 1004
-    with pytest.raises(ContextError, match="set pages to relevant"):
+    monkeypatch.setenv("RESIDENT_LLM_RUNS_IN", "comfyui")
+    with pytest.raises(ContextError, match="set pages to relevant on LLM Load Files"):
         ask(pipeline, job, [Question("Who?", documents=[documents.read("book.pdf", data, pages="1-9")])], Watcher())
+    monkeypatch.delenv("RESIDENT_LLM_RUNS_IN")
     (tmp_path / "book.pdf").write_bytes(data)
     flags = ("--model", job.model, "--file", tmp_path / "book.pdf", "--pages", "relevant", "--dry-run", "--json")
     assert "Okonkwo" in json.loads(cli("run", manual.FACTS[1][1], *flags))["prompt"]

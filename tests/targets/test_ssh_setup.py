@@ -1,7 +1,9 @@
 """Adding a box, and each way in which reaching one fails, with the real ssh's own messages."""
 
+import socket
 import subprocess
 import sys
+import threading
 
 import pytest
 from support import ROOT, assets
@@ -192,6 +194,23 @@ def test_the_commands(start):
 )
 def test_an_address_as_people_paste_it(home, typed, expected):
     assert setup.drafted("box", {"destination": typed}) == OwnBox(**expected)
+
+
+def test_the_public_half_of_a_key_is_named_as_that(start, tmp_path):
+    server = start()
+    (server.folder / "authorized_keys").write_text("")
+    make_key(tmp_path / "mine")
+    with pytest.raises(RemoteError, match="the public half of your key"):
+        look(server, identity_file=str(tmp_path / "mine.pub"))
+
+
+def test_a_port_that_hangs_up_is_explained(start):
+    server = start()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=lambda: listener.accept()[0].close(), daemon=True).start()
+        with pytest.raises(RemoteError, match="hung up before SSH began") as failure:
+            look(server, port=listener.getsockname()[1])
+    assert "kex" not in str(failure.value)
 
 
 def test_a_key_file_in_a_pasted_line_keeps_its_place(home, tmp_path, monkeypatch):

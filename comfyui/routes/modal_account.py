@@ -1,5 +1,6 @@
 """Signing in to Modal from the page, which polls how it goes."""
 
+from ...targets.modal.credentials import sign_out
 from ...targets.modal.signing_in import SignIn
 from .bodies import Body
 from .registry import Reply, Who, route
@@ -32,4 +33,10 @@ def modal_sign_in_state() -> Reply:
 def modal_sign_in_stop() -> Reply:
     for attempt in _LATEST:
         attempt.cancel()
+    return {}
+
+
+@route("POST", who=Who.OWNER)
+def modal_sign_out() -> Reply:
+    sign_out()
     return {}

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from ...core.errors import InputError
 from ...core.process.tree import ProcessTree, pack_command
 from ...core.redaction import keep_secret, redacted
-from .credentials import overriding_variable
+from .credentials import require_own_token
 
 _PATIENCE_SECONDS = 900
 _PLAIN_OUTPUT = {"TERM": "dumb", "NO_COLOR": "1", "COLUMNS": "1000", "BROWSER": "none"}  # the page opens the address
@@ -24,8 +24,7 @@ class SignIn:
     """One sign-in that is under way, in the browser or with a pasted token."""
 
     def __init__(self, pasted: str = "") -> None:
-        if variable := overriding_variable():
-            raise InputError(f"Modal takes its token from the variable {variable}. Change that, and restart ComfyUI.")
+        require_own_token()
         words = _set_token_arguments(pasted) if pasted else ["new"]
         self.address = ""
         self.code = ""

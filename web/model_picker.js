@@ -18,6 +18,12 @@ const asListed = ({ name, bytes, sends_to }) => ({
   runs: sends_to ? `sends to ${sends_to}` : "on this machine",
 });
 
+function withItsSight(model) {
+  if (model.sees == null || model.speciality) return model;
+  const sight = model.sees ? "Sees pictures" : "Text only";
+  return { ...model, about: [sight, model.about].filter(Boolean).join(" · ") };
+}
+
 // What fits there, and how large its build is, only that machine can tell.
 const onAMachine = (host, { name, about }) => ({
   name: `ssh:${host.name}/${name}`,
@@ -84,7 +90,7 @@ export async function chooseModel(current, use, wanted = "") {
     dialog.close();
     throw error;
   }));
-  models = models.filter(({ same_as, speciality }) => !same_as && speciality === wanted);
+  models = models.filter(({ same_as, speciality }) => !same_as && speciality === wanted).map(withItsSight);
   models.sort((a, b) => Number(b.kind === "local") - Number(a.kind === "local")); // the user's own files first
   draw();
   const { hosts } = await route("hosts");
@@ -121,7 +127,7 @@ export async function chooseModel(current, use, wanted = "") {
     );
     if (typed && !found.some(isExact)) entries.push(entry(typed, "Use this name as typed", ""));
     const notes = [...(models ? [] : ["Checking what this machine can run…"]), ...silent];
-    if (models && !areAllListed) notes.push("Asking your endpoints…");
+    if (models && !areAllListed) notes.push("Asking your servers…");
     list.replaceChildren(...entries, ...notes.map((note) => element("small", {}, note)));
     const isSettled = areAllListed || (models && found.length > 0);
     if (isEntered && isSettled && dialog.open) entries[0]?.click();

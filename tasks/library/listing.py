@@ -37,6 +37,7 @@ class Listed:
     same_as: str = ""  # the catalogue name that stands for this download
     deleted_as: str = ""  # the name of exactly its files, if they are ours to delete
     speciality: str = ""  # "speech" or "tags", for a model that does nothing else
+    sees: bool | None = None  # whether it takes pictures, if its own files were read
 
 
 def describe(plan: Plan) -> str:
@@ -177,6 +178,7 @@ def _listed(planner: Planner, name: str, kind: str, path: Path, about: str = "")
         fits=plan is not None,
         runs=runs,
         speciality="".join(plan.choice.profile.modalities & SPECIALITIES) if plan else "",
+        sees="image" in plan.choice.profile.modalities if plan else None,
     )
 
 

@@ -19,11 +19,34 @@ SYSTEMS = {
 }
 A_YEAR_AGO = "2026-01-04"
 # ComfyUI's libraries at that date, and two that other packs often bring.
-COMFYUI_THEN = """
-    aiohttp alembic av einops kornia numpy pillow psutil pydantic~=2.0 pydantic-settings~=2.0 pyyaml safetensors scipy
-    sentencepiece spandrel sqlalchemy tokenizers torch torchaudio torchsde torchvision tqdm transformers yarl
-    fastapi mcp<2
-""".split()
+COMFYUI_THEN = [
+    "aiohttp",
+    "alembic",
+    "av",
+    "einops",
+    "kornia",
+    "numpy",
+    "pillow",
+    "psutil",
+    "pydantic~=2.0",
+    "pydantic-settings~=2.0",
+    "pyyaml",
+    "safetensors",
+    "scipy",
+    "sentencepiece",
+    "spandrel",
+    "sqlalchemy",
+    "tokenizers",
+    "torch",
+    "torchaudio",
+    "torchsde",
+    "torchvision",
+    "tqdm",
+    "transformers",
+    "yarl",
+    "fastapi",
+    "mcp<2",
+]
 # mlx-vlm needs transformers 5.14 and starlette 1, and these follow from that.
 RAISED_BY_MLX = {
     "transformers", "huggingface-hub", "tokenizers", "safetensors", "hf-xet", "click", "idna", "starlette", "fastapi",
@@ -48,7 +71,9 @@ def resolved(lines, system, python, pins, *flags):
     target = ("--python-platform", platform, "--python-version", python, "--only-binary", ":all:")
     output = ("--quiet", "--no-header", "--no-annotate", "--output-file", pins)
     command = (uv.find_uv_bin(), "pip", "compile", "-", "--system-certs", *target, *output, *flags)
-    assets.run(*command, input="\n".join(lines), env=assets.installers_environment() | {"MACOSX_DEPLOYMENT_TARGET": macos})
+    assets.run(
+        *command, input="\n".join(lines), env=assets.installers_environment() | {"MACOSX_DEPLOYMENT_TARGET": macos}
+    )
     return dict(line.split("==") for line in pins.read_text().split())
 
 

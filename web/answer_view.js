@@ -3,6 +3,7 @@ import { Answer } from "./answer.js";
 import { card } from "./cards.js";
 import { button, element, reporting } from "./common.js";
 import { offerRuntime } from "./fast_engine.js";
+import { Notices } from "./notices.js";
 import { Pager } from "./pager.js";
 
 export class AnswerView {
@@ -12,7 +13,7 @@ export class AnswerView {
     this.status = element("span", { className: "rllm-status" });
     this.pager = new Pager((step) => this.turn(step));
     this.copy = button("Copy", () => this.copyAnswer(), "Copy the answer");
-    this.warnings = element("div", { className: "rllm-warnings", tabIndex: 0 });
+    this.warnings = new Notices("rllm-warnings");
     this.invitationText = element("span", { className: "rllm-invitation-text" });
     const install = button(
       "Install…",
@@ -24,6 +25,7 @@ export class AnswerView {
     this.reasoning = element("details", { className: "rllm-reasoning" }, heading, this.thought);
     this.title = element("div", { className: "rllm-name" });
     this.text = element("div", { className: "rllm-answer" });
+    this.text.dataset.placeholder = "The answer appears here.";
     this.cards = element("div", { className: "rllm-cards" });
     this.report = element("div");
     this.verdict = element("summary", { title: "What was checked" });
@@ -31,9 +33,9 @@ export class AnswerView {
     this.calls = element("div");
     const content = [this.title, this.reasoning, this.calls, this.text, this.checks, this.cards];
     this.scroller = element("div", { className: "rllm-scroller", tabIndex: 0 }, ...content);
-    this.scroller.dataset.captureWheel = this.warnings.dataset.captureWheel = "true";
+    this.scroller.dataset.captureWheel = "true";
     const footer = element("div", { className: "rllm-row" }, this.status, this.pager.root, ...tools, this.copy);
-    this.root = element("div", { className: "rllm-view" }, this.warnings, this.scroller, this.invitation, footer);
+    this.root = element("div", { className: "rllm-view" }, this.warnings.root, this.scroller, this.invitation, footer);
     this.show();
   }
 
@@ -80,9 +82,8 @@ export class AnswerView {
       this.shownCalls = metadata?.tool_calls;
       this.calls.replaceChildren(...(this.shownCalls ?? []).map(callRow));
     }
-    if (this.warnings.textContent !== warnings.join("")) {
-      this.warnings.replaceChildren(...warnings.map((warning) => element("p", {}, warning)));
-    }
+    this.scroller.hidden = answer.hasFailed && !response && !reasoning; // the error takes its room
+    this.warnings.show(warnings);
     this.status.title = running ?? (metadata ? summary(metadata) : status);
     setText(this.status, this.status.title);
     setText(this.title, names[shown] ?? "");

@@ -1,6 +1,9 @@
 // Tests each engine, and shows text to paste into a bug report.
 import { button, confirm, element, openDialog, route } from "./common.js";
 
+const POLL_MS = 500;
+const TITLE_IN_THE_STATUS = "The test"; // as comfyui/routes/residents.py lists it
+
 export async function makeReport() {
   const notes = [
     "This unloads your language models, and runs a short test on each engine that works here. It takes a few minutes.",
@@ -8,7 +11,7 @@ export async function makeReport() {
     "You get text to paste into a bug report, with no keys, prompts or paths of yours. It is not sent anywhere.",
   ];
   if (!(await confirm("Test this machine?", notes, "Test"))) return;
-  const { report } = await route("check", {});
+  const report = await testWithProgress();
   if (!report) return; // it was stopped
   const text = element("textarea", { className: "rllm-report", readOnly: true, value: report, ariaLabel: "Report" });
   const copy = button("Copy", () => {
@@ -17,4 +20,23 @@ export async function makeReport() {
   });
   const close = button("Close", () => dialog.close());
   const dialog = openDialog("Your report", text, element("div", { className: "rllm-row rllm-end" }, close, copy));
+}
+
+// Closing the dialog stops the test.
+async function testWithProgress() {
+  const progress = element("p", { role: "status" }, "Starting");
+  const stop = button("Stop", () => dialog.close());
+  const dialog = openDialog("Testing this machine", progress, element("div", { className: "rllm-row rllm-end" }, stop));
+  const follow = async () => {
+    const test = (await route("status")).loading.find(({ model }) => model === TITLE_IN_THE_STATUS);
+    if (test && dialog.open) progress.textContent = test.progress;
+    else if (test) await route("warm_stop", { id: test.id });
+  };
+  const timer = setInterval(() => follow().catch(() => {}), POLL_MS); // a lost server fails the test's own request
+  try {
+    return (await route("check", {})).report;
+  } finally {
+    clearInterval(timer);
+    dialog.close();
+  }
 }

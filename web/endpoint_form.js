@@ -23,7 +23,7 @@ export async function editEndpoint(endpoint) {
   const cancel = button("Cancel", () => dialog.close());
   const actions = element("div", { className: "rllm-row rllm-end" }, cancel, anyway, submit);
   const form = element("form", { className: "rllm-form" }, ...fields, note, actions);
-  const dialog = openDialog(endpoint ? `The endpoint ${endpoint.name}` : "Add an endpoint", form);
+  const dialog = openDialog(endpoint ? `The server ${endpoint.name}` : "Add a server", form);
   let tried; // the draft, with its finding
   let saved;
 

@@ -7,6 +7,8 @@ const FRESH_MS = 3000;
 const findings = new Map(); // by endpoint, what its last test said, and whether it `works`
 const destinations = new Map(); // by model
 
+export const forgetEndpointFindings = () => findings.clear();
+
 // "" until ComfyUI has answered. Panels are drawn again and again, so they catch up.
 export function destinationOf(model) {
   if (!/^\W*(endpoint|ssh):/i.test(model)) return "";

@@ -3,17 +3,17 @@ import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { button, confirm, element, openQuestion, route, row, size } from "./common.js";
 
-const TITLE = "Download the fast engine?";
-const ANSWERS = { "Don't ask again": false, "Not now": null, "Download and run": true };
+const title = () => "Download the fast engine?";
+
+export function gainOf({ backend }) {
+  if (backend === "cpu") return "It runs models faster, and loads newer ones.";
+  return "It runs models on your graphics card, in much smaller downloads.";
+}
 
 function terms({ builds: [first, ...later], source }) {
-  const gain =
-    first.backend === "cpu"
-      ? "runs models faster, and loads newer ones"
-      : "runs models on your graphics card, in much smaller downloads";
   const fallbacks = later.map(({ title, bytes }) => `${title} (${size(bytes)})`).join(", then ");
   return [
-    `The fast engine is llama.cpp's own official program. It ${gain}.`,
+    `The fast engine is llama.cpp's own official program. ${gainOf(first)}`,
     `This downloads ${first.title}, ${size(first.bytes)}, from ${source}. It is checked before it is run.`,
     ...(fallbacks ? [`If it does not work on this machine, the next is tried: ${fallbacks}.`] : []),
     "When an update of this pack needs a newer one, that is fetched without asking. You can remove it in the LLM sidebar.",
@@ -40,69 +40,49 @@ export function answerRuntimeQuestions(report) {
   api.addEventListener("resident_llm_runtime", async ({ detail: { id, offer } }) => {
     if (!offer) return asked?.dialog.close("withdrawn");
     if (asked?.id === id) return;
-    asked = { id, ...openQuestion(TITLE, terms(offer), Object.keys(ANSWERS)) };
+    const answers = { ["Don't ask again"]: false, ["Not now"]: null, ["Download and run"]: true };
+    asked = { id, ...openQuestion(title(), terms(offer), Object.keys(answers)) };
     asked.dialog.querySelector("button:nth-child(2)").focus(); // a stray Enter must settle nothing for good
     const label = await asked.answer;
-    if (label !== "withdrawn") route("runtime_consent", { agreed: ANSWERS[label] ?? null }).catch(report);
+    if (label !== "withdrawn") route("runtime_consent", { agreed: answers[label] ?? null }).catch(report);
   });
+}
+
+// False if the user declines.
+export async function installRuntime(offer, backend) {
+  if (!(await confirm(title(), terms(offer), "Download"))) return false;
+  await route("runtime_install", { backend });
+  return true;
 }
 
 // For the line in a node. The sidebar is opened, since it shows how the install goes.
 export async function offerRuntime() {
   const { offer, installed, progress } = await route("runtime");
-  if (offer && !installed && !progress) {
-    if (!(await confirm(TITLE, terms(offer), "Download"))) return false;
-    await route("runtime_install", { backend: "auto" });
-  }
+  if (offer && !installed && !progress && !(await installRuntime(offer, "auto"))) return false;
   app.extensionManager.sidebarTab.activeSidebarTabId = "resident-llm";
   return true;
 }
 
 export function runtimeRows({ installed, own, offer, problems, progress }, act) {
-  const alerts = problems.map((problem) => element("small", { className: "rllm-alert" }, problem));
-  if (own) return [row("Your own llama-server", own)];
-  if (progress)
-    return [
-      row(
-        "Installing",
-        progress,
-        button(
-          "Stop",
-          act(() => route("runtime_stop", {})),
-        ),
-      ),
-    ];
-  if (installed)
-    alerts.unshift(
-      row(
-        installed,
-        "Installed",
-        button(
-          "Remove",
-          act(() => route("runtime_remove", {})),
-        ),
-      ),
+  const tool = (label, name) =>
+    button(
+      label,
+      act(() => route(name, {})),
     );
-  else if (!offer) alerts.unshift(row("Not available", "llama.cpp publishes no build for this machine."));
+  if (own) return [row("Your own llama-server", own)];
+  if (progress) return [row("Installing", progress, tool("Stop", "runtime_stop"))];
+  const alerts = problems.map((problem) => element("small", { className: "rllm-alert" }, problem));
   const install = (builds, backend) =>
     button(
       "Install…",
-      act(
-        async () =>
-          (await confirm(TITLE, terms({ ...offer, builds }), "Download")) && route("runtime_install", { backend }),
-      ),
+      act(() => installRuntime({ ...offer, builds }, backend)),
     );
-  // With nothing installed there is one thing to press. After that, each other build can be had by name.
-  const others = (offer?.builds ?? []).filter(({ title }) => title !== installed);
-  if (installed)
-    return [
-      ...alerts,
-      ...others.map((build) => row(build.title, `Instead: ${size(build.bytes)}`, install([build], build.backend))),
-    ];
-  return [
-    ...others
-      .slice(0, 1)
-      .map(({ title, bytes }) => row(title, `Not installed: ${size(bytes)} to download`, install(others, "auto"))),
-    ...alerts,
-  ];
+  if (installed) {
+    const others = (offer?.builds ?? []).filter((build) => build.title !== installed);
+    const otherRow = (build) => row(build.title, `Instead: ${size(build.bytes)}`, install([build], build.backend));
+    return [row(installed, "Installed", tool("Remove", "runtime_remove")), ...alerts, ...others.map(otherRow)];
+  }
+  if (!offer) return [row("Not available", "llama.cpp publishes no build for this machine."), ...alerts];
+  const [best] = offer.builds;
+  return [row(best.title, `Not installed: ${size(best.bytes)} to download`, install(offer.builds, "auto")), ...alerts];
 }

@@ -3,6 +3,8 @@ import { button, confirm, element, field, openForm, route, row, size } from "./c
 
 const findings = new Map(); // by machine, what its last check said, and whether it `works`
 
+export const forgetHostFindings = () => findings.clear();
+
 // Asks before a machine that ssh has never met is trusted. Gives the finding, or nothing if it was not.
 async function withTrust(name, body, signal) {
   const { host_key, finding } = await route(name, body, { signal });

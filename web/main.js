@@ -13,7 +13,7 @@ import { renderSidebar } from "./sidebar.js";
 import { commands, offerInTextBoxes, settings } from "./text_box_control.js";
 
 // Linked now rather than in setup, so that no panel is ever drawn without them.
-for (const sheet of ["style.css", "review.css", "storyboard.css"]) {
+for (const sheet of ["style.css", "review.css", "sidebar.css", "storyboard.css", "text_box.css"]) {
   document.head.append(element("link", { rel: "stylesheet", href: new URL(sheet, import.meta.url) }));
 }
 

@@ -1,5 +1,5 @@
-// Asks once before anything is deployed, uploaded or billed, and has the user sign in.
-import { confirm, route } from "./common.js";
+// Asks once before anything is deployed, uploaded or billed, and has the user sign in. Also Modal's rows in the sidebar.
+import { button, confirm, route, row } from "./common.js";
 import { signIn } from "./modal_sign_in.js";
 
 let asking = null; // runs that were queued together share one dialog
@@ -30,4 +30,25 @@ async function agree(modal, yes) {
   if (!(await confirm("Use Modal, at your cost?", notes, yes))) return false;
   await route("modal_consent", { agreed: true });
   return true;
+}
+
+export function modalRows({ consent, signed_in, max_gpu }, act) {
+  const withdraw = button(
+    "Withdraw",
+    act(() => route("modal_consent", { agreed: false })),
+  );
+  const terms = consent
+    ? row("Agreed to costs", `GPUs up to the ${max_gpu}.`, withdraw)
+    : row(
+        "Off: nothing is sent",
+        "You need it only for models that are too large here.",
+        button("Agree…", act(prepareModal)),
+      );
+  if (signed_in) return [terms, row("Signed in", "", button("Sign out…", act(signOut)))];
+  return consent ? [terms, row("Not signed in", "", button("Sign in…", act(signIn)))] : [terms];
+}
+
+async function signOut() {
+  const notice = "The token is removed from this machine, so Modal's own programs here are signed out too.";
+  if (await confirm("Sign out of Modal?", [notice], "Sign out")) await route("modal_sign_out", {});
 }

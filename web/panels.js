@@ -1,17 +1,17 @@
 // One panel in each of our nodes, after its own widgets, so that saved values keep their places.
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
-import { AnswerView, keepKeysFromTheCanvas } from "./answer_view.js";
+import { AnswerView, keepKeysFromTheCanvas, setText } from "./answer_view.js";
 import { boardOf, tell } from "./boards.js";
 import { saveCast } from "./cast.js";
-import { button, element, reporting, setWidget, widgetOf } from "./common.js";
+import { button, element, isLinked, reporting, setWidget, shortName, widgetOf } from "./common.js";
 import { Folding } from "./folding.js";
 import { giveIdentity, keyedPlaces } from "./identity.js";
 import { KeptAnswer } from "./kept_answer.js";
 import { leavingSign, showWhereTo } from "./leaving.js";
 import { Mending } from "./mending.js";
 import { pickModel, pinModel } from "./model_picker.js";
-import { CAST, JUDGE, TRANSCRIBE, WITH_PICTURES, WRITE_PROMPT, WRITE_STORY } from "./places.js";
+import { CAST, JUDGE, sourceOf, TRANSCRIBE, WITH_PICTURES, WRITE_PROMPT, WRITE_STORY } from "./places.js";
 import { openReview } from "./review.js";
 import { openSortingReview } from "./review_sorting.js";
 import { followTheRecord } from "./stored_rounds.js";
@@ -71,6 +71,7 @@ export function addAnswer(node) {
   // The catalogue's speech models are pinned already.
   if (tools.length && node.comfyClass !== TRANSCRIBE)
     tools.push(button("Pin", pin, "Write the exact commit into the workflow"));
+  const modelName = element("span", { className: "rllm-model" });
   if (node.comfyClass in REVIEWS) {
     const [open, about] = REVIEWS[node.comfyClass];
     const showReport = (report) => {
@@ -95,6 +96,7 @@ export function addAnswer(node) {
     ...tools,
     mending?.button,
     folding.button,
+    modelName,
     sign,
   );
   const height = WITH_PICTURES.includes(node.comfyClass) ? 320 : (HEIGHTS[node.comfyClass] ?? 190);
@@ -109,8 +111,19 @@ export function addAnswer(node) {
     showWhereTo(sign, uses);
     mending?.show(uses[0], view.answer);
     folding.show();
+    showModel(modelName, uses[0]);
   });
   node.setSize([Math.max(node.size[0], storyboard ? 820 : 420), node.computeSize()[1] + 20]);
+}
+
+// The model's own widget says it, unless that is folded away or a text encoder takes its place.
+function showModel(label, place) {
+  const { node } = place;
+  const isFolded = widgetOf(node, "model")?.options.advanced && !node.showAdvanced;
+  const chosen = isFolded ? shortName(String(sourceOf(place, "model").widget?.value ?? "")) : "";
+  label.title = isLinked(node, "clip") ? "The text encoder writes" : chosen;
+  setText(label, label.title);
+  label.hidden = !label.title;
 }
 
 // Core's Save Text cannot give a file that extension.

@@ -1,158 +1,88 @@
-// The LLM sidebar: the fast engine, what is in memory and on disk, other machines and services, tools, and folders.
-import { makeReport } from "./bug_report.js";
-import { button, confirm, element, route, row, size } from "./common.js";
-import { endpointRows } from "./endpoints.js";
+// The LLM sidebar: first the model and the next step, then folded sections for all else.
+import { api } from "../../scripts/api.js";
+import { element, route } from "./common.js";
+import { downloadRows } from "./downloads.js";
+import { endpointRows, forgetEndpointFindings } from "./endpoints.js";
+import { engineRows } from "./engines.js";
 import { runtimeRows } from "./fast_engine.js";
-import { hostRows } from "./hosts.js";
-import { prepareModal } from "./modal_consent.js";
-import { signIn } from "./modal_sign_in.js";
+import { folderField, folderRows } from "./folders.js";
+import { forgetHostFindings, hostRows } from "./hosts.js";
+import { modalRows } from "./modal_consent.js";
+import { nextStep } from "./next_step.js";
+import { residentRows } from "./residents.js";
+import { FoldedSection, Section } from "./sidebar_section.js";
 import { toolRows } from "./tools.js";
 
 const REFRESH_MS = 2000;
+const POLLED = ["status", "runtime", "endpoints", "hosts", "tools"];
 
-function fill(section, rows, empty) {
-  const next = element("div", {}, ...(rows.length ? rows : [element("small", {}, empty)]));
-  // Redrawing an unchanged section could swallow a click.
-  if (next.textContent !== section.textContent) section.replaceChildren(...next.childNodes);
+function makeSections(refresh) {
+  const folded = (page, title, about) => new FoldedSection({ page, title, about, refresh });
+  return {
+    model: new Section({ title: "Model", refresh }),
+    next: new Section({ title: "Next step", refresh }),
+    disk: folded("models", "Models on this disk", "See what they take, and delete downloads."),
+    folders: folded("training-sets", "Dataset folders", "Let workflows read and caption a folder outside ComfyUI."),
+    runtime: folded("fast-engine", "Fast engine", "A free download that runs models faster."),
+    machines: folded("your-machines", "Other machines", "Run the model on a second PC or a Mac, to spare this one."),
+    servers: folded("endpoints", "Servers", "Use Ollama, LM Studio or a hosted service."),
+    modal: folded("modal", "Modal", "Rent a large graphics card by the second."),
+    tools: folded("tools", "Tools", "Let a model look things up through MCP servers."),
+    engines: folded("troubleshooting", "About this machine", "What runs the models here, and a report for a bug."),
+  };
 }
 
 export function renderSidebar(container) {
-  const sections = Array.from({ length: 10 }, () => element("div"));
-  const [runtime, residents, devices, downloaded, engines, modal, folders, servers, machines, toolServers] = sections;
-  const problem = element("p", { className: "rllm-alert" });
-  const act = (action) => async () => {
-    problem.textContent = "";
-    await action()
-      .then(refresh)
-      .catch((error) => (problem.textContent = error.message));
-    if (problem.textContent) problem.scrollIntoView({ block: "nearest" });
-  };
-  const folder = element("input", { placeholder: "Full path of a dataset folder" });
-  const allow = button(
-    "Allow",
-    act(() => route("allow_folder", { folder: folder.value }).then(() => (folder.value = ""))),
-  );
-  folder.onkeydown = (event) => event.key === "Enter" && allow.click();
-  const titled = (title, ...content) => element("section", {}, element("h3", {}, title), ...content);
+  forgetEndpointFindings();
+  forgetHostFindings();
+  const sections = makeSections(refresh);
+  const { model, next, disk, folders, runtime, machines, servers, modal, tools, engines } = sections;
+  const trouble = element("p", { className: "rllm-alert" }); // of the last refresh
+  const roots = (...some) => some.map(({ root }) => root);
   const panel = element(
     "div",
     { className: "rllm rllm-sidebar" },
-    problem,
-    titled("Fast engine", runtime),
-    titled("In memory", residents, devices),
-    titled("On disk", downloaded),
-    titled("Allowed folders", folders, element("div", { className: "rllm-row" }, folder, allow)),
-    titled("Your machines", machines),
-    titled("Endpoints", servers),
-    titled("Tools", toolServers),
-    titled("Modal", modal),
-    titled("Engines", engines, button("Test and make a report…", act(makeReport))),
+    trouble,
+    ...roots(model, next, disk, folders),
+    element("h3", { className: "rllm-optional" }, "Optional"),
+    ...roots(runtime, machines, servers, modal, tools),
+    element("hr"),
+    engines.root,
   );
+  folders.append(folderField(folders.act));
+  disk.fillWhenOpen(() => downloadRows(disk.act));
+  engines.fillWhenOpen(() => engineRows(engines.act));
   container.replaceChildren(panel);
 
-  let installed; // the engines are looked at again when this changes
+  async function draw() {
+    const [status, fastEngine, { endpoints }, hosts, toolbox] = await Promise.all(POLLED.map((name) => route(name)));
+    model.fill(residentRows(status, model.act));
+    next.fill(nextStep(status, fastEngine, next.act));
+    folders.fill(folderRows(status.allowed_folders, folders.act), status.allowed_folders.length);
+    runtime.fill(runtimeRows(fastEngine, runtime.act), fastEngine.installed && "On");
+    machines.fill(hostRows(hosts, machines.act), hosts.hosts.length);
+    servers.fill(endpointRows(endpoints, servers.act), endpoints.length);
+    modal.fill(modalRows(status.modal, modal.act), status.modal.consent && "On");
+    tools.fill(toolRows(toolbox, tools.act), toolbox.servers.length);
+    disk.reloadIfChanged(status.residents.map((resident) => resident.model).join());
+    engines.reloadIfChanged(fastEngine.installed);
+  }
 
   async function refresh() {
-    const names = ["status", "runtime", "endpoints", "hosts", "tools"];
-    const [status, state, { endpoints }, hosts, tools] = await Promise.all(names.map((name) => route(name)));
-    fill(machines, hostRows(hosts, act), "");
-    fill(toolServers, toolRows(tools, act), "");
-    fill(servers, endpointRows(endpoints, act), "");
-    fill(runtime, runtimeRows(state, act), "");
-    if (installed !== state.installed) {
-      installed = state.installed;
-      look().catch((error) => (problem.textContent = error.message));
+    try {
+      await draw();
+      trouble.textContent = "";
+    } catch (error) {
+      trouble.textContent = error instanceof TypeError ? "Lost contact with ComfyUI" : error.message;
     }
-    const resident = ({ id, model, engine, device, bytes, busy }) =>
-      row(
-        model,
-        `${size(bytes)}, ${engine} on ${device}, process ${id}${busy ? ", in use" : ""}`,
-        button(
-          "Unload",
-          act(() => route("unload", { id })),
-        ),
-      );
-    const loading = ({ id, model, progress }) =>
-      row(
-        model,
-        progress,
-        button(
-          "Stop",
-          act(() => route("warm_stop", { id })),
-        ),
-      );
-    fill(residents, [...status.residents.map(resident), ...status.loading.map(loading)], "No model is loaded.");
-    fill(
-      devices,
-      status.devices.map(({ device, total, free }) =>
-        element("small", {}, `${device}: ${free == null ? "" : `${size(free)} free of `}${size(total)}`),
-      ),
-      "",
-    );
-    const allowed = (path) =>
-      row(
-        path,
-        "",
-        button(
-          "Remove",
-          act(() => route("allow_folder", { folder: path, allowed: false })),
-        ),
-      );
-    fill(folders, status.allowed_folders.map(allowed), "Only ComfyUI's input and output folders.");
-    const { consent, signed_in, max_gpu } = status.modal;
-    const change = consent
-      ? button(
-          "Withdraw",
-          act(() => route("modal_consent", { agreed: false })),
-        )
-      : button("Agree…", act(prepareModal));
-    const terms = row(consent ? "Agreed to costs" : "Off: nothing is sent", `GPUs up to the ${max_gpu}.`, change);
-    const account = row(signed_in ? "Signed in" : "Not signed in", "", button("Sign in…", act(signIn)));
-    fill(modal, [terms, account], "");
   }
 
-  async function remove({ name, bytes, deleted_as }) {
-    if (
-      !(await confirm(
-        "Delete this download?",
-        [`${name} takes ${size(bytes)}. A workflow that names it will download it again.`],
-        "Delete",
-      ))
-    )
-      return;
-    await route("remove", { model: deleted_as });
-    await look();
-  }
-
-  async function look() {
-    const lookedAt = installed;
-    fill(engines, [], "Checking…");
-    const { models } = await route("models");
-    const stored = (model) =>
-      row(
-        model.name,
-        [size(model.bytes), model.about].filter(Boolean).join(", "),
-        model.deleted_as &&
-          button(
-            "Delete…",
-            act(() => remove(model)),
-          ),
-      );
-    fill(downloaded, models.filter(({ kind }) => kind !== "catalogue").map(stored), "Nothing yet.");
-    const states = (await route("engines")).engines;
-    if (lookedAt !== installed) return; // a later look may have answered first
-    const engine = ({ name, ready, state }) =>
-      ready
-        ? row(name, state)
-        : element(
-            "details",
-            { className: "rllm-missing" },
-            element("summary", {}, `${name}: not available`),
-            element("small", {}, state),
-          );
-    fill(engines, states.sort((a, b) => b.ready - a.ready).map(engine), "");
-  }
-
-  refresh().catch((error) => (problem.textContent = error.message));
-  const timer = setInterval(() => (panel.isConnected ? refresh().catch(() => {}) : clearInterval(timer)), REFRESH_MS);
+  const afterARun = ({ detail }) => detail?.exec_info?.queue_remaining === 0 && disk.reload();
+  api.addEventListener("status", afterARun);
+  refresh();
+  const timer = setInterval(() => {
+    if (panel.isConnected) return refresh();
+    clearInterval(timer);
+    api.removeEventListener("status", afterARun);
+  }, REFRESH_MS);
 }

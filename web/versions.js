@@ -2,6 +2,7 @@
 import { setText } from "./answer_view.js";
 import { markedText } from "./cards.js";
 import { button, confirm, element, reporting } from "./common.js";
+import { Notices } from "./notices.js";
 import { Pager } from "./pager.js";
 import { WRITE_PROMPT } from "./places.js";
 import { isRevising, revise } from "./revisions.js";
@@ -27,10 +28,10 @@ export class Versions {
     this.pager = new Pager((step) => this.turn(step), "version");
     const forget = reporting(() => this.forgetTheRest());
     this.forget = button("Forget…", forget, "Remove all other texts, before you share the workflow or its pictures");
-    this.failure = element("p", { className: "rllm-doubts", tabIndex: 0 });
+    this.failure = new Notices("rllm-failure");
     const asking = this.canRevise ? [this.change, this.button] : [];
     const row = element("div", { className: "rllm-row rllm-end" }, ...asking, this.pager.root, this.forget);
-    this.root = element("div", { className: "rllm-versions", hidden: true }, this.failure, row);
+    this.root = element("div", { className: "rllm-versions", hidden: true }, this.failure.root, row);
     this.marked = element("div", { className: "rllm-scroller rllm-marked", title: "Click to edit", hidden: true });
     this.marked.dataset.captureWheel = "true";
     this.marked.onclick = () => this.edit();
@@ -123,8 +124,7 @@ export class Versions {
     const at = versions.length && isShown(versions[chosen]) ? chosen : versions.findLastIndex(isShown);
     const current = versions[at]; // none after an edit by hand
     const doubts = current?.change ? (current.answers[kept.shown]?.warnings ?? []) : [];
-    setText(this.failure, isKept ? [].concat(answer.hasFailed ? answer.notices : doubts).join("\n") : "");
-    this.failure.hidden = !this.failure.textContent;
+    this.failure.show(isKept ? [].concat(answer.hasFailed ? answer.notices : doubts) : []);
     const count = versions.length + (current ? 0 : 1);
     this.pager.show(current ? at : versions.length, count);
     this.pager.position.title = String(current?.change ?? "");

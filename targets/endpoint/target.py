@@ -42,7 +42,7 @@ _BYTES_A_TOKEN = 128 * 1024
 def require_endpoint(name: str, settings: Settings) -> Endpoint:
     if name not in settings.endpoints:
         known = f" You have {', '.join(settings.endpoints)}." if settings.endpoints else ""
-        how = advice("Add it to Endpoints in the LLM sidebar.", f"Add [endpoints.{name}] to {settings_path()}.")
+        how = advice("Add it to Servers in the LLM sidebar.", f"Add [endpoints.{name}] to {settings_path()}.")
         raise InputError(f"There is no endpoint {name!r}. {how}{known}")
     return settings.endpoints[name]
 

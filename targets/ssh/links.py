@@ -27,7 +27,7 @@ _LOCK = threading.Lock()
 
 def require_box(name: str, settings: Settings) -> OwnBox:
     if name not in settings.hosts:
-        how = advice("Add it to Your machines in the LLM sidebar.", f"Add it with: {command('hosts add')}")
+        how = advice("Add it to Other machines in the LLM sidebar.", f"Add it with: {command('hosts add')}")
         known = f" You have {', '.join(settings.hosts)}." if settings.hosts else ""
         raise InputError(f"There is no machine {name!r}.{known} {how}")
     return settings.hosts[name]

@@ -18,6 +18,7 @@ OWNERS_ROUTES = (
     "allow_folder modal_consent page remove runtime_consent runtime_install runtime_remove runtime_stop "
     "endpoint_add endpoint_add_program endpoint_address endpoint_key endpoint_test endpoint_remove "
     "host_add host_check host_disconnect host_remove check modal_sign_in modal_sign_in_state modal_sign_in_stop "
+    "modal_sign_out "
     "mcp_add mcp_tools mcp_allow mcp_remove"
 )
 
@@ -58,14 +59,14 @@ def test_the_owners_browser_is_asked_nothing_and_one_behind_a_proxy_is_asked_onc
 
     with browser.opened(comfy) as page, ReverseProxy(comfy.url) as proxy:
         question = page.get_by_role("dialog").filter(has_text="Is this your ComfyUI?")
-        sidebar = browser.open_sidebar(page)
+        sidebar = browser.open_sidebar(page, "Dataset folders")
         allow("at-the-pc")
         expect(sidebar).to_contain_text("at-the-pc")
         assert question.count() == 0
 
         page.goto(proxy.url)
         browser.wait_until_ready(page)
-        sidebar = browser.open_sidebar(page)
+        sidebar = browser.open_sidebar(page, "Dataset folders")
         assert question.count() == 0, "a visitor who changes nothing is asked nothing"
         allow("in-docker")
         question.get_by_label("Owner's code").fill("0" * 32)

@@ -86,9 +86,18 @@ def picture(page, name):
         page.screenshot(path=f"{folder}/{name}.png")
 
 
-def open_sidebar(page):
+def open_sidebar(page, *unfolded):
     page.locator(".resident-llm-tab-button, [data-testid=resident-llm-tab-button]").click()
+    for title in unfolded:
+        unfold(page, title)
     return page.locator(".rllm-sidebar")
+
+
+def unfold(page, title):
+    section = page.get_by_role("region", name=title, exact=True)
+    if section.locator("> details").get_attribute("open") is None:
+        section.locator("> details > summary b").click()
+    return section
 
 
 def load(page, workflow):

@@ -292,7 +292,7 @@ def test_a_node_answers_about_an_image_and_a_killed_comfyui_leaves_nothing(box, 
         [listed] = comfy.get("/resident_llm/hosts")["hosts"]
         assert "smolvlm" in listed["residents"][0]["model"] and comfy.residents() == []
         assert box.destination not in str(listed)
-        with pytest.raises(NodeError, match="Add it to Your machines in the LLM sidebar"):
+        with pytest.raises(NodeError, match="Add it to Other machines in the LLM sidebar"):
             comfy.ask(model="ssh:other/qwen3.5-4b")
         comfy.run({"unload": comfy.node("ResidentLLMUnload")})
         assert comfy.get("/resident_llm/hosts")["hosts"][0]["residents"] == []

@@ -123,7 +123,7 @@ def test_a_first_session(page, server, tmp_path):
         "auto",
     ]
 
-    browser.open_sidebar(page)
+    browser.open_sidebar(page, "Dataset folders", "About this machine")
     page.get_by_placeholder("Full path of a dataset folder").fill(str(tmp_path))
     page.get_by_role("button", name="Allow", exact=True).click()
     expect(page.locator(".rllm-sidebar")).to_contain_text(str(tmp_path))

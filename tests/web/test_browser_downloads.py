@@ -18,7 +18,7 @@ def test_a_loaded_model_is_unloaded_and_deleted(weights, hub, home, tmp_path):
     environment = {"RESIDENT_LLM_HOME": str(home), "RESIDENT_LLM_RUNTIME_CONSENT": "false"}
     with Comfy(tmp_path / "base", environment=environment) as comfy, browser.opened(comfy) as page:
         comfy.ask(model="a/b", max_new_tokens=1)
-        browser.open_sidebar(page)
+        browser.open_sidebar(page, "Models on this disk")
         page.get_by_role("button", name="Delete…").click(timeout=120_000)
         browser.picture(page, "delete")
         page.get_by_role("button", name="Delete", exact=True).click()

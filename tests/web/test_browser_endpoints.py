@@ -24,7 +24,7 @@ def ollama(tmp_path_factory):
 def shared(tmp_path_factory, ollama):
     base = tmp_path_factory.mktemp("endpoints")
     with opened_studio(base, "1.47-classic", environment={"OLLAMA_HOST": ollama.host}) as studio:
-        open_sidebar(studio.page)
+        open_sidebar(studio.page, "Servers")
         yield studio
 
 

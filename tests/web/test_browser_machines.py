@@ -49,7 +49,7 @@ def page(server):
 
 def test_a_box_is_added_trusted_chosen_used_and_removed(page, server):
     box, dialog = server.box, page.locator(".rllm-dialog")
-    sidebar = browser.open_sidebar(page)
+    sidebar = browser.open_sidebar(page, "Other machines")
     press(page, "Add a machine…")
     dialog.get_by_label("Name").fill("studio")
     dialog.get_by_label("Address").fill(f"ssh {box.destination} -p 9")
@@ -71,7 +71,7 @@ def test_a_box_is_added_trusted_chosen_used_and_removed(page, server):
     expect(page.get_by_text("Sends to 127.0.0.1")).to_be_visible()
     run(page)
     expect(page.locator(".rllm-answer")).to_contain_text("Paris")
-    machines = sidebar.locator("section", has_text="Your machines")
+    machines = sidebar.locator("section", has_text="Other machines")
     expect(machines).to_contain_text("llama.cpp on cpu")
     machines.scroll_into_view_if_needed()
     browser.picture(page, "machines-sidebar")
@@ -88,7 +88,7 @@ def test_cancel_while_a_box_is_tried_saves_nothing(page, server, tmp_path):
     slow_python.write_text(f'#!/bin/sh\necho $$ > {pid}\nsleep 3\nexec {system_python()} "$@"\n')
     slow_python.chmod(0o755)
     box.known_hosts.write_text("")
-    sidebar = browser.open_sidebar(page)
+    sidebar = browser.open_sidebar(page, "Other machines")
     press(page, "Add a machine…")
     dialog.get_by_label("Name").fill("attic")
     dialog.get_by_label("Address").fill(f"ssh {box.destination} -p {box.port}")
@@ -131,11 +131,18 @@ def test_a_run_signs_in_to_modal_and_goes_on_and_a_refused_token_is_replaced(pag
     expect(page.locator(".rllm-answer")).to_contain_text("Rome")
     assert "as-another" not in server.log
 
+    browser.open_sidebar(page, "Modal")
+    press(page, "Sign out…")
+    press(page, "Sign out")
+    expect(page.get_by_role("region", name="Modal")).to_contain_text("Not signed in")
+    assert "as-another" not in server.token_file.read_text() and TOKEN not in server.token_file.read_text()
+
 
 def test_the_report_can_be_copied(page, server):
-    browser.open_sidebar(page)
+    browser.open_sidebar(page, "About this machine")
     press(page, "Test and make a report…")
     press(page, "Test")
+    expect(page.locator(".rllm-dialog").get_by_role("status")).to_contain_text("Loading")
     expect(page.get_by_label("Report")).to_have_value(re.compile("Test of llama.cpp: loaded on cpu.*Paris"))
     browser.picture(page, "report")
     press(page, "Copy")

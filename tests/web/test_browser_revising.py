@@ -50,7 +50,7 @@ def test_write_from_two_frames_revise_twice_go_back_reload_and_run_with_no_model
     expect(page.locator(".rllm-marked ins").first).to_be_in_viewport()
     browser.picture(page, f"revised-{studio.look}")
     revise(studio, "remove the whiskers", *[edit("whiskers", "whiskers")] * 2)
-    expect(page.locator(".rllm-doubts")).to_contain_text("left the prompt as it was")
+    expect(page.locator(".rllm-failure")).to_contain_text("left the prompt as it was")
     browser.picture(page, f"failed-{studio.look}")
     page.keyboard.press("Escape")
     revise(studio, "remove the whiskers", edit("its whiskers bright against", "against"))

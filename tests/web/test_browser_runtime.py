@@ -74,7 +74,8 @@ def test_a_new_user_presses_run_agrees_once_and_gets_a_description(new_user):
         page.keyboard.press("Escape")
 
         # Removed in the sidebar; then a damaged download says so, and a sound one installs.
-        sidebar = browser.open_sidebar(page)
+        browser.open_sidebar(page)
+        sidebar = browser.unfold(page, "Fast engine")
         sidebar.get_by_role("button", name="Remove").click()
         expect(sidebar).to_contain_text("Not installed")
         assert new_user.residents() == [] and not list(new_user.models.rglob("llama-server"))
@@ -85,7 +86,7 @@ def test_a_new_user_presses_run_agrees_once_and_gets_a_description(new_user):
             dialog.get_by_role("button", name="Download").click()
             expect(sidebar).to_contain_text(words)
             browser.picture(page, f"sidebar-{words}")
-        expect(sidebar).to_contain_text("llama-server 1")
+        expect(browser.unfold(page, "About this machine")).to_contain_text("llama-server 1")
         assert page.problems == []
 
 
@@ -116,7 +117,8 @@ def test_not_now_leaves_one_line_once_and_the_card_follows_every_install(new_use
         invitation.get_by_role("button").click()
         dialog.get_by_role("button", name="Download").click()
         sidebar = page.locator(".rllm-sidebar")
-        expect(sidebar).to_contain_text("was not installed")
+        expect(page.get_by_role("region", name="Next step")).to_contain_text("was not installed")
+        browser.unfold(page, "Fast engine")
 
         # The next run downloads it by itself, since the user has agreed.
         new_user.mirror.fail_with.clear()

@@ -181,7 +181,7 @@ class Life:
     def fail(self):
         before = self.desk.shown()
         self.desk.ask(answer=402)
-        self.page.locator(".rllm-doubts").wait_for()
+        self.page.locator(".rllm-failure p").wait_for()
         self.desk.revised()
         self.page.keyboard.press("Escape")
         assert self.desk.shown() == before

@@ -33,7 +33,7 @@ def test_a_server_is_added_allowed_chosen_called_and_removed(tmp_path):
         open_example(page, "First run")
         page.evaluate(ADD_THE_NODE)
         browser.set_widgets(page, "ResidentLLMGenerate", model="endpoint:it/model", preset="none", prompt="Say it.")
-        sidebar, dialog = browser.open_sidebar(page), page.locator(".rllm-dialog")
+        sidebar, dialog = browser.open_sidebar(page, "Tools"), page.locator(".rllm-dialog")
         press(page, "Add an MCP server…")
         dialog.get_by_label("Name").fill("studio")
         dialog.get_by_label("Its command").fill("no-such-program")

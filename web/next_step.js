@@ -1,0 +1,37 @@
+// The one thing that the sidebar suggests doing now, with its reason.
+import { button, element, route, row, size } from "./common.js";
+import { gainOf, installRuntime } from "./fast_engine.js";
+import { places } from "./places.js";
+
+export function nextStep({ residents }, fastEngine, act) {
+  const { installed, own, consent, offer, problems, progress } = fastEngine;
+  if (progress)
+    return [
+      row(
+        "Installing the fast engine",
+        progress,
+        button(
+          "Stop",
+          act(() => route("runtime_stop", {})),
+        ),
+      ),
+    ];
+  const isWanted = offer && !installed && !own && consent !== false;
+  if (isWanted) {
+    const [build] = offer.builds;
+    const install = button(
+      "Install…",
+      act(() => installRuntime(offer, "auto")),
+    );
+    const alerts = problems.map((problem) => element("small", { className: "rllm-alert" }, problem));
+    return [
+      row("Get the fast engine", `${gainOf(build)} It is a download of ${size(build.bytes)}.`, install),
+      ...alerts,
+    ];
+  }
+  if (!places().length)
+    return [row("Have a prompt written", "This workflow has no LLM node yet. Click in its prompt box, and press ✦.")];
+  if (!residents.length)
+    return [row("Press Run", "That loads the model. If you do not have it yet, it is downloaded first.")];
+  return [row("Nothing to do", "The model is ready. It gives its memory back when ComfyUI needs it.")];
+}

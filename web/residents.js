@@ -1,0 +1,41 @@
+// The top of the sidebar: the models in memory, and how much memory is left.
+import { button, element, route, row, shortName, size } from "./common.js";
+import { places, sourceOf } from "./places.js";
+
+export function residentRows({ residents, loading, devices }, act) {
+  const loadingRow = ({ id, model, progress }) =>
+    row(
+      model,
+      progress,
+      button(
+        "Stop",
+        act(() => route("warm_stop", { id })),
+      ),
+    );
+  const rows = [...residents.map((resident) => residentRow(resident, act)), ...loading.map(loadingRow)];
+  return [...(rows.length ? rows : [noneLoaded()]), ...devices.map(memoryRow)];
+}
+
+function residentRow({ id, model, engine, device, bytes, busy }, act) {
+  const where = device === "cpu" ? `${size(bytes)} of system memory` : `${size(bytes)} on the graphics card`;
+  const unload = button(
+    "Unload",
+    act(() => route("unload", { id })),
+  );
+  const entry = row(model, busy ? `${where}, in use` : where, unload);
+  entry.title = `${engine} on ${device}, process ${id}`;
+  return entry;
+}
+
+function noneLoaded() {
+  const names = places().map((place) => sourceOf(place, "model").widget?.value);
+  const wanted = [...new Set(names.filter(Boolean).map(String).map(shortName))].join(", ");
+  return row("No model is loaded.", wanted && `This workflow names ${wanted}.`);
+}
+
+function memoryRow({ device, name, total, free }) {
+  const title = device === "cpu" ? "System memory" : name;
+  if (free == null) return element("small", {}, `${title}: ${size(total)}`);
+  const used = element("meter", { value: 1 - free / total, ariaLabel: title });
+  return element("small", { className: "rllm-memory" }, `${title}: ${size(free)} free of ${size(total)}`, used);
+}

@@ -1,4 +1,5 @@
 // What one node of one workflow has said so far. It outlives the node, which a switch of tab or an undo builds anew.
+import { t } from "./language.js";
 export class Answer {
   items = [];
   names = []; // of a dataset's files, by item
@@ -17,7 +18,7 @@ export class Answer {
   revision = null; // that is not among the node's versions yet
 
   start() {
-    Object.assign(this, new Answer(), { running: "Starting", place: this.place });
+    Object.assign(this, new Answer(), { running: t`Starting`, place: this.place });
   }
 
   warn({ warning }) {
@@ -48,7 +49,7 @@ export class Answer {
     if (hasMovedOn && !this.hasTurned) this.shown = deltas[0].item;
   }
 
-  end({ status = "Did not finish" } = {}) {
+  end({ status = t`Did not finish` } = {}) {
     Object.assign(this, { running: null, status });
   }
 

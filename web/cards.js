@@ -1,5 +1,7 @@
 // A picture with its scores, as the nodes that decide show it.
+
 import { element } from "./common.js";
+import { t } from "./language.js";
 
 export function card({ title, picture, lines, threshold }) {
   const rows = lines.map(([text, score]) =>
@@ -12,7 +14,7 @@ export function card({ title, picture, lines, threshold }) {
       element("span", {}, text),
     ),
   );
-  const image = picture?.startsWith("data:image/jpeg;") && element("img", { src: picture, alt: title ?? "Preview" });
+  const image = picture?.startsWith("data:image/jpeg;") && element("img", { src: picture, alt: title ?? t`Preview` });
   const words = rows.length > 0 && element("div", {}, title && element("b", {}, title), ...rows);
   return element("div", { className: "rllm-card" }, image, words);
 }

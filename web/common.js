@@ -1,6 +1,8 @@
 // Small helpers. All text goes in as text nodes, so nothing that a model or a file name says can become markup.
+
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
+import { t, translated } from "./language.js";
 import { askForOwnerCode, ownerHeaders } from "./owner.js";
 
 export function element(tag, properties = {}, ...children) {
@@ -18,7 +20,7 @@ export function field(label, properties) {
 }
 
 export function toast(detail, severity = "error") {
-  app.extensionManager.toast.add({ severity, summary: "Resident LLM", detail, life: 12000 });
+  app.extensionManager.toast.add({ severity, summary: "Resident LLM", detail: translated(detail), life: 12000 });
 }
 
 export const reporting = (action) => () => action().catch((error) => toast(error.message));
@@ -39,7 +41,7 @@ export async function route(name, body, { signal = undefined, hasTypedCode = fal
   const reply = await response.json().catch(() => ({}));
   if (reply.needs_owner_code && (await askForOwnerCode(hasTypedCode)))
     return route(name, body, { signal, hasTypedCode: true });
-  if (!response.ok) throw new Error(reply.error ?? `ComfyUI answered ${response.status}.`);
+  if (!response.ok) throw new Error(translated(reply.error) ?? t`ComfyUI answered ${response.status}.`);
   return reply;
 }
 
@@ -54,7 +56,7 @@ export function openDialog(title, ...content) {
 
 // A dialog's line for progress and for what went wrong.
 export function say(note, text, isProblem = false) {
-  Object.assign(note, { textContent: text, className: isProblem ? "rllm-alert" : "" });
+  Object.assign(note, { textContent: translated(text), className: isProblem ? "rllm-alert" : "" });
 }
 
 // `submit` gets the fields, a way to tell of its progress, and the signal of Cancel. Unless it gives `false`, the
@@ -62,7 +64,7 @@ export function say(note, text, isProblem = false) {
 export function openForm(title, fields, label, submit) {
   const note = element("p");
   const done = element("button", { className: "rllm-button" }, label);
-  const cancel = button("Cancel", () => dialog.close());
+  const cancel = button(t`Cancel`, () => dialog.close());
   const actions = element("div", { className: "rllm-row rllm-end" }, cancel, done);
   const form = element("form", { className: "rllm-form" }, ...fields, note, actions);
   const dialog = openDialog(title, form);
@@ -94,7 +96,7 @@ export function openQuestion(title, paragraphs, labels) {
 }
 
 export async function confirm(title, paragraphs, yes) {
-  return (await openQuestion(title, paragraphs, ["Cancel", yes]).answer) === yes;
+  return (await openQuestion(title, paragraphs, [t`Cancel`, yes]).answer) === yes;
 }
 
 export function row(name, detail, action) {

@@ -1,29 +1,31 @@
 // The dialog that adds or changes an endpoint. What is typed is tried before it is saved.
+
 import { button, element, field, openDialog, route, say } from "./common.js";
+import { t } from "./language.js";
 
 async function fieldsFor(endpoint) {
   const address = { name: "url", placeholder: "https://api.openai.com/v1", required: true };
   const key = { name: "key", type: "password" };
-  const firstKey = field("Key, if it needs one. It is never shown again.", key);
-  if (!endpoint) return [field("Name", { name: "name", placeholder: "openai" }), field("Address", address), firstKey];
+  const firstKey = field(t`Key, if it needs one. It is never shown again.`, key);
+  if (!endpoint) return [field(t`Name`, { name: "name", placeholder: "openai" }), field(t`Address`, address), firstKey];
   const { url } = await route("endpoint_address", { name: endpoint.name });
-  const knownAddress = field("Address", { ...address, value: url });
+  const knownAddress = field(t`Address`, { ...address, value: url });
   if (!endpoint.has_key) return [knownAddress, firstKey];
-  const forget = field("Forget the saved one", { name: "forget_key", type: "checkbox" });
-  return [knownAddress, field("Key. Leave it empty to keep the saved one.", key), forget];
+  const forget = field(t`Forget the saved one`, { name: "forget_key", type: "checkbox" });
+  return [knownAddress, field(t`Key. Leave it empty to keep the saved one.`, key), forget];
 }
 
 // With no `endpoint`, it adds one. Gives the name and the finding of what was saved, or nothing.
 export async function editEndpoint(endpoint) {
   const fields = await fieldsFor(endpoint);
   const note = element("p");
-  const submit = element("button", { className: "rllm-button" }, "Save");
-  const anyway = button("Save anyway", () => reportingHere(save), "For a server that is switched off now");
+  const submit = element("button", { className: "rllm-button" }, t`Save`);
+  const anyway = button(t`Save anyway`, () => reportingHere(save), t`For a server that is switched off now`);
   anyway.hidden = true;
-  const cancel = button("Cancel", () => dialog.close());
+  const cancel = button(t`Cancel`, () => dialog.close());
   const actions = element("div", { className: "rllm-row rllm-end" }, cancel, anyway, submit);
   const form = element("form", { className: "rllm-form" }, ...fields, note, actions);
-  const dialog = openDialog(endpoint ? `The server ${endpoint.name}` : "Add a server", form);
+  const dialog = openDialog(endpoint ? t`The server ${endpoint.name}` : t`Add a server`, form);
   let tried; // the draft, with its finding
   let saved;
 
@@ -46,7 +48,7 @@ export async function editEndpoint(endpoint) {
     const name = endpoint?.name ?? typed.name.trim();
     const key = typed.key.trim() || (typed.forget_key ? "" : undefined); // with none, the saved one stays
     const draft = { name, url: typed.url, key, is_new: !endpoint };
-    say(note, "Trying it…");
+    say(note, t`Trying it…`);
     tried = { draft, ...(await route("endpoint_test", draft)) };
     if (tried.works) return dialog.open && save();
     say(note, tried.finding, true);

@@ -1,6 +1,8 @@
 // The sidebar's endpoints, and where a node's model sends its data.
+
 import { button, confirm, element, route, row } from "./common.js";
 import { editEndpoint } from "./endpoint_form.js";
+import { t, translated } from "./language.js";
 
 const PROGRAMS = { ollama: "Ollama", lmstudio: "LM Studio" };
 const FRESH_MS = 3000;
@@ -25,7 +27,7 @@ export function destinationOf(model) {
 }
 
 async function test(name) {
-  findings.set(name, { finding: "Testing…", works: true });
+  findings.set(name, { finding: t`Testing…`, works: true });
   const passed = ({ finding }) => ({ finding, works: true });
   const failed = (error) => ({ finding: error.message, works: false });
   findings.set(name, await route("endpoint_test", { name }).then(passed, failed));
@@ -37,8 +39,8 @@ async function edit(endpoint) {
 }
 
 async function remove(name) {
-  const notice = "Its address and key are forgotten, and workflows that name it stop working.";
-  if (!(await confirm(`Remove ${name}?`, [notice], "Remove"))) return;
+  const notice = t`Its address and key are forgotten, and workflows that name it stop working.`;
+  if (!(await confirm(t`Remove ${name}?`, [notice], t`Remove`))) return;
   await route("endpoint_remove", { name });
   findings.delete(name);
 }
@@ -46,22 +48,23 @@ async function remove(name) {
 function endpointRow(endpoint, act) {
   const { name, server, sends_to, has_key } = endpoint;
   const { finding = "", works = true } = findings.get(name) ?? {};
-  const where = `${sends_to ? "Sends to" : "On this machine, at"} ${server}${has_key ? ", with a key" : ""}.`;
+  const place = sends_to ? t`Sends to ${server}` : t`On this machine, at ${server}`;
+  const where = has_key ? t`${place}, with a key.` : `${place}.`;
   const tools = [
     button(
-      "Test",
+      t`Test`,
       act(() => test(name)),
     ),
     button(
-      "Edit…",
+      t`Edit…`,
       act(() => edit(endpoint)),
     ),
     button(
-      "Remove…",
+      t`Remove…`,
       act(() => remove(name)),
     ),
   ];
-  const outcome = element("small", { className: `rllm-finding${works ? "" : " rllm-alert"}` }, finding);
+  const outcome = element("small", { className: `rllm-finding${works ? "" : " rllm-alert"}` }, translated(finding));
   return element("div", {}, row(name, where), outcome, element("div", { className: "rllm-row rllm-wrap" }, ...tools));
 }
 
@@ -70,12 +73,12 @@ export function endpointRows(endpoints, act) {
   const addProgram = (name) => route("endpoint_add_program", { name }).then(() => test(name));
   const adders = absent.map(([name, title]) =>
     button(
-      `Add ${title}`,
+      t`Add ${title}`,
       act(() => addProgram(name)),
     ),
   );
   const addOther = button(
-    "Add another…",
+    t`Add another…`,
     act(() => edit()),
   );
   const rows = endpoints.map((endpoint) => endpointRow(endpoint, act));

@@ -1,22 +1,24 @@
 // The managed llama.cpp: the question that a run asks once, and its rows in the sidebar.
+
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { button, confirm, element, openQuestion, route, row, size } from "./common.js";
+import { t, translated } from "./language.js";
 
-const title = () => "Download the fast engine?";
+const title = () => t`Download the fast engine?`;
 
 export function gainOf({ backend }) {
-  if (backend === "cpu") return "It runs models faster, and loads newer ones.";
-  return "It runs models on your graphics card, in much smaller downloads.";
+  if (backend === "cpu") return t`It runs models faster, and loads newer ones.`;
+  return t`It runs models on your graphics card, in much smaller downloads.`;
 }
 
 function terms({ builds: [first, ...later], source }) {
-  const fallbacks = later.map(({ title, bytes }) => `${title} (${size(bytes)})`).join(", then ");
+  const fallbacks = later.map(({ title, bytes }) => `${translated(title)} (${size(bytes)})`).join(t`, then `);
   return [
-    `The fast engine is llama.cpp's own official program. ${gainOf(first)}`,
-    `This downloads ${first.title}, ${size(first.bytes)}, from ${source}. It is checked before it is run.`,
-    ...(fallbacks ? [`If it does not work on this machine, the next is tried: ${fallbacks}.`] : []),
-    "When an update of this pack needs a newer one, that is fetched without asking. You can remove it in the LLM sidebar.",
+    t`The fast engine is llama.cpp's own official program. ${gainOf(first)}`,
+    t`This downloads ${translated(first.title)}, ${size(first.bytes)}, from ${source}. It is checked before it is run.`,
+    ...(fallbacks ? [t`If it does not work on this machine, the next is tried: ${fallbacks}.`] : []),
+    t`When an update of this pack needs a newer one, that is fetched without asking. You can remove it in the LLM sidebar.`,
   ];
 }
 
@@ -40,7 +42,7 @@ export function answerRuntimeQuestions(report) {
   api.addEventListener("resident_llm_runtime", async ({ detail: { id, offer } }) => {
     if (!offer) return asked?.dialog.close("withdrawn");
     if (asked?.id === id) return;
-    const answers = { ["Don't ask again"]: false, ["Not now"]: null, ["Download and run"]: true };
+    const answers = { [t`Don't ask again`]: false, [t`Not now`]: null, [t`Download and run`]: true };
     asked = { id, ...openQuestion(title(), terms(offer), Object.keys(answers)) };
     asked.dialog.querySelector("button:nth-child(2)").focus(); // a stray Enter must settle nothing for good
     const label = await asked.answer;
@@ -50,7 +52,7 @@ export function answerRuntimeQuestions(report) {
 
 // False if the user declines.
 export async function installRuntime(offer, backend) {
-  if (!(await confirm(title(), terms(offer), "Download"))) return false;
+  if (!(await confirm(title(), terms(offer), t`Download`))) return false;
   await route("runtime_install", { backend });
   return true;
 }
@@ -69,20 +71,28 @@ export function runtimeRows({ installed, own, offer, problems, progress }, act) 
       label,
       act(() => route(name, {})),
     );
-  if (own) return [row("Your own llama-server", own)];
-  if (progress) return [row("Installing", progress, tool("Stop", "runtime_stop"))];
-  const alerts = problems.map((problem) => element("small", { className: "rllm-alert" }, problem));
+  if (own) return [row(t`Your own llama-server`, own)];
+  if (progress) return [row(t`Installing`, translated(progress), tool(t`Stop`, "runtime_stop"))];
+  const alerts = problems.map((problem) => element("small", { className: "rllm-alert" }, translated(problem)));
   const install = (builds, backend) =>
     button(
-      "Install…",
+      t`Install…`,
       act(() => installRuntime({ ...offer, builds }, backend)),
     );
   if (installed) {
     const others = (offer?.builds ?? []).filter((build) => build.title !== installed);
-    const otherRow = (build) => row(build.title, `Instead: ${size(build.bytes)}`, install([build], build.backend));
-    return [row(installed, "Installed", tool("Remove", "runtime_remove")), ...alerts, ...others.map(otherRow)];
+    const otherRow = (build) =>
+      row(translated(build.title), t`Instead: ${size(build.bytes)}`, install([build], build.backend));
+    return [
+      row(translated(installed), t`Installed`, tool(t`Remove`, "runtime_remove")),
+      ...alerts,
+      ...others.map(otherRow),
+    ];
   }
-  if (!offer) return [row("Not available", "llama.cpp publishes no build for this machine."), ...alerts];
+  if (!offer) return [row(t`Not available`, t`llama.cpp publishes no build for this machine.`), ...alerts];
   const [best] = offer.builds;
-  return [row(best.title, `Not installed: ${size(best.bytes)} to download`, install(offer.builds, "auto")), ...alerts];
+  return [
+    row(translated(best.title), t`Not installed: ${size(best.bytes)} to download`, install(offer.builds, "auto")),
+    ...alerts,
+  ];
 }

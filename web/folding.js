@@ -1,6 +1,8 @@
 // Folds a node's advanced widgets away, so that it fits a laptop's screen. ComfyUI does that only for Vue nodes.
+
 import { app } from "../../scripts/app.js";
 import { button, isLinked } from "./common.js";
+import { t } from "./language.js";
 
 export class Folding {
   marked = new Map(); // what each widget was last told, which frontend 1.62 does not give back
@@ -10,7 +12,7 @@ export class Folding {
     this.widgets = node.widgets.filter(({ options }) => options?.advanced);
     const defaults = this.widgets.map(({ value }) => value);
     this.changedCount = () => this.widgets.filter(({ value }, index) => value !== defaults[index]).length;
-    this.button = button("More", () => this.toggle(), "Show or hide the advanced settings");
+    this.button = button(t`More`, () => this.toggle(), t`Show or hide the advanced settings`);
     node.getLayoutWidgets = () => this.layoutWidgets();
     // Frontend 1.62 goes by these, and would show the folded text boxes and keep room for them.
     for (const name of ["isWidgetVisible", "isWidgetRowVisible"]) {
@@ -56,8 +58,8 @@ export class Folding {
       app.canvas.setDirty(true, true);
     }
     const count = this.changedCount();
-    const more = count ? `More (${count} set)` : "More";
-    const label = this.node.showAdvanced ? "Less" : more;
+    const more = count ? t`More (${count} set)` : t`More`;
+    const label = this.node.showAdvanced ? t`Less` : more;
     if (this.button.textContent !== label) this.button.textContent = label;
     this.button.hidden = !this.widgets.length || Boolean(LiteGraph.vueNodesMode);
   }

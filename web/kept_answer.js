@@ -1,10 +1,12 @@
 // Answers that are edited and kept. Those that flow on are in the hidden widget `kept_answer`, and all others in the
 // record of the node's texts.
+
 import { app } from "../../scripts/app.js";
 import { setText } from "./answer_view.js";
 import { boardOf } from "./boards.js";
 import { button, element, reporting, widgetOf } from "./common.js";
 import { setValue } from "./graph_changes.js";
+import { t } from "./language.js";
 import { Pager } from "./pager.js";
 import { sourceOf } from "./places.js";
 import { chosenIn, Texts, wordsOf } from "./texts.js";
@@ -39,20 +41,24 @@ export class KeptAnswer {
   constructor(node, changed) {
     this.node = node;
     this.changed = changed;
-    this.keep = button("Edit and keep", () => this.begin(), "From then on this text flows on, and no model runs");
-    this.box = element("textarea", { className: "rllm-scroller", ariaLabel: "Kept answer", spellcheck: false });
+    this.keep = button(t`Edit and keep`, () => this.begin(), t`From then on this text flows on, and no model runs`);
+    this.box = element("textarea", { className: "rllm-scroller", ariaLabel: t`Kept answer`, spellcheck: false });
     this.box.dataset.captureWheel = "true";
     this.box.onfocus = () => this.remember();
     this.box.oninput = () => this.type();
     this.box.onchange = () => this.write(this.answers);
     this.box.onblur = changed;
     this.items = new Pager((step) => this.turnItem(step));
-    this.takes = new Pager((step) => this.turnTake(step), "take", "Take ");
-    const sign = element("span", { className: "rllm-kept-sign" }, "Kept: no model runs");
-    this.release = button("Let the model write", () => this.stopKeeping(), "Your texts stay, under Edit and keep");
+    this.takes = new Pager(
+      (step) => this.turnTake(step),
+      [t`Previous take`, t`Next take`],
+      (position) => t`Take ${position}`,
+    );
+    const sign = element("span", { className: "rllm-kept-sign" }, t`Kept: no model runs`);
+    this.release = button(t`Let the model write`, () => this.stopKeeping(), t`Your texts stay, under Edit and keep`);
     this.changes = element("span", { className: "rllm-changes rllm-alert" });
     const write = reporting(() => this.writeAnew());
-    this.notice = element("div", { className: "rllm-row" }, this.changes, button("Write for it", write));
+    this.notice = element("div", { className: "rllm-row" }, this.changes, button(t`Write for it`, write));
     const tools = element("div", { className: "rllm-row" }, sign, this.items.root, this.takes.root, this.release);
     this.root = element("div", { className: "rllm-view rllm-kept", hidden: true }, this.notice, this.box, tools);
     this.keep.hidden = true;
@@ -150,7 +156,7 @@ export class KeptAnswer {
     this.items.show(this.shown, answers.length);
     const text = answers.length ? (answers[this.shown] ?? "") : (widget?.value ?? "");
     if (this.box.value !== text) this.box.value = text;
-    this.box.placeholder = answers[this.shown] === null ? "This item failed. Type its text, or it is left out." : "";
+    this.box.placeholder = answers[this.shown] === null ? t`This item failed. Type its text, or it is left out.` : "";
     this.showTake(texts);
     const hasEarlier = texts.takes.length > 0 || Boolean(widgetOf(this.node, "kept_answer").value);
     this.keep.hidden = !widget || Boolean(answer.running) || !(answer.round || hasEarlier);
@@ -160,13 +166,13 @@ export class KeptAnswer {
     const { takes, keptTake } = texts;
     const round = texts.roundWith(keptTake);
     const changed = Object.entries(round?.typed ?? {}).filter(([name, value]) => this.hasChanged(name, value));
-    const names = changed.map(([name]) => name).join(" and ");
-    setText(this.changes, `${names} changed since this was written`);
-    this.changes.title = changed.map(([name, value]) => `It was written for ${name}: ${value}`).join("\n");
+    const names = changed.map(([name]) => name).join(t` and `);
+    setText(this.changes, t`${names} changed since this was written`);
+    this.changes.title = changed.map(([name, value]) => t`It was written for ${name}: ${value}`).join("\n");
     this.notice.hidden = !names;
     this.takes.show(takes.indexOf(keptTake), keptTake ? takes.length : 0);
     const allFlowAgain = !names && round?.takes === texts.recalled && round.takes.length > 1;
-    setText(this.release, allFlowAgain ? `Use all ${round.takes.length}` : "Let the model write");
+    setText(this.release, allFlowAgain ? t`Use all ${round.takes.length}` : t`Let the model write`);
   }
 
   // A run gets the generator that auto has found.

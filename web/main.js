@@ -11,6 +11,7 @@ import { holdRunsForRevisions } from "./revisions.js";
 import { adoptOutputs, followRuns } from "./runs.js";
 import { renderSidebar } from "./sidebar.js";
 import { commands, offerInTextBoxes, settings } from "./text_box_control.js";
+import { translateChoices, translateExampleNotes } from "./translated_nodes.js";
 
 // Linked now rather than in setup, so that no panel is ever drawn without them.
 for (const sheet of ["style.css", "review.css", "sidebar.css", "storyboard.css", "text_box.css"]) {
@@ -44,6 +45,7 @@ app.registerExtension({
 
   // An example's photo or clip has to be in the input folder before its loader looks for it.
   async beforeConfigureGraph(workflow) {
+    translateExampleNotes(workflow);
     const loaders = (workflow.nodes ?? []).filter(({ type }) => ["LoadImage", "LoadVideo"].includes(type));
     const isMissing = ({ type, widgets_values: [name] = [] }) =>
       /^resident-llm-/.test(name) &&
@@ -53,6 +55,7 @@ app.registerExtension({
   },
 
   nodeCreated(node) {
+    if (node.comfyClass?.startsWith("ResidentLLM")) translateChoices(node);
     if (ANSWERING.includes(node.comfyClass)) addAnswer(node);
     if ([WRITE_PROMPT, CAST].includes(node.comfyClass)) keepPictureInputsInPlace(node);
     if (node.comfyClass === "ResidentLLMFiles") addUpload(node);

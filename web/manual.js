@@ -1,10 +1,12 @@
 // Shows a page of the manual in a dialog.
+
 import { app } from "../../scripts/app.js";
 import { button, element, openDialog, reporting, route } from "./common.js";
+import { t } from "./language.js";
 
 const A_PAGE = /^([\w-]+)\.md(#.*)?$/;
 
-export function manualLink(page, label = "Manual") {
+export function manualLink(page, label = t`Manual`) {
   const open = reporting(() => openManual(page));
   const onclick = (event) => {
     event.preventDefault(); // in a summary, the click would also unfold its section
@@ -25,6 +27,6 @@ async function openManual(page) {
     const [, other] = link.getAttribute("href").match(A_PAGE) ?? [];
     link.replaceWith(other ? manualLink(other, link.textContent) : link.textContent);
   }
-  const close = button("Close", () => dialog.close());
+  const close = button(t`Close`, () => dialog.close());
   const dialog = openDialog(title.textContent, text, element("div", { className: "rllm-row rllm-end" }, close));
 }

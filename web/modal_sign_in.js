@@ -1,5 +1,7 @@
 // Signs in to Modal: on Modal's own page, or with a pasted token.
+
 import { button, element, field, openDialog, route } from "./common.js";
+import { t, translated } from "./language.js";
 
 const POLL_MS = 400;
 
@@ -7,7 +9,7 @@ const POLL_MS = 400;
 export function signIn() {
   const steps = element("div", { className: "rllm-form" });
   const note = element("p");
-  const token = field("Or paste a token from modal.com/settings/tokens", {
+  const token = field(t`Or paste a token from modal.com/settings/tokens`, {
     type: "password",
     placeholder: "ak-… as-…",
   });
@@ -15,28 +17,28 @@ export function signIn() {
   const actions = element(
     "div",
     { className: "rllm-row rllm-end" },
-    button("Cancel", () => dialog.close()),
-    element("button", { className: "rllm-button" }, "Use the token"),
+    button(t`Cancel`, () => dialog.close()),
+    element("button", { className: "rllm-button" }, t`Use the token`),
   );
-  const begin = button("Sign in with Modal", () => follow(""));
+  const begin = button(t`Sign in with Modal`, () => follow(""));
   const form = element("form", { className: "rllm-form" }, begin, steps, token, note, actions);
-  const dialog = openDialog("Sign in to Modal", form);
+  const dialog = openDialog(t`Sign in to Modal`, form);
   const say = (text, className = "") => Object.assign(note, { textContent: text, className });
   let attempts = 0;
 
   function show({ address, code }) {
     if (!address) return;
     const link = element("a", { href: address, target: "_blank", rel: "noreferrer" }, address);
-    const lines = [element("p", {}, "Open ", link), code && element("p", {}, "Enter ", element("b", {}, code))];
+    const lines = [element("p", {}, t`Open `, link), code && element("p", {}, t`Enter `, element("b", {}, code))];
     const next = element("div", {}, ...lines);
     if (next.textContent !== steps.textContent) steps.replaceChildren(...next.childNodes);
-    say("Waiting for you to finish there…");
+    say(t`Waiting for you to finish there…`);
   }
 
   async function follow(text) {
     const attempt = ++attempts;
     steps.replaceChildren();
-    say("Asking Modal…");
+    say(t`Asking Modal…`);
     try {
       let state = await route("modal_sign_in", { token: text });
       while (!state.is_over) {
@@ -45,7 +47,7 @@ export function signIn() {
         state = await route("modal_sign_in_state", {});
         if (attempt !== attempts || !dialog.open) return;
       }
-      if (state.problem) throw new Error(state.problem);
+      if (state.problem) throw new Error(translated(state.problem));
       dialog.close("signed in");
     } catch (error) {
       steps.replaceChildren();

@@ -1,11 +1,13 @@
 // Choosing a model from a searchable list, and pinning it to a commit.
+
 import { button, confirm, element, openDialog, route, shortName, size } from "./common.js";
 import { setValue } from "./graph_changes.js";
+import { t, translated } from "./language.js";
 import { placeOf, sourceOf, TRANSCRIBE } from "./places.js";
 
 function modelSource(node) {
   const source = sourceOf(placeOf(node), "model");
-  if (!source.widget) throw new Error("This node's model comes from another node. Change it there.");
+  if (!source.widget) throw new Error(t`This node's model comes from another node. Change it there.`);
   return source;
 }
 
@@ -15,13 +17,13 @@ const asListed = ({ name, bytes, sends_to }) => ({
   kind: "endpoint",
   about: "",
   fits: true,
-  runs: sends_to ? `sends to ${sends_to}` : "on this machine",
+  runs: sends_to ? t`sends to ${sends_to}` : t`on this machine`,
 });
 
 function withItsSight(model) {
   if (model.sees == null || model.speciality) return model;
-  const sight = model.sees ? "Sees pictures" : "Text only";
-  return { ...model, about: [sight, model.about].filter(Boolean).join(" · ") };
+  const sight = model.sees ? t`Sees pictures` : t`Text only`;
+  return { ...model, about: [sight, translated(model.about)].filter(Boolean).join(" · ") };
 }
 
 // What fits there, and how large its build is, only that machine can tell.
@@ -30,7 +32,7 @@ const onAMachine = (host, { name, about }) => ({
   kind: "ssh",
   about: about.replace(" (downloaded)", ""),
   fits: true,
-  runs: `runs on ${host.name}`,
+  runs: t`runs on ${host.name}`,
 });
 
 export async function pickModel(node) {
@@ -48,7 +50,7 @@ export async function chooseModel(current, use, wanted = "") {
   let areAllListed = false;
   let isEntered = false; // Enter waits for the lists, or it would take half a name for a whole one
   const list = element("div", { className: "rllm-list" });
-  const search = element("input", { placeholder: "Search, or type any owner/repo or link" });
+  const search = element("input", { placeholder: t`Search, or type any owner/repo or link` });
   search.oninput = () => {
     isEntered = false;
     draw();
@@ -62,9 +64,9 @@ export async function chooseModel(current, use, wanted = "") {
   const close = element(
     "div",
     { className: "rllm-row rllm-end" },
-    button("Cancel", () => dialog.close()),
+    button(t`Cancel`, () => dialog.close()),
   );
-  const dialog = openDialog("Choose a model", search, list, close);
+  const dialog = openDialog(t`Choose a model`, search, list, close);
   dialog.addEventListener("keydown", (event) => {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (!step) return;
@@ -123,11 +125,16 @@ export async function chooseModel(current, use, wanted = "") {
     const isExact = ({ name }) => name.toLowerCase() === typed.toLowerCase();
     found.sort((a, b) => Number(isExact(b)) - Number(isExact(a))); // Enter takes the first
     const entries = found.map(({ name, about, kind, bytes, download, fits, runs }) =>
-      entry(name, about || kind, `${sizeInWords(download, bytes)}\n${runs}`, fits ? "" : "rllm-alert"),
+      entry(
+        name,
+        translated(about || kind),
+        `${sizeInWords(download, bytes)}\n${translated(runs)}`,
+        fits ? "" : "rllm-alert",
+      ),
     );
-    if (typed && !found.some(isExact)) entries.push(entry(typed, "Use this name as typed", ""));
-    const notes = [...(models ? [] : ["Checking what this machine can run…"]), ...silent];
-    if (models && !areAllListed) notes.push("Asking your servers…");
+    if (typed && !found.some(isExact)) entries.push(entry(typed, t`Use this name as typed`, ""));
+    const notes = [...(models ? [] : [t`Checking what this machine can run…`]), ...silent];
+    if (models && !areAllListed) notes.push(t`Asking your servers…`);
     list.replaceChildren(...entries, ...notes.map((note) => element("small", {}, note)));
     const isSettled = areAllListed || (models && found.length > 0);
     if (isEntered && isSettled && dialog.open) entries[0]?.click();
@@ -143,16 +150,16 @@ export async function pinModel(node) {
   const optionWidgets = options.node.comfyClass === "ResidentLLMModelOptions" ? options.node.widgets : [];
   const chosen = optionWidgets.map(({ name, value }) => [name, sourceOf(options, name).widget?.value ?? value]);
   const { model } = await route("pin", { ...Object.fromEntries(chosen), model: typed, run_on_modal: onModal });
-  if (/^(ssh:[\w-]+\/)?local:/.test(model)) throw new Error("A local model has no commit to pin.");
-  const notes = [`The workflow will name exactly ${model}`];
+  if (/^(ssh:[\w-]+\/)?local:/.test(model)) throw new Error(t`A local model has no commit to pin.`);
+  const notes = [t`The workflow will name exactly ${model}`];
   if (!typed.includes("/"))
     notes.push(
-      `This ties ${typed} to one build, the one for ${onModal ? "Modal" : "this machine"}. It may not run anywhere else.`,
+      t`This ties ${typed} to one build, the one for ${onModal ? "Modal" : t`this machine`}. It may not run anywhere else.`,
     );
-  if (await confirm("Pin this model?", notes, "Pin")) setValue(source, model);
+  if (await confirm(t`Pin this model?`, notes, t`Pin`)) setValue(source, model);
 }
 
 function sizeInWords(download, bytes) {
-  if (download) return `about ${size(download)} to download`;
+  if (download) return t`about ${size(download)} to download`;
   return bytes ? size(bytes) : "";
 }

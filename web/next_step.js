@@ -1,6 +1,8 @@
 // The one thing that the sidebar suggests doing now, with its reason.
+
 import { button, element, route, row, size } from "./common.js";
 import { gainOf, installRuntime } from "./fast_engine.js";
+import { t, translated } from "./language.js";
 import { places } from "./places.js";
 
 export function nextStep({ residents }, fastEngine, act) {
@@ -8,10 +10,10 @@ export function nextStep({ residents }, fastEngine, act) {
   if (progress)
     return [
       row(
-        "Installing the fast engine",
-        progress,
+        t`Installing the fast engine`,
+        translated(progress),
         button(
-          "Stop",
+          t`Stop`,
           act(() => route("runtime_stop", {})),
         ),
       ),
@@ -20,18 +22,18 @@ export function nextStep({ residents }, fastEngine, act) {
   if (isWanted) {
     const [build] = offer.builds;
     const install = button(
-      "Install…",
+      t`Install…`,
       act(() => installRuntime(offer, "auto")),
     );
-    const alerts = problems.map((problem) => element("small", { className: "rllm-alert" }, problem));
+    const alerts = problems.map((problem) => element("small", { className: "rllm-alert" }, translated(problem)));
     return [
-      row("Get the fast engine", `${gainOf(build)} It is a download of ${size(build.bytes)}.`, install),
+      row(t`Get the fast engine`, t`${gainOf(build)} It is a download of ${size(build.bytes)}.`, install),
       ...alerts,
     ];
   }
   if (!places().length)
-    return [row("Have a prompt written", "This workflow has no LLM node yet. Click in its prompt box, and press ✦.")];
+    return [row(t`Have a prompt written`, t`This workflow has no LLM node yet. Click in its prompt box, and press ✦.`)];
   if (!residents.length)
-    return [row("Press Run", "That loads the model. If you do not have it yet, it is downloaded first.")];
-  return [row("Nothing to do", "The model is ready. It gives its memory back when ComfyUI needs it.")];
+    return [row(t`Press Run`, t`That loads the model. If you do not have it yet, it is downloaded first.`)];
+  return [row(t`Nothing to do`, t`The model is ready. It gives its memory back when ComfyUI needs it.`)];
 }

@@ -1,5 +1,7 @@
 // A node's warnings and errors. Where the node is too small for them, a button shows them in full.
+
 import { button, element, openDialog } from "./common.js";
+import { t, translated } from "./language.js";
 
 export class Notices {
   texts = [];
@@ -8,7 +10,7 @@ export class Notices {
     this.list = element("div", { className, tabIndex: 0 });
     this.list.dataset.captureWheel = "true";
     this.more = Object.assign(
-      button("Read all", () => this.open()),
+      button(t`Read all`, () => this.open()),
       { hidden: true },
     );
     this.root = element("div", { className: "rllm-notices", hidden: true }, this.list, this.more);
@@ -22,7 +24,7 @@ export class Notices {
   }
 
   open() {
-    const close = button("Close", () => dialog.close());
+    const close = button(t`Close`, () => dialog.close());
     const footer = element("div", { className: "rllm-row rllm-end" }, close);
     const dialog = openDialog(
       "Resident LLM",
@@ -32,4 +34,4 @@ export class Notices {
   }
 }
 
-const paragraphs = (texts) => texts.map((text) => element("p", {}, text));
+const paragraphs = (texts) => texts.map((text) => element("p", {}, translated(text)));

@@ -1,10 +1,12 @@
 // What our nodes say, on the outside of the subgraph that holds them.
 // It floats under the node: a widget there would shift the saved values of the promoted ones.
+
 import { app } from "../../scripts/app.js";
 import { AnswerView, keepKeysFromTheCanvas } from "./answer_view.js";
 import { boardOf } from "./boards.js";
 import { button, element } from "./common.js";
 import { keptAnswers } from "./kept_answer.js";
+import { t } from "./language.js";
 import { leavingSign, showWhereTo } from "./leaving.js";
 import { Mending } from "./mending.js";
 import { versionsOf } from "./versions.js";
@@ -45,8 +47,8 @@ function addCard(node) {
   const keptSign = element(
     "div",
     { className: "rllm-row", hidden: true },
-    element("span", { className: "rllm-kept-sign", title: "A new idea is not used" }, "Kept: no model runs"),
-    button("Let the model write", release, "Your texts stay, inside the subgraph"),
+    element("span", { className: "rllm-kept-sign", title: t`A new idea is not used` }, t`Kept: no model runs`),
+    button(t`Let the model write`, release, t`Your texts stay, inside the subgraph`),
   );
   const root = element("div", { className: "rllm-outside" }, sign, keptSign, view.root);
   if (!layer.isConnected) app.canvas.canvas.after(layer);

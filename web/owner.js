@@ -1,5 +1,7 @@
 // The owner's code, for a page that is not in a browser on ComfyUI's own machine: Docker, a tunnel, another PC.
+
 import { button, element, openDialog } from "./common.js";
+import { t } from "./language.js";
 
 const STORAGE = "resident-llm-owner-code";
 let asking = null;
@@ -16,11 +18,11 @@ export function askForOwnerCode(wasWrong) {
 }
 
 function openCodeDialog(wasWrong) {
-  const field = element("input", { ariaLabel: "Owner's code", autocomplete: "off", spellcheck: false });
+  const field = element("input", { ariaLabel: t`Owner's code`, autocomplete: "off", spellcheck: false });
   const accept = () => {
     const code = field.value.match(/[0-9a-f]{32}/)?.[0]; // the console's whole line will do
     if (!code) {
-      problem.textContent = "The code has 32 letters and digits.";
+      problem.textContent = t`The code has 32 letters and digits.`;
       return;
     }
     localStorage.setItem(STORAGE, code);
@@ -31,18 +33,18 @@ function openCodeDialog(wasWrong) {
     event.preventDefault(); // it would press the button that had the focus before
     accept();
   };
-  const problem = element("p", { className: "rllm-alert" }, wasWrong ? "That was not the code." : "");
+  const problem = element("p", { className: "rllm-alert" }, wasWrong ? t`That was not the code.` : "");
   const dialog = openDialog(
-    "Is this your ComfyUI?",
-    element("p", {}, "Only its owner can change this. ComfyUI's console has just shown the owner's code."),
-    element("p", {}, "Paste it here. This browser remembers it."),
+    t`Is this your ComfyUI?`,
+    element("p", {}, t`Only its owner can change this. ComfyUI's console has just shown the owner's code.`),
+    element("p", {}, t`Paste it here. This browser remembers it.`),
     field,
     problem,
     element(
       "div",
       { className: "rllm-row rllm-end" },
-      button("Cancel", () => dialog.close()),
-      button("Continue", accept),
+      button(t`Cancel`, () => dialog.close()),
+      button(t`Continue`, accept),
     ),
   );
   return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "typed")));

@@ -1,4 +1,5 @@
 // One panel in each of our nodes, after its own widgets, so that saved values keep their places.
+
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { AnswerView, keepKeysFromTheCanvas, setText } from "./answer_view.js";
@@ -8,6 +9,7 @@ import { button, element, isLinked, reporting, setWidget, shortName, widgetOf } 
 import { Folding } from "./folding.js";
 import { giveIdentity, keyedPlaces } from "./identity.js";
 import { KeptAnswer } from "./kept_answer.js";
+import { t } from "./language.js";
 import { leavingSign, showWhereTo } from "./leaving.js";
 import { Mending } from "./mending.js";
 import { pickModel, pinModel } from "./model_picker.js";
@@ -20,8 +22,11 @@ import { chooseTools } from "./tools.js";
 import { Versions } from "./versions.js";
 
 const REVIEWS = {
-  ResidentLLMCaptionFolder: [openReview, "See, correct, redo and undo the captions"],
-  ResidentLLMSortFolder: [openSortingReview, "See and overrule the verdicts, move the dropped, or bring them back"],
+  ResidentLLMCaptionFolder: [openReview, () => t`See, correct, redo and undo the captions`],
+  ResidentLLMSortFolder: [
+    openSortingReview,
+    () => t`See and overrule the verdicts, move the dropped, or bring them back`,
+  ],
 };
 const ONE_BUTTON = { getMinHeight: () => 46, getMaxHeight: () => 46 };
 const HEIGHTS = { [WRITE_PROMPT]: 230, [WRITE_STORY]: 320, [CAST]: 150 };
@@ -67,10 +72,10 @@ export function addAnswer(node) {
   const choose = reporting(() => pickModel(node));
   const pin = reporting(() => pinModel(node));
   const tools = [];
-  if (widgetOf(node, "model")) tools.push(button("Choose model…", choose));
+  if (widgetOf(node, "model")) tools.push(button(t`Choose model…`, choose));
   // The catalogue's speech models are pinned already.
   if (tools.length && node.comfyClass !== TRANSCRIBE)
-    tools.push(button("Pin", pin, "Write the exact commit into the workflow"));
+    tools.push(button(t`Pin`, pin, t`Write the exact commit into the workflow`));
   const modelName = element("span", { className: "rllm-model" });
   if (node.comfyClass in REVIEWS) {
     const [open, about] = REVIEWS[node.comfyClass];
@@ -79,15 +84,16 @@ export function addAnswer(node) {
       tell(boardOf(), key, "standing", { report });
     };
     const review = reporting(() => open(node, view.answer.place, showReport));
-    tools.push(button("Review…", review, about));
+    tools.push(button(t`Review…`, review, about()));
+    view.showsReports = true;
   }
   if (node.comfyClass === TRANSCRIBE) {
     const save = reporting(async () => saveSubtitles(view.answer));
-    tools.push(button("Save subtitles", save, "Downloads an .srt file"));
+    tools.push(button(t`Save subtitles`, save, t`Downloads an .srt file`));
   }
   if (node.comfyClass === CAST) {
     const save = reporting(async () => saveCast(node, view.answer));
-    tools.push(button("Save…", save, "Keep it as a file, to choose in any workflow"));
+    tools.push(button(t`Save…`, save, t`Keep it as a file, to choose in any workflow`));
   }
   const mending = node.comfyClass === JUDGE ? new Mending() : null;
   const toolbar = element(
@@ -121,7 +127,7 @@ function showModel(label, place) {
   const { node } = place;
   const isFolded = widgetOf(node, "model")?.options.advanced && !node.showAdvanced;
   const chosen = isFolded ? shortName(String(sourceOf(place, "model").widget?.value ?? "")) : "";
-  label.title = isLinked(node, "clip") ? "The text encoder writes" : chosen;
+  label.title = isLinked(node, "clip") ? t`The text encoder writes` : chosen;
   setText(label, label.title);
   label.hidden = !label.title;
 }
@@ -129,7 +135,7 @@ function showModel(label, place) {
 // Core's Save Text cannot give a file that extension.
 function saveSubtitles({ items, shown }) {
   const srt = items[shown]?.srt;
-  if (!srt) throw new Error("There are no subtitles yet. Run the node on something in which somebody speaks.");
+  if (!srt) throw new Error(t`There are no subtitles yet. Run the node on something in which somebody speaks.`);
   const href = URL.createObjectURL(new Blob([srt]));
   element("a", { href, download: items.length > 1 ? `subtitles-${shown + 1}.srt` : "subtitles.srt" }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
@@ -137,7 +143,7 @@ function saveSubtitles({ items, shown }) {
 
 export function addToolChooser(node) {
   const choose = reporting(() => chooseTools(node));
-  addPanel(node, ONE_BUTTON, button("Choose tools…", choose));
+  addPanel(node, ONE_BUTTON, button(t`Choose tools…`, choose));
 }
 
 export function addUpload(node) {
@@ -151,7 +157,7 @@ export function addUpload(node) {
       const response = await api.fetchApi("/upload/image", { method: "POST", body });
       if (!response.ok)
         throw new Error(
-          `${file.name} could not be uploaded (${response.status}). Copy it into ComfyUI's input folder.`,
+          t`${file.name} could not be uploaded (${response.status}). Copy it into ComfyUI's input folder.`,
         );
       const lines = [...widgetOf(node, "paths").value.split("\n"), (await response.json()).name];
       setWidget(node, "paths", [...new Set(lines.filter((line) => line.trim()))].join("\n"));
@@ -160,7 +166,7 @@ export function addUpload(node) {
   addPanel(
     node,
     ONE_BUTTON,
-    button("Upload documents…", () => chooser.click()),
+    button(t`Upload documents…`, () => chooser.click()),
     chooser,
   );
 }

@@ -1,14 +1,16 @@
 // The top of the sidebar: the models in memory, and how much memory is left.
+
 import { button, element, route, row, shortName, size } from "./common.js";
+import { t, translated } from "./language.js";
 import { places, sourceOf } from "./places.js";
 
 export function residentRows({ residents, loading, devices }, act) {
   const loadingRow = ({ id, model, progress }) =>
     row(
       model,
-      progress,
+      translated(progress),
       button(
-        "Stop",
+        t`Stop`,
         act(() => route("warm_stop", { id })),
       ),
     );
@@ -17,25 +19,25 @@ export function residentRows({ residents, loading, devices }, act) {
 }
 
 function residentRow({ id, model, engine, device, bytes, busy }, act) {
-  const where = device === "cpu" ? `${size(bytes)} of system memory` : `${size(bytes)} on the graphics card`;
+  const where = device === "cpu" ? t`${size(bytes)} of system memory` : t`${size(bytes)} on the graphics card`;
   const unload = button(
-    "Unload",
+    t`Unload`,
     act(() => route("unload", { id })),
   );
-  const entry = row(model, busy ? `${where}, in use` : where, unload);
-  entry.title = `${engine} on ${device}, process ${id}`;
+  const entry = row(model, busy ? t`${where}, in use` : where, unload);
+  entry.title = t`${engine} on ${device}, process ${id}`;
   return entry;
 }
 
 function noneLoaded() {
   const names = places().map((place) => sourceOf(place, "model").widget?.value);
   const wanted = [...new Set(names.filter(Boolean).map(String).map(shortName))].join(", ");
-  return row("No model is loaded.", wanted && `This workflow names ${wanted}.`);
+  return row(t`No model is loaded.`, wanted && t`This workflow names ${wanted}.`);
 }
 
-function memoryRow({ device, name, total, free }) {
-  const title = device === "cpu" ? "System memory" : name;
+export function memoryRow({ device, name, total, free }) {
+  const title = device === "cpu" ? t`System memory` : name;
   if (free == null) return element("small", {}, `${title}: ${size(total)}`);
   const used = element("meter", { value: 1 - free / total, ariaLabel: title });
-  return element("small", { className: "rllm-memory" }, `${title}: ${size(free)} free of ${size(total)}`, used);
+  return element("small", { className: "rllm-memory" }, t`${title}: ${size(free)} free of ${size(total)}`, used);
 }

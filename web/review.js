@@ -1,7 +1,9 @@
 // The review of a dataset: a grid of thumbnails and captions, a page at a time.
+
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { button, confirm, element, executionId, route } from "./common.js";
+import { t, translated } from "./language.js";
 import { ReviewCard } from "./review_card.js";
 import { GridDialog, line, openOnce } from "./review_grid.js";
 import { chooseStep } from "./review_history.js";
@@ -52,28 +54,28 @@ class Review extends GridDialog {
     this.place = place;
     const refilter = () => this.refilter();
     this.terms = new Terms({ refilter, replace: this.press((term, text) => this.replaceTerm(term, text)) });
-    this.search = element("input", { placeholder: "Search captions and names", oninput: refilter });
-    this.replacement = element("input", { placeholder: "Replace with" });
+    this.search = element("input", { placeholder: t`Search captions and names`, oninput: refilter });
+    this.replacement = element("input", { placeholder: t`Replace with` });
     this.replace = button(
-      "Replace…",
+      t`Replace…`,
       this.act(() => this.replaceAll()),
-      "In every caption that the search finds",
+      t`In every caption that the search finds`,
     );
-    this.selectAll = button("Select all", () => this.toggleAll(), "All that the filter and the search find");
+    this.selectAll = button(t`Select all`, () => this.toggleAll(), t`All that the filter and the search find`);
     this.redo = button(
-      "Redo",
+      t`Redo`,
       this.act(() => this.redoSelected()),
-      "Captions these again, with the node's settings",
+      t`Captions these again, with the node's settings`,
     );
     this.undo = button(
-      "Undo…",
+      t`Undo…`,
       this.act(() => this.undoStep()),
-      "Takes back a run, an edit, a replacement or an undo",
+      t`Takes back a run, an edit, a replacement or an undo`,
     );
     this.addTrigger = button(
-      "Add trigger",
+      t`Add trigger`,
       this.press(() => this.mendTriggers()),
-      `Puts “${place.trigger_word}” into each caption that lacks it, in place of an earlier one`,
+      t`Puts “${place.trigger_word}” into each caption that lacks it, in place of an earlier one`,
     );
     this.progress = element("span", { className: "rllm-status" });
     const above = [line(this.filter, this.search, this.replacement, this.replace), this.terms.root];
@@ -91,7 +93,7 @@ class Review extends GridDialog {
     };
     const listeners = {
       resident_llm: ({ detail }) => {
-        if (isOurs(detail.node) && detail.status) this.progress.textContent = detail.status;
+        if (isOurs(detail.node) && detail.status) this.progress.textContent = translated(detail.status);
       },
       executed: ({ detail }) => {
         if (!isOurs(detail.node)) return;
@@ -104,7 +106,7 @@ class Review extends GridDialog {
       },
       execution_success: this.act(ended),
       execution_interrupted: ({ detail }) => {
-        if (isOurs(detail.node_id)) this.say("Stopped.");
+        if (isOurs(detail.node_id)) this.say(t`Stopped.`);
         this.act(ended)();
       },
       execution_error: ({ detail }) => {
@@ -178,11 +180,11 @@ class Review extends GridDialog {
   drawControls() {
     this.countInFilter(this.entries);
     const ticked = this.ticked().length;
-    this.selectAll.textContent = ticked ? "Select none" : "Select all";
-    this.redo.textContent = `Redo selected (${ticked})`;
+    this.selectAll.textContent = ticked ? t`Select none` : t`Select all`;
+    this.redo.textContent = t`Redo selected (${ticked})`;
     this.redo.disabled = !ticked;
     this.replace.disabled = !this.search.value;
-    this.addTrigger.textContent = `Add trigger (${this.withoutTrigger.length})`;
+    this.addTrigger.textContent = t`Add trigger (${this.withoutTrigger.length})`;
     this.addTrigger.hidden = !this.withoutTrigger.length;
   }
 
@@ -235,10 +237,10 @@ class Review extends GridDialog {
     const holding = this.found().filter(
       ({ text, is_editable }) => is_editable && text.toLowerCase().includes(old.toLowerCase()),
     );
-    if (!holding.length) return this.say(`No caption that can be edited holds “${old}”.`, true);
-    const change = replacement ? `“${old}” becomes “${replacement}”` : `“${old}” is removed`;
-    const effect = `${change}, also in capitals and inside longer words. You can undo this.`;
-    if (!(await confirm(`Change ${captions(holding.length)}?`, [effect], "Replace"))) return;
+    if (!holding.length) return this.say(t`No caption that can be edited holds “${old}”.`, true);
+    const change = replacement ? t`“${old}” becomes “${replacement}”` : t`“${old}” is removed`;
+    const effect = t`${change}, also in capitals and inside longer words. You can undo this.`;
+    if (!(await confirm(t`Change ${captions(holding.length)}?`, [effect], t`Replace`))) return;
     this.search.value = "";
     await this.replaceIn(holding, { old, new: replacement });
   }
@@ -248,7 +250,7 @@ class Review extends GridDialog {
     const holding = this.entries.filter(({ name }) => has.has(name));
     if (is_tag) return this.replaceIn(holding, { old: text, new: replacement, whole: "tag" });
     const prompt = await this.promptWith({ reword: `${text}\n${replacement}` });
-    this.say(`Rewording the sentences with “${text}”. You see them before they are saved.`);
+    this.say(t`Rewording the sentences with “${text}”. You see them before they are saved.`);
     this.rewording = { holding, change: { old: text, new: replacement, whole: "word" }, queued: this.queue(prompt) };
     await this.rewording.queued;
   }
@@ -256,9 +258,9 @@ class Review extends GridDialog {
   async offerRewording(promptId, sentences) {
     const { holding, change, queued } = this.rewording ?? {};
     if ((await queued)?.prompt_id !== promptId) return;
-    const title = change.new ? `Rename “${change.old}” to “${change.new}”` : `Remove “${change.old}”`;
+    const title = change.new ? t`Rename “${change.old}” to “${change.new}”` : t`Remove “${change.old}”`;
     const agreed = await askToSave(title, sentences);
-    if (!agreed) return this.say("Nothing was changed.");
+    if (!agreed) return this.say(t`Nothing was changed.`);
     const { left } = await this.replaceIn(holding, { ...change, sentences: agreed });
     if (!left.length) return;
     this.search.value = change.old; // shows the captions that still have it
@@ -271,14 +273,14 @@ class Review extends GridDialog {
     const replaced = await route(routeName, request);
     const { changed, notes } = replaced;
     await this.reload();
-    this.say([`Changed ${captions(changed)}. Undo… takes it back.`, ...notes].join("\n"), notes.length > 0);
+    this.say([t`Changed ${captions(changed)}. Undo… takes it back.`, ...notes].join("\n"), notes.length > 0);
     return replaced;
   }
 
   async promptWith(inputs) {
     const prompt = await app.graphToPrompt();
     const node = prompt.output[executionId(this.node)];
-    if (!node) throw new Error("The node is muted or bypassed. Switch it on, since this needs its model.");
+    if (!node) throw new Error(t`The node is muted or bypassed. Switch it on, since this needs its model.`);
     // A linked input may lead to another folder by now, so the run is given the one that is shown.
     Object.assign(node.inputs, this.place, inputs);
     return prompt;
@@ -293,7 +295,7 @@ class Review extends GridDialog {
     const only = names.join("\n");
     const prompt = await this.promptWith({ only, limit: 0 });
     await route("captions_redo", { ...this.place, names, only });
-    this.say(`Queued ${captions(names.length)}.`);
+    this.say(t`Queued ${captions(names.length)}.`);
     await this.queue(prompt);
     for (const name of names) this.selected.delete(name);
     this.draw();
@@ -301,7 +303,7 @@ class Review extends GridDialog {
 
   async undoStep() {
     const { steps } = await route("captions_history", this.place);
-    if (!steps.length) return this.say("There is nothing to undo.");
+    if (!steps.length) return this.say(t`There is nothing to undo.`);
     const chosen = await chooseStep(steps);
     if (!chosen) return;
     const { report, is_whole } = await route("captions_undo", { ...this.place, step: chosen.step }).finally(() =>
@@ -316,12 +318,12 @@ class Review extends GridDialog {
     const unsaved = [...this.cards].filter(([, card]) => card.isUnsaved).map(([name]) => name);
     if (
       !unsaved.length ||
-      (await confirm("Close without saving?", [`Your edit is not saved for ${unsaved.join(", ")}.`], "Close anyway"))
+      (await confirm(t`Close without saving?`, [t`Your edit is not saved for ${unsaved.join(", ")}.`], t`Close anyway`))
     )
       this.dialog.close();
   }
 }
 
 function captions(count) {
-  return `${count} ${count === 1 ? "caption" : "captions"}`;
+  return count === 1 ? t`1 caption` : t`${count} captions`;
 }

@@ -1,5 +1,7 @@
 // One file in the review of a dataset. An edit is saved when its box is left.
+
 import { button, element, route } from "./common.js";
+import { t, translated } from "./language.js";
 import { thumbnailUrl } from "./review_grid.js";
 import { tagCompletion } from "./tag_completion.js";
 
@@ -10,14 +12,14 @@ export class ReviewCard {
     const { name } = entry;
     this.tick = element("input", {
       type: "checkbox",
-      ariaLabel: `Select ${name}`,
+      ariaLabel: t`Select ${name}`,
       onchange: () => review.select(name, this.tick.checked),
     });
     this.picture = element("img", { loading: "lazy", alt: "", onclick: () => this.tick.click() });
     this.box = element("textarea", {
       value: entry.text,
-      ariaLabel: `Caption of ${name}`,
-      placeholder: "No caption",
+      ariaLabel: t`Caption of ${name}`,
+      placeholder: t`No caption`,
       onblur: () => this.save(),
     });
     this.box.onkeydown = (event) => {
@@ -25,12 +27,12 @@ export class ReviewCard {
       event.preventDefault();
       this.save();
     };
-    this.box.oninput = () => this.drawNotes("Enter saves");
+    this.box.oninput = () => this.drawNotes(t`Enter saves`);
     this.notes = element("div", { className: "rllm-notes" });
     const title = element("label", { className: "rllm-row", title: name }, this.tick, element("b", {}, name));
     const controls = entry.controls.map((control) => {
       const src = thumbnailUrl(review.place.control_folder, control);
-      return element("img", { loading: "lazy", alt: "", src, title: `Before: ${control}` });
+      return element("img", { loading: "lazy", alt: "", src, title: t`Before: ${control}` });
     });
     const pictures = element("div", { className: "rllm-pictures" }, ...controls, this.picture);
     this.root = element(
@@ -88,7 +90,7 @@ export class ReviewCard {
     if (saved) this.entry = entry;
     else this.onDisk = entry;
     this.review.saved(entry, notes);
-    this.drawNotes(saved ? "Saved" : "");
+    this.drawNotes(saved ? t`Saved` : "");
   }
 
   // A click selects those words in the box, so that typing replaces them.
@@ -103,7 +105,7 @@ export class ReviewCard {
 
   drawNotes(state = "", error = "") {
     const { flags, problem, is_corrected, earlier, doubtful, avoided, unknown } = this.entry;
-    const alert = (text) => text && element("small", { className: "rllm-alert" }, text);
+    const alert = (text) => text && element("small", { className: "rllm-alert" }, translated(text));
     const mine = () => {
       this.entry = this.onDisk;
       this.onDisk = null;
@@ -115,16 +117,16 @@ export class ReviewCard {
       this.drawNotes();
     };
     const parts = [
-      ...flags.map((flag) => element("span", { className: "rllm-flag" }, flag)),
-      ...doubtful.map((words) => this.mark(words, "The model does not see this in the picture")),
-      ...avoided.map((words) => this.mark(words, "This was to be avoided")),
-      ...unknown.map((tag) => this.mark(tag, "This is no real tag")),
-      (state || is_corrected) && element("small", {}, state || "Corrected by hand"),
+      ...flags.map((flag) => element("span", { className: "rllm-flag" }, translated(flag))),
+      ...doubtful.map((words) => this.mark(words, t`The model does not see this in the picture`)),
+      ...avoided.map((words) => this.mark(words, t`This was to be avoided`)),
+      ...unknown.map((tag) => this.mark(tag, t`This is no real tag`)),
+      (state || is_corrected) && element("small", {}, state || t`Corrected by hand`),
       alert(error || problem),
-      this.onDisk && alert(`Not saved: the file has changed meanwhile. It now reads: ${this.onDisk.text}`),
+      this.onDisk && alert(t`Not saved: the file has changed meanwhile. It now reads: ${this.onDisk.text}`),
       this.onDisk &&
-        element("div", { className: "rllm-row" }, button("Save mine", mine), button("Keep the file's", theirs)),
-      earlier && element("details", {}, element("summary", {}, "Before"), earlier),
+        element("div", { className: "rllm-row" }, button(t`Save mine`, mine), button(t`Keep the file's`, theirs)),
+      earlier && element("details", {}, element("summary", {}, t`Before`), earlier),
     ];
     this.notes.replaceChildren(...parts.filter(Boolean));
   }

@@ -1,5 +1,7 @@
 // The review of a sorted folder: each image's verdict, which the user can overrule before anything moves.
+
 import { button, confirm, element, route } from "./common.js";
+import { t, translated } from "./language.js";
 import { GridDialog, line, openOnce, thumbnailUrl } from "./review_grid.js";
 
 const NO_VERDICT = "no verdict";
@@ -23,8 +25,8 @@ class SortingReview extends GridDialog {
     super(FILTERS);
     this.onMoved = onMoved;
     this.place = place;
-    this.move = button("Move", () => this.act(() => this.moveDropped()), "With their captions and masks");
-    this.undo = button("Undo", () => this.act(() => route("sort_undo", place)), "Brings back all that was moved");
+    this.move = button(t`Move`, () => this.act(() => this.moveDropped()), t`With their captions and masks`);
+    this.undo = button(t`Undo`, () => this.act(() => route("sort_undo", place)), t`Brings back all that was moved`);
     this.summary = element("span", { className: "rllm-status" });
     this.open(listing.folder, [line(this.filter)], [this.move, this.undo, this.summary]);
     this.take(listing);
@@ -61,11 +63,11 @@ class SortingReview extends GridDialog {
     this.fill(this.paged(this.entries.filter(FILTERS[this.filter.value])).map((entry) => this.card(entry)));
     this.countInFilter(this.entries);
     const moved = this.entries.filter(FILTERS.Moved).length;
-    this.move.textContent = `Move dropped (${this.dropped.length})…`;
+    this.move.textContent = t`Move dropped (${this.dropped.length})…`;
     this.move.disabled = !this.dropped.length || Boolean(this.refusal);
-    this.undo.textContent = `Bring all back (${moved})`;
+    this.undo.textContent = t`Bring all back (${moved})`;
     this.undo.disabled = !moved;
-    this.summary.textContent = `${this.entries.filter(FILTERS.Kept).length} stay`;
+    this.summary.textContent = t`${this.entries.filter(FILTERS.Kept).length} stay`;
   }
 
   card({ name, stamp, width, height, reason, detail, twin, ruling, is_dropped, isMoved }) {
@@ -74,22 +76,24 @@ class SortingReview extends GridDialog {
     const pictures = reason === NO_VERDICT ? [] : [own()];
     if (twin) {
       const src = thumbnailUrl(folder, twin, this.entries.find((entry) => entry.name === twin)?.stamp);
-      pictures.push(element("img", { loading: "lazy", alt: "", src, title: `${twin}, which stays` }));
+      pictures.push(element("img", { loading: "lazy", alt: "", src, title: t`${twin}, which stays` }));
     }
     const isOut = is_dropped || isMoved;
-    const opposite = isOut ? "Keep" : "Drop";
-    const label = isMoved ? "Bring back" : opposite;
+    const opposite = isOut ? t`Keep` : t`Drop`;
+    const label = isMoved ? t`Bring back` : opposite;
     const overrule = () => route("sort_overrule", { ...this.place, name, ruling: isOut ? "keep" : "drop" });
     const toggle = Object.assign(
       button(label, () => this.act(overrule)),
       { ariaLabel: `${label} ${name}`, hidden: reason === NO_VERDICT },
     );
-    const verdict = isMoved ? "Moved" : `${isOut ? "Dropped" : "Kept"}${ruling ? " by you" : ""}`;
+    const found = isOut ? t`Dropped` : t`Kept`;
+    const ruled = isOut ? t`Dropped by you` : t`Kept by you`;
+    const verdict = ruling ? ruled : found;
     const notes = [
-      element("b", {}, verdict),
+      element("b", {}, isMoved ? t`Moved` : verdict),
       width && element("small", {}, `${width} × ${height}`),
-      reason && element("span", { className: "rllm-flag" }, reason),
-      detail && element("small", {}, detail),
+      reason && element("span", { className: "rllm-flag" }, translated(reason)),
+      detail && element("small", {}, translated(detail)),
     ];
     return element(
       "div",
@@ -102,8 +106,8 @@ class SortingReview extends GridDialog {
 
   async moveDropped() {
     const names = this.dropped;
-    const effect = `They go to ${this.rejectedFolder}, with their captions and masks. You can bring them back.`;
-    if (!names.length || !(await confirm(`Move ${names.length} of the images?`, [effect], "Move"))) return null;
+    const effect = t`They go to ${this.rejectedFolder}, with their captions and masks. You can bring them back.`;
+    if (!names.length || !(await confirm(t`Move ${names.length} of the images?`, [effect], t`Move`))) return null;
     const reply = await route("sort_apply", { ...this.place, names });
     this.filter.value = "Kept";
     return reply;

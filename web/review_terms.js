@@ -1,8 +1,10 @@
 // The words and tags that recur in a dataset's captions. A trait that every caption names is not learnt.
+
 import { button, element, openDialog } from "./common.js";
+import { t } from "./language.js";
 
 export class Terms {
-  root = element("div", { className: "rllm-terms", ariaLabel: "Frequent words" });
+  root = element("div", { className: "rllm-terms", ariaLabel: t`Frequent words` });
   chosen = null; // the term that the grid is filtered by
 
   // `replace` gets a term and its new text, which is empty to remove it.
@@ -23,7 +25,7 @@ export class Terms {
   }
 
   draw() {
-    const heading = this.terms.length ? [element("small", {}, "Most frequent")] : [];
+    const heading = this.terms.length ? [element("small", {}, t`Most frequent`)] : [];
     this.root.replaceChildren(...heading, ...this.terms.map((term) => this.chip(term)));
   }
 
@@ -37,7 +39,7 @@ export class Terms {
       const text = await askForNewName(term.text);
       if (text) this.replace(term, text);
     };
-    const filter = button(`${term.text} ${term.names.length}`, toggle, "Show only the captions that have it");
+    const filter = button(`${term.text} ${term.names.length}`, toggle, t`Show only the captions that have it`);
     filter.ariaPressed = String(this.chosen === term);
     // By the second half of a double click, another word may have moved under the pointer.
     const once = (action) => (event) => event.detail < 2 && action();
@@ -46,24 +48,24 @@ export class Terms {
       "span",
       { className: "rllm-term" },
       filter,
-      tool("✎", `Rename “${term.text}”`, rename),
-      tool("×", `Remove “${term.text}”`, () => this.replace(term, "")),
+      tool("✎", t`Rename “${term.text}”`, rename),
+      tool("×", t`Remove “${term.text}”`, () => this.replace(term, "")),
     );
   }
 }
 
 function askForNewName(old) {
-  const field = element("input", { value: old, ariaLabel: "New wording" });
+  const field = element("input", { value: old, ariaLabel: t`New wording` });
   field.onkeydown = (event) => {
     if (event.key !== "Enter" || event.isComposing) return;
     event.preventDefault();
-    dialog.close("Rename");
+    dialog.close(t`Rename`);
   };
-  const answers = ["Cancel", "Rename"].map((label) => button(label, () => dialog.close(label)));
+  const answers = [t`Cancel`, t`Rename`].map((label) => button(label, () => dialog.close(label)));
   const footer = element("div", { className: "rllm-row rllm-end" }, ...answers);
-  const dialog = openDialog(`Rename “${old}” in every caption`, field, footer);
+  const dialog = openDialog(t`Rename “${old}” in every caption`, field, footer);
   field.select();
   return new Promise((resolve) => {
-    dialog.addEventListener("close", () => resolve(dialog.returnValue === "Rename" ? field.value.trim() : ""));
+    dialog.addEventListener("close", () => resolve(dialog.returnValue === t`Rename` ? field.value.trim() : ""));
   });
 }

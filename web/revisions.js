@@ -1,9 +1,11 @@
 // Revisions are made one at a time, and a Run waits for them, so that each gets the text that the last has left.
+
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { boardOf } from "./boards.js";
 import { toast } from "./common.js";
 import { activeWorkflow } from "./graph_changes.js";
+import { t } from "./language.js";
 import { places } from "./places.js";
 import { revisedIn } from "./runs.js";
 
@@ -37,9 +39,9 @@ export function revise(node, change, text, inputs = {}) {
 // Only this node runs, with all that feeds it, so that its model, its settings and its clip are those of a real run.
 async function queue(node, change, text, inputs) {
   const id = places().find((place) => place.node === node)?.id;
-  if (!id || !text) throw new Error(`“${change}” was not made, since its prompt is no longer shown.`);
+  if (!id || !text) throw new Error(t`“${change}” was not made, since its prompt is no longer shown.`);
   const prompt = await app.graphToPrompt();
-  if (!prompt.output[id]) throw new Error("The node is muted or bypassed. Switch it on to revise its prompt.");
+  if (!prompt.output[id]) throw new Error(t`The node is muted or bypassed. Switch it on to revise its prompt.`);
   const seed = Math.floor(Math.random() * 2 ** 31); // asking again gives another try
   Object.assign(prompt.output[id].inputs, { kept_answer: text, change, seed }, inputs);
   await api.queuePrompt(FRONT_OF_THE_QUEUE, prompt, { partialExecutionTargets: [id] }).catch((error) => {
@@ -63,7 +65,7 @@ export function holdRunsForRevisions(onChange) {
     const board = boardOf();
     if (asked.length || revisedIn(board).length) await last.then(() => untilNoneRuns(board));
     if (workflow === activeWorkflow()) return queuePrompt(...parameters);
-    toast("The run waited for a revision, and you have left its workflow since. Press Run there again.", "warn");
+    toast(t`The run waited for a revision, and you have left its workflow since. Press Run there again.`, "warn");
     return false;
   };
 }

@@ -1,8 +1,10 @@
 // Ties every event to the workflow and the node that queued its run. ComfyUI sends it to whichever tab is open.
+
 import { api } from "../../scripts/api.js";
 import { boardOf, boardsByName, restoreBoard, tell } from "./boards.js";
 import { toast } from "./common.js";
 import { keyedPlaces } from "./identity.js";
+import { t } from "./language.js";
 import { prepareModal } from "./modal_consent.js";
 
 const STORAGE = "resident-llm-runs";
@@ -19,7 +21,7 @@ function restore() {
     const board = restoreBoard(name, answers);
     for (const [promptId, run] of pending) runs.set(promptId, { ...run, board });
   }
-  loseContact("Waiting for the answer");
+  loseContact(t`Waiting for the answer`);
 }
 
 function store() {
@@ -140,7 +142,7 @@ function noteQueuedRuns() {
 
 function showEvent(detail, run) {
   if (!["consent", "sign_in"].includes(detail.kind)) return tellNode(run, detail.node, detail.kind, detail);
-  prepareModal({ yes: run.again ? "Agree and run" : "Agree", wasRefused: detail.kind === "sign_in" })
+  prepareModal({ yes: run.again ? t`Agree and run` : t`Agree`, wasRefused: detail.kind === "sign_in" })
     .then((agreed) => agreed && run.again?.())
     .catch((error) => toast(error.message));
 }
@@ -155,7 +157,7 @@ export function followRuns(onChange) {
     onRunEvent(ending, ({ prompt_id }, { hasGaps }) => hasGaps || runs.delete(prompt_id));
   }
   api.addEventListener("reconnecting", () => {
-    loseContact("Lost contact with ComfyUI");
+    loseContact(t`Lost contact with ComfyUI`);
     changed();
   });
   // ComfyUI sends its status when a page connects and when a run has ended.

@@ -1,5 +1,7 @@
 // One section of the sidebar. What goes wrong in it is shown there, until it is dismissed or the next try begins.
+
 import { button, element } from "./common.js";
+import { t, translated } from "./language.js";
 import { manualLink } from "./manual.js";
 
 const unfolded = new Set(); // the sections' pages, since the sidebar is built anew each time that it is shown
@@ -28,8 +30,8 @@ export class Section {
   reload() {}
 
   report({ message }) {
-    const dismiss = button("×", () => this.problem.replaceChildren(), "Dismiss");
-    this.problem.replaceChildren(element("span", { className: "rllm-alert" }, message), dismiss);
+    const dismiss = button("×", () => this.problem.replaceChildren(), t`Dismiss`);
+    this.problem.replaceChildren(element("span", { className: "rllm-alert" }, translated(message)), dismiss);
     this.problem.scrollIntoView({ block: "nearest" });
   }
 
@@ -70,7 +72,7 @@ export class FoldedSection extends Section {
   // For rows that are slow to get, which are asked for only while they can be seen.
   fillWhenOpen(load) {
     this.load = load;
-    this.fill([element("small", {}, "Checking…")]);
+    this.fill([element("small", {}, t`Checking…`)]);
   }
 
   reloadIfChanged(state) {

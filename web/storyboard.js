@@ -1,6 +1,8 @@
 // A story as a card for each shot. The story is one text, in the JSON of tasks/story/storyboard.py, and each change
 // to a card makes a kept version of it.
+
 import { button, element, reporting } from "./common.js";
+import { t, translated } from "./language.js";
 import { isRevising, revise } from "./revisions.js";
 
 const MOST_SHOTS = 60;
@@ -56,10 +58,10 @@ export class Storyboard {
     let start = 0;
     for (const [at, shot] of (this.story?.shots ?? []).entries()) {
       const card = this.cards.children[at];
-      card.querySelector(".rllm-shot-time").textContent = `at ${clock(start)}`;
+      card.querySelector(".rllm-shot-time").textContent = t`at ${clock(start)}`;
       start += shot.seconds;
       const notice = card.querySelector(".rllm-doubts");
-      notice.textContent = this.doubtsAbout(shot).join("\n");
+      notice.textContent = this.doubtsAbout(shot).map(translated).join("\n");
       notice.hidden = !notice.textContent;
     }
   }
@@ -67,9 +69,9 @@ export class Storyboard {
   doubtsAbout({ prompt, error, seconds, seconds_of_speech, warnings }) {
     const longest = this.story.longest_seconds;
     return [
-      error || (!String(prompt ?? "").trim() && "A Run leaves this shot out while it is blank."),
-      seconds_of_speech > seconds && `Its lines need ${seconds_of_speech} seconds.`,
-      longest > 0 && seconds > longest && `Beyond ${longest} seconds, the generator may repeat the action.`,
+      error || (!String(prompt ?? "").trim() && t`A Run leaves this shot out while it is blank.`),
+      seconds_of_speech > seconds && t`Its lines need ${seconds_of_speech} seconds.`,
+      longest > 0 && seconds > longest && t`Beyond ${longest} seconds, the generator may repeat the action.`,
     ]
       .concat(warnings)
       .filter(Boolean);
@@ -104,10 +106,10 @@ export class Storyboard {
 
   card(shot, at) {
     const number = at + 1;
-    const keyframe = element("details", {}, element("summary", {}, "Keyframe"), this.box(shot, "keyframe_prompt"));
+    const keyframe = element("details", {}, element("summary", {}, t`Keyframe`), this.box(shot, "keyframe_prompt"));
     return element(
       "section",
-      { className: "rllm-shot", ariaLabel: `Shot ${number}` },
+      { className: "rllm-shot", ariaLabel: t`Shot ${number}` },
       this.heading(shot, at),
       element("p", { className: "rllm-doubts" }),
       this.box(shot, "prompt"),
@@ -118,21 +120,21 @@ export class Storyboard {
 
   heading(shot, at) {
     const limits = { min: LEAST_SECONDS, max: MOST_SECONDS, step: "any" };
-    const seconds = element("input", { type: "number", ariaLabel: "Seconds", value: shot.seconds, ...limits });
+    const seconds = element("input", { type: "number", ariaLabel: t`Seconds`, value: shot.seconds, ...limits });
     seconds.onchange = () => {
       if (seconds.value && seconds.checkValidity()) this.edit(() => (shot.seconds = seconds.valueAsNumber));
       seconds.value = String(shot.seconds);
       this.drawTimes();
     };
     const turn = () => this.rearrange(() => (shot.is_cut = !shot.is_cut));
-    const link = button(shot.is_cut ? "Cut" : "Continues", turn, "Whether it goes on from the shot before");
-    const add = button("Add", () => this.add(at + 1), "Add a shot after this one");
-    const remove = button("Remove", () => this.rearrange((shots) => shots.splice(at, 1)));
+    const link = button(shot.is_cut ? t`Cut` : t`Continues`, turn, t`Whether it goes on from the shot before`);
+    const add = button(t`Add`, () => this.add(at + 1), t`Add a shot after this one`);
+    const remove = button(t`Remove`, () => this.rearrange((shots) => shots.splice(at, 1)));
     add.disabled = this.story.shots.length >= MOST_SHOTS;
     remove.disabled = this.story.shots.length === 1;
     const time = element("span", { className: "rllm-status rllm-shot-time" });
-    const title = element("b", {}, `Shot ${at + 1}`);
-    return element("div", { className: "rllm-row" }, title, time, seconds, "s", link, add, remove);
+    const title = element("b", {}, t`Shot ${at + 1}`);
+    return element("div", { className: "rllm-row" }, title, time, seconds, t`s`, link, add, remove);
   }
 
   add(at) {
@@ -143,9 +145,9 @@ export class Storyboard {
 
   box(shot, name) {
     const isPrompt = name === "prompt";
-    const box = element("textarea", { ariaLabel: isPrompt ? "Prompt" : "Keyframe prompt", spellcheck: false });
+    const box = element("textarea", { ariaLabel: isPrompt ? t`Prompt` : t`Keyframe prompt`, spellcheck: false });
     box.value = String(shot[name] ?? "");
-    box.placeholder = isPrompt ? "Type the prompt, or have it written below." : "";
+    box.placeholder = isPrompt ? t`Type the prompt, or have it written below.` : "";
     box.onfocus = () => this.kept.remember();
     const outdated = isPrompt ? { action: "", error: "", warnings: [] } : {}; // they were about the model's prompt
     box.oninput = () => this.type(() => Object.assign(shot, { [name]: box.value }, outdated));
@@ -159,8 +161,8 @@ export class Storyboard {
   // A change that fails stays in its box, since the cards are drawn anew only for a new story.
   changeRow(shot, number) {
     const isBlank = !String(shot.prompt ?? "").trim();
-    const placeholder = isBlank ? "What happens in this shot?" : "Change it: at night, a close-up";
-    const change = element("input", { ariaLabel: "Change", placeholder, value: isBlank ? (shot.action ?? "") : "" });
+    const placeholder = isBlank ? t`What happens in this shot?` : t`Change it: at night, a close-up`;
+    const change = element("input", { ariaLabel: t`Change`, placeholder, value: isBlank ? (shot.action ?? "") : "" });
     const ask = reporting(async () => {
       if (!change.value.trim()) return change.focus();
       if (!this.kept.answers.length) this.kept.keepShown();
@@ -171,6 +173,6 @@ export class Storyboard {
     change.onkeydown = (event) => {
       if (event.key === "Enter" && !event.isComposing && !event.ctrlKey && !event.metaKey) ask();
     };
-    return element("div", { className: "rllm-row" }, change, button(isBlank ? "Write" : "Revise", ask));
+    return element("div", { className: "rllm-row" }, change, button(isBlank ? t`Write` : t`Revise`, ask));
   }
 }

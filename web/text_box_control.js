@@ -1,8 +1,10 @@
 // A small button in the corner of whichever text box has the cursor, with its menu, commands and settings.
+
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { button, element, reporting, route, shortName, widgetOf } from "./common.js";
 import { insertionFor } from "./insertion.js";
+import { t, translated } from "./language.js";
 import { chooseModel } from "./model_picker.js";
 import { textBoxOf } from "./text_box.js";
 import { write } from "./text_box_writer.js";
@@ -40,13 +42,13 @@ export const commands = Object.entries(ACTIONS).map(([label, action]) => ({
   id: `ResidentLLM.TextBox.${label.split(" ")[0]}`,
   label: `LLM text box: ${label}`,
   function: reporting(async () => {
-    if (!box?.source) throw new Error("Click in a node's text box first.");
+    if (!box?.source) throw new Error(t`Click in a node's text box first.`);
     await action(box);
   }),
 }));
 
 async function ask(target, request) {
-  if (!request.image && !request.text.trim()) throw new Error("Write an idea in the box first.");
+  if (!request.image && !request.text.trim()) throw new Error(t`Write an idea in the box first.`);
   await write(target, { ...request, model: setting(MODEL) });
 }
 
@@ -63,7 +65,7 @@ function imageUrl(node) {
 async function selectedImage() {
   const withImages = app.canvas.graph.nodes.filter(imageUrl);
   const node = withImages.length === 1 ? withImages[0] : withImages.find((other) => other === imageNode);
-  if (!node) throw new Error("Select a node that shows an image, and then click in the text box.");
+  if (!node) throw new Error(t`Select a node that shows an image, and then click in the text box.`);
   const picture = await createImageBitmap(await (await fetch(imageUrl(node))).blob());
   const scale = Math.min(IMAGE_SIDE / Math.max(picture.width, picture.height), 1);
   const canvas = element("canvas", {
@@ -83,7 +85,7 @@ async function openMenu(menu) {
     ...offered.map((name) => element("option", {}, name)),
   );
   choice.value = setting(PRESET);
-  const item = (label, action = ACTIONS[label]) =>
+  const item = (label, action) =>
     button(
       label,
       reporting(async () => {
@@ -93,19 +95,21 @@ async function openMenu(menu) {
     );
   const chooseAnother = () => chooseModel(setting(MODEL), (name) => app.extensionManager.setting.set(MODEL, name));
   const items = [
-    item("Translate"),
-    item("Describe the selected image"),
-    box.canUndo && item("Undo"),
-    item(`Model: ${shortName(setting(MODEL))}…`, chooseAnother),
+    item(t`Translate`, ACTIONS.Translate),
+    item(t`Describe the selected image`, ACTIONS["Describe the selected image"]),
+    box.canUndo && item(t`Undo`, ACTIONS.Undo),
+    item(t`Model: ${shortName(setting(MODEL))}…`, chooseAnother),
   ];
   const writers = insertion
     ? [
-        item("Write this with LLM Write Prompt", () => insertion.carryOut()),
-        ...insertion.plan.offers.map((offer) => item(`… and ${offer.label}`, () => insertion.carryOut(offer))),
+        item(t`Write this with LLM Write Prompt`, () => insertion.carryOut()),
+        ...insertion.plan.offers.map((offer) =>
+          item(t`… and ${translated(offer.label)}`, () => insertion.carryOut(offer)),
+        ),
         element("hr"),
       ]
     : [];
-  const expand = element("div", { className: "rllm-row" }, item("Expand"), choice);
+  const expand = element("div", { className: "rllm-row" }, item(t`Expand`, ACTIONS.Expand), choice);
   menu.replaceChildren(...writers, expand, ...items.filter(Boolean));
 }
 
@@ -131,7 +135,7 @@ export function offerInTextBoxes() {
   const opener = button(
     "✦",
     reporting(async () => (menu.firstChild ? menu.replaceChildren() : openMenu(menu))),
-    "Write with a model",
+    t`Write with a model`,
   );
   const control = element("div", { className: "rllm rllm-control", hidden: true }, opener, menu);
   control.onmousedown = (event) => {

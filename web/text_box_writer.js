@@ -1,7 +1,9 @@
 // Has a model write into a text box. The text streams over the box, and replaces the user's only once it is whole.
+
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { button, confirm, element, route, shortName, size, toast } from "./common.js";
+import { t, translated } from "./language.js";
 
 const agreedModels = new Set(); // on other machines, until the page is closed
 
@@ -23,7 +25,7 @@ export async function write(box, request) {
     if (isStopped || !reply?.text) return;
     for (const warning of reply.warnings) toast(warning, "warn");
     if (box.text === before) box.replace(reply.text);
-    else toast(`The box has changed, so this was not put in: ${reply.text}`, "warn");
+    else toast(t`The box has changed, so this was not put in: ${reply.text}`, "warn");
   } catch (error) {
     if (!isStopped) toast(error.message);
   } finally {
@@ -38,17 +40,17 @@ async function writeOnceAgreed(request) {
   const { model } = request;
   const reply = await route("write", { ...request, agreed: agreedModels.has(model), announce_download: true });
   if (reply.sends_to) {
-    const notice = `${model} runs at ${reply.sends_to}. Your text or image is sent there, and its owner may charge.`;
-    if (!(await confirm("Send it to another machine?", [notice], "Send"))) return undefined;
+    const notice = t`${model} runs at ${reply.sends_to}. Your text or image is sent there, and its owner may charge.`;
+    if (!(await confirm(t`Send it to another machine?`, [notice], t`Send`))) return undefined;
     agreedModels.add(model);
     return writeOnceAgreed(request);
   }
   if (reply.download) {
     const notes = [
-      `The ✦ button writes with ${shortName(model)}, which is a download of ${size(reply.download)}. It is needed once.`,
-      "To use a model that you have already, cancel, and choose Model in the ✦ menu.",
+      t`The ✦ button writes with ${shortName(model)}, which is a download of ${size(reply.download)}. It is needed once.`,
+      t`To use a model that you have already, cancel, and choose Model in the ✦ menu.`,
     ];
-    return (await confirm("Download the model?", notes, "Download")) ? route("write", request) : undefined;
+    return (await confirm(t`Download the model?`, notes, t`Download`)) ? route("write", request) : undefined;
   }
   return reply;
 }
@@ -56,8 +58,8 @@ async function writeOnceAgreed(request) {
 class Cover {
   constructor(box, stop) {
     this.text = element("div", { className: "rllm-cover-text" }, box.text);
-    this.status = element("span", { className: "rllm-status" }, "Starting");
-    const footer = element("div", { className: "rllm-row" }, this.status, button("Stop", stop));
+    this.status = element("span", { className: "rllm-status" }, t`Starting`);
+    const footer = element("div", { className: "rllm-row" }, this.status, button(t`Stop`, stop));
     this.root = element("div", { className: "rllm rllm-cover" }, this.text, footer);
     document.body.append(this.root);
     const follow = () => {
@@ -77,7 +79,7 @@ class Cover {
   }
 
   show({ status, text }) {
-    this.status.textContent = this.status.title = status;
+    this.status.textContent = this.status.title = translated(status);
     if (text) this.text.textContent = text;
     this.text.scrollTop = this.text.scrollHeight;
   }

@@ -1,7 +1,9 @@
 // The versions of a kept text: paging through them, and on LLM Write Prompt asking for a new one.
+
 import { setText } from "./answer_view.js";
 import { markedText } from "./cards.js";
 import { button, confirm, element, reporting } from "./common.js";
+import { t } from "./language.js";
 import { Notices } from "./notices.js";
 import { Pager } from "./pager.js";
 import { WRITE_PROMPT } from "./places.js";
@@ -20,19 +22,19 @@ export class Versions {
     this.changed = changed;
     this.canRevise = node.comfyClass === WRITE_PROMPT;
     const ask = reporting(() => this.ask());
-    this.change = element("input", { ariaLabel: "Change", placeholder: "Change it: darker, remove the hat" });
+    this.change = element("input", { ariaLabel: t`Change`, placeholder: t`Change it: darker, remove the hat` });
     this.change.onkeydown = (event) => {
       if (event.key === "Enter" && !event.isComposing && !event.ctrlKey && !event.metaKey) ask();
     };
-    this.button = button("Revise", ask, "Have the model make this change");
-    this.pager = new Pager((step) => this.turn(step), "version");
+    this.button = button(t`Revise`, ask, t`Have the model make this change`);
+    this.pager = new Pager((step) => this.turn(step), [t`Previous version`, t`Next version`]);
     const forget = reporting(() => this.forgetTheRest());
-    this.forget = button("Forget…", forget, "Remove all other texts, before you share the workflow or its pictures");
+    this.forget = button(t`Forget…`, forget, t`Remove all other texts, before you share the workflow or its pictures`);
     this.failure = new Notices("rllm-failure");
     const asking = this.canRevise ? [this.change, this.button] : [];
     const row = element("div", { className: "rllm-row rllm-end" }, ...asking, this.pager.root, this.forget);
     this.root = element("div", { className: "rllm-versions", hidden: true }, this.failure.root, row);
-    this.marked = element("div", { className: "rllm-scroller rllm-marked", title: "Click to edit", hidden: true });
+    this.marked = element("div", { className: "rllm-scroller rllm-marked", title: t`Click to edit`, hidden: true });
     this.marked.dataset.captureWheel = "true";
     this.marked.onclick = () => this.edit();
     kept.box.before(this.marked);
@@ -105,8 +107,8 @@ export class Versions {
 
   async forgetTheRest() {
     const { kept } = this;
-    const notice = "All other takes and versions are removed from the workflow, and from pictures saved from now on.";
-    if (!(await confirm("Leave only what flows on?", [notice, "Undo brings them back."], "Remove them"))) return;
+    const notice = t`All other takes and versions are removed from the workflow, and from pictures saved from now on.`;
+    if (!(await confirm(t`Leave only what flows on?`, [notice, t`Undo brings them back.`], t`Remove them`))) return;
     const answers = kept.answers;
     kept.write(answers, (texts) => texts.keepOnly(answers.length ? [] : texts.recalled));
   }
@@ -117,7 +119,7 @@ export class Versions {
     const isKept = !kept.root.hidden;
     const isUnderWay = isRevising(place);
     if (isUnderWay && answer.running) kept.root.hidden = true; // the model's progress takes its place
-    setText(this.button, isUnderWay ? "Revising…" : "Revise");
+    setText(this.button, isUnderWay ? t`Revising…` : t`Revise`);
     const versions = isKept ? (texts.keptTake?.versions ?? []) : [];
     const isShown = (version) => isSame(wordsOf(version), kept.answers);
     const chosen = texts.keptTake?.chosen;

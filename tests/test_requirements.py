@@ -1,6 +1,9 @@
 """What installing requirements.txt does on other systems, worked out by a resolver."""
 
+import json
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import uv
 from packaging.markers import default_environment
@@ -77,11 +80,18 @@ def resolved(lines, system, python, pins, *flags):
     return dict(line.split("==") for line in pins.read_text().split())
 
 
-def on_every_system(check, pythons):
-    """All at once, since nearly all of the time is spent waiting for the index."""
+def on_every_system(resolve, pythons):
+    """The index is slow, so it is asked again only in a new month, or when the requirements or this file change."""
     cases = [(system, python) for system in SYSTEMS for python in pythons]
-    with ThreadPoolExecutor(len(cases)) as pool:
-        return dict(zip(cases, pool.map(lambda case: check(*case), cases), strict=True))
+
+    def ask_the_index(folder):
+        with ThreadPoolExecutor(len(cases)) as pool:
+            found = list(pool.map(lambda case: resolve(*case), cases))
+        (folder / "found.json").write_text(json.dumps(found))
+
+    inputs = assets.digest(ROOT / "requirements.txt", Path(__file__))
+    folder = assets.built(f"{resolve.__name__}-{inputs}-{time.strftime('%Y-%m')}", ask_the_index)
+    return dict(zip(cases, json.loads((folder / "found.json").read_text()), strict=True))
 
 
 def test_every_requirement_has_a_wheel(tmp_path):
@@ -100,7 +110,7 @@ def test_installing_beside_a_comfyui_of_a_year_ago_upgrades_nothing_but_what_mlx
         before = resolved(COMFYUI_THEN, system, python, pins, "--exclude-newer", A_YEAR_AGO)
         assert before["mcp"].startswith("1.") and before["transformers"].startswith("4.")
         after = resolved(our_requirements(system, python), system, python, pins)
-        return {name for name in before.keys() & after.keys() if before[name] != after[name]}
+        return [name for name in before.keys() & after.keys() if before[name] != after[name]]
 
     for (system, python), names in on_every_system(upgraded, ("3.12", "3.13")).items():
-        assert names <= (RAISED_BY_MLX if system == "macOS 15" else set()), (system, python)
+        assert set(names) <= (RAISED_BY_MLX if system == "macOS 15" else set()), (system, python)

@@ -31,12 +31,13 @@ def studio(shared):
 @pytest.fixture
 def sidebar(studio):
     yield browser.open_sidebar(studio.page)
-    browser.open_sidebar(studio.page)  # closes it
+    studio.page.evaluate("app.extensionManager.sidebarTab.activeSidebarTabId = null")
 
 
 def test_the_model_and_one_next_step_lead_and_nothing_looks_like_a_fault(studio, sidebar):
     page = studio.page
     model, step = (page.get_by_role("region", name=name, exact=True) for name in ("Model", "Next step"))
+    studio.comfy.post("/resident_llm/runtime_consent", {"agreed": True})
     expect(step).to_contain_text(re.compile("Get the fast engine.*It runs models faster.*a download of"))
     expect(model).to_contain_text(re.compile("No model is loaded.*System memory: .* free of"))
     assert sidebar.get_by_role("button").all_inner_texts() == ["Install…"]
@@ -84,7 +85,7 @@ def test_each_link_opens_its_page_of_the_manual(studio, sidebar):
         link.click()
         titles.append(dialog.locator("> h3").inner_text())
         picture(studio.page, f"manual-{studio.look}")
-        press(studio.page, "Close")
+        dialog.get_by_role("button", name="Close").click()
     assert len(set(titles)) == 8 and "Troubleshooting" in titles
     assert "must be one of" in studio.comfy.get("/resident_llm/manual?page=../README")["error"]
 
@@ -118,4 +119,4 @@ def test_revise_with_a_missing_picture_names_it(studio):
     studio.connect(loader, "IMAGE", writer, "first_frame")
     page.get_by_label("Change", exact=True).fill("darker")
     press(page, "Revise")
-    expect(page.locator(".p-toast")).to_contain_text(re.compile("LoadImage.*gone.png"))
+    expect(page.locator(".p-toast-message-error")).to_contain_text(re.compile("LoadImage.*gone.png"))

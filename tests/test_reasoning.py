@@ -1,6 +1,7 @@
 """Reasoning and control tokens, with the real chat templates of each family."""
 
 import json
+import time
 
 import pytest
 from hypothesis import given
@@ -170,6 +171,15 @@ def test_the_budget_leaves_room_for_the_answer(ask, name, opening):
 def test_reasoning_that_uses_up_the_tokens_is_said_plainly(ask):
     with pytest.raises(AnswerError, match=r"Reasoning used up max_new_tokens \(20\)"):
         ask(request(script(say=["x"] * 99), reasoning=True, max_new_tokens=20, reasoning_budget=500))
+
+
+def test_a_guide_reads_the_same_on_every_day_and_a_plain_question_gets_todays_date():
+    template = ChatTemplate(assets.template("HuggingFaceTB-SmolLM3-3B"), SPECIAL, ())
+    today = time.strftime("%d %B %Y")
+    assert today in template.render(QUESTION, False).text
+    guided = template.render(QUESTION, False, has_a_guide=True).text
+    assert "Today Date: 01 January 2026" in guided
+    assert guided.startswith(template.guide_of(QUESTION[:1], False).partition("qzprobe")[0])
 
 
 def test_a_trailing_closing_tag_does_not_say_to_switch_off_what_is_off(ask):

@@ -14,6 +14,7 @@ from ...core.errors import ModelError
 Content = str | list[dict[str, str]]
 Turn = Mapping[str, object]
 PROBE = "qzprobe"  # a word that no template has, to see where a text ends up
+_FIXED_DAY = datetime.datetime(2026, 1, 1)
 FAULTS = (jinja2.TemplateError, TypeError, ValueError, LookupError, ArithmeticError, RecursionError)
 
 
@@ -38,6 +39,11 @@ class Renderer:
             return self.render(turns, **variables)
         except FAULTS:
             return ""
+
+
+def on_a_fixed_day(pattern: str) -> str:
+    """Stand in for `strftime_now`. A date at a prompt's start would spoil each day all that was kept of a guide."""
+    return _FIXED_DAY.strftime(pattern)
 
 
 def _refuse(message: str) -> None:

@@ -75,7 +75,9 @@ class Responder:
     def _prompt(self) -> Prompt:
         request = self._request
         template = self._engine.template
-        prompt = template.render(request.messages, request.reasoning, request.tools, request.rounds)
+        prompt = template.render(
+            request.messages, request.reasoning, request.tools, request.rounds, has_a_guide=bool(request.guide_messages)
+        )
         return replace(prompt, guide=template.guide_of(request.messages[: request.guide_messages], request.reasoning))
 
     def _run(self, prompt: Prompt, schema: str | None, needed: int, room: Room) -> str | None:

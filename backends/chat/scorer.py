@@ -28,7 +28,8 @@ class Scorer:
         started = time.monotonic()
         answers = self.score.answers
         template = self.engine.template
-        prompts = tuple(template.render(messages, reasoning=False) for messages in self.score.conversations())
+        render = functools.partial(template.render, reasoning=False, has_a_guide=bool(self.score.guide_messages))
+        prompts = tuple(map(render, self.score.conversations()))
         counted = max(map(self.engine.count, prompts))
         needed = counted + max(len(answer.encode()) for answer in answers)
         if needed > room.item_tokens:

@@ -16,7 +16,7 @@ from ...models.gguf import Header
 from .call_forms import CallForm, call_form, turns_of
 from .defusing import control_pattern, defuse, defused_round, defused_tool
 from .image_slot import IMAGE_HERE, ImageSlot, own_slot
-from .rendering import FAULTS, PROBE, Content, Renderer, Turn
+from .rendering import FAULTS, PROBE, Content, Renderer, Turn, on_a_fixed_day
 from .stills import repeats_in
 from .thought_form import reasoning_format, switches
 
@@ -199,10 +199,16 @@ class ChatTemplate:
     def guide_of(self, guide_messages: Sequence[Message], reasoning: bool) -> str:
         """Renders a guide's own messages, with nothing of the user's after them."""
         without_the_user = (*guide_messages, Message("user", (Text(PROBE),)))
-        return self.render(without_the_user, reasoning).text if guide_messages else ""
+        return self.render(without_the_user, reasoning, has_a_guide=True).text if guide_messages else ""
 
     def render(
-        self, messages: Sequence[Message], reasoning: bool, tools: Sequence[Tool] = (), rounds: Sequence[Round] = ()
+        self,
+        messages: Sequence[Message],
+        reasoning: bool,
+        tools: Sequence[Tool] = (),
+        rounds: Sequence[Round] = (),
+        *,
+        has_a_guide: bool = False,
     ) -> Prompt:
         if messages[0].role == "system" and not self._takes_system:
             system, first, *later = messages
@@ -213,9 +219,10 @@ class ChatTemplate:
         tools = tuple(defused_tool(tool, self._defused) for tool in tools)
         rounds = tuple(defused_round(one, self._defused) for one in rounds)
         offer = {"tools": [tool.declaration for tool in tools]} if tools else {}
+        clock = {"strftime_now": on_a_fixed_day} if has_a_guide else {}
         try:
             turns = [self._turn(message.role, self._content(message.parts)) for message in messages]
-            text = self._renderer.render([*turns, *turns_of(rounds, self._renderer)], **variables, **offer)
+            text = self._renderer.render([*turns, *turns_of(rounds, self._renderer)], **variables, **offer, **clock)
         except FAULTS as error:
             raise UnsupportedError(f"The model's chat template refused these messages: {error}") from error
         if self._slot:

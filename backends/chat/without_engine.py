@@ -30,4 +30,4 @@ def prompt_text(origin: Origin, request: bytes) -> Iterator[str]:
         template = _template(origin)
         if chat.tools and not template.call_form:
             chat = choosing(chat)
-        yield template.render(chat.messages, chat.reasoning, chat.tools).text
+        yield template.render(chat.messages, chat.reasoning, chat.tools, has_a_guide=bool(chat.guide_messages)).text

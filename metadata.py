@@ -20,6 +20,7 @@ KEYS = (
     "batch_size", "engine_reason", "speculative", "drafter", "drafter_revision", "draft_acceptance", "lora",
     "lora_revision", "vllm_mode", "modal_gpu", "cold_start", "gpu_seconds",
     "engine_version", "gpu_layers", "sampling", "sampling_source", "kept", "report", "passages", "tool_calls",
+    "written_ahead",
 )  # fmt: skip
 
 

@@ -65,7 +65,7 @@ def resumed(
     node_id: str, lists: Mapping[str, Sequence[object]], items: int, count: int = 1
 ) -> Iterator[dict[int, Any]]:
     """Gives what the node's last run finished for the same inputs, by place. The task adds to it."""
-    keys = [(_key(lists, item, items), variation) for item in range(items) for variation in range(count)]
+    keys = keys_of(lists, items, count)
     earlier = _UNFINISHED.pop(node_id, {})
     done = {at: _at(earlier[key], at) for at, key in enumerate(keys) if key in earlier}
     try:
@@ -75,6 +75,11 @@ def resumed(
             _UNFINISHED[node_id] = {keys[at]: value for at, value in done.items()}
         for oldest in list(_UNFINISHED)[:-_MOST_NODES]:
             del _UNFINISHED[oldest]
+
+
+def keys_of(lists: Mapping[str, Sequence[object]], items: int, count: int) -> list[Hashable]:
+    """Makes a key for each variation of each item, from the inputs that it is written for."""
+    return [(_key(lists, item, items), variation) for item in range(items) for variation in range(count)]
 
 
 def _at(value: object, place: int) -> object:

@@ -11,8 +11,9 @@ Json = bool | int | float | str | list["Json"] | dict[str, "Json"] | None
 @dataclass(frozen=True)
 class Progress:
     # The kind of work: resolve, verify, download, install, deploy, upload, wait, load or prefill. A prompt adds survey
-    # and plan, and a tool adds connect and call. A dataset adds survey, sort, caption, and file, which names the item
-    # whose number is `done`. A sound or a video adds save, and listen and watch, which count seconds.
+    # and plan, a queue adds ahead, and a tool adds connect and call. A dataset adds survey, sort, caption, and file,
+    # which names the item whose number is `done`. A sound or a video adds save, and listen and watch, which count
+    # seconds.
     stage: str
     detail: str = ""
     done: int = 0

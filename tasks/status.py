@@ -22,6 +22,7 @@ _VERBS = {
     "listen": "Listening",
     "save": "Saving",
     "watch": "Finding the cuts",
+    "ahead": "Writing ahead for the queue",
 }
 
 

@@ -137,9 +137,10 @@ function callRow({ name, arguments: given, result, is_error }) {
   return element("details", { className: "rllm-reasoning rllm-call" }, heading, element("div", {}, result));
 }
 
-function summary({ engine, device, modal_gpu, output_tokens, tokens_per_second, kept, error }) {
+function summary({ engine, device, modal_gpu, output_tokens, tokens_per_second, kept, written_ahead, error }) {
   if (error) return t`Failed`;
   if (kept) return t`From the workflow`;
+  if (written_ahead) return t`Written ahead, with an earlier run`;
   if (!engine) return t`No model was needed`;
   const machine = modal_gpu ? `Modal ${modal_gpu}` : device;
   const where = machine ? t`${engine} on ${machine}` : engine;

@@ -1,5 +1,6 @@
 // Registers the pack's page with ComfyUI.
 import { app } from "../../scripts/app.js";
+import { announceBatches } from "./batches.js";
 import { element, route, toast } from "./common.js";
 import { answerRuntimeQuestions } from "./fast_engine.js";
 import { keyedPlaces } from "./identity.js";
@@ -38,6 +39,7 @@ app.registerExtension({
     app.extensionManager.registerSidebarTab({ ...tab, render: renderSidebar });
     answerRuntimeQuestions((error) => toast(error.message));
     followRuns(draw);
+    announceBatches();
     holdRunsForRevisions(draw);
     setInterval(draw, REDRAW_MS);
     offerInTextBoxes();

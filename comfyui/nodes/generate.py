@@ -20,8 +20,11 @@ from ..saved.texts import Round, typed_in
 from ..saved.variations import QueuedRun
 
 if TYPE_CHECKING:
+    from ...tasks.asking import Done
     from ...tasks.question import History, Question
     from ..inputs import Lists
+
+_MAY_DIFFER_AHEAD = ("prompt", "system_prompt", "preset", "seed", "temperature", "keep_words")
 
 
 class Generate(RerunsWhenStale):
@@ -102,10 +105,12 @@ class Generate(RerunsWhenStale):
         cls, inputs: Lists, shared: Mapping[str, Any], items: Sequence[Question], count: int, watcher: Watcher
     ) -> io.NodeOutput:
         """By the model, unless the workflow holds variations for these very inputs."""
-        from ...tasks.generate.items import ask
+        from ...targets.holding import model_held
+        from ...tasks.generate.items import answer_the_rest, ask
         from ...tasks.speech.hearing import Hearing, with_usable_sound
+        from ..ahead import Ahead, Items, costs_nothing
         from ..encoder.target import pipeline_for
-        from ..inputs import job_from, toolbox_for
+        from ..inputs import job_from, questions_from, toolbox_for
         from ..saved.answers import history_of
         from ..saved.input_digest import input_digest
 
@@ -114,17 +119,32 @@ class Generate(RerunsWhenStale):
         pipeline = pipeline_for(shared.get("clip"))
         asked = [varied for item in items for varied in item.variations(count)]
         speech_model = HearingOptions().with_typed(shared).speech_model
+        hearing = Hearing(pipeline, job, speech_model, watcher)
         answers: list[tuple[Result, History]] = []
 
+        def items_of(lists: Lists, questions: Sequence[Question]) -> Items[Question]:
+            return Items(questions, {**lists, "preset": [repr(question.preset) for question in questions]})
+
+        def items_for(lists: Lists) -> Items[Question]:
+            return items_of(lists, questions_from(lists, shared, node_id, Watcher(stopped=watcher.stopped)))
+
+        def as_heard(questions: Sequence[Question]) -> list[Question]:
+            varied = [one for question in questions for one in question.variations(count)]
+            return with_usable_sound(varied, hearing)
+
+        def answer_quietly(questions: Sequence[Question], watcher: Watcher, done: Done) -> None:
+            answer_the_rest(pipeline, job, as_heard(questions), watcher, done)
+
         def write() -> list[Result]:
-            hearing = Hearing(pipeline, job, speech_model, watcher)
-            asked_with = {**inputs, "preset": [repr(item.preset) for item in items]}
+            own = items_of(inputs, items)
+            ahead = Ahead(node_id, cls.hidden.prompt or {}, inputs, count, _MAY_DIFFER_AHEAD, items_for, answer_quietly)
             with (
-                resumed(node_id, asked_with, len(items), count) as done,
+                resumed(node_id, own.inputs, len(items), count) as done,
                 toolbox_for(shared.get("tools"), node_id, watcher) as toolbox,
+                model_held(),
             ):
-                heard = with_usable_sound(asked, hearing)
-                answers.extend(ask(pipeline, job, heard, watcher, toolbox, count=count, done=done))
+                ahead.fill(own, done, watcher, is_free=not toolbox and costs_nothing(pipeline, job))
+                answers.extend(ask(pipeline, job, as_heard(items), watcher, toolbox, count=count, done=done))
             return [result for result, _ in answers]
 
         results, written = QueuedRun(cls.hidden.prompt or {}, cls.hidden.extra_pnginfo).recalled_or_written(

@@ -21,10 +21,13 @@ from ..saved.texts import Round, Text, typed_in
 from ..saved.variations import QueuedRun
 
 if TYPE_CHECKING:
+    from ...tasks.asking import Done
+    from ...tasks.write.order import Order
     from ..inputs import Lists
 
 _NEGATIVE_OUTPUT = 1
 _LIST_OUTPUTS = (0, 4, 5)
+_MAY_DIFFER_AHEAD = ("idea", "seed", "freedom", "seconds", "vary", "keep_words", "temperature", "shot")
 _SWITCHED_OFF = "Switched off under enabled: your idea flows on as it is"
 
 
@@ -128,7 +131,9 @@ class WritePrompt(RerunsWhenStale):
     @classmethod
     def _written(cls, inputs: Lists, watcher: Watcher) -> io.NodeOutput:
         """By the model, unless the workflow holds variations for these very inputs."""
-        from ...tasks.write.writer import write
+        from ...targets.holding import model_held
+        from ...tasks.write.writer import write, write_the_rest
+        from ..ahead import Ahead, Items, costs_nothing
         from ..encoder.target import pipeline_for
         from ..inputs import for_the_run, job_from
         from ..orders import as_resolved, orders_from
@@ -143,8 +148,18 @@ class WritePrompt(RerunsWhenStale):
         orders = orders_from(inputs, run.graph, node_id, watcher)
         speech_model = HearingOptions().with_typed(shared).speech_model
 
-        def write_the_rest() -> list[Result]:
-            with resumed(node_id, as_resolved(inputs, orders), len(orders), count) as done:
+        def items_for(lists: Lists) -> Items[Order]:
+            theirs = orders_from(lists, run.graph, node_id, Watcher(stopped=watcher.stopped))
+            return Items(theirs, as_resolved(lists, theirs))
+
+        def write_quietly(some: Sequence[Order], watcher: Watcher, done: Done) -> None:
+            write_the_rest(pipeline, job, some, count, watcher, done=done, speech_model=speech_model)
+
+        def write_its_own() -> list[Result]:
+            own = Items(orders, as_resolved(inputs, orders))
+            ahead = Ahead(node_id, run.graph, inputs, count, _MAY_DIFFER_AHEAD, items_for, write_quietly)
+            with resumed(node_id, own.inputs, len(orders), count) as done, model_held():
+                ahead.fill(own, done, watcher, is_free=costs_nothing(pipeline, job))
                 return write(pipeline, job, orders, count, watcher, done=done, speech_model=speech_model)
 
         results, written = run.recalled_or_written(
@@ -153,7 +168,7 @@ class WritePrompt(RerunsWhenStale):
             items=len(orders),
             typed=typed_in(inputs),
             digest=lambda: orders_digest(job, orders, speech_model),
-            write=write_the_rest,
+            write=write_its_own,
         )
         return cls._output(inputs, results, written)
 

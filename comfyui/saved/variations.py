@@ -46,7 +46,7 @@ class QueuedRun:
             results = write()
             return results, Round.of(list(map(Text.of, results)), "", count, typed)
         clip = self.graph.get(node_id, {}).get("inputs", {}).get("clip")
-        inputs = _digest([digest(), self._comparable(clip, {})]) if clip else digest()
+        inputs = _digest([digest(), self.comparable(clip)]) if clip else digest()
         saved = round_for(self._properties(node_id), inputs)
         is_whole = saved and saved.count == count and saved.is_whole_for(items)
         if saved and is_whole and (not is_worth_keeping or is_worth_keeping(saved.takes[0][0].response)):
@@ -113,6 +113,10 @@ class QueuedRun:
             inputs = {name: self._comparable(value, known) for name, value in node.get("inputs", {}).items()}
             known[node_id] = _digest([node.get("class_type"), inputs])
         return known[node_id]
+
+    def comparable(self, value: object) -> object:
+        """Gives an input in a form that is equal in two runs if all that it comes from is."""
+        return self._comparable(value, {})
 
     def _comparable(self, value: object, known: dict[str, str]) -> object:
         if is_link(value):

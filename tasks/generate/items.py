@@ -121,6 +121,16 @@ def ask(
     return [(result, _history(conversations.get(result.item), questions[result.item], result)) for result in found]
 
 
+def answer_the_rest(pipeline: Pipeline, job: Job, questions: Sequence[Question], watcher: Watcher, done: Done) -> None:
+    """Adds the answers that `done` lacks, with no tools. An item that fails is left out."""
+
+    def answered(question: Question) -> Steps[Result]:
+        question.require_no_fault()
+        return (yield from task_for(with_vocabulary(pipeline, question, watcher), watcher).run())
+
+    run_the_rest(pipeline, job, dict(enumerate(map(answered, questions))), watcher, done)
+
+
 @contextlib.contextmanager
 def _unanswered_calls_told(callings: Sequence[Calling], places: range, done: Done) -> Iterator[None]:
     """Warns of the tool calls of items that failed or were stopped, since no answer shows them."""

@@ -43,6 +43,21 @@ def write(
 ) -> list[Result]:
     """Writes `count` variations of each order, which follow one another. An order that fails does so alone."""
     done = {} if done is None else done
+    errors = write_the_rest(pipeline, job, orders, count, watcher, done=done, speech_model=speech_model)
+    return flowing_on(done, errors, count)
+
+
+def write_the_rest(
+    pipeline: Pipeline,
+    job: Job,
+    orders: Sequence[Order],
+    count: int,
+    watcher: Watcher,
+    *,
+    done: Done,
+    speech_model: str,
+) -> dict[int, LLMError]:
+    """Adds the variations that `done` lacks, and gives the errors of those that failed."""
     places = {at: range(at * count, (at + 1) * count) for at in range(len(orders))}
     due = {at: order for at, order in enumerate(orders) if not all(place in done for place in places[at])}
     watcher.emit(Progress("count", "", 0, len(due) * count))
@@ -69,7 +84,7 @@ def write(
             tasks |= {place: writing.run() for place, writing in writings.items()}
             limited |= writings if count > 1 and order.options.vary.strip() else {}
         tasks |= _as_edits(pipeline, job, limited, quietly(watcher, Progress("plan", "the first take")), done)
-        return flowing_on(done, run_the_rest(pipeline, job, dict(sorted(tasks.items())), watcher, done), count)
+        return run_the_rest(pipeline, job, dict(sorted(tasks.items())), watcher, done)
 
 
 def revise(pipeline: Pipeline, job: Job, order: Order, change: str, watcher: Watcher) -> list[Result]:

@@ -130,6 +130,13 @@ class Comfy:
         assert reply.ok and not reply.json()["node_errors"], reply.text
         return reply.json()["prompt_id"]
 
+    def queue_together(self, graphs):
+        """As the page queues a batch of runs."""
+        self.post("/resident_llm/queueing", {"is_under_way": True})
+        prompt_ids = [self.queue(graph) for graph in graphs]
+        self.post("/resident_llm/queueing", {"is_under_way": False})
+        return prompt_ids
+
     def finish(self, prompt_id, pause=0.05):
         entry = wait_for(lambda: self.get(f"/history/{prompt_id}").get(prompt_id), 800, pause)
         return Run(entry)

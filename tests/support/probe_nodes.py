@@ -4,6 +4,7 @@ import base64
 import json
 import sys
 import time
+from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
@@ -76,6 +77,29 @@ def ProbeFreeMemory(size, nonce):
     device = model_management.get_torch_device()
     model_management.free_memory(model_management.get_free_memory(device) + size, device)
     return ()
+
+
+@node({"text": ("STRING",)}, OUTPUT_NODE=True)
+def ProbeEvictingSampler(text):
+    """Takes all memory, as a sampler does on a small card. Shows its text, and how many models had to go."""
+    loaded = len(model_management.current_loaded_models)
+    model_management.free_memory(1e30, model_management.get_torch_device())
+    return {"ui": {"values": [[text, loaded - len(model_management.current_loaded_models)]]}}
+
+
+@node({"value": ("*",), "path": ("STRING", {})}, OUTPUT_NODE=True)
+def ProbeGate(value, path):
+    """Holds its run until that file exists."""
+    Path(path).with_suffix(".reached").touch()
+    while not Path(path).exists():
+        time.sleep(0.02)
+    return ()
+
+
+@node({"text": ("STRING",)}, ("STRING",), IS_CHANGED=staticmethod(lambda text: float("nan")))
+def ProbeEverNew(text):
+    """As a wildcard node that draws anew in each run."""
+    return (f"{text} The time is {time.time()}.",)
 
 
 @node({"nonce": ("FLOAT",)}, OUTPUT_NODE=True)

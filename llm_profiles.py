@@ -29,6 +29,7 @@ class CatalogueEntry:
     sampling: Figures = field(default_factory=dict)
     reasoning_sampling: Figures = field(default_factory=dict)
     mlx_drafter: str = ""
+    former_gguf: str = ""
 
     @property
     def modalities(self) -> frozenset[str]:
@@ -46,7 +47,8 @@ def catalogue() -> dict[str, CatalogueEntry]:
 
 def catalogue_name_of(repository: str) -> str | None:
     for name, entry in catalogue().items():
-        if repository.lower() in (build.partition("@")[0].lower() for build in entry.builds.values()):
+        builds = filter(None, (*entry.builds.values(), entry.former_gguf))
+        if repository.lower() in (build.partition("@")[0].lower() for build in builds):
             return name
     return None
 

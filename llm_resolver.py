@@ -4,6 +4,7 @@ import difflib
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from .core import limits
 from .core.errors import InputError, ModelError, UnsupportedError
@@ -21,7 +22,7 @@ from .models.sources.file_server import File
 from .models.sources.gguf_builds import choose_builds, find_head, gguf_builds, require_model
 from .models.sources.ollama_store import OllamaSource
 from .models.sources.on_disk import open_local_model
-from .models.sources.pins import HubSource, require_safe_name
+from .models.sources.pins import HubSource, is_pinned, require_safe_name
 from .models.sources.projectors import bfloat16_twin, choose_projector
 from .models.sources.source import Source
 
@@ -31,7 +32,8 @@ _NO_TAGGER = f"{{}} is no tagger, since it has no {_TAG_LIST}. Choose {DEFAULT_T
 _ADAPTER_WEIGHTS = {"PEFT": "adapter_model.safetensors", "MLX": "adapters.safetensors"}
 
 
-def catalogue_builds(reference: Named) -> dict[str, OnHub]:
+def catalogue_builds(reference: Named, home: Path | None = None) -> dict[str, OnHub]:
+    """Return the repository of each format. With `home`, a former one that is pinned there keeps its place."""
     if reference.name not in catalogue():
         with_its_size = f"{reference.name}-{reference.quantization.lower()}".rstrip("-")  # as Ollama's names have it
         close = difflib.get_close_matches(with_its_size, catalogue(), n=1)
@@ -39,8 +41,10 @@ def catalogue_builds(reference: Named) -> dict[str, OnHub]:
         if reference.name.endswith(".gguf"):
             hint = "For a file in models/LLM, write local: before its name."
         raise InputError(f"{reference.name!r} is not in the catalogue. {hint} Any Hub model works as owner/repo.")
+    entry = catalogue()[reference.name]
+    has_the_former = home and entry.former_gguf and is_pinned(home, entry.former_gguf)
     builds = {}
-    for form, name in catalogue()[reference.name].builds.items():
+    for form, name in (entry.builds | ({"gguf": entry.former_gguf} if has_the_former else {})).items():
         repository, _, commit = name.partition("@")
         builds[form] = OnHub(repository, commit or "main", reference.quantization)
     return builds

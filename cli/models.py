@@ -62,7 +62,7 @@ def _pull(arguments: argparse.Namespace, session: Session) -> int:
 
 def _verify(arguments: argparse.Namespace, session: Session) -> int:
     wanted = (
-        [reference.repository.lower() for reference in downloads.hub_references(arguments.model)]
+        [reference.repository.lower() for reference in downloads.hub_references(session.home, arguments.model)]
         if arguments.model
         else None
     )

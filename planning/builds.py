@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 from ..backends.registry import ENGINES
@@ -71,7 +72,7 @@ class Inspected(Builds):
         self._known: dict[Hashable, Any] = {}
         reference = resolver.parse(job.model)
         if isinstance(reference, Named):
-            self._references = _catalogue_references(reference, job.options)
+            self._references = _catalogue_references(reference, job.options, resolver.folders.home)
         elif isinstance(reference, OnHub | Local):
             profiles = self._inspect(reference)
             self._references = {profiles[0].format: reference}
@@ -120,8 +121,8 @@ class Inspected(Builds):
         return known  # type: ignore[no-any-return]
 
 
-def _catalogue_references(reference: Named, options: ModelOptions) -> dict[str, OnHub | Local]:
-    builds = catalogue_builds(reference)
+def _catalogue_references(reference: Named, options: ModelOptions, home: Path) -> dict[str, OnHub | Local]:
+    builds = catalogue_builds(reference, home)
     if reference.quantization or options.gguf_build:
         if "gguf" not in builds:
             raise InputError(f"{reference.name} has no GGUF build. Set quantization to auto, none, 8bit or 4bit.")

@@ -69,7 +69,7 @@ def pin(body: Pinning) -> Reply:
 def remove(body: NamedModel) -> Reply:
     home = HOST.folders(load_settings()).home
     typed = body.model
-    folders = [repository_folder(home, reference.repository) for reference in downloads.hub_references(typed)]
+    folders = [repository_folder(home, reference.repository) for reference in downloads.hub_references(home, typed)]
 
     def is_of_it(resident: Resident[Worker]) -> bool:
         return any(map(Path(resident.spec.path).is_relative_to, folders))

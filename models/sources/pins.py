@@ -48,6 +48,10 @@ def read_pins(folder: Path) -> Pins | None:
         raise StorageError(f"{path} is damaged. Delete it, and the model is pinned again at its next use.") from error
 
 
+def is_pinned(home: Path, repository: str) -> bool:
+    return (repository_folder(home, repository) / "pins.json").exists()
+
+
 def repository_folders(home: Path) -> list[Path]:
     return sorted((home / "hub").glob("*--*"))
 

@@ -72,12 +72,12 @@ def _final_name(path: Path, folder: Path) -> str:
     return path.relative_to(folder).as_posix().removesuffix(".part")
 
 
-def hub_references(typed: str) -> list[OnHub]:
+def hub_references(home: Path, typed: str) -> list[OnHub]:
     reference = parse_reference(typed)
     if not isinstance(reference, Named | OnHub):
         raise InputError(f"{typed} is not a download of this pack's, so it is left alone.")
     if isinstance(reference, Named):
-        return list(catalogue_builds(reference).values())
+        return list(catalogue_builds(reference, home).values())
     return [reference]
 
 
@@ -85,7 +85,7 @@ def remove(home: Path, typed: str, watcher: Watcher) -> list[Path]:
     """Deletes a download. With @commit or :QUANT, only that commit's or build's files go, and the pin stays."""
     removed = []
     explicit = isinstance(parse_reference(typed), OnHub)
-    for reference in hub_references(typed):
+    for reference in hub_references(home, typed):
         root = repository_folder(home, reference.repository)
         if not root.is_dir():
             continue

@@ -56,7 +56,9 @@ def list_catalogue(planning: LocalPlanning, planner: Planner) -> Iterator[Listed
     """Lists the catalogue's models, planned from its figures. A run plans from the model's own files."""
     home = planner.resolver.folders.home
     for name, entry in catalogue().items():
-        here = [form for form, build in catalogue_builds(Named(name)).items() if has_weights(home, build.repository)]
+        here = [
+            form for form, build in catalogue_builds(Named(name), home).items() if has_weights(home, build.repository)
+        ]
         builds = Estimated(name, here)
         speciality = "".join(entry.modalities & SPECIALITIES)
         about = f"{entry.about} (downloaded)" if here else entry.about
@@ -144,7 +146,9 @@ def _list_downloaded(planner: Planner) -> Iterator[Listed]:
                 )
             else:
                 entry = _listed(planner, name, kind="downloaded", path=model.folder / file)
-            yield replace(entry, same_as=_catalogue_twin(model, file), deleted_as=pinned + build)
+            yield replace(
+                entry, same_as=_catalogue_twin(planner.resolver.folders.home, model, file), deleted_as=pinned + build
+            )
 
 
 def _build_files(model: Downloaded, unfinished: dict[str, int]) -> list[str]:
@@ -156,11 +160,13 @@ def _build_files(model: Downloaded, unfinished: dict[str, int]) -> list[str]:
     return builds
 
 
-def _catalogue_twin(model: Downloaded, file: str) -> str:
+def _catalogue_twin(home: Path, model: Downloaded, file: str) -> str:
     name = catalogue_name_of(model.repository)
     if not name:
         return ""
-    builds = catalogue_builds(Named(name))
+    builds = catalogue_builds(Named(name), home)
+    if model.repository.lower() not in (build.repository.lower() for build in builds.values()):
+        return ""
     is_its_commit = model.current or any(build.revision == model.commit for build in builds.values())
     is_usual = not file or (
         "gguf" in builds and quantization_of(file) == estimated_profiles(name, "gguf")[0].quantization

@@ -38,6 +38,12 @@ def test_a_ggufs_own_head(pipeline):
     assert drafted_and_the_same(pipeline, tiny.ggufs_with_head() / "whole-F32.gguf")["drafter"] is None
 
 
+def test_a_gguf_with_a_head_also_runs_without_the_fast_engine(pipeline, monkeypatch):
+    monkeypatch.delenv("RESIDENT_LLM_LLAMA_SERVER", raising=False)
+    [result] = pipeline.answer(Job(str(tiny.unmerged_gguf_with_head())), REQUESTS[-1:], Watcher())
+    assert result.metadata["engine_version"].startswith("xllamacpp") and result.metadata["output_tokens"] == 60
+
+
 def test_a_head_beside_it_is_pinned_counted_and_fetched_only_when_asked_for(pipeline, hub, home):
     files = {name: (tiny.ggufs_with_head() / name).read_bytes() for name in ("m-F32.gguf", "mtp-m-F32.gguf")}
     commit = hub.add("a/b", files)

@@ -53,9 +53,9 @@ def choose(hub, home):
     )
     builds = {
         f"Qwen3.5-4B-{name}.gguf": gguf_file(size * 1e9, **HEADER)
-        for name, size in (("Q2_K", 1.6), ("Q3_K_M", 2.2), ("Q4_K_M", 2.74), ("Q8_0", 4.5))
+        for name, size in (("Q2_K", 1.6), ("Q3_K_M", 2.2), ("Q4_K_M", 2.83), ("Q8_0", 4.5))
     }
-    hub.add("unsloth/Qwen3.5-4B-GGUF", builds | {"mmproj-F16.gguf": projector_file(0.67e9, 2560)})
+    hub.add("unsloth/Qwen3.5-4B-MTP-GGUF", builds | {"mmproj-F16.gguf": projector_file(0.67e9, 2560)})
     hub.add("big/model", model_files(70 * 10**9, text_config=TEXT))
 
     experts = {"num_experts": 256, "moe_intermediate_size": 512, "num_hidden_layers": 40, "hidden_size": 2048}
@@ -81,7 +81,7 @@ def choose(hub, home):
     return plan
 
 
-GGUF = "unsloth/Qwen3.5-4B-GGUF"
+GGUF = "unsloth/Qwen3.5-4B-MTP-GGUF"
 
 
 @pytest.mark.parametrize(
@@ -91,20 +91,24 @@ GGUF = "unsloth/Qwen3.5-4B-GGUF"
         (("cuda", 10), FRESH_NVIDIA, ("transformers", "cuda", "Qwen/Qwen3.5-4B", 8)),
         (("cuda", 12), FRESH_NVIDIA, ("transformers", "cuda", "Qwen/Qwen3.5-4B", 0)),
         (("cuda", 24), FRESH_NVIDIA, ("transformers", "cuda", "Qwen/Qwen3.5-4B", 0)),
-        (("cuda", 8), WITH_RUNTIME, ("llama.cpp", "cuda", "unsloth/Qwen3.5-4B-GGUF:Q4_K_M", 0)),
-        (("cuda", 4.8), WITH_RUNTIME, ("llama.cpp", "cuda", "unsloth/Qwen3.5-4B-GGUF:Q4_K_M", 0)),
+        (("cuda", 8), WITH_RUNTIME, ("llama.cpp", "cuda", "unsloth/Qwen3.5-4B-MTP-GGUF:Q4_K_M", 0)),
+        (("cuda", 4.8), WITH_RUNTIME, ("llama.cpp", "cuda", "unsloth/Qwen3.5-4B-MTP-GGUF:Q4_K_M", 0)),
         (
             ("cuda", 8),
             {**FRESH_NVIDIA, "llama-cpp-python": "any"},
-            ("llama-cpp-python", "cuda", "unsloth/Qwen3.5-4B-GGUF:Q4_K_M", 0),
+            ("llama-cpp-python", "cuda", "unsloth/Qwen3.5-4B-MTP-GGUF:Q4_K_M", 0),
         ),
         (("mps", 16), MAC, ("mlx-vlm", "mps", "mlx-community/Qwen3.5-4B-4bit", 0)),
         (
             ("mps", 16),
             {"llama.cpp": "mps", "transformers": "mps"},
-            ("llama.cpp", "mps", "unsloth/Qwen3.5-4B-GGUF:Q4_K_M", 0),
+            ("llama.cpp", "mps", "unsloth/Qwen3.5-4B-MTP-GGUF:Q4_K_M", 0),
         ),
-        (None, {"llama.cpp": None, "transformers": None}, ("llama.cpp", "cpu", "unsloth/Qwen3.5-4B-GGUF:Q4_K_M", 0)),
+        (
+            None,
+            {"llama.cpp": None, "transformers": None},
+            ("llama.cpp", "cpu", "unsloth/Qwen3.5-4B-MTP-GGUF:Q4_K_M", 0),
+        ),
         (None, {"llama.cpp": None, "transformers": "gpu"}, ("transformers", "gpu", "Qwen/Qwen3.5-4B", 0)),
     ],
 )

@@ -102,6 +102,21 @@ def ggufs_with_head():
     return assets.built("tiny-qwen3.5-mtp-gguf", convert)
 
 
+def unmerged_gguf_with_head():
+    """As converters wrote it before they merged tensors, which xllamacpp cannot load."""
+    program = (
+        "import runpy, sys; sys.path.insert(0, 'gguf-py'); "
+        "import conversion.qwen; conversion.qwen.Qwen3_5TextModel._SHARED_INPUT_MERGES = (); "
+        "runpy.run_path('convert_hf_to_gguf.py', run_name='__main__')"
+    )
+
+    def convert(folder):
+        arguments = (qwen35_with_head(), "--outfile", folder / "whole-F32.gguf", "--outtype", "f32")
+        assets.run(sys.executable, "-c", program, *arguments, cwd=assets.llama_cpp())
+
+    return assets.built("tiny-qwen3.5-mtp-unmerged", convert) / "whole-F32.gguf"
+
+
 def qwen35_gguf():
     """As the current converter writes it, with merged tensors."""
 

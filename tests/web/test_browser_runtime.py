@@ -68,7 +68,7 @@ def test_a_new_user_presses_run_agrees_once_and_gets_a_description(new_user):
 
         page.get_by_role("button", name="Choose model…").click()
         expect(dialog.get_by_role("button", name="qwen3.5-4b")).to_contain_text(
-            "3.2 GiB to download\nllama.cpp, on the CPU"
+            "3.3 GiB to download\nllama.cpp, on the CPU"
         )
         browser.picture(page, "picker")
         page.keyboard.press("Escape")

@@ -174,11 +174,11 @@ def test_reasoning_that_uses_up_the_tokens_is_said_plainly(ask):
 
 
 def test_a_guide_reads_the_same_on_every_day_and_a_plain_question_gets_todays_date():
-    template = ChatTemplate(assets.template("HuggingFaceTB-SmolLM3-3B"), SPECIAL, ())
-    today = time.strftime("%d %B %Y")
+    template = ChatTemplate(assets.template("meta-llama-Llama-3.2-3B-Instruct"), SPECIAL, ())
+    today = time.strftime("%d %b %Y")
     assert today in template.render(QUESTION, False).text
     guided = template.render(QUESTION, False, has_a_guide=True).text
-    assert "Today Date: 01 January 2026" in guided
+    assert "Today Date: 01 Jan 2026" in guided
     assert guided.startswith(template.guide_of(QUESTION[:1], False).partition("qzprobe")[0])
 
 

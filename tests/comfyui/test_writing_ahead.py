@@ -88,12 +88,11 @@ def test_a_text_that_an_earlier_node_draws_anew_is_never_the_one_written_ahead(c
 
 
 def test_nothing_is_written_ahead_with_tools(comfy):
-    def with_tools(country):
-        return asking(comfy, country, tools=["tools", 0]) | {"tools": comfy.node("ResidentLLMTools", tools="loras")}
-
-    runs = run_together(comfy, map(with_tools, ("France", "Italy")))
-    assert not any(run.answers("llm")[0]["metadata"]["written_ahead"] for run in runs if "llm" in run.outputs)
-    assert loads([run for run in runs if "sampler" in run.outputs]) == 2
+    tools = {"tools": comfy.node("ResidentLLMTools", tools="loras")}
+    runs = run_together(
+        comfy, [asking(comfy, "France", tools=["tools", 0], max_new_tokens=60) | tools for _ in range(2)]
+    )
+    assert were_ahead(runs) == [False, False] and loads(runs) == 2
 
 
 @pytest.fixture

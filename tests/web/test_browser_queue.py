@@ -16,7 +16,9 @@ def test_eight_runs_a_new_idea_and_a_cleared_queue_each_get_their_own_text(tmp_p
         gate = tmp_path / "gate"
         inputs = {"model": "local:smollm2-Q8_0.gguf", "preset": "none", "temperature": 0, "max_new_tokens": 16}
         studio.begin()
-        writer = studio.add(GENERATE, control_after_generate="increment", **inputs)
+        writer = studio.add(GENERATE, **inputs)
+        seed = "app.graph.nodes[0].widgets.find(({ name }) => name === 'seed')"
+        page.evaluate(f"{seed}.linkedWidgets[0].value = 'increment'")
         studio.connect(writer, "response", studio.add("ProbeGate", at=(600, 0), path=str(gate)), "value")
 
         def queue_eight(country):

@@ -100,8 +100,12 @@ class Dispatch:
             self.worker.cancel(self._inbox)
 
     def _can_submit(self, feed: Feed) -> bool:
-        has_room = len(self._running) < feed.window
-        return has_room and not self.wanted_tokens and self._inbox.empty() and bool(feed.peek(1))
+        if len(self._running) >= feed.window or self.wanted_tokens or not self._inbox.empty():
+            return False
+        upcoming = feed.upcoming(1)
+        # Waiting in the engine, it would take the place of a picture that is about to be asked about again.
+        must_wait = any(isinstance(one, Chat) and one.has_a_follow_up for one in upcoming)
+        return bool(upcoming) and not (must_wait and len(self._running) >= self.room.rows)
 
     def _submit(self, items: list[Pending]) -> Iterator[tuple[Pending, Outcome]]:
         accepted = []

@@ -98,6 +98,7 @@ class Completion:
     prefilled: Callable[[int, int], None]
     usage: Usage = field(default_factory=Usage)
     waiting_for: Callable[[str], None] = lambda what: None
+    has_a_follow_up: bool = False  # as in a Chat
 
 
 @dataclass(frozen=True)

@@ -220,6 +220,7 @@ class Chat(OnMessages):
     tools: tuple[Tool, ...] = ()  # tools that the model may call in place of answering
     rounds: tuple[Round, ...] = ()  # the rounds of tool calls since the last message
     guide_messages: int = 0  # how many leading messages are a guide's own, with none of the user's text
+    has_a_follow_up: bool = False  # whether its pictures will be asked about again, so that an engine should keep them
 
     @property
     def calls(self) -> list[ToolCall]:

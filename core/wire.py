@@ -10,7 +10,7 @@ from . import events, options, values
 from .declaring import Declared
 from .errors import EngineError
 
-VERSION = 13
+VERSION = 14
 STATE = 0  # the call number under which a box tells what it has in memory
 _OTHER_VERSION = "Resident LLM was updated while it was running. Restart ComfyUI."
 

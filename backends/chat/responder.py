@@ -95,6 +95,7 @@ class Responder:
             abort=self._abort,
             prefilled=self._prefilled,
             waiting_for=self._waiting_for,
+            has_a_follow_up=self._request.has_a_follow_up,
         )
         self._usages.append(completion.usage)
         may_hand_over = len(self._usages) == 1 and schema is None and self._engine.continues

@@ -124,7 +124,7 @@ class LlamaServer(ChatEngine):
     def _read_ahead(self, ticket: Ticket, shared: Prompt | None) -> None:
         prompt = ticket.completion.prompt
         has_its_own_slot = len(shared.text) > prompt.question_at if shared else self._slots.in_flight() == 1
-        if has_its_own_slot and not self._rewinds:
+        if (has_its_own_slot or ticket.completion.has_a_follow_up) and not self._rewinds:
             self._leave_checkpoint(ticket)
         if shared:
             ticket.slot = self._read(ticket, shared, n_predict=0)[-1]["id_slot"]

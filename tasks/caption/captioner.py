@@ -26,6 +26,7 @@ from ..asking import Steps, outcomes
 from ..speech.hearing import Hearing
 from ..tagging.tagger import Tagger
 from ..tagging.vocabulary import with_vocabulary
+from .claim_check import ClaimCheck
 from .decision import Case, Rewrite, Skip
 from .finishing import Finishing
 from .hints import hints_for
@@ -59,6 +60,7 @@ class Captioner:
         self._first_at = 0.0
         self._tagger: Tagger | None = None
         self._tags: dict[Item, str | LLMError] = {}  # a tagger's tags for each item, to fill {tags}
+        self._claim_check = ClaimCheck(self._store, recipe, watcher) if recipe.checks_claims else None
         self.report = Report(dataset.output)  # kept up to date, so that it is true also after a Stop or an error
 
     def run(self, pipeline: Pipeline) -> Report:
@@ -74,7 +76,9 @@ class Captioner:
                     self._caption(self._survey(chosen), pipeline)
                 finally:
                     self.report.notes += metadata_file.follow(self._store)
-                finishing = Finishing(self._store, self._recipe, self._step, self.report, self._watcher)
+                finishing = Finishing(
+                    self._store, self._recipe, self._step, self.report, self._watcher, self._claim_check
+                )
                 finishing.run(items, chosen, pipeline)
             self.report.is_finished = True
         finally:
@@ -187,12 +191,26 @@ class Captioner:
         )
         with contextlib.closing(ended):
             for outcome in ended:
-                entry = asked.pop(outcome.item)
-                self._answered += 1
-                self._first_at = self._first_at or time.monotonic() - _generating(outcome)
-                with self._working_on(entry.item):
-                    self._save_answer(entry, outcome)
-                self._done(entry.item)
+                if entry := asked.pop(outcome.item, None):
+                    self._settle(entry, outcome)
+                elif not isinstance(outcome, Result):  # settling it has met a fault of the whole run
+                    raise outcome.error()
+
+    def _settle(self, entry: _Asked, outcome: Outcome) -> None:
+        self._answered += 1
+        self._first_at = self._first_at or time.monotonic() - _generating(outcome)
+        with self._working_on(entry.item):
+            self._save_answer(entry, outcome)
+        self._done(entry.item)
+
+    def _with_its_claims(self, task: Steps[Result], asked: dict[int, _Asked], number: int) -> Steps[Result]:
+        """Saves the caption first, so that a Stop during its check loses nothing."""
+        result = yield from task
+        if self._claim_check and not self._recipe.tags_alone:
+            entry = asked.pop(number)
+            self._settle(entry, result)
+            yield from self._claim_check.at_once(entry.item)
+        return result
 
     def _prepare_tags(self, due: list[Item], pipeline: Pipeline) -> None:
         recipe = self._recipe
@@ -229,8 +247,8 @@ class Captioner:
             if prepared:
                 asked[sent], request = prepared
                 self._watcher.emit(Progress("file", item.name, sent))
+                yield self._with_its_claims(request, asked, sent)
                 sent += 1
-                yield request
             else:
                 self._done(item)
 

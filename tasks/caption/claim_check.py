@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ...core.encodings import certain_text
-from ...core.errors import InputError
+from ...core.errors import AnswerError, ContextError, EngineError, InputError, RemoteError, UnsupportedError
 from ...core.events import Event, Outcome, Progress, Result
 from ...core.values import Score
 from ...core.watcher import Watcher
@@ -16,12 +16,14 @@ from ...dataset.store import Store
 from ...dataset.stored import Stored
 from ...pipeline import Pipeline
 from ...prompts.criteria import checks_for
+from ..asking import Aside, Steps
 from ..verify import shares_of_yes, yes_or_no
 from .claims import claims_in
 from .recipe import Recipe
 
 _SCORES = "scores"  # the kind of mark
 _DOUBTFUL_BELOW = 0.1  # a small model is lukewarm about many true details, and all but sure about false ones
+_OF_ONE_QUESTION = (AnswerError, ContextError, EngineError, InputError, RemoteError, UnsupportedError)
 
 
 @dataclass(frozen=True)
@@ -74,14 +76,23 @@ class ClaimCheck:
         self._store = store
         self._recipe = recipe
         self._watcher = watcher
-        self.checked = 0
-        self.doubtful: list[str] = []
+        self._checked_at_once = 0
+        self.checked: set[str] = set()  # the items' names
+        self.doubtful: set[str] = set()
         self.unchecked: dict[str, str] = {}  # the reason, by each item's name
+
+    def at_once(self, item: Item) -> Steps[None]:
+        """Scores a caption that was just saved, while the engine still holds its picture. `run` redoes what fails."""
+        for entry in self._survey([item]):
+            with contextlib.suppress(*_OF_ONE_QUESTION):
+                self._take(entry, (yield Aside(self._score_for(entry))))
+                self._checked_at_once += 1
 
     def run(self, items: Sequence[Item], pipeline: Pipeline) -> None:
         """Scores the claims of the items' captions, except those that this model has scored for the same picture."""
         waiting = sorted(self._survey(items), key=lambda entry: not entry.is_ours)  # a trial is about our captions
-        due = waiting[: self._recipe.options.limit or None]
+        limit = self._recipe.options.limit
+        due = waiting[: max(limit - self._checked_at_once, 0)] if limit else waiting
         for entry in waiting[len(due) :]:
             self.unchecked[entry.picture.item.name] = "Set limit to 0 for these."
         sent: list[_Due] = []
@@ -89,8 +100,7 @@ class ClaimCheck:
         def scores() -> Iterator[Score]:
             for entry in due:
                 with self._noting_errors(entry.picture.item):
-                    shown = self._recipe.shown(entry.picture.item, self._watcher)
-                    score = yes_or_no(shown, entry.questions)
+                    score = self._score_for(entry)
                     sent.append(entry)
                     yield score
 
@@ -99,6 +109,9 @@ class ClaimCheck:
             for count, outcome in enumerate(outcomes, 1):
                 self._take(sent[outcome.item], outcome)
                 self._watcher.emit(Progress("caption", "checking claims", count, len(due)))
+
+    def _score_for(self, entry: _Due) -> Score:
+        return yes_or_no(self._recipe.shown(entry.picture.item, self._watcher), entry.questions)
 
     def _pass_on(self, event: Event) -> None:
         if not isinstance(event, Outcome):  # the caller would count it as a caption
@@ -149,9 +162,10 @@ class ClaimCheck:
         self._count(item, scored)
 
     def _count(self, item: Item, scored: _Scored) -> None:
-        self.checked += 1
+        self.checked.add(item.name)
+        self.unchecked.pop(item.name, None)
         if scored.doubtful():
-            self.doubtful.append(item.name)
+            self.doubtful.add(item.name)
 
 
 def _score(claim: str, shares: dict[str, float | None]) -> float | None:

@@ -28,6 +28,7 @@ class Finishing:
     step: Step
     report: Report
     watcher: Watcher
+    claim_check: ClaimCheck | None
 
     def run(self, items: Sequence[Item], chosen: Sequence[Item], pipeline: Pipeline) -> None:
         options = self.recipe.options
@@ -39,10 +40,10 @@ class Finishing:
             with self.report.about("export_for", self.watcher):
                 captions, _ = saved_captions(self.store, items)
                 self.report.notes += export(self.store, options.export_for, items, captions, self.step)
-        if options.check_claims and (self.store.dataset.control or self.recipe.writes_json):
-            self.report.notes.append("check_claims was left out: it checks descriptions, not instructions or JSON.")
+        if self.claim_check:
+            self._check_claims(self.claim_check, chosen, pipeline)
         elif options.check_claims:
-            self._check_claims(chosen, pipeline)
+            self.report.notes.append("check_claims was left out: it checks descriptions, not instructions or JSON.")
 
     def _name_those_without_the_trigger(self, items: Sequence[Item]) -> None:
         trigger = self.recipe.options.trigger
@@ -59,15 +60,14 @@ class Finishing:
                 self.report.notes.append(f"Not UTF-8, and so left out of {METADATA}: {named(unreadable)}.")
             metadata_file.export(self.store, captions, self.step)
 
-    def _check_claims(self, items: Sequence[Item], pipeline: Pipeline) -> None:
-        check = ClaimCheck(self.store, self.recipe, self.watcher)
+    def _check_claims(self, check: ClaimCheck, items: Sequence[Item], pipeline: Pipeline) -> None:
         try:
             check.run(items, pipeline)
         except (UnsupportedError, RemoteError) as error:  # the captions are saved, and their report is still due
             return self.report.add_problem("check_claims", error, self.watcher)
         doubts = f"Review marks doubtful ones in {len(check.doubtful)}: {named(sorted(check.doubtful))}."
         self.report.notes.append(
-            f"Checked the claims of {check.checked}. {doubts if check.doubtful else 'None is doubtful.'}"
+            f"Checked the claims of {len(check.checked)}. {doubts if check.doubtful else 'None is doubtful.'}"
         )
         for reason in dict.fromkeys(check.unchecked.values()):
             names = [name for name, why in check.unchecked.items() if why == reason]

@@ -101,6 +101,11 @@ class Recipe:
         is_surrounded = self.appends or (options.trigger + options.prefix + options.suffix).strip()
         return bool(self.question.schema) and not is_surrounded
 
+    @property
+    def checks_claims(self) -> bool:
+        """Whether claims are checked. An edit's instruction makes none, and nor does JSON."""
+        return self.options.check_claims and not (self.options.control_folder.strip() or self.writes_json)
+
     def blank_piece(self, item: Item) -> Piece:
         """Returns this job's piece for an item, without what depends on the file's content and the answer."""
         return self._pieces[item.is_video]
@@ -170,7 +175,8 @@ class Recipe:
         sampling = replace(question.sampling, seed=(piece.seed + piece.redone * 1000) % (MAX_SEED + 1))
         media = [functools.partial(self._read, material, watcher)]
         question = replace(question, prompt=prompt, sampling=sampling, media=media)
-        return Captioning.of(question, purpose, functools.partial(self._words_of, purpose=purpose), watcher)
+        task = Captioning.of(question, purpose, functools.partial(self._words_of, purpose=purpose), watcher)
+        return replace(task, request=replace(task.request, has_a_follow_up=self.checks_claims))
 
     def _further_wishes(self, purpose: Purpose) -> Iterator[str]:
         if purpose.speech:

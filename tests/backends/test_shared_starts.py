@@ -9,6 +9,7 @@ from support.samples import colour, request
 from resident_llm.core.options import ModelOptions
 from resident_llm.core.values import Job, Message, Text
 from resident_llm.core.watcher import Watcher
+from resident_llm.tasks.verify import yes_or_no
 
 GUIDE = (Message("system", (Text("".join(f"Rule {number} is to be brief. " for number in range(60))),)),)
 EXTRA = pytest.mark.extra_engine
@@ -78,3 +79,22 @@ def test_idle_slots_give_way_to_an_image(pipeline):
     asked = request("What colour is this image?", colour("red"), colour("red"), max_new_tokens=12)
     [result] = pipeline.answer(job, [asked], Watcher())
     assert result.metadata["cache_hit"] and "red" in result.response.lower()
+
+
+@pytest.mark.parametrize("job", ["wheel", pytest.param("program-hybrid", marks=EXTRA)], indirect=True)
+def test_a_caption_and_its_follow_up_share_one_reading_of_the_picture(pipeline, job, monkeypatch):
+    monkeypatch.setenv("RESIDENT_LLM_BATCH_SIZE", "2")  # so that further pictures wait for the slots
+    pictures = [colour(name, (512, 512)) for name in ("red", "green", "blue", "white", "black")]
+    captioned = set()
+
+    def follow_up(outcome):
+        if outcome.item in captioned:
+            return outcome
+        captioned.add(outcome.item)
+        if "smolvlm" in job.model:
+            return yes_or_no([pictures[outcome.item]], ["Is it red?"])
+        return request("Is it red?", pictures[outcome.item], max_new_tokens=1)  # random weights say neither yes nor no
+
+    captions = [replace(request("Describe it.", one, max_new_tokens=4), has_a_follow_up=True) for one in pictures]
+    counts = [result.metadata for result in pipeline.run(job, captions, Watcher(), review=follow_up)]
+    assert [entry["cached_tokens"] > 0.7 * entry["input_tokens"] for entry in counts] == [True] * 5

@@ -49,3 +49,11 @@ def test_criteria_drop_an_image_and_a_new_threshold_needs_no_model(folder):
     folder.pipeline.manager.unload()
     assert not any(verdict.is_dropped for verdict in folder.sort(["a cat"], threshold=0).verdicts)
     assert folder.pipeline.manager.residents() == []
+
+
+def test_a_new_captions_claims_are_checked_at_once_and_need_no_second_pass(folder):
+    for name in ("chelsea", "coffee"):
+        photo(name).save(folder / f"{name}.png")
+    report = folder.caption(prompt="Describe it in a sentence.", temperature=0, check_claims=True, max_image_side=512)
+    assert "Checked the claims of 2." in str(report) and len(folder.captions()) == 2
+    assert not [event for event in folder.events if getattr(event, "detail", "") == "checking claims"]

@@ -99,6 +99,9 @@ class BareLlamaServer:
         self.process.kill()
         self.process.wait()
 
+    def count(self, text):
+        return len(requests.post(f"{self.url}/tokenize", json={"content": text}, timeout=60).json()["tokens"])
+
     def together(self, items, tokens):
         def ask(item):
             body = {"messages": _messages(*item), "max_tokens": tokens, "temperature": 0, "top_k": 1}
@@ -107,3 +110,17 @@ class BareLlamaServer:
 
         with ThreadPoolExecutor(len(items)) as pool:
             return list(pool.map(ask, items))
+
+
+class StandInForOllama(BareLlamaServer):
+    """`llama-server` with the flags that Ollama gives it at its defaults, by its `llm/llama_server.go` at fb30760."""
+
+    def __init__(self, model, projector=None):
+        program = llama_builds.cpu() / "llama-server" if llama_builds.ARE_MADE else "llama-server"
+        self.url = f"http://127.0.0.1:{(port := reserved_port())}"
+        words = [program, "--model", model, "--port", port, "--host", "127.0.0.1", "--no-webui", "--offline"]
+        words += ["-c", 4096, "-np", 1, "-b", 512, "-ub", 512, "--flash-attn", "auto"]
+        words += ["--no-jinja", "--chat-template", "chatml"]
+        words += ["--load-mode", "none"] if devices()[0].kind == "cpu" else []
+        words += ["-t", cpu_threads()]  # Ollama leaves this open, and a container's server may then count too many
+        self.words = [*map(str, words), *(["--mmproj", str(projector)] if projector else [])]

@@ -16,6 +16,10 @@ _IDEAS = [
     "a horse gallops along a beach",
     "a train crosses a bridge at night",
     "a painter climbs a ladder",
+    "an old man feeds pigeons in a square",
+    "two children chase a paper boat down a gutter",
+    "a diver swims past a wreck",
+    "a tram stops in the rain",
 ]
 _MOTIONS = ["turns its head", "yawns", "blinks slowly", "looks up", "licks its paw", "walks away", "falls asleep"]
 # SmolVLM adds next to nothing to an idea, and a short one would fail the guide's check of length.
@@ -70,6 +74,16 @@ class Graphs:
 
     def prompts(self, number, count):
         return {"llm": self._written(number, idea=_nth(_IDEAS, number), variations=count)}
+
+    def story(self, number, count):
+        idea = f"{_nth(_IDEAS, number)}. Later, {_nth(_IDEAS, number + 3)}"
+        inputs = {"idea": idea, "generator": GENERATOR, "shots": count, "seconds": 4 * count, "seed": number}
+        return {"llm": self._node("ResidentLLMWriteStory", **inputs)}
+
+    def with_a_sampler(self, number):
+        """A prompt, and then a node that takes all memory."""
+        sampler = self._comfy.node("ProbeEvictingSampler", text=["llm", 0])
+        return {**self.prompts(number, 1), "sampler": sampler}
 
     def revision(self, number, count):
         prompt = _FINISHED_PROMPT.format(place=_nth(_PLACES, number), light=_nth(_LIGHTS, number))

@@ -2,19 +2,19 @@
 
 import contextlib
 import functools
+import itertools
 import statistics
 import sys
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 import peers
-from baselines import BareLlamaServer, PlainLlamaCppPython
+from baselines import BareLlamaServer, PlainLlamaCppPython, StandInForOllama
 from job_graphs import Graphs
-from speed import JUDGE, LARGE, SMALL_VISION
-from support.ollama import Ollama
-from text_generate import OnRandomWeights
+from speed import JUDGE, SMALL_VISION, WRITER, near
 
-OLLAMA, BARE, LOOP, CORE = "Ollama", "The bare engine", "The plain loop", "TextGenerate"
+OLLAMA, BARE, LOOP = "The stand-in for Ollama", "The bare engine", "The plain loop"
 
 
 class Job(NamedTuple):
@@ -24,14 +24,22 @@ class Job(NamedTuple):
     count: int
     peers: dict[str, float | None]  # each with how many times as fast we mean to be
     warming: int = 1  # the count for the run that loads the model and has every side read the instructions
+    for_the_peer: Callable = lambda work: work  # what it is asked, given what our job asked
 
 
 JOBS = {
-    "prompt": Job("One prompt from a guide", LARGE, Graphs.prompts, 1, {OLLAMA: 1, BARE: None, CORE: 3}),
-    "eight": Job("Eight variations", LARGE, Graphs.prompts, 8, {OLLAMA: 2, BARE: None, CORE: None}, warming=8),
-    "revision": Job("A revision of 200 words", LARGE, Graphs.revision, 1, {OLLAMA: 2.5, BARE: None, CORE: None}),
-    "frame": Job("A prompt from a first frame", JUDGE, Graphs.prompts_from_a_frame, 1, {OLLAMA: None, BARE: None}),
-    "captions": Job("16 captions", SMALL_VISION, Graphs.captions, 16, {OLLAMA: 3, LOOP: 1.25, BARE: None}),
+    "prompt": Job(
+        "One prompt with its checks, against an unchecked one",
+        WRITER,
+        Graphs.prompts,
+        1,
+        {OLLAMA: 0.87, BARE: None},
+        for_the_peer=peers.Work.unchecked,
+    ),
+    "eight": Job("Eight variations", WRITER, Graphs.prompts, 8, {OLLAMA: 2, BARE: None}, warming=8),
+    "story": Job("A story of five shots", WRITER, Graphs.story, 5, {OLLAMA: 1.7, BARE: None}, warming=2),
+    "frame": Job("A prompt from a first frame", JUDGE, Graphs.prompts_from_a_frame, 1, {OLLAMA: 1.5, BARE: None}),
+    "captions": Job("16 captions", SMALL_VISION, Graphs.captions, 16, {OLLAMA: None, LOOP: 1.25, BARE: None}),
     "description": Job("A video's description", SMALL_VISION, Graphs.description, 6, {OLLAMA: None, BARE: None}),
     "best": Job("The best of eight by five criteria", SMALL_VISION, Graphs.best, 8, {OLLAMA: None, BARE: None}),
 }
@@ -62,21 +70,21 @@ def contest(job, bench):
         for _ in range(bench.runs):
             work, timing = ours(job.count)
             for name, side in sides.items():
-                race = side(work, timing)
+                race = side(job.for_the_peer(work), timing)
                 races[name].append(race)
                 print(f"{job.title}, {len(work.asks)} requests, against {name}: {race}", file=sys.stderr)
     for name, runs in races.items():
-        yield _row(job, name, runs)
+        yield row_for(job.title, name, job.peers[name], runs)
 
 
-def _row(job, peer, races):
+def row_for(title, peer, target, races):
     """The run whose ratio is the median."""
     theirs, ours = sorted(races, key=_ratio)[(len(races) - 1) // 2]
-    ratio, target = theirs.seconds / ours.seconds, job.peers[peer]
+    ratio = theirs.seconds / ours.seconds
     spread = f" ({min(map(_ratio, races)):.2f} to {max(map(_ratio, races)):.2f})" if len(races) > 1 else ""
     reading = f", {theirs.reading:.1f} s of it reading" if theirs.reading else ""
     return (
-        job.title,
+        title,
         peer,
         f"{theirs.seconds:.1f} s{reading}; {f'{theirs.read} tokens in, ' * bool(theirs.read)}{theirs.tokens} out",
         f"{ours.seconds:.1f} s; {ours.tokens} out",
@@ -102,12 +110,9 @@ def _replaying(answer, **options):
 
 @contextlib.contextmanager
 def _ollama(bench, path):
-    with Ollama(bench.scratch) as ollama:
-        ollama.create("peer", *_files(path))
-        ollama.load("peer", keep_alive=3600)
-        ask = functools.partial(peers.ask_ollama, ollama, "peer")
-        # It has one slot, so items that took turns would push each other's pictures out of its cache.
-        yield lambda work, ours: Race(peers.replay(work, ask, at_once=not work.has_follow_ups), ours)
+    with StandInForOllama(*_files(path)) as server:
+        # It has one slot, so items that took turns would push each other out of its cache.
+        yield _replaying(functools.partial(peers.ask_bare_engine, server), at_once=False)
 
 
 @contextlib.contextmanager
@@ -122,11 +127,58 @@ def _plain_loop(bench, path):
     yield _replaying(functools.partial(peers.ask_plain_loop, PlainLlamaCppPython(*_files(path))), at_once=False)
 
 
-@contextlib.contextmanager
-def _text_generate(bench, path):
-    """Core cannot load this model, so both sides run the job's requests on another."""
-    sides = OnRandomWeights(bench)
-    yield lambda work, ours: Race(sides.text_generate(work), sides.ours(work))
+def revision(bench):
+    """The peer reads the prompt and the change, and writes the whole prompt again."""
+    model, path = bench.model(WRITER)
+    graphs, recording = Graphs(bench.comfy, model), peers.Recording(bench.comfy, path)
+    bench.timed(graphs.revision(next(bench.fresh), 1))
+    races = []
+    with StandInForOllama(*_files(path)) as server:
+        for number in itertools.islice(bench.fresh, bench.runs):
+            graph = graphs.revision(number, 1)
+            seconds, run = bench.timed(graph)
+            [answer], inputs = run.answers("llm"), graph["llm"]["inputs"]
+            text = f"{inputs['kept_answer']}\n\nGive this prompt back whole, with one change: {inputs['change']}"
+            whole = peers.Ask(recording.rendered(text), [], server.count(answer["response"]))
+            theirs = peers.replay(peers.Work([[[whole]]]), functools.partial(peers.ask_bare_engine, server))
+            races.append(Race(theirs, peers.Timing(seconds, answer["metadata"]["output_tokens"])))
+    yield row_for("A revision of 200 words, against writing it again", OLLAMA, 4, races)
+
+
+def queue(bench):
+    """Each run ends with a node that takes all memory, so the peer loads its model for each."""
+    model, path = bench.model(WRITER)
+    comfy = bench.comfy
+    graphs, recording = Graphs(comfy, model), peers.Recording(comfy, path)
+    bench.timed(graphs.with_a_sampler(next(bench.fresh)))
+    races = []
+    for _ in range(bench.runs):
+        recording.take()
+        queued = comfy.queue_together(map(graphs.with_a_sampler, itertools.islice(bench.fresh, 8)))
+        runs = [comfy.finish(prompt_id, pause=0.5) for prompt_id in queued]
+        first_start = runs[0].messages["execution_start"]["timestamp"]
+        first_end, *_, last_end = (run.messages["execution_success"]["timestamp"] - first_start for run in runs)
+        work = recording.take()
+        started = time.perf_counter()
+        for item in (item for step in work.steps for item in step):
+            with StandInForOllama(*_files(path)) as server:
+                peers.replay(peers.Work([[item]]), functools.partial(peers.ask_bare_engine, server))
+        tokens = sum(ask.tokens for ask in work.asks)
+        races.append(Race(peers.Timing(time.perf_counter() - started, tokens), peers.Timing(last_end / 1000, tokens)))
+        loads = sum(run.values("sampler")[0][1] for run in runs)
+        print(f"Eight queued runs: {loads} loads, the first ended after {first_end / 1000:.1f} s", file=sys.stderr)
+    yield row_for("Eight queued runs, with an eviction between them", OLLAMA, 3, races)
+
+
+def claims(bench):
+    graphs = Graphs(bench.comfy, bench.model(SMALL_VISION)[0])
+
+    def seconds(count=16, **inputs):
+        return bench.timed(graphs.captions(next(bench.fresh), count, **inputs))[0]
+
+    seconds(2, check_claims=True)
+    without, checked = bench.medians(lambda number: seconds(), lambda number: seconds(check_claims=True))
+    yield near("16 captions with check_claims", "Ours, without it", without, checked, 1.3)
 
 
 def four_from_a_frame(bench):
@@ -143,6 +195,7 @@ def four_from_a_frame(bench):
     yield "Four variations from one frame", "One", *figures, "yes" if ratio <= 1.5 else "no"
 
 
-_PEERS = {OLLAMA: _ollama, BARE: _bare_engine, LOOP: _plain_loop, CORE: _text_generate}
-PEERS = {"ollama": OLLAMA, "bare": BARE, "loop": LOOP, "core": CORE}
-PARTS = {name: functools.partial(contest, job) for name, job in JOBS.items()} | {"four-frames": four_from_a_frame}
+_PEERS = {OLLAMA: _ollama, BARE: _bare_engine, LOOP: _plain_loop}
+PEERS = {"ollama": OLLAMA, "bare": BARE, "loop": LOOP}
+PARTS = {name: functools.partial(contest, job) for name, job in JOBS.items()}
+PARTS |= {"revision": revision, "queue": queue, "claims": claims, "four-frames": four_from_a_frame}

@@ -9,7 +9,7 @@ import requests
 
 from resident_llm.backends.chat.template import ChatTemplate
 from resident_llm.core import wire
-from resident_llm.core.values import Score
+from resident_llm.core.values import Message, Score, Text
 from resident_llm.models.gguf import read_header
 
 MARKER = "<picture>"
@@ -30,9 +30,10 @@ class Work(NamedTuple):
     def asks(self):
         return [ask for step in self.steps for item in step for ask in item]
 
-    @property
-    def has_follow_ups(self):
-        return any(len(item) > 1 for step in self.steps for item in step)
+    def unchecked(self):
+        """Only each item's first request for a text, without the questions about it or a second try."""
+        firsts = [[[ask for ask in item if ask.tokens > 1][:1] for item in step] for step in self.steps]
+        return Work([[item for item in step if item] for step in firsts if any(step)])
 
     def first_tokens(self):
         """Enough to warm a side: one token for each item, so that every slot of a batch has read the guide."""
@@ -49,11 +50,14 @@ class Recording:
         runs = wire.decode(self._comfy.http.get(f"{self._comfy.url}/recorded").content)
         return Work([[list(self._asks(item)) for item in run] for run in runs])
 
+    def rendered(self, text):
+        return self._template.render([Message("user", (Text(text),))], reasoning=False).text
+
     def _asks(self, item):
         for operation, outcome in zip(item[::2], item[1::2], strict=True):
             conversations = operation.conversations() if isinstance(operation, Score) else [operation.messages]
             for messages in conversations:
-                prompt = self._template.render(messages, reasoning=False)
+                prompt = self._template.render(messages, reasoning=False, has_a_guide=bool(operation.guide_messages))
                 pictures = [base64.b64encode(image.png).decode() for image in prompt.media]
                 yield Ask(prompt.text, pictures, max(outcome.metadata["output_tokens"], 1))
 
@@ -95,16 +99,6 @@ def _post(url, body):
     reply = requests.post(url, json=body, timeout=3600)
     assert reply.ok, reply.text
     return reply.json()
-
-
-def ask_ollama(server, model, ask):
-    """It has no way to ban the end of an answer, so it may write less than we did."""
-    first, *later = ask.text.split(MARKER)
-    prompt = first + "".join(f"[img-{number}]{text}" for number, text in enumerate(later))
-    options = {"temperature": 0, "num_predict": ask.tokens}
-    body = {"model": model, "prompt": prompt, "images": ask.pictures, "raw": True, "stream": False, "options": options}
-    reply = _post(f"{server.url}/api/generate", body)
-    return Answer(reply.get("eval_count", 0), reply["prompt_eval_count"])
 
 
 def ask_bare_engine(server, ask):

@@ -3,40 +3,38 @@
 import contextlib
 import subprocess
 import sys
+import time
 
-from speed import LARGE, TOPICS, faster, near
-from support.ollama import Ollama
+import peers
+from baselines import StandInForOllama
+from jobs import OLLAMA
+from speed import LARGE, TOPICS, WRITER, faster, near
 
 from resident_llm.core.hardware import cpu_threads
 
-_CHATML = (
-    'TEMPLATE """{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}'
-    '<|im_start|>assistant\n"""'
-)
-
 
 def eviction(bench):
-    """Ollama stands behind the same node as an endpoint, so it gets the same guide."""
-    comfy, (model, path) = bench.comfy, bench.model(LARGE)
-    settings = comfy.base / "settings.toml"
+    comfy, (model, path) = bench.comfy, bench.model(WRITER)
+    recording = peers.Recording(comfy, path)
 
-    def first_token(model, number):
+    def ours(number):
         comfy.unload()
-        ollama.empty()
+        recording.take()
         idea = f"a picture of {TOPICS[number % len(TOPICS)]}"
         node = comfy.generate(model=model, prompt=idea, preset="prompt-z-image", max_new_tokens=1, seed=number)
-        messages = comfy.run({"llm": node}).messages
-        return (messages["execution_success"]["timestamp"] - messages["execution_start"]["timestamp"]) / 1000
+        return bench.timed({"llm": node})[0]
 
-    with Ollama(bench.scratch) as ollama:
-        ollama.create("large", path.resolve(), more=_CHATML)
-        settings.write_text(f'[endpoints.ollama]\nurl = "{ollama.url}/v1"\n')
-        unread = first_token(model, 0)
-        ours, theirs = bench.medians(lambda n: first_token(model, n), lambda n: first_token("endpoint:ollama/large", n))
+    def theirs(number):
+        ask = recording.take().asks[0]
         comfy.unload()
-    settings.unlink()
-    yield faster("The first token under a guide, after an eviction", "Ollama", theirs, ours, 2)
-    yield *faster("The same", "Ours, the first time that the model meets the guide", unread, ours, 1)[:5], "", ""
+        started = time.perf_counter()
+        with StandInForOllama(path.resolve()) as server:
+            peers.ask_bare_engine(server, ask)
+            return time.perf_counter() - started
+
+    ours(0)  # after which the guide is on the disk
+    own, other = bench.medians(ours, theirs)
+    yield faster("The first token under a guide, after an eviction", OLLAMA, other, own, 5)
 
 
 @contextlib.contextmanager

@@ -12,12 +12,13 @@ from pathlib import Path
 from baselines import END_TOKENS, BareLlamaServer, PlainLlamaCppPython, PlainTransformers
 from peak import Peak
 from PIL import Image as Pillow
-from support import ROOT, assets, llama_builds
+from support import ROOT, assets, llama_builds, trained_writer
 from support.comfy import Comfy
 from support.random_model import random_llama
 
 from resident_llm.core import hardware
 
+WRITER = "smollm3-3b-Q4_K_M.gguf"
 LARGE, SMALL_VISION, JUDGE = "smollm2-1.7b-Q8_0.gguf", "smolvlm-Q8_0.gguf", "judge-Q8_0.gguf"
 TOPICS = [
     "rivers", "castles", "bread", "comets", "tigers", "trains", "violins", "deserts",
@@ -76,7 +77,7 @@ class Bench:
         """The name for our side, and the path for theirs."""
         folder = self.comfy.models / "LLM"
         if name.endswith(".gguf"):
-            made = {LARGE: assets.large_gguf, JUDGE: assets.judge_gguf}.get(name)
+            made = {WRITER: trained_writer.gguf, LARGE: assets.large_gguf, JUDGE: assets.judge_gguf}.get(name)
             files = [*(made().parent if made else assets.gguf_folder()).iterdir()]
             for path in [*files, *[assets.bfloat16_projector()] * (name == SMALL_VISION)]:  # publishers offer both
                 (folder / path.name).exists() or (folder / path.name).symlink_to(path)

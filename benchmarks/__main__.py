@@ -70,9 +70,7 @@ def main():
     parser.add_argument("--runs", type=int, default=3, help="each side's median is taken over this many")
     parser.add_argument("--random-weights", action="store_true", help="download no model; leaves out GGUF and images")
     parser.add_argument("--peers", nargs="*", choices=jobs.PEERS, default=jobs.PEERS, help="for the whole jobs")
-    parser.add_argument(
-        "--headline", action="store_true", help="the README's jobs, once, against the stand-in for Ollama"
-    )
+    parser.add_argument("--headline", action="store_true", help="the README's jobs, once")
     arguments = parser.parse_args()
     if arguments.headline:
         arguments.parts, arguments.runs, arguments.peers = HEADLINE, 1, ["ollama"]

@@ -15,6 +15,7 @@ import datasets_growth
 import documents_growth
 import downloading
 import hearing
+import interfaces
 import sharing
 import jobs
 import judging
@@ -31,6 +32,7 @@ import speed
 PARTS = {
     **jobs.PARTS,
     **sharing.PARTS,
+    **interfaces.PARTS,
     **second_question.PARTS,
     **real_work.PARTS,
     **speed.PARTS,
@@ -57,6 +59,7 @@ NEEDS_DOWNLOAD = (
     "hybrid-guide",
     *jobs.PARTS,
     *sharing.PARTS,
+    *interfaces.PARTS,
     *presets.PARTS,
     *stories.PARTS,
     *tagging.PARTS,

@@ -54,6 +54,8 @@ class Engines:
     home: Path
     watcher: Watcher = Watcher()
     managed: Installation | None = None
+    # Planning asks again for every build of every model, and checking a probe's record reads many files.
+    _probed: dict[Installation, dict[str, Any]] = field(default_factory=dict, init=False, compare=False)
 
     def offered(self) -> Sequence[EngineInfo]:
         """The engines that `auto` may look at."""
@@ -88,7 +90,16 @@ class Engines:
         """Find what an installation supports. A child's answer is remembered until a package is added or removed."""
         if installation.expected:
             return installation.expected
-        engine = installation.engine
+        if installation not in self._probed:
+            self._probed[installation] = self._record_of(installation)
+        record = self._probed[installation]
+        support = _support_in(record)
+        if not support:
+            problem = f"The {installation.engine.name} engine cannot start ({record.get('problem')})."
+            raise EngineUnavailableError(f"{problem} {self._remedy(installation)}")
+        return support
+
+    def _record_of(self, installation: Installation) -> dict[str, Any]:
         program = installation.program
         path = self._record_path(installation)
         try:
@@ -101,12 +112,7 @@ class Engines:
             if "folders" in record:
                 with contextlib.suppress(StorageError):
                     write_record(path, record)
-        support = _support_in(record)
-        if not support:
-            raise EngineUnavailableError(
-                f"The {engine.name} engine cannot start ({record.get('problem')}). {self._remedy(installation)}"
-            )
-        return support
+        return record
 
     def probe(self, installation: Installation) -> Support:
         """Ask a child afresh what an installation supports. Unlike `support`, a failure gives the bare reason."""

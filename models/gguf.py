@@ -4,6 +4,7 @@ import math
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, cast
 
 from ..core.errors import ModelError
 from ..core.events import Json
@@ -13,6 +14,7 @@ MAGIC = b"GGUF"
 _NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 _STRING = 8
 _ARRAY = 9
+_LENGTH = struct.Struct("<Q")  # before each string
 # The types of tokens.
 _CONTROL = 3
 _USER_DEFINED = 4
@@ -79,9 +81,25 @@ class _Reader:
     def string(self) -> str:
         return self.take(self.count()).decode("utf-8", "replace")
 
-    def values(self, kind: int, count: int) -> list[Json]:
+    def undecoded_strings(self, count: int) -> list[bytes]:
+        """Read a vocabulary in large pieces. Each string has its length, so that many bytes surely follow."""
+        strings = []
+        data = b""
+        at = 0
+        for left in range(count, 0, -1):
+            if at + _LENGTH.size > len(data):
+                data = data[at:] + self.take(at + left * _LENGTH.size - len(data))
+                at = 0
+            start = at + _LENGTH.size
+            at = start + _LENGTH.unpack_from(data, at)[0]
+            if at > len(data):
+                data += self.take(at + (left - 1) * _LENGTH.size - len(data))
+            strings.append(data[start:at])
+        return strings
+
+    def values(self, kind: int, count: int) -> list[Any]:
         if kind == _STRING:
-            return [self.string() for _ in range(count)]
+            return self.undecoded_strings(count) if count > _MAX_KEPT_ARRAY else [self.string() for _ in range(count)]
         if kind not in _NUMBERS:
             raise ModelError(f"{self._name} is damaged: its header has a value of unknown type {kind}.")
         data = self.take(struct.calcsize(_NUMBERS[kind]) * count)
@@ -90,7 +108,8 @@ class _Reader:
     def value(self) -> Json:
         kind = self.count(size=4)
         if kind != _ARRAY:
-            return self.values(kind, count=1)[0]
+            [value] = self.values(kind, count=1)
+            return cast(Json, value)
         element_kind = self.count(size=4)
         return self.values(element_kind, count=self.entries())
 
@@ -119,17 +138,21 @@ def read_header(read: Callable[[int], bytes], name: str) -> Header:
 
     def token(key: str) -> str:
         index = values.get(f"tokenizer.ggml.{key}_token_id")
-        return str(tokens[index]) if isinstance(index, int) and 0 <= index < len(tokens) else ""
+        return _text(tokens[index]) if isinstance(index, int) and 0 <= index < len(tokens) else ""
 
     return Header(
         values={key: value for key, value in values.items() if not _is_long_array(value)},
-        control_tokens=[str(text) for text, kind in zip(tokens, kinds, strict=False) if kind == _CONTROL],
-        added_tokens=[str(text) for text, kind in zip(tokens, kinds, strict=False) if kind == _USER_DEFINED],
+        control_tokens=[_text(text) for text, kind in zip(tokens, kinds, strict=False) if kind == _CONTROL],
+        added_tokens=[_text(text) for text, kind in zip(tokens, kinds, strict=False) if kind == _USER_DEFINED],
         bos_token=token("bos"),
         eos_token=token("eos"),
         vocabulary=len(tokens),
         file_bytes=reader.position + data_bytes,
     )
+
+
+def _text(token: object) -> str:
+    return token.decode("utf-8", "replace") if isinstance(token, bytes) else str(token)
 
 
 def _is_long_array(value: Json) -> bool:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import math
+import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -129,7 +130,7 @@ def _summarise(header: dict[str, Json], header_bytes: int) -> Tensors:
 
 
 @functools.lru_cache(maxsize=1024)
-def _inspections(path: Path, size: int, modified: int) -> dict[type, object]:
+def _inspections(path: str, size: int, modified: int) -> dict[type, object]:
     """Return a file's cache of inspections, for the caller to fill in. A file that has changed gets an empty one."""
     return {}
 
@@ -142,22 +143,22 @@ class FolderSource(Source):
         self.folder = folder
         self.is_one_model = bool(only)
         with disk_errors(folder):
-            if only:
-                paths = [folder / name for name in only]
-            else:
-                paths = list(folder.iterdir())
-                if nested:
-                    paths += folder.glob("*/*.gguf")
-            visible = [path for path in paths if path.is_file() and not path.name.startswith(".")]
-            names = sorted(path.relative_to(folder).as_posix() for path in visible)
-            self.files = {name: File(name, (folder / name).stat().st_size) for name in names}
+            names = list(only) or os.listdir(folder)
+            if nested and not only:
+                names += [path.relative_to(folder).as_posix() for path in folder.glob("*/*.gguf")]
+            # Plain strings, since the picker does this for each of a folder's models, and a Path is slow to make.
+            paths = {
+                name: os.path.join(folder, name) for name in sorted(names) if not os.path.basename(name).startswith(".")
+            }
+            states = {name: os.stat(path) for name, path in paths.items() if os.path.isfile(path)}
+        self.files = {name: File(name, state.st_size) for name, state in states.items()}
+        self._versions = {name: (paths[name], state.st_size, state.st_mtime_ns) for name, state in states.items()}
 
     def open(self, name: str) -> AbstractContextManager[Read]:
         return open_local(self.folder / name)
 
     def remember(self, name: str, kind: type[T], inspect: Callable[[], T]) -> T:
-        status = (self.folder / name).stat()
-        known = _inspections(self.folder / name, status.st_size, status.st_mtime_ns)
+        known = _inspections(*self._versions[name])
         if kind not in known:
             known[kind] = inspect()
         return known[kind]  # type: ignore[return-value]

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..media.files import allowed_path, is_inside, require_not_private, resolved
+from ..media.files import allowed_path, is_resolved_inside, require_not_private, resolved
 from ..media.images import IMAGE_SUFFIXES
 from ..media.video import VIDEO_SUFFIXES
 from .options import CAPTION_EXTENSION, CaptionOptions
@@ -147,7 +147,7 @@ class Dataset:
 
     def require_inside(self, path: Path) -> None:
         real = resolved(path)
-        if self.allowed is not None and not is_inside(real, self.allowed):
+        if self.allowed is not None and not is_resolved_inside(real, self.allowed):
             raise InputError(f"{path.name} is a link to a place outside the allowed folders.")
         if self.allowed is not None and real != path:
             require_not_private(real, self.allowed)

@@ -72,7 +72,10 @@ def require_not_private(real_path: Path, allowed: Sequence[Path]) -> None:
 
 
 def is_inside(path: Path, allowed: Sequence[Path]) -> bool:
-    real = resolved(path)
+    return is_resolved_inside(resolved(path), allowed)
+
+
+def is_resolved_inside(real: Path, allowed: Sequence[Path]) -> bool:
     return any(real.is_relative_to(os.path.realpath(root)) for root in allowed)
 
 

@@ -32,7 +32,7 @@ from ...prompts.refusals import is_refusal, misses_its_image
 from ...prompts.tag_list import TagList
 from .claim_check import doubtful_claims
 from .recipe import list_digest
-from .terms import renamed_by_code, sentences_with, unknown_tags, with_tag_replaced
+from .terms import MOST_REMEMBERED_CAPTIONS, renamed_by_code, sentences_with, unknown_tags, with_tag_replaced
 
 _THUMBNAIL_SIDE = 320
 _MOST_QUOTED = 40  # characters of a search, in the name of its step
@@ -117,14 +117,15 @@ def entry_of(store: Store, item: Item, trigger: str = "") -> Entry:
     return entry
 
 
-def _flaws_in(text: str) -> list[str]:
+@functools.lru_cache(MOST_REMEMBERED_CAPTIONS)
+def _flaws_in(text: str) -> tuple[str, ...]:
     """Lists the flaws that show in any caption's text, whichever program wrote it."""
     flaws = []
     if before_loop(text):
         flaws.append(LOOPING)
     if is_refusal(text) or misses_its_image(text):
         flaws.append(REFUSAL)
-    return flaws
+    return tuple(flaws)
 
 
 def _shown(data: bytes | None) -> str:

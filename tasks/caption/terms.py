@@ -1,7 +1,9 @@
 """The words and tags that recur in a dataset's captions, and taking one out or renaming it."""
 
+import functools
 import itertools
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -12,6 +14,7 @@ from ...prompts.quotes import without_quotes
 from ...prompts.tag_list import TagList
 from ...prompts.words import SMALL_WORDS
 
+MOST_REMEMBERED_CAPTIONS = 8192  # Review reads a whole folder again after each edit
 _MOST_TERMS = 40
 _WORD = re.compile(r"\w+(?:-\w+)*|[^\w\s]")
 _WEIGHTED = re.compile(r"\(+(.+?)(?::[\d.]+)?\)+")
@@ -29,7 +32,7 @@ class Term:
 def frequent_terms(captions: Mapping[str, str]) -> list[Term]:
     names: defaultdict[tuple[str, bool], list[str]] = defaultdict(list)
     for name, caption in captions.items():
-        for key in dict.fromkeys(_terms_in(caption)):
+        for key in _distinct_terms_in(caption):
             names[key].append(name)
     terms = [Term(text, is_tag, found) for (text, is_tag), found in names.items() if len(found) > 1]
     covered = {
@@ -41,6 +44,11 @@ def frequent_terms(captions: Mapping[str, str]) -> list[Term]:
     }
     shown = (term for term in terms if term.is_tag or term.text not in covered)
     return sorted(shown, key=lambda term: (-len(term.names), term.text))[:_MOST_TERMS]
+
+
+@functools.lru_cache(MOST_REMEMBERED_CAPTIONS)
+def _distinct_terms_in(caption: str) -> tuple[tuple[str, bool], ...]:
+    return tuple(dict.fromkeys((sys.intern(text), is_tag) for text, is_tag in _terms_in(caption)))
 
 
 def _terms_in(caption: str) -> Iterator[tuple[str, bool]]:

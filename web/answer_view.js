@@ -143,7 +143,7 @@ function summary({ engine, device, modal_gpu, output_tokens, tokens_per_second, 
   if (written_ahead) return t`Written ahead, with an earlier run`;
   if (!engine) return t`No model was needed`;
   const machine = modal_gpu ? `Modal ${modal_gpu}` : device;
-  const where = machine ? t`${engine} on ${machine}` : engine;
+  const where = machine ? t`${engine} on ${machine}` : translated(engine);
   const length = output_tokens && t`${output_tokens} tokens`;
   const speed = tokens_per_second && `${tokens_per_second.toFixed(1)}/s`;
   return [where, length, speed].filter(Boolean).join(", ");

@@ -42,11 +42,15 @@ export function answerRuntimeQuestions(report) {
   api.addEventListener("resident_llm_runtime", async ({ detail: { id, offer } }) => {
     if (!offer) return asked?.dialog.close("withdrawn");
     if (asked?.id === id) return;
-    const answers = { [t`Don't ask again`]: false, [t`Not now`]: null, [t`Download and run`]: true };
-    asked = { id, ...openQuestion(title(), terms(offer), Object.keys(answers)) };
+    const answers = new Map([
+      [t`Don't ask again`, false],
+      [t`Not now`, null],
+      [t`Download and run`, true],
+    ]);
+    asked = { id, ...openQuestion(title(), terms(offer), [...answers.keys()]) };
     asked.dialog.querySelector("button:nth-child(2)").focus(); // a stray Enter must settle nothing for good
     const label = await asked.answer;
-    if (label !== "withdrawn") route("runtime_consent", { agreed: answers[label] ?? null }).catch(report);
+    if (label !== "withdrawn") route("runtime_consent", { agreed: answers.get(label) ?? null }).catch(report);
   });
 }
 

@@ -7,6 +7,7 @@ import { t, translated } from "./language.js";
 import { connect, outletIn, placeWithId, share, socketOf } from "./outlets.js";
 import { sourceOf, WRITE_PROMPT } from "./places.js";
 import { bringIntoView, placeBeside } from "./placing.js";
+import { labelOf } from "./translated_nodes.js";
 
 const BYPASSED = 4; // a node's mode
 const ROOM_FOR_THE_IDEA = 120;
@@ -84,8 +85,9 @@ class Insertion {
     const wired = [];
     for (const [name, inputs] of Object.entries(this.plan.pictures)) {
       const outlet = inputs.map((at) => outletIn(this.graph, at)).find(Boolean);
-      if (outlet && share(outlet, socketOf(this.writer, name))) wired.push(name);
-      else this.done.push(t`Connect ${name} yourself, since a subgraph makes it from your pictures.`);
+      const label = labelOf(this.writer, name);
+      if (outlet && share(outlet, socketOf(this.writer, name))) wired.push(label);
+      else this.done.push(t`Connect ${label} yourself, since a subgraph makes it from your pictures.`);
     }
     if (this.plan.has_unseen_pictures) this.done.push(t`It does not see the template's pictures, so describe them.`);
     if (wired.length) this.done.push(t`It sees ${wired.join(t` and `)}.`);
@@ -102,7 +104,7 @@ class Insertion {
       this.done.push(t`seconds is ${seconds}, as long as the clip is now.`);
       return undefined;
     }
-    const isANumber = outlet.node.type.startsWith(t`Primitive`);
+    const isANumber = outlet.node.type.startsWith("Primitive");
     const isTyped = outlet.input.link == null;
     const kind = outlet.input.type === "INT" ? "PrimitiveInt" : "PrimitiveFloat";
     const added = isTyped && !isANumber && this.add(kind, { value: seconds, control_after_generate: "fixed" });
@@ -120,7 +122,7 @@ class Insertion {
       const outlet = outletIn(this.graph, at);
       if (!outlet || outlet.input.link != null) continue;
       connect(this.writer, this.writer.findOutputSlot(output), outlet);
-      this.done.push(t`It writes the ${output} too.`);
+      this.done.push(t`It writes the ${labelOf(this.writer, output)} too.`);
       const widget = widgetAt(at) ?? outlet.node.getWidgetFromSlot(outlet.input);
       if (output === "lyrics" && widget?.value.trim()) this.keepLyrics(widget);
     }

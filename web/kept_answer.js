@@ -10,6 +10,7 @@ import { t } from "./language.js";
 import { Pager } from "./pager.js";
 import { sourceOf } from "./places.js";
 import { chosenIn, Texts, wordsOf } from "./texts.js";
+import { labelOf } from "./translated_nodes.js";
 
 const SEVERAL = "resident_llm_kept_answers"; // comfyui/saved/kept.py reads it
 
@@ -166,9 +167,11 @@ export class KeptAnswer {
     const { takes, keptTake } = texts;
     const round = texts.roundWith(keptTake);
     const changed = Object.entries(round?.typed ?? {}).filter(([name, value]) => this.hasChanged(name, value));
-    const names = changed.map(([name]) => name).join(t` and `);
+    const names = changed.map(([name]) => labelOf(this.node, name)).join(t` and `);
     setText(this.changes, t`${names} changed since this was written`);
-    this.changes.title = changed.map(([name, value]) => t`It was written for ${name}: ${value}`).join("\n");
+    this.changes.title = changed
+      .map(([name, value]) => t`It was written for ${labelOf(this.node, name)}: ${value}`)
+      .join("\n");
     this.notice.hidden = !names;
     this.takes.show(takes.indexOf(keptTake), keptTake ? takes.length : 0);
     const allFlowAgain = !names && round?.takes === texts.recalled && round.takes.length > 1;

@@ -5,6 +5,7 @@ import { app } from "../../scripts/app.js";
 
 const LANGUAGE = "Comfy.Locale";
 const BLANK = /\{(\d)(\+?)\}/g; // in a translation, {0+} asks for that part to be translated too
+const KEY_BLANK = /\{\d#?\}/g; // in a key, {0#} matches only a number
 const LONGEST_SENTENCE = 1000; // beyond that, trying each pattern would hold up the page
 let page = new Map(); // the page's own texts
 let messages = new Map(); // the server's, a sentence to each key
@@ -44,9 +45,11 @@ function filled(text, values) {
 }
 
 function patternOf([key, translation]) {
-  const parts = key.split(/\{\d\}/);
+  const parts = key.split(KEY_BLANK);
   const escaped = parts.map((part) => part.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&"));
-  return { parts, translation, pattern: new RegExp(`^${escaped.join("(.+?)")}$`) };
+  const blanks = (key.match(KEY_BLANK) ?? []).map((blank) => (blank.includes("#") ? "(\\d+)" : "(.+?)"));
+  const source = escaped.reduce((text, part, at) => text + blanks[at - 1] + part);
+  return { parts, translation, pattern: new RegExp(`^${source}$`) };
 }
 
 async function loadTable(language) {
@@ -59,5 +62,9 @@ async function loadTable(language) {
   patterns.sort((one, other) => wordsIn(other) - wordsIn(one)); // the most particular is tried first
 }
 
-await loadTable(app.extensionManager.setting.get(LANGUAGE));
-app.ui.settings.addEventListener(`${LANGUAGE}.change`, ({ detail }) => loadTable(detail.value));
+// At a change of language, ComfyUI builds its nodes anew, and they must wait for the new table.
+export let tableLoaded = loadTable(app.extensionManager.setting.get(LANGUAGE));
+app.ui.settings.addEventListener(`${LANGUAGE}.change`, ({ detail }) => {
+  tableLoaded = tableLoaded.then(() => loadTable(detail.value));
+});
+await tableLoaded;

@@ -4,6 +4,7 @@ import { announceBatches } from "./batches.js";
 import { element, route, toast } from "./common.js";
 import { answerRuntimeQuestions } from "./fast_engine.js";
 import { keyedPlaces } from "./identity.js";
+import { tableLoaded } from "./language.js";
 import { drawOutsides } from "./outside.js";
 import { addAnswer, addToolChooser, addUpload, drawPanels } from "./panels.js";
 import { keepPictureInputsInPlace } from "./picture_inputs.js";
@@ -12,7 +13,7 @@ import { holdRunsForRevisions } from "./revisions.js";
 import { adoptOutputs, followRuns } from "./runs.js";
 import { renderSidebar } from "./sidebar.js";
 import { commands, offerInTextBoxes, settings } from "./text_box_control.js";
-import { translateChoices, translateExampleNotes } from "./translated_nodes.js";
+import { translateExampleNotes, translateNode } from "./translated_nodes.js";
 
 // Linked now rather than in setup, so that no panel is ever drawn without them.
 for (const sheet of ["style.css", "review.css", "sidebar.css", "storyboard.css", "text_box.css"]) {
@@ -47,6 +48,7 @@ app.registerExtension({
 
   // An example's photo or clip has to be in the input folder before its loader looks for it.
   async beforeConfigureGraph(workflow) {
+    await tableLoaded;
     translateExampleNotes(workflow);
     const loaders = (workflow.nodes ?? []).filter(({ type }) => ["LoadImage", "LoadVideo"].includes(type));
     const isMissing = ({ type, widgets_values: [name] = [] }) =>
@@ -57,7 +59,7 @@ app.registerExtension({
   },
 
   nodeCreated(node) {
-    if (node.comfyClass?.startsWith("ResidentLLM")) translateChoices(node);
+    if (node.comfyClass?.startsWith("ResidentLLM")) translateNode(node);
     if (ANSWERING.includes(node.comfyClass)) addAnswer(node);
     if ([WRITE_PROMPT, CAST].includes(node.comfyClass)) keepPictureInputsInPlace(node);
     if (node.comfyClass === "ResidentLLMFiles") addUpload(node);

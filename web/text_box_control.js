@@ -81,7 +81,7 @@ async function openMenu(menu) {
   const offered = presets.filter((name) => !/^(caption-|ocr$|video-description$|transcribe$|translate$)/.test(name));
   const choice = element(
     "select",
-    { ariaLabel: "Preset", onchange: () => app.extensionManager.setting.set(PRESET, choice.value) },
+    { ariaLabel: t`Preset`, onchange: () => app.extensionManager.setting.set(PRESET, choice.value) },
     ...offered.map((name) => element("option", {}, name)),
   );
   choice.value = setting(PRESET);

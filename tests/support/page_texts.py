@@ -16,6 +16,8 @@ _NAMES = {
     "common": {"Content-Type"},
     "endpoints": {"Ollama", "LM Studio"},
     "identity": {"node {0}"},
+    "insertion": {"Primitive"},
+    "language": {"Comfy.Locale"},
     "main": {"pi pi-comment"},
     "modal_sign_in": {"signed in"},
     "model_picker": {"Modal", " (downloaded)"},

@@ -45,11 +45,11 @@ def source_texts():
 
 def is_in_the_source(words):
     """Whole, or as the end of one literal and further words that the code puts after it."""
-    words = words.strip(" .,:;?()")
+    words = words.strip(" .,:;?()").removeprefix("the ")
     if words in source_texts():
         return True
     halves = ((words[: gap.start()], words[gap.end() :]) for gap in re.finditer(r"[,:]? \(?", words))
-    return any(ends_a_literal(first) and is_in_the_source(rest) for first, rest in halves)
+    return any(ends_a_literal(first) and rest in source_texts() for first, rest in halves)
 
 
 def ends_a_literal(words):

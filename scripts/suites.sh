@@ -38,6 +38,7 @@ need_page_checks() {
 
 need_browser() {
   command -v chromium chromium-browser google-chrome > /dev/null || debian chromium || "$(python_of test)" -m playwright install chromium
+  if on_linux; then debian fonts-noto-cjk; fi # the Chinese page is measured for clipped labels
 }
 
 need_wine() {

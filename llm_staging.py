@@ -1,4 +1,4 @@
-"""Pinned files onto disk, with a manifest of those that were verified."""
+"""Downloads a pinned model's files, and keeps a manifest of those whose hashes were checked."""
 
 import contextlib
 import os

@@ -56,7 +56,7 @@ def usable_tools(settings: Settings) -> list[str]:
 @dataclass(frozen=True)
 class Toolbox:
     options: ToolOptions
-    shared: Sequence[OfferedTool]  # the tools that all of a run's items share
+    shared: Sequence[OfferedTool]  # the tools that every question of a run may call
     watcher: Watcher
 
     @classmethod
@@ -65,8 +65,12 @@ class Toolbox:
         """Opens the chosen tools. Their servers run until the block ends."""
         settings = load_settings()
         require_allowed(options.tools, settings)
-        own = (loras_tool(comfy_folders, watcher), models_tool(comfy_folders), wildcards_tool(comfy_folders, watcher))
-        offered = [one for one in own if one.listed_as in options.tools]
+        built_in = (
+            loras_tool(comfy_folders, watcher),
+            models_tool(comfy_folders),
+            wildcards_tool(comfy_folders, watcher),
+        )
+        offered = [one for one in built_in if one.listed_as in options.tools]
         links: dict[str, McpLink] = {}
         with contextlib.ExitStack() as servers:
             for name in dict.fromkeys(name for name in options.tools if name not in BUILT_IN):
@@ -80,10 +84,11 @@ class Toolbox:
         """Returns the tools by the name that the model gets: a tool's own, where that is plain and no other has it."""
         searching = [documents_tool(documents)] if DOCUMENTS in self.options.tools else []
         tools = [*self.shared, *searching]
-        own_names = ["none", *(one.tool.name for one in tools)]  # a call by schema says "none" for no tool
+        # "none" is taken: a model that calls through a JSON schema answers with it when it needs no tool.
+        short_names = ["none", *(one.tool.name for one in tools)]
         named: dict[str, OfferedTool] = {}
         for one in tools:
-            name = one.tool.name if own_names.count(one.tool.name) == 1 else one.listed_as
+            name = one.tool.name if short_names.count(one.tool.name) == 1 else one.listed_as
             name = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:_LONGEST_NAME]
             if name in named:
                 name += f"_{len(named)}"

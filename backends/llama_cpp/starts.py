@@ -1,4 +1,4 @@
-"""Finds the start that several requests' prompts share, so that the server reads it once."""
+"""Finds the opening text that several requests' prompts share, so that the server reads it once."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,11 +13,14 @@ _MEDIA_CHARACTERS = 2000  # what an image or a sound costs to read, at the least
 
 class SharedStart(NamedTuple):
     prompt: Prompt
-    sharers: list[int]  # places among the other prompts
+    sharers: list[int]  # the indices of the other prompts that begin with it
 
 
 def common_start(prompts: Sequence[Prompt], marker: str) -> Prompt:
-    """Return the start that prompts share, up to a space, where a token ends too. `marker` stands for each medium."""
+    """Return the start that prompts share. It is cut at a space, so that no token is split.
+
+    `marker` stands in the text for each picture or sound.
+    """
     first = prompts[0]
     characters = min(shared_length(first.text, other.text) for other in prompts)
     same_media = min(shared_length(first.media, other.media) for other in prompts)

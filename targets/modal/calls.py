@@ -20,7 +20,7 @@ Remote: TypeAlias = "modal.Function[[bytes, str], None, None]"
 _LOOKUP_TRIES = 5
 MOST_STARTS = 3
 KEEPS_DYING = "Modal's container keeps dying, so the call was cancelled. See the app's logs on modal.com."
-_LOOK_SECONDS = 5
+_STATS_SECONDS = 5  # how often Modal is asked for its count of dead containers, and how long it may take
 _START_SECONDS = 900  # a scarce GPU and a cold image, at worst
 _SPAWN_SECONDS = 120
 _CANCEL_SECONDS = 30
@@ -55,7 +55,8 @@ class Call:
 
     async def _call(self, function: Remote, payload: bytes) -> None:
         async with modal.Queue.ephemeral(client=sdk.client()) as events:
-            if self._token:  # a copy for each start. The token is deleted with the queue, when the call ends
+            # Each start of a container takes one copy of the Hub's token. The rest go with the queue.
+            if self._token:
                 await events.put_many.aio([self._token] * MOST_STARTS, partition=TOKEN_PARTITION, partition_ttl=3600)
             # Shielded: a spawn that is cancelled halfway could start a call that we had no handle to cancel.
             spawning = asyncio.ensure_future(_spawn(function, payload, events.object_id))
@@ -104,10 +105,13 @@ class _DeadContainers:
         self._looked_at = time.monotonic()
 
     async def count(self) -> int:
-        if time.monotonic() - self._looked_at > _LOOK_SECONDS:
+        """Return how many containers have died, or 0 if Modal was asked too recently or did not answer."""
+        if time.monotonic() - self._looked_at > _STATS_SECONDS:
             self._looked_at = time.monotonic()
-            with contextlib.suppress(modal.exception.Error, asyncio.TimeoutError):  # the call has a deadline too
-                stats = await asyncio.wait_for(self._function.stats.aio(since=self._since), _LOOK_SECONDS)
+            with contextlib.suppress(
+                modal.exception.Error, asyncio.TimeoutError
+            ):  # the call's own deadline still ends it
+                stats = await asyncio.wait_for(self._function.stats.aio(since=self._since), _STATS_SECONDS)
                 return stats.container_error_count
         return 0
 

@@ -130,6 +130,11 @@ function undoOrRedo(event) {
   else target.undo();
 }
 
+// While a model writes, its text covers the box, and a key would change the user's own text unseen.
+function refuseUnseenEdits(event) {
+  if (isWritable(event.target) && textBoxOf(event.target).isBusy) event.preventDefault();
+}
+
 export function offerInTextBoxes() {
   const menu = element("div", { className: "rllm-menu" });
   const opener = button(
@@ -167,6 +172,7 @@ export function offerInTextBoxes() {
     if (!following) follow();
   });
   document.addEventListener("keydown", undoOrRedo, true);
+  document.addEventListener("beforeinput", refuseUnseenEdits, true);
   const noteSelection = () => (imageNode = Object.values(app.canvas.selected_nodes).find(imageUrl) ?? imageNode);
   document.addEventListener("pointerdown", noteSelection, true); // before the click changes it
   document.addEventListener("pointerup", () => setTimeout(noteSelection), true);

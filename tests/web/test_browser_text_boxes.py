@@ -86,6 +86,8 @@ def test_stop_leaves_the_text_and_expand_keeps_its_weights_and_loras(studio):
     expect(page.get_by_label("Preset")).to_have_value("prompt-flux")
     press(page, "✦")
     begin_expanding(studio)
+    page.keyboard.type("unseen")
+    page.keyboard.press("Control+z")
     press(page, "Stop")
     expect(page.locator(".rllm-cover")).to_have_count(0)
     assert texts(studio) == [idea, NEGATIVE]

@@ -16,6 +16,7 @@ export class AnswerView {
     this.status = element("span", { className: "rllm-status" });
     this.pager = new Pager((step) => this.turn(step));
     this.copy = button(t`Copy`, () => this.copyAnswer(), t`Copy the answer`);
+    this.copy.classList.add("rllm-copy");
     this.warnings = new Notices("rllm-warnings");
     this.invitationText = element("span", { className: "rllm-invitation-text" });
     const install = button(
@@ -34,11 +35,19 @@ export class AnswerView {
     this.verdict = element("summary", { title: t`What was checked` });
     this.checks = element("details", { className: "rllm-checks" }, this.verdict, this.report);
     this.calls = element("div");
-    const content = [this.title, this.reasoning, this.calls, this.text, this.checks, this.cards];
+    const content = [this.title, this.reasoning, this.calls, this.text, this.cards];
     this.scroller = element("div", { className: "rllm-scroller", tabIndex: 0 }, ...content);
-    this.scroller.dataset.captureWheel = "true";
+    this.scroller.dataset.captureWheel = this.checks.dataset.captureWheel = "true";
     const footer = element("div", { className: "rllm-row" }, this.status, this.pager.root, ...tools, this.copy);
-    this.root = element("div", { className: "rllm-view" }, this.warnings.root, this.scroller, this.invitation, footer);
+    this.root = element(
+      "div",
+      { className: "rllm-view" },
+      this.warnings.root,
+      this.scroller,
+      this.checks,
+      this.invitation,
+      footer,
+    );
     this.show();
   }
 

@@ -6,7 +6,9 @@ import { t } from "./language.js";
 export function folderRows(folders, act) {
   const withdraw = (folder) => act(() => route("allow_folder", { folder, allowed: false }));
   const rows = folders.map((folder) => row(folder, "", button(t`Remove`, withdraw(folder))));
-  return rows.length ? rows : [element("small", {}, t`Only ComfyUI's input and output folders.`)];
+  return rows.length
+    ? rows
+    : [element("small", {}, t`None added yet. ComfyUI's input and output folders always work.`)];
 }
 
 export function folderField(act) {

@@ -21,7 +21,7 @@ export function residentRows({ residents, loading, devices }, act) {
 function residentRow({ id, model, engine, device, bytes, busy }, act) {
   const where = device === "cpu" ? t`${size(bytes)} of system memory` : t`${size(bytes)} on the graphics card`;
   const unload = button(
-    t`Unload`,
+    busy ? t`Unload when done` : t`Unload`,
     act(() => route("unload", { id })),
   );
   const entry = row(model, busy ? t`${where}, in use` : where, unload);
@@ -32,7 +32,7 @@ function residentRow({ id, model, engine, device, bytes, busy }, act) {
 function noneLoaded() {
   const names = places().map((place) => sourceOf(place, "model").widget?.value);
   const wanted = [...new Set(names.filter(Boolean).map(String).map(shortName))].join(", ");
-  return row(t`No model is loaded.`, wanted && t`This workflow names ${wanted}.`);
+  return row(t`No model is loaded.`, wanted && t`This workflow uses ${wanted}.`);
 }
 
 export function memoryRow({ device, name, total, free }) {

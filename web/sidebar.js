@@ -24,7 +24,7 @@ function makeSections(refresh) {
     model: new Section({ title: t`Model`, refresh }),
     next: new Section({ title: t`Next step`, refresh }),
     disk: folded("models", t`Models on this disk`, t`See what they take, and delete downloads.`),
-    folders: folded("training-sets", t`Dataset folders`, t`Let workflows read and caption a folder outside ComfyUI.`),
+    folders: folded("troubleshooting", t`Dataset folders`, t`Let workflows read and caption a folder outside ComfyUI.`),
     runtime: folded("fast-engine", t`Fast engine`, t`A free download that runs models faster.`),
     machines: folded("your-machines", t`Other machines`, t`Run the model on a second PC or a Mac, to spare this one.`),
     servers: folded("endpoints", t`Servers`, t`Use Ollama, LM Studio or a hosted service.`),

@@ -4,7 +4,7 @@ import { button, element } from "./common.js";
 import { t, translated } from "./language.js";
 import { manualLink } from "./manual.js";
 
-const unfolded = new Set(); // the sections' pages, since the sidebar is built anew each time that it is shown
+const unfolded = new Set(); // the sections' titles, since the sidebar is built anew each time that it is shown
 
 export class Section {
   rows = element("div");
@@ -51,9 +51,9 @@ export class FoldedSection extends Section {
     super({ title, refresh });
     const explanation = element("small", {}, about, " ", manualLink(page));
     const summary = element("summary", {}, element("b", {}, title), this.badge, explanation);
-    this.details = element("details", { open: unfolded.has(page) }, summary, this.problem, this.rows);
+    this.details = element("details", { open: unfolded.has(title) }, summary, this.problem, this.rows);
     this.details.ontoggle = () => {
-      unfolded[this.details.open ? "add" : "delete"](page);
+      unfolded[this.details.open ? "add" : "delete"](title);
       this.problem.replaceChildren();
       this.reload();
     };

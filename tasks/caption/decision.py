@@ -18,11 +18,13 @@ from .recipe import Recipe
 
 
 class Skip(enum.Enum):
-    DONE = "are already done with these settings; to redo them, name them in only, or put * there for all"
+    DONE = "are already done with these settings; to redo them, type their names in the input called only, or * for all"
     OWN = "have a caption already; to replace it, set existing to overwrite"
     OTHER_SETTINGS = "were captioned with other settings; to redo them, set existing to overwrite"
     OTHER_PICTURE = "have changed since they were captioned; to redo them, set existing to overwrite"
-    CORRECTED = "were corrected by hand, and are kept; to redo them, name them in only, or use Review"
+    CORRECTED = (
+        "were corrected by hand, and are kept; to redo them, type their names in the input called only, or use Review"
+    )
     REDONE = "were redone for this list in only already; for another try, change the seed, or use Review"
     STILL_UNHEARD = "have a caption without their speech, and wait until the speech model runs"
     CHANGED = "were changed while the run was under way, and are kept; run again to caption them"

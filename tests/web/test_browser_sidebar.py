@@ -48,7 +48,7 @@ def test_the_model_and_one_next_step_lead_and_nothing_looks_like_a_fault(studio,
     expect(step).to_contain_text("no LLM node yet")
     studio.add_writer(model=GGUF, prompt="Say hello.", preset="none", max_new_tokens=2)
     expect(step).to_contain_text("Press Run")
-    expect(model).to_contain_text(f"This workflow names {GGUF}.")
+    expect(model).to_contain_text(f"This workflow uses {GGUF}.")
     studio.run()
     expect(model).to_contain_text(re.compile(r"smollm2-Q8_0.gguf.* of system memory"))
     expect(step).to_contain_text("Nothing to do")
@@ -86,7 +86,7 @@ def test_each_link_opens_its_page_of_the_manual(studio, sidebar):
         titles.append(dialog.locator("> h3").inner_text())
         picture(studio.page, f"manual-{studio.look}")
         dialog.get_by_role("button", name="Close").click()
-    assert len(set(titles)) == 8 and "Troubleshooting" in titles
+    assert len(titles) == 8 and {"Models", "Run on Modal", "Troubleshooting"} < set(titles)
     assert "must be one of" in studio.comfy.get("/resident_llm/manual?page=../README")["error"]
 
 

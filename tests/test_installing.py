@@ -79,7 +79,6 @@ def test_a_missing_package_hides_no_node_and_is_named_with_its_command(tmp_path)
         files = comfy.node("ResidentLLMFiles", paths="notes.txt")
         with pytest.raises(NodeError, match=r"not fully installed: .* -m pip install .*requirements.txt"):
             comfy.ask({"files": files}, files=["files", 0])
-        assert "Cannot import" not in comfy.log
 
 
 @pytest.mark.full

@@ -24,7 +24,7 @@ function residentRow({ id, model, engine, device, bytes, busy }, act) {
     busy ? t`Unload when done` : t`Unload`,
     act(() => route("unload", { id })),
   );
-  const entry = row(model, busy ? t`${where}, in use` : where, unload);
+  const entry = row(model, `${busy ? t`${where}, in use` : where} · ${engine}`, unload);
   entry.title = t`${engine} on ${device}, process ${id}`;
   return entry;
 }

@@ -62,7 +62,7 @@ def test_a_first_session(page, server, tmp_path):
     page.wait_for_function("app.graph.findNodesByType('ResidentLLMGenerate')[0]?.widgets[2].value == 'any/typed-name'")
     page.get_by_role("button", name="Choose model…").click()
     page.get_by_placeholder("Search, or type").fill("smollm2 local")
-    page.get_by_role("button", name=f"{TEXT_MODEL} local 138 MiB llama.cpp, on the CPU").click()
+    page.get_by_role("button", name=f"{TEXT_MODEL} Text only 138 MiB llama.cpp, on the CPU").click()
 
     run(page)
     expect(page.get_by_text("No file is named").first).to_be_visible()

@@ -85,7 +85,7 @@ def test_from_the_sidebar_to_an_answer(studio, ollama, service):
     dialog.get_by_text("endpoint:ollama/text:latest").click()
     studio.run()
     expect(page.locator(".rllm-answer")).to_contain_text("Paris")
-    expect(sidebar).to_contain_text("Ollama on")
+    expect(sidebar).to_contain_text("· Ollama")
     expect(page.locator(".rllm-modal-sign")).to_be_hidden()
     set_widgets(page, GENERATE, model="endpoint:ollama/big:cloud")
     expect(page.locator(".rllm-modal-sign")).to_have_text("Sends to ollama.com")

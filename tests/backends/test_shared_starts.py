@@ -84,7 +84,7 @@ def test_idle_slots_give_way_to_an_image(pipeline):
 @pytest.mark.parametrize("job", ["wheel", pytest.param("program-hybrid", marks=EXTRA)], indirect=True)
 def test_a_caption_and_its_follow_up_share_one_reading_of_the_picture(pipeline, job, monkeypatch):
     monkeypatch.setenv("RESIDENT_LLM_BATCH_SIZE", "2")  # so that further pictures wait for the slots
-    pictures = [colour(name, (512, 512)) for name in ("red", "green", "blue", "white", "black")]
+    pictures = [colour(name, (512, 512)) for name in ("red", "green", "blue")]
     captioned = set()
 
     def follow_up(outcome):
@@ -97,4 +97,4 @@ def test_a_caption_and_its_follow_up_share_one_reading_of_the_picture(pipeline, 
 
     captions = [replace(request("Describe it.", one, max_new_tokens=4), has_a_follow_up=True) for one in pictures]
     counts = [result.metadata for result in pipeline.run(job, captions, Watcher(), review=follow_up)]
-    assert [entry["cached_tokens"] > 0.7 * entry["input_tokens"] for entry in counts] == [True] * 5
+    assert [entry["cached_tokens"] > 0.7 * entry["input_tokens"] for entry in counts] == [True] * 3

@@ -166,9 +166,8 @@ def test_first_use_deploys_one_engine_and_stages_on_a_cpu_and_the_second_does_ne
 
 
 def test_changed_code_deploys_again_and_only_listed_files_ship(rig, ask):
-    ask()
+    leave_deployed_and_cold(rig, ask)
     rig.apps[ENGINE_APP].tags["code"] = "older"
-    rig.scale_to_zero()
     ask()
     assert rig.apps[ENGINE_APP].tags["code"] == contract.code_version()
     shipped = {file.filename for files in rig.mounts.values() for file in files}

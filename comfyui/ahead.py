@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 from server import PromptServer
 
-from ..core.errors import InputError, StoppedError
+from ..core.errors import InputError, LLMError, StoppedError
 from ..core.events import Delta, Event, Outcome, Progress, Result
 from ..core.settings import load_settings
 from ..core.values import Job
@@ -79,7 +79,7 @@ class Ahead(Generic[T]):
         _wait_for_the_page(watcher)
         found = []
         for changes, prompt_ids in self._runs_by_changes():
-            with contextlib.suppress(InputError):  # that run reports it
+            with contextlib.suppress(LLMError):  # that run reports its own fault
                 wanted = self.items_for({**self.inputs, **{name: [value] for name, value in changes.items()}})
                 room -= len(wanted.items) * self.count
                 if room < 0:
@@ -105,8 +105,9 @@ class Ahead(Generic[T]):
         foreground = _Foreground(watcher, own_places, together)
         try:
             self.write(items, Watcher(foreground.emit, foreground.stopped), together)
-        except StoppedError:
-            watcher.check()  # unless the user pressed Stop, only the wait for the other texts has ended
+        except (StoppedError, InputError):
+            # The wait for the other texts has ended, or an input is faulty, which its own run then reports.
+            watcher.check()
         finally:
             done |= {at: together[at] for at in own_places if at in together}
             self._keep(waiting, together, first_place=len(own_places))

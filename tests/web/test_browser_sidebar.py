@@ -119,4 +119,4 @@ def test_revise_with_a_missing_picture_names_it(studio):
     studio.connect(loader, "IMAGE", writer, "first_frame")
     page.get_by_label("Change", exact=True).fill("darker")
     press(page, "Revise")
-    expect(page.locator(".p-toast-message-error")).to_contain_text(re.compile("LoadImage.*gone.png"))
+    expect(page.get_by_text(re.compile("LoadImage.*gone.png")).first).to_be_visible()

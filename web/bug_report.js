@@ -1,6 +1,6 @@
 // Tests each engine, and shows text to paste into a bug report.
 
-import { button, confirm, element, openDialog, route } from "./common.js";
+import { button, buttonRow, confirm, element, openDialog, route } from "./common.js";
 import { t, translated } from "./language.js";
 
 const POLL_MS = 500;
@@ -21,18 +21,14 @@ export async function makeReport() {
     if (document.execCommand("copy")) copy.textContent = t`Copied`; // the newer call needs https
   });
   const close = button(t`Close`, () => dialog.close());
-  const dialog = openDialog(t`Your report`, text, element("div", { className: "rllm-row rllm-end" }, close, copy));
+  const dialog = openDialog(t`Your report`, text, buttonRow(close, copy));
 }
 
 // Closing the dialog stops the test.
 async function testWithProgress() {
   const progress = element("p", { role: "status" }, t`Starting`);
   const stop = button(t`Stop`, () => dialog.close());
-  const dialog = openDialog(
-    t`Testing this machine`,
-    progress,
-    element("div", { className: "rllm-row rllm-end" }, stop),
-  );
+  const dialog = openDialog(t`Testing this machine`, progress, buttonRow(stop));
   const follow = async () => {
     const test = (await route("status")).loading.find(({ model }) => model === TITLE_IN_THE_STATUS);
     if (test && dialog.open) progress.textContent = translated(test.progress);

@@ -15,6 +15,11 @@ export function button(label, onclick, title = "") {
   return element("button", { type: "button", className: "rllm-button", onclick, title }, label);
 }
 
+// A row whose buttons stand at its right end, as at the foot of a dialog.
+export function buttonRow(...parts) {
+  return element("div", { className: "rllm-row rllm-end" }, ...parts);
+}
+
 export function field(label, properties) {
   return element("label", {}, label, element("input", { type: "text", autocomplete: "off", ...properties }));
 }
@@ -65,7 +70,7 @@ export function openForm(title, fields, label, submit) {
   const note = element("p");
   const done = element("button", { className: "rllm-button" }, label);
   const cancel = button(t`Cancel`, () => dialog.close());
-  const actions = element("div", { className: "rllm-row rllm-end" }, cancel, done);
+  const actions = buttonRow(cancel, done);
   const form = element("form", { className: "rllm-form" }, ...fields, note, actions);
   const dialog = openDialog(title, form);
   const cancelling = new AbortController();
@@ -88,7 +93,7 @@ export function openForm(title, fields, label, submit) {
 export function openQuestion(title, paragraphs, labels) {
   const choices = labels.map((label) => button(label, () => dialog.close(label)));
   const text = paragraphs.map((paragraph) => element("p", {}, paragraph));
-  const dialog = openDialog(title, ...text, element("div", { className: "rllm-row rllm-end" }, ...choices));
+  const dialog = openDialog(title, ...text, buttonRow(...choices));
   return {
     dialog,
     answer: new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue))),

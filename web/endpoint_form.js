@@ -1,6 +1,6 @@
 // The dialog that adds or changes an endpoint. What is typed is tried before it is saved.
 
-import { button, element, field, openDialog, route, say } from "./common.js";
+import { button, buttonRow, element, field, openDialog, route, say } from "./common.js";
 import { t } from "./language.js";
 
 async function fieldsFor(endpoint) {
@@ -23,7 +23,7 @@ export async function editEndpoint(endpoint) {
   const anyway = button(t`Save anyway`, () => reportingHere(save), t`For a server that is switched off now`);
   anyway.hidden = true;
   const cancel = button(t`Cancel`, () => dialog.close());
-  const actions = element("div", { className: "rllm-row rllm-end" }, cancel, anyway, submit);
+  const actions = buttonRow(cancel, anyway, submit);
   const form = element("form", { className: "rllm-form" }, ...fields, note, actions);
   const dialog = openDialog(endpoint ? t`The server ${endpoint.name}` : t`Add a server`, form);
   let tried; // the draft, with its finding

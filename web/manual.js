@@ -1,7 +1,7 @@
 // Shows a page of the manual in a dialog.
 
 import { app } from "../../scripts/app.js";
-import { button, element, openDialog, reporting, route } from "./common.js";
+import { button, buttonRow, element, openDialog, reporting, route } from "./common.js";
 import { t } from "./language.js";
 
 const A_PAGE = /^([\w-]+)\.md(#.*)?$/;
@@ -28,5 +28,5 @@ async function openManual(page) {
     link.replaceWith(other ? manualLink(other, link.textContent) : link.textContent);
   }
   const close = button(t`Close`, () => dialog.close());
-  const dialog = openDialog(title.textContent, text, element("div", { className: "rllm-row rllm-end" }, close));
+  const dialog = openDialog(title.textContent, text, buttonRow(close));
 }

@@ -1,6 +1,6 @@
 // Signs in to Modal: on Modal's own page, or with a pasted token.
 
-import { button, element, field, openDialog, route } from "./common.js";
+import { button, buttonRow, element, field, openDialog, route } from "./common.js";
 import { t, translated } from "./language.js";
 
 const POLL_MS = 400;
@@ -14,9 +14,7 @@ export function signIn() {
     placeholder: "ak-… as-…",
   });
   const pasted = token.querySelector("input");
-  const actions = element(
-    "div",
-    { className: "rllm-row rllm-end" },
+  const actions = buttonRow(
     button(t`Cancel`, () => dialog.close()),
     element("button", { className: "rllm-button" }, t`Use the token`),
   );

@@ -1,6 +1,6 @@
 // Choosing a model from a searchable list, and pinning it to a commit.
 
-import { button, confirm, element, openDialog, route, shortName, size } from "./common.js";
+import { button, buttonRow, confirm, element, openDialog, route, shortName, size } from "./common.js";
 import { setValue } from "./graph_changes.js";
 import { t, translated } from "./language.js";
 import { placeOf, sourceOf, TRANSCRIBE } from "./places.js";
@@ -61,11 +61,7 @@ export async function chooseModel(current, use, wanted = "") {
     isEntered = true;
     draw();
   });
-  const close = element(
-    "div",
-    { className: "rllm-row rllm-end" },
-    button(t`Cancel`, () => dialog.close()),
-  );
+  const close = buttonRow(button(t`Cancel`, () => dialog.close()));
   const dialog = openDialog(t`Choose a model`, search, list, close);
   dialog.addEventListener("keydown", (event) => {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];

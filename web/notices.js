@@ -1,6 +1,6 @@
 // A node's warnings and errors. Where the node is too small for them, a button shows them in full.
 
-import { button, element, openDialog } from "./common.js";
+import { button, buttonRow, element, openDialog } from "./common.js";
 import { t, translated } from "./language.js";
 
 export class Notices {
@@ -25,7 +25,7 @@ export class Notices {
 
   open() {
     const close = button(t`Close`, () => dialog.close());
-    const footer = element("div", { className: "rllm-row rllm-end" }, close);
+    const footer = buttonRow(close);
     const dialog = openDialog(
       "Resident LLM",
       element("div", { className: "rllm-whole" }, ...paragraphs(this.texts)),

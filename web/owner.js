@@ -1,6 +1,6 @@
 // The owner's code, for a page that is not in a browser on ComfyUI's own machine: Docker, a tunnel, another PC.
 
-import { button, element, openDialog } from "./common.js";
+import { button, buttonRow, element, openDialog } from "./common.js";
 import { t } from "./language.js";
 
 const STORAGE = "resident-llm-owner-code";
@@ -40,9 +40,7 @@ function openCodeDialog(wasWrong) {
     element("p", {}, t`Paste it here. This browser remembers it.`),
     field,
     problem,
-    element(
-      "div",
-      { className: "rllm-row rllm-end" },
+    buttonRow(
       button(t`Cancel`, () => dialog.close()),
       button(t`Continue`, accept),
     ),

@@ -1,6 +1,6 @@
 // The dialog in which a step of a dataset's history is chosen, with the files that undoing it would change.
 
-import { button, element, openDialog } from "./common.js";
+import { button, buttonRow, element, openDialog } from "./common.js";
 import { t, translated } from "./language.js";
 
 const MOST_NAMES = 200;
@@ -23,7 +23,7 @@ export function chooseStep(steps) {
     choice,
     effects,
     element("p", {}, t`An undo is a step too, which you can take back here.`),
-    element("div", { className: "rllm-row rllm-end" }, ...answers),
+    buttonRow(...answers),
   );
   dialog.classList.add("rllm-history");
   return new Promise((resolve) => {

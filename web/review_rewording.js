@@ -1,7 +1,7 @@
 // Removing or renaming a word in sentences. The node's model proposes, and nothing is saved until the user has seen it.
 
 import { markedText } from "./cards.js";
-import { button, element, openDialog } from "./common.js";
+import { button, buttonRow, element, openDialog } from "./common.js";
 import { t } from "./language.js";
 
 // Each sentence has its text `before`, and `after`, which is null where it could not be mended.
@@ -21,7 +21,7 @@ export function askToSave(title, sentences) {
     ...rows,
   );
   const answers = [t`Cancel`, t`Save`].map((label) => button(label, () => dialog.close(label)));
-  const dialog = openDialog(title, list, element("div", { className: "rllm-row rllm-end" }, ...answers));
+  const dialog = openDialog(title, list, buttonRow(...answers));
   return new Promise((resolve) => {
     dialog.addEventListener("close", () => {
       const agreed = mended.filter((_, at) => ticks[at].checked).map(({ before, after }) => [before, after]);

@@ -1,6 +1,6 @@
 // The words and tags that recur in a dataset's captions. A trait that every caption names is not learnt.
 
-import { button, element, openDialog } from "./common.js";
+import { button, buttonRow, element, openDialog } from "./common.js";
 import { t } from "./language.js";
 
 export class Terms {
@@ -62,7 +62,7 @@ function askForNewName(old) {
     dialog.close(t`Rename`);
   };
   const answers = [t`Cancel`, t`Rename`].map((label) => button(label, () => dialog.close(label)));
-  const footer = element("div", { className: "rllm-row rllm-end" }, ...answers);
+  const footer = buttonRow(...answers);
   const dialog = openDialog(t`Rename “${old}” in every caption`, field, footer);
   field.select();
   return new Promise((resolve) => {

@@ -2,7 +2,7 @@
 
 import { setText } from "./answer_view.js";
 import { markedText } from "./cards.js";
-import { button, confirm, element, reporting } from "./common.js";
+import { button, buttonRow, confirm, element, reporting } from "./common.js";
 import { t } from "./language.js";
 import { Notices } from "./notices.js";
 import { Pager } from "./pager.js";
@@ -32,7 +32,7 @@ export class Versions {
     this.forget = button(t`Forget…`, forget, t`Remove all other texts, before you share the workflow or its pictures`);
     this.failure = new Notices("rllm-failure");
     const asking = this.canRevise ? [this.change, this.button] : [];
-    const row = element("div", { className: "rllm-row rllm-end" }, ...asking, this.pager.root, this.forget);
+    const row = buttonRow(...asking, this.pager.root, this.forget);
     this.root = element("div", { className: "rllm-versions", hidden: true }, this.failure.root, row);
     this.marked = element("div", { className: "rllm-scroller rllm-marked", title: t`Click to edit`, hidden: true });
     this.marked.dataset.captureWheel = "true";

@@ -1,12 +1,11 @@
 """Writing ahead: a node also writes for the runs that wait in the queue, so that they need not load the model."""
 
 import contextlib
-import json
 import threading
 import time
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from server import PromptServer
 
@@ -88,15 +87,15 @@ class Ahead(Generic[T]):
         return found
 
     def _runs_by_changes(self) -> Iterator[tuple[Changes, list[str]]]:
-        runs: dict[str, list[str]] = {}
+        runs: dict[frozenset[tuple[str, Any]], list[str]] = {}
         _, waiting = PromptServer.instance.prompt_queue.get_current_queue_volatile()
         for _, prompt_id, graph, _, outputs, *_ in sorted(waiting, key=lambda run: run[0]):
             is_due = self.node_id in outputs and (prompt_id, self.node_id) not in _WRITTEN
             if is_due and (changes := changes_in(graph, self.graph, self.node_id, self.may_differ)):
-                runs.setdefault(json.dumps(changes, sort_keys=True), []).append(prompt_id)
+                runs.setdefault(frozenset(changes.items()), []).append(prompt_id)
             if len(runs) == _MOST_TEXTS:
                 break
-        return ((json.loads(changes), prompt_ids) for changes, prompt_ids in runs.items())
+        return ((dict(changes), prompt_ids) for changes, prompt_ids in runs.items())
 
     def _write_together(self, own: Items[T], waiting: Sequence[_Waiting[T]], done: Done, watcher: Watcher) -> None:
         items = [*own.items, *(item for run in waiting for item in run.wanted.items)]

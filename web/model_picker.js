@@ -106,7 +106,7 @@ export async function chooseModel(current, use, wanted = "") {
     const words = element("span", {}, element("b", {}, shortName(name)), element("small", {}, detail));
     return element(
       "button",
-      { type: "button", className: "rllm-entry", ariaCurrent, onclick: choose },
+      { type: "button", className: "rllm-entry", value: name, ariaCurrent, onclick: choose },
       words,
       element("small", { className }, note),
     );
@@ -131,7 +131,10 @@ export async function chooseModel(current, use, wanted = "") {
     if (typed && !found.some(isExact)) entries.push(entry(typed, t`Use this name as typed`, ""));
     const notes = [...(models ? [] : [t`Checking what this machine can run…`]), ...silent];
     if (models && !areAllListed) notes.push(t`Asking your servers…`);
+    const focused = list.querySelector(":focus")?.value;
     list.replaceChildren(...entries, ...notes.map((note) => element("small", {}, note)));
+    // A list that arrives late must not take the keys away from the entry that they have reached.
+    if (focused) (entries.find(({ value }) => value === focused) ?? search).focus();
     const isSettled = areAllListed || (models && found.length > 0);
     if (isEntered && isSettled && dialog.open) entries[0]?.click();
   }

@@ -52,11 +52,16 @@ def test_a_first_session(page, server, tmp_path):
     page.keyboard.press("Enter")
     expect(page.locator(".rllm-dialog")).to_have_count(0)
     assert "any/typed-name" in str(browser.api_graph(page))
+    held = []
+    page.route("**/resident_llm/hosts", lambda route: held.append(route), times=1)
     page.get_by_role("button", name="Choose model…").click()
     page.get_by_placeholder("Search, or type").fill("qwen3.5")
     expect(page.get_by_role("button", name="qwen3.5-0.8b")).to_be_visible()
-    for key in ("ArrowDown", "ArrowDown", "Enter"):
-        page.keyboard.press(key)
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("ArrowDown")
+    wait_for(lambda: page.wait_for_timeout(50) or held)[0].continue_()  # the last list arrives between two keys
+    expect(page.get_by_text("Asking your servers…")).to_have_count(0)
+    page.keyboard.press("Enter")
     assert "qwen3.5-0.8b" in str(browser.api_graph(page))
     page.keyboard.press("Control+z")
     page.wait_for_function("app.graph.findNodesByType('ResidentLLMGenerate')[0]?.widgets[2].value == 'any/typed-name'")

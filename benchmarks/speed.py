@@ -67,7 +67,8 @@ class Bench:
     @property
     def comfy(self):
         if not self._comfy:
-            environment = {} if self.random_weights else with_the_fast_engine()
+            environment = {name: path for name, path in os.environ.items() if name.endswith("_PYTHON")}
+            environment |= {} if self.random_weights else with_the_fast_engine()
             self._comfy = Comfy(self.scratch / "comfy", environment=environment)
             shutil.copy(Path(__file__).with_name("recorder.py"), self._comfy.base / "custom_nodes")
             self._comfy.start()

@@ -1,6 +1,5 @@
 """LLM Write Prompt's work, free of ComfyUI: look at the pictures, plan the takes, and write each prompt."""
 
-import functools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,7 +7,7 @@ from dataclasses import replace
 from ...core.errors import InputError, LLMError
 from ...core.events import Progress, Result
 from ...core.options import AUTO_SPEECH_MODEL
-from ...core.values import DEFAULT_MODEL, Job, Part, Text
+from ...core.values import DEFAULT_MODEL, Job
 from ...core.watcher import Watcher
 from ...pipeline import Pipeline
 from ...prompts.presets import Preset
@@ -16,17 +15,15 @@ from ...prompts.prompt_syntax import bare, split_tags
 from ...targets.holding import model_held
 from ..asking import Done, Steps, failing, results, run_the_rest
 from ..failures import flowing_on
-from ..question import Lazy
 from ..revise.with_cast import revising
 from ..speech.hearing import Hearing
 from ..tagging.vocabulary import with_vocabulary
 from . import takes
-from .brief import Brief
-from .choices import with_choices_made
 from .idea import Idea
 from .looking import look, quietly
 from .order import Order
 from .ratios import ratio_in
+from .variations import variations
 from .watching import with_footage
 from .writing import Writing
 
@@ -80,7 +77,7 @@ def write_the_rest(
             brief = order.brief()
             seen = replace(brief, pictures=tuple(shown[picture] for picture in order.pictures) or brief.pictures)
             own = replace(order, question=with_vocabulary(pipeline, order.question, watcher, brief.guide))
-            writings = dict(zip(places[at], _variations(own, seen, plans[at], watcher), strict=True))
+            writings = dict(zip(places[at], variations(own, seen, plans[at], watcher), strict=True))
             tasks |= {place: writing.run() for place, writing in writings.items()}
             limited |= writings if count > 1 and order.options.vary.strip() else {}
         tasks |= _as_edits(pipeline, job, limited, quietly(watcher, Progress("plan", "the first take")), done)
@@ -152,24 +149,6 @@ def _plan(
     plans: Done = {}
     run_the_rest(pipeline, job, tasks, watcher, plans)
     return {at: takes.takes_in(plans[at].response if at in plans else "", count) for at in orders}
-
-
-def _variations(order: Order, brief: Brief, plan: Sequence[str], watcher: Watcher) -> list[Writing]:
-    def labelled(number: int, picture: Lazy) -> list[Part]:
-        return [Text(f"{brief.label(number)}:"), *picture(), Text("\n")]
-
-    media = [functools.partial(labelled, number, picture) for number, picture in enumerate(order.pictures, 1)]
-    writings = []
-    for variation, (question, take) in enumerate(zip(order.question.variations(len(plan)), plan, strict=True)):
-        own = replace(
-            question,
-            prompt=with_choices_made(order.question.prompt, seed=order.question.sampling.seed, variation=variation),
-            preset=order.guide,
-            media=media,
-            warnings=order.question.warnings if take else question.warnings,  # takes differ at any temperature
-        )
-        writings.append(Writing(own, replace(brief, take=take or brief.take), watcher, order.staging.readings))
-    return writings
 
 
 def _source_key(writing: Writing) -> tuple[int, str]:

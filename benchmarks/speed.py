@@ -13,7 +13,7 @@ from baselines import END_TOKENS, BareLlamaServer, PlainLlamaCppPython, PlainTra
 from peak import Peak
 from PIL import Image as Pillow
 from support import ROOT, assets, llama_builds, trained_writer
-from support.comfy import Comfy
+from support.comfy import EXTRA_ENGINES, Comfy
 from support.random_model import random_llama
 
 from resident_llm.core import hardware
@@ -67,8 +67,7 @@ class Bench:
     @property
     def comfy(self):
         if not self._comfy:
-            environment = {name: path for name, path in os.environ.items() if name.endswith("_PYTHON")}
-            environment |= {} if self.random_weights else with_the_fast_engine()
+            environment = EXTRA_ENGINES | ({} if self.random_weights else with_the_fast_engine())
             self._comfy = Comfy(self.scratch / "comfy", environment=environment)
             shutil.copy(Path(__file__).with_name("recorder.py"), self._comfy.base / "custom_nodes")
             self._comfy.start()

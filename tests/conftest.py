@@ -6,7 +6,7 @@ import support.isolation  # noqa: F401  Libraries read the environment as they a
 import pytest
 from hypothesis import settings
 from support import assets, engines, samples
-from support.comfy import Comfy
+from support.comfy import EXTRA_ENGINES, Comfy
 from support.datasets import Folder
 from support.hub import Hub
 from support.scripted import use_scripted_engine
@@ -104,7 +104,7 @@ def comfy(tmp_path_factory):
     base, elsewhere = tmp_path_factory.mktemp("comfy") / "田中 é", tmp_path_factory.mktemp("elsewhere")
     paths = elsewhere / "extra_model_paths.yaml"
     paths.write_text(f"first:\n  base_path: {elsewhere}\n  LLM: one\nsecond:\n  base_path: {elsewhere}\n  llm: two\n")
-    server = Comfy(base, "--extra-model-paths-config", paths)
+    server = Comfy(base, "--extra-model-paths-config", paths, environment=EXTRA_ENGINES)
     server.second_root = elsewhere / "two"
     for path in assets.gguf_folder().iterdir():
         (server.models / "LLM" / path.name).symlink_to(path)

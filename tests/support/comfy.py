@@ -13,6 +13,9 @@ import requests
 from . import ROOT, assets
 from .ports import reserved_port
 
+# Only some suites install these, so a ComfyUI has them only if its test asks.
+EXTRA_ENGINES = {name: os.environ.get(name, "") for name in ("RESIDENT_LLM_MLX_PYTHON", "RESIDENT_LLM_VLLM_PYTHON")}
+
 
 def wait_for(condition, seconds=120, pause=0.02):
     end = time.monotonic() + seconds
@@ -57,7 +60,7 @@ class Comfy:
         flags = ["--cpu", "--listen", "127.0.0.1", "--port", port, "--disable-api-nodes", "--disable-auto-launch"]
         flags += ["--base-directory", self.base, "--database-url", f"sqlite:///{self.base}/db.sqlite"]
         own = {"RESIDENT_LLM_HOME": str(assets.HOME), "RESIDENT_LLM_SETTINGS": str(self.base / "settings.toml")}
-        own |= {"RESIDENT_LLM_MLX_PYTHON": "", "RESIDENT_LLM_VLLM_PYTHON": ""}  # as for users, whichever suite runs
+        own |= dict.fromkeys(EXTRA_ENGINES, "")
         with (self.base / "log.txt").open("ab") as log:
             command = list(map(str, self._command + flags))
             is_wine = command[0] == "wine"  # Python does not start there with a plain file as its output

@@ -45,6 +45,11 @@ class Batch:
         return self._inputs["cache"]
 
     @property
+    def encoded_images(self) -> transformers.utils.ModelOutput | None:
+        """The vision encoder's output, until it is fed. A model that encodes only as it reads has none."""
+        return self._inputs.get("mm_encoder_outputs", {}).get("image")
+
+    @property
     def is_joinable(self) -> bool:
         """Whether rows can join. They can be shifted sideways only if each carries its own positions."""
         return self.divisible and self._inputs.get("position_ids") is not None and can_join(self.cache)

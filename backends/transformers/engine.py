@@ -23,6 +23,7 @@ from ..chat.vocabulary import ScoreRow, Vocabulary, end_tokens
 from ..engine import ChatEngine, Completion, Engine, Fragment, Scoring, is_out_of_memory, shared_length
 from .batch import Batch, without_media
 from .decoding import Decoding, SampledRow
+from .encodings import Encodings
 from .loading import OWN_FILES_ONLY, cap_memory, load_model, probe
 from .prefixes import NO_MEDIA, PrefixCache, media_key
 from .scoring import chances, score_together
@@ -51,6 +52,7 @@ class TransformersEngine(ChatEngine):
         self._media = MediaInputs(processor, spec)
         self.warnings = self._media.warnings()
         self._prefixes = PrefixCache()
+        self._encodings = Encodings(self._model)
         self._most_rows = sys.maxsize
         self._is_joinable = Batch(self._model, self._inputs([Prompt("?")])).is_joinable
         self._scheduler: Scheduler[Row] = Scheduler(self._run, self._joins)
@@ -118,11 +120,11 @@ class TransformersEngine(ChatEngine):
 
     def _score(self, rows: list[ScoreRow]) -> None:
         def look(prompt: Prompt) -> Chances:
-            return chances(Batch(self._model, self._inputs([prompt])).forward()[0, -1], self._vocabulary)
+            return chances(self._encodings.batch([prompt], self._inputs([prompt])).forward()[0, -1], self._vocabulary)
 
         self._prefixes.trim(rows[0].completion.room.cache_tokens - sum(row.completion.tokens for row in rows))
         with self._interruptible(rows):
-            batch = Batch(self._model, self._first_inputs(rows))
+            batch = self._encodings.batch(_prompts_of(rows), self._first_inputs(rows))
             if batch.divisible:
                 return score_together(batch, rows, self._vocabulary)
             for row in rows:  # such a model has to read each prompt whole
@@ -184,14 +186,14 @@ class TransformersEngine(ChatEngine):
             row.position = 0
         if shared:
             return self._read_from_prefixes(rows[0], inputs, shared)
-        return Batch(self._model, inputs)
+        return self._encodings.batch(_prompts_of(rows), inputs)
 
     def _inputs(self, prompts: Sequence[Prompt]) -> dict[str, torch.Tensor]:
         return {key: self._on_device(value) for key, value in self._encode(prompts).items()}
 
     def _first_inputs(self, rows: Sequence[Row]) -> dict[str, torch.Tensor]:
         """Encode the rows' prompts, and note each row's counts in its usage."""
-        inputs = self._inputs([row.completion.prompt for row in rows])
+        inputs = self._inputs(_prompts_of(rows))
         for row, mask in zip(rows, inputs["attention_mask"], strict=True):
             usage = row.completion.usage
             usage.input_tokens = int(mask.sum())
@@ -210,7 +212,7 @@ class TransformersEngine(ChatEngine):
         media = media_key(prompt)
         before_question = ids[: self._vocabulary.tokens_before_question(prompt, len(ids))]
         found = self._prefixes.find(media, before_question)
-        batch = Batch(self._model, without_media(inputs) if found else inputs)
+        batch = Batch(self._model, without_media(inputs)) if found else self._encodings.batch([prompt], inputs)
         completion.usage.cached_tokens = found.length if found else 0
         if batch.divisible and not (media and found):
             # `ids` and `row.opening` also agree on a media placeholder, and part only after it. It is left out.
@@ -275,6 +277,10 @@ class _Shared:
     # Lengths of shared starts in tokens, before any media. Shortest first: a recurrent cache cannot be cut back.
     lengths: list[int]
     up_to_question: bool
+
+
+def _prompts_of(rows: Sequence[Row]) -> list[Prompt]:
+    return [row.completion.prompt for row in rows]
 
 
 def _merged(decodings: Sequence[Decoding]) -> list[Decoding]:

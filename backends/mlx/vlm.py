@@ -22,6 +22,7 @@ from ..chat.template import ChatTemplate, Prompt
 from ..chat.vocabulary import ScoreRow, TokenRow, Vocabulary, end_tokens
 from ..engine import ChatEngine, Completion, Fragment, Scoring, Support, shared_length, short_seed
 from .common import materialise, mlx_support, select_device
+from .encodings import keep_encodings
 from .sampler import MlxSampler
 from .scoring import score_row
 
@@ -43,6 +44,7 @@ class MlxVlm(ChatEngine):
         if spec.lora:
             self._apply_adapter(spec)
         materialise(self._model, spec)
+        keep_encodings(self._model)
         self._drafter = None
         if spec.speculative == "mtp":
             self._drafter = load_drafter(spec.drafter or spec.path, "mtp")[0]

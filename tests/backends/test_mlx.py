@@ -255,3 +255,31 @@ def test_drafts_are_tuned_as_the_library_does_and_no_more_is_wired_than_was_plan
     assert (dense, hybrid, wired) == ("True", "False", "1000") and int(cap) > 0
     [measured] = (tmp_path / ".cache" / "mlx_dspark").iterdir()
     assert "|Qwen3-4B-tiny-float32|" in measured.read_text()
+
+
+ENCODINGS = """
+import runpy, sys
+runpy.run_path(sys.argv[1] + "/__main__.py")["_register_pack"]()
+from resident_llm.backends.mlx import vlm
+from resident_llm.core.values import Device, Image, LoadSpec, Message, Text
+engine = vlm.load(LoadSpec("", "tiny", sys.argv[2], Device("cpu", "", 0), precision="float32"))
+tower = type(engine._model.vision_tower)
+encode = tower.__call__
+tower.__call__ = lambda *arguments, **options: print("encoded") or encode(*arguments, **options)
+for before, file in zip(sys.argv[3::2], sys.argv[4::2]):
+    picture = Image(open(file, "rb").read(), 64, 64)
+    inputs = engine._encode(engine.template.render([Message("user", (Text(before), picture))], False))
+    embedded = engine._model.get_input_embeddings(inputs.pop("input_ids"), inputs.pop("pixel_values"), **inputs)
+    print(round(embedded.inputs_embeds[0, -12:].abs().sum().item(), 3))
+"""
+
+
+@pytest.mark.parametrize("family", [tiny.qwen35, pytest.param(tiny.gemma4, marks=pytest.mark.full)])
+def test_a_picture_is_encoded_once_whatever_comes_before_it(family, tmp_path):
+    red, blue = tmp_path / "red.png", tmp_path / "blue.png"
+    for file in (red, blue):
+        file.write_bytes(colour(file.stem, (64, 64)).png)
+    words = (os.environ.get("RESIDENT_LLM_MLX_PYTHON", sys.executable), "-c", ENCODINGS, ROOT, family())
+    said = assets.run(*words, "Look.", red, "Write a prompt.", red, "Look.", blue).splitlines()[-5:]
+    first, again, other = said[1], said[2], said[4]
+    assert said == ["encoded", first, again, "encoded", other] and first == again != other

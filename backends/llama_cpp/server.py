@@ -94,8 +94,10 @@ class LlamaServer(ChatEngine):
         usage = completion.usage
         usage.details |= self._details
         with explained("llama.cpp"), self._slots.admitted(completion, may_share=True) as ticket:
+            if completion.has_a_follow_up:
+                self._leave_checkpoint(ticket)
             read_ahead = (usage.input_tokens or 0) - (usage.cached_tokens or 0)
-            events = self._send(ticket, self._body(completion))
+            events = self._send(ticket, completion.prompt, self._body(completion))
             with contextlib.closing(events):
                 for event in events:
                     usage.input_tokens = event["tokens_evaluated"]
@@ -113,18 +115,20 @@ class LlamaServer(ChatEngine):
                         return
             raise ServerError(0, {"message": "the answer broke off"})
 
-    def _send(self, ticket: Ticket, body: Reply) -> Generator[Reply, None, None]:
+    def _send(self, ticket: Ticket, prompt: Prompt, body: Reply) -> Generator[Reply, None, None]:
         events = self._client.stream("/completion", {**body, "id_slot": ticket.slot}, ticket.completion.abort)
         ticket.slot = ANY_SLOT
         with contextlib.closing(events):
             for event in events:
                 self._slots.note_start(ticket)
+                if event["stop"]:
+                    self._slots.media.note(event["id_slot"], prompt)
                 yield event
 
     def _read_ahead(self, ticket: Ticket, shared: Prompt | None) -> None:
         prompt = ticket.completion.prompt
         has_its_own_slot = len(shared.text) > prompt.question_at if shared else self._slots.in_flight() == 1
-        if (has_its_own_slot or ticket.completion.has_a_follow_up) and not self._rewinds:
+        if has_its_own_slot:
             self._leave_checkpoint(ticket)
         if shared:
             ticket.slot = self._read(ticket, shared, n_predict=0)[-1]["id_slot"]
@@ -136,12 +140,12 @@ class LlamaServer(ChatEngine):
         is_worth_it = prompt.media or prompt.question_at > _LONG_TEXT
         has_media_later = self._marker in prompt.text[len(start.text) :]
         key = hash((start.text, start.media))
-        if not is_worth_it or has_media_later or key in self._checkpoints:
+        if self._rewinds or not is_worth_it or has_media_later or key in self._checkpoints:
             return
         shorter = self._tokens_after_media(start)
         longer = self._tokens_after_media(prompt)
         if longer[: len(shorter)] == shorter:  # a token ends there
-            self._read(ticket, start, n_predict=0)
+            ticket.slot = self._read(ticket, start, n_predict=0)[-1]["id_slot"]
             self._checkpoints.append(key)
 
     def _tokens_after_media(self, prompt: Prompt) -> list[int]:
@@ -177,7 +181,7 @@ class LlamaServer(ChatEngine):
         completion = ticket.completion
         body = {**self._body(replace(completion, prompt=prompt, schema=None)), **options}
         events = []
-        for event in self._send(ticket, body):
+        for event in self._send(ticket, prompt, body):
             if progress := event.get("prompt_progress"):
                 completion.prefilled(progress["processed"], progress["total"])
             events.append(event)

@@ -12,6 +12,7 @@ from ..chat.template import Prompt
 from ..engine import Completion
 from ..http.client import Reply, ServerError
 from .guide_states import GuideStates
+from .held_media import HeldMedia
 from .launch import Launched
 from .starts import best_start, is_worth_sharing
 
@@ -39,6 +40,7 @@ class Slots:
         self, server: Launched, *, count: int, context: int, marker: str, read_ahead: ReadAhead, guides: GuideStates
     ) -> None:
         self._guides = guides
+        self.media = HeldMedia(marker)
         self._client = server.client
         self._folder = server.slot_folder
         self._count = count
@@ -116,20 +118,25 @@ class Slots:
                 self._changed.notify_all()
 
     def _prepare(self, ticket: Ticket) -> None:
-        others = self._gathered(ticket)
-        shared = best_start(ticket.completion.prompt, [other.completion.prompt for other in others], self._marker)
+        prompt = ticket.completion.prompt
+        holders = self.media.slots_for(prompt)
+        # A copy of a shorter start would take the place of pictures that a slot has read.
+        others = [other for other in self._gathered(ticket) if self.media.slots_for(other.completion.prompt) == holders]
+        shared = best_start(prompt, [other.completion.prompt for other in others], self._marker)
         group = [ticket, *(others[at] for at in shared.sharers)] if shared else [ticket]
         has_media = any(other.completion.prompt.media for other in self._tickets)
         # The server empties idle slots by itself to make room for text, but not for media or for a copy.
         is_tight = (shared is not None or has_media) and self._surplus(self._used_slots()) > 0
-        guide = self._guides.guide_to_load(ticket.completion.prompt, is_alone=len(self._tickets) == 1)
-        picks_a_slot = bool(shared or guide) or is_tight
+        guide = self._guides.guide_to_load(prompt, is_alone=len(self._tickets) == 1)
+        picks_a_slot = bool(shared or guide or holders) or is_tight
         if picks_a_slot:
             with self._changed:  # a slot that looks idle may be about to be taken
                 self._wait(ticket, lambda: not self._starting())
         if is_tight:
             ticket.slot = self._make_room()
-        if guide:
+        if holders and (idle := holders.intersection(slot["id"] for slot in self._used_slots())):
+            ticket.slot = max(idle)
+        elif guide:
             self._load_guide(guide, ticket)
         if ticket.may_share:
             self._read_ahead(ticket, shared.prompt if shared else None)
@@ -158,7 +165,7 @@ class Slots:
         with contextlib.suppress(OSError, ServerError, IndexError), self._slot_file() as file:
             self._guides.copy_to(file, guide)
             slot = self._idle_slots()[0]["id"] if ticket.slot == ANY_SLOT else ticket.slot
-            self._client.call(f"/slots/{slot}?action=restore", {"filename": file.name})
+            self._restore(file, slot)
             ticket.slot = slot
             return
         self._read_ahead(ticket, guide)
@@ -171,8 +178,12 @@ class Slots:
         with self._slot_file() as file:
             self._client.call(f"/slots/{source}?action=save", {"filename": file.name})
             for ticket, target in zip(to, targets, strict=False):
-                self._client.call(f"/slots/{target}?action=restore", {"filename": file.name})
+                self._restore(file, target)
                 ticket.slot = target
+
+    def _restore(self, file: Path, slot: int) -> None:
+        self.media.forget(slot)
+        self._client.call(f"/slots/{slot}?action=restore", {"filename": file.name})
 
     @contextlib.contextmanager
     def _slot_file(self) -> Iterator[Path]:
@@ -184,16 +195,24 @@ class Slots:
             shutil.rmtree(self._folder)
 
     def _idle_slots(self) -> list[Reply]:
-        """Return the idle slots, the least recently used first."""
+        """Return the idle slots, the least recently used first. Those with a waiting request's pictures come last."""
         slots: list[Reply] = self._client.call("/slots")  # type: ignore[assignment]
-        return sorted((slot for slot in slots if not slot["is_processing"]), key=lambda slot: slot.get("id_task", -1))
+        awaited = self._awaited()
+        idle = (slot for slot in slots if not slot["is_processing"])
+        return sorted(idle, key=lambda slot: (slot["id"] in awaited, slot.get("id_task", -1)))
+
+    def _awaited(self) -> dict[int, int]:
+        """Return the slots that waiting requests will take for their pictures, with the tokens reserved for each."""
+        waiting = [ticket.completion for ticket in self._tickets if not ticket.is_cleared]
+        return {max(slots): one.tokens for one in waiting if (slots := self.media.slots_for(one.prompt))}
 
     def _used_slots(self) -> list[Reply]:
         """Return the idle slots that still hold a prompt."""
         return [slot for slot in self._idle_slots() if slot.get("n_prompt_tokens")]
 
     def _surplus(self, idle: list[Reply]) -> int:
-        held: int = sum(slot["n_prompt_tokens"] for slot in idle)
+        awaited = self._awaited()
+        held: int = sum(max(slot["n_prompt_tokens"] - awaited.get(slot["id"], 0), 0) for slot in idle)
         return held + self._reserved_tokens() - self._context if idle else 0
 
     def _make_room(self) -> int:

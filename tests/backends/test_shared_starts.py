@@ -98,3 +98,15 @@ def test_a_caption_and_its_follow_up_share_one_reading_of_the_picture(pipeline, 
     captions = [replace(request("Describe it.", one, max_new_tokens=4), has_a_follow_up=True) for one in pictures]
     counts = [result.metadata for result in pipeline.run(job, captions, Watcher(), review=follow_up)]
     assert [entry["cached_tokens"] > 0.7 * entry["input_tokens"] for entry in counts] == [True] * 3
+
+
+@pytest.mark.parametrize(
+    "job", [pytest.param("wheel", marks=pytest.mark.full), pytest.param("program-hybrid", marks=EXTRA)], indirect=True
+)
+def test_pictures_that_were_looked_at_under_a_guide_are_not_read_again_for_their_variations(pipeline, job):
+    pictures = [colour(name, (512, 512)) for name in ("red", "blue")]
+    looks = [request("Describe it.", one, history=GUIDE, max_new_tokens=4) for one in pictures]
+    pipeline.answer(job, [replace(one, guide_messages=1, has_a_follow_up=True) for one in looks], Watcher())
+    takes = [replace(idea(f"take {take}", one), guide_messages=1) for take in range(2) for one in pictures]
+    counts = [result.metadata for result in pipeline.answer(job, takes, Watcher())]
+    assert max(entry["input_tokens"] - entry["cached_tokens"] for entry in counts) < 40  # a picture has 64 or more

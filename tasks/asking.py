@@ -35,6 +35,10 @@ def directly(request: Chat) -> Steps[Result]:
     return (yield request)
 
 
+def as_an_aside(request: Chat) -> Steps[Result]:
+    return (yield Aside(request))
+
+
 def outcomes(
     pipeline: Pipeline, job: Job, tasks: Iterable[Steps[Result]], watcher: Watcher, expected: int
 ) -> Generator[Outcome, None, None]:

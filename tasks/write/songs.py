@@ -6,14 +6,13 @@ from dataclasses import replace
 
 from ...core.errors import FlawedAnswerError
 from ...core.events import Result
-from ...core.values import Chat
 from ...prompts import answer_check
 from ...prompts.presets import Preset
 from ...prompts.prompt_syntax import bare, spliced, split_tags
 from ...prompts.protecting import protect
 from ...prompts.quotes import quotes_in
 from ...prompts.words import keys_in
-from ..asking import Aside, Steps
+from ..asking import Steps, as_an_aside
 from ..question import Question, side_request
 from ..retries import Tries
 from ..verify import chances_of_yes, worked_examples
@@ -106,11 +105,7 @@ def _is_so(question: str) -> Steps[bool]:
 def _sung(asking: str, question: Question, guide: Preset) -> Steps[Result]:
     sampling = replace(question.sampling, max_new_tokens=_TOKENS + len(asking))
     request = replace(side_request(guide.lyrics, _EXAMPLES, asking, sampling), stops_at_loop=False)  # a chorus repeats
-    return (yield from Tries(request, _as_an_aside).until_usable(_with_its_marks))
-
-
-def _as_an_aside(request: Chat) -> Steps[Result]:
-    return (yield Aside(request))
+    return (yield from Tries(request, as_an_aside).until_usable(_with_its_marks))
 
 
 def _with_its_marks(result: Result) -> Result:

@@ -13,14 +13,14 @@ from ...pipeline import Pipeline
 from ...prompts.presets import Preset
 from ...prompts.prompt_syntax import bare, split_tags
 from ...targets.holding import model_held
-from ..asking import Done, Steps, failing, results, run_the_rest
+from ..asking import Done, Steps, as_an_aside, failing, results, run_the_rest
 from ..failures import flowing_on
 from ..revise.with_cast import revising
 from ..speech.hearing import Hearing
 from ..tagging.vocabulary import with_vocabulary
 from . import takes
 from .idea import Idea
-from .looking import look, quietly
+from .looking import look, looking, quietly, with_a_picture_of_their_own
 from .order import Order
 from .ratios import ratio_in
 from .variations import variations
@@ -68,15 +68,21 @@ def write_the_rest(
         watched, unwatched = with_footage(Hearing(pipeline, job, speech_model, watcher), sound())
         due |= watched
         faults |= unwatched
-        shown, unseen = look(pipeline, job, sound(), quietly(watcher, Progress("survey", "the pictures")))
+        # An engine holds only a few pictures, so in a list each is described just before its prompt is written.
+        look_later = with_a_picture_of_their_own(sound()) if count == 1 else set()
+        look_now = {at: order for at, order in sound().items() if at not in look_later}
+        shown, unseen = look(pipeline, job, look_now, quietly(watcher, Progress("survey", "the pictures")))
         faults |= unseen
         plans = _plan(pipeline, job, sound(), count, quietly(watcher, Progress("plan", "the variations")))
         tasks = {place: failing(fault) for at, fault in faults.items() for place in places[at]}
         limited: dict[int, Writing] = {}
         for at, order in sound().items():
             brief = order.brief()
-            seen = replace(brief, pictures=tuple(shown[picture] for picture in order.pictures) or brief.pictures)
             own = replace(order, question=with_vocabulary(pipeline, order.question, watcher, brief.guide))
+            if at in look_later:
+                tasks[at] = _looking_and_writing(own, watcher)
+                continue
+            seen = replace(brief, pictures=tuple(shown[picture] for picture in order.pictures) or brief.pictures)
             writings = dict(zip(places[at], variations(own, seen, plans[at], watcher), strict=True))
             tasks |= {place: writing.run() for place, writing in writings.items()}
             limited |= writings if count > 1 and order.options.vary.strip() else {}
@@ -149,6 +155,13 @@ def _plan(
     plans: Done = {}
     run_the_rest(pipeline, job, tasks, watcher, plans)
     return {at: takes.takes_in(plans[at].response if at in plans else "", count) for at in orders}
+
+
+def _looking_and_writing(order: Order, watcher: Watcher) -> Steps[Result]:
+    [picture] = order.pictures
+    description = yield from looking(picture, order, as_an_aside)
+    [writing] = variations(order, replace(order.brief(), pictures=(description.response,)), [""], watcher)
+    return (yield from writing.run())
 
 
 def _source_key(writing: Writing) -> tuple[int, str]:

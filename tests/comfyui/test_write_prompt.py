@@ -123,6 +123,23 @@ def test_stop_ends_the_check_of_a_prompt(comfy, writer):
     writer.may_judge.set()
 
 
+def test_a_lone_picture_is_described_in_the_conversation_that_then_writes(comfy, writer):
+    writer.next += ["A red field.", f"Action: The field burns. {PADDING}"]
+    outputs(comfy, pictures(comfy, a=(64, 64)), idea="the field burns", generator="wan", first_frame=["a", 0])
+    (*before_the_look, look), (*before_the_prompt, prompt) = (body["messages"] for body in writer.bodies)
+    assert before_the_look == before_the_prompt and look["content"][:-1] == prompt["content"][:-1]
+    assert "shows: A red field." in last_text(writer.bodies[1])
+
+
+@pytest.mark.parametrize(
+    "answer", ["Action: A field sways.\nCamera: Still.", "Two yellow buses stand on a snowy mountain road.", REFUSAL]
+)
+def test_a_model_that_follows_the_guide_in_place_of_looking_is_asked_without_it(comfy, writer, answer):
+    writer.next += [answer, "A red field.", f"Action: The field burns. {PADDING}"]
+    outputs(comfy, pictures(comfy, a=(64, 64)), idea="the field burns", generator="wan", first_frame=["a", 0])
+    assert len(writer.bodies[1]["messages"]) == 1 and "shows: A red field." in last_text(writer.bodies[2])
+
+
 def test_three_references_go_into_one_request_at_their_own_sizes(comfy, writer):
     writer.next += ["A red field."] * 3 + [f"Edit: Put picture 1 and picture 2 into picture 3. {PADDING}"]
     more = pictures(comfy, a=(64, 96), b=(128, 64), c=(80, 80))

@@ -59,16 +59,20 @@ class Ahead(Generic[T]):
     items_for: Callable[[Lists], Items[T]]
     write: Callable[[Sequence[T], Watcher, Done], object]  # raises no single item's error
 
-    def fill(self, own: Items[T], done: Done, watcher: Watcher, *, is_free: bool) -> None:
+    def fill(self, own: Items[T], done: Done, watcher: Watcher, *, pipeline: Pipeline, job: Job) -> None:
         """Adds this run's texts to `done`: those that were written for it, or else new ones, beside the queue's."""
         written = _take(self.node_id)
         keys = keys_of(own.inputs, len(own.items), self.count)
         done |= {at: replace(written[key], item=at) for at, key in enumerate(keys) if key in written}
         # An earlier node may give something new in each run, whatever its inputs. Writing ahead is then in vain.
         was_in_vain = bool(written) and written.keys().isdisjoint(keys)
-        if not is_free or was_in_vain or len(done) == len(keys):
+        target = pipeline.target_for(job, load_settings())
+        if not isinstance(target, LocalTarget):  # any other may be billed
             return
-        if waiting := self._waiting(room=_MOST_TEXTS - len(keys), watcher=watcher):
+        if was_in_vain or len(done) == len(keys):
+            return
+        waiting = self._waiting(room=_MOST_TEXTS - len(keys), watcher=watcher)
+        if waiting and target.gains_from_writing_ahead(job, watcher):
             self._write_together(own, waiting, done, watcher)
 
     def _waiting(self, room: int, watcher: Watcher) -> list[_Waiting[T]]:
@@ -143,11 +147,6 @@ class _Foreground:
         if self._deadline is None and all(at in self._done for at in self._own_places):
             self._deadline = now + max(now - self._started, _LEAST_PATIENCE_SECONDS)
         return self._watcher.stopped() or (self._deadline is not None and now > self._deadline)
-
-
-def costs_nothing(pipeline: Pipeline, job: Job) -> bool:
-    """Whether the model runs on this machine. Any other may be billed."""
-    return isinstance(pipeline.target_for(job, load_settings()), LocalTarget)
 
 
 def _take(node_id: str) -> dict[Hashable, Result]:

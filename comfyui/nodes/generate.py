@@ -108,7 +108,7 @@ class Generate(RerunsWhenStale):
         from ...targets.holding import model_held
         from ...tasks.generate.items import answer_the_rest, ask
         from ...tasks.speech.hearing import Hearing, with_usable_sound
-        from ..ahead import Ahead, Items, costs_nothing
+        from ..ahead import Ahead, Items
         from ..encoder.target import pipeline_for
         from ..inputs import job_from, questions_from, toolbox_for
         from ..saved.answers import history_of
@@ -143,7 +143,8 @@ class Generate(RerunsWhenStale):
                 toolbox_for(shared.get("tools"), node_id, watcher) as toolbox,
                 model_held(),
             ):
-                ahead.fill(own, done, watcher, is_free=not toolbox and costs_nothing(pipeline, job))
+                if not toolbox:
+                    ahead.fill(own, done, watcher, pipeline=pipeline, job=job)
                 answers.extend(ask(pipeline, job, as_heard(items), watcher, toolbox, count=count, done=done))
             return [result for result, _ in answers]
 

@@ -133,7 +133,7 @@ class WritePrompt(RerunsWhenStale):
         """By the model, unless the workflow holds variations for these very inputs."""
         from ...targets.holding import model_held
         from ...tasks.write.writer import write, write_the_rest
-        from ..ahead import Ahead, Items, costs_nothing
+        from ..ahead import Ahead, Items
         from ..encoder.target import pipeline_for
         from ..inputs import for_the_run, job_from
         from ..orders import as_resolved, orders_from
@@ -159,7 +159,7 @@ class WritePrompt(RerunsWhenStale):
             own = Items(orders, as_resolved(inputs, orders))
             ahead = Ahead(node_id, run.graph, inputs, count, _MAY_DIFFER_AHEAD, items_for, write_quietly)
             with resumed(node_id, own.inputs, len(orders), count) as done, model_held():
-                ahead.fill(own, done, watcher, is_free=costs_nothing(pipeline, job))
+                ahead.fill(own, done, watcher, pipeline=pipeline, job=job)
                 return write(pipeline, job, orders, count, watcher, done=done, speech_model=speech_model)
 
         results, written = run.recalled_or_written(

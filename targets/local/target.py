@@ -11,6 +11,7 @@ from ...core.watcher import Watcher
 from ...dispatch import Feed
 from ...hosting import Host
 from ...planning.demand import Demand
+from ...planning.sizing import Choice
 from ...resident_manager import ResidentManager
 from ..protocol import Target
 from .local_run import FailedLoads, LocalRun
@@ -55,8 +56,17 @@ class LocalTarget(Target):
         return ""
 
     def pinned(self, job: Job, settings: Settings, watcher: Watcher) -> str:
+        return self._foreseen(job, settings, watcher).profile.reference
+
+    def gains_from_writing_ahead(self, job: Job, watcher: Watcher) -> bool:
+        """A CPU takes about as long for a batch as for its texts one by one, so there only a saved load is a gain."""
+        paths = self._tried_paths[job.model]
+        was_unloaded = bool(paths) and not any(resident.spec.path in paths for resident in self.manager.residents())
+        return was_unloaded or self._foreseen(job, load_settings(), watcher).device.kind != "cpu"
+
+    def _foreseen(self, job: Job, settings: Settings, watcher: Watcher) -> Choice:
         planner = self.planning.foreseeing_planner(settings, watcher)
-        return planner.best(planner.inspect(job), Demand(job.options)).choice.profile.reference
+        return planner.best(planner.inspect(job), Demand(job.options)).choice
 
     def is_ready(self, job: Job, operation: Operation) -> bool:
         if not self.manager.residents():

@@ -19,6 +19,12 @@ def asking(comfy, country, **inputs):
     return with_a_sampler(comfy, comfy.generate(**inputs))
 
 
+@pytest.fixture(scope="module", autouse=True)
+def after_an_eviction(comfy):
+    """On a CPU, nothing is written ahead until the model has had to go."""
+    comfy.run(asking(comfy, "France"))
+
+
 def run_together(comfy, graphs):
     comfy.unload()
     return [comfy.finish(prompt_id) for prompt_id in comfy.queue_together(graphs)]
@@ -42,6 +48,18 @@ def test_eight_runs_load_the_model_once_and_the_ninth_loads_it_again(comfy):
     assert all(CAPITALS[country] in text for country, text in zip(countries, texts(runs), strict=True))
     assert were_ahead(runs) == [False, *[True] * 7, False, True] and loads(runs) == 2
     assert all(len(run.answers("llm")) == 1 for run in runs)
+
+
+@pytest.mark.parametrize("is_loaded", [False, True])
+def test_a_model_that_stays_loaded_on_the_cpu_holds_no_run_back(comfy, is_loaded, request):
+    never_unloaded = comfy.models / "LLM" / f"new-{is_loaded}-Q8_0.gguf"
+    never_unloaded.symlink_to(never_unloaded.with_name("smollm2-Q8_0.gguf"))
+    request.addfinalizer(never_unloaded.unlink)
+    model = f"local:{never_unloaded.name}"
+    first, *others = ({"llm": asking(comfy, country, model=model)["llm"]} for country in CAPITALS)
+    if is_loaded:
+        comfy.run(first)
+    assert were_ahead(map(comfy.finish, comfy.queue_together(others))) == [False] * 3
 
 
 def test_write_prompt_follows_a_primitive_node_and_the_seeds_choice(comfy):

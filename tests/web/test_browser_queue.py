@@ -19,6 +19,10 @@ def test_eight_runs_a_new_idea_and_a_cleared_queue_each_get_their_own_text(tmp_p
         writer = studio.add(GENERATE, **inputs)
         seed = "app.graph.nodes[0].widgets.find(({ name }) => name === 'seed')"
         page.evaluate(f"{seed}.linkedWidgets[0].value = 'increment'")
+        studio.connect(writer, "response", studio.add("ProbeEvictingSampler", at=(600, 300)), "text")
+        browser.set_widgets(page, GENERATE, prompt="Say hello.")
+        studio.run()  # on a CPU, nothing is written ahead until the model has had to go
+        comfy.post("/history", {"clear": True})
         studio.connect(writer, "response", studio.add("ProbeGate", at=(600, 0), path=str(gate)), "value")
 
         def queue_eight(country):

@@ -224,7 +224,7 @@ def test_no_incomplete_model_is_ever_loaded(hub, scripted, pipeline, home, fault
         hub.tamper = lambda name, data: data if name != WEIGHTS else data[:-9] if "shorter" in fault else data + b"more"
     else:
         hub.stall_after = MB
-    watcher = Watcher(lambda event: getattr(event, "done", 0) > MB and fault == "killed" and hub.close())
+    watcher = Watcher(stopped=lambda: hub.stalled.is_set() and hub.close())  # the Hub dies, and nobody presses Stop
     for _ in range(2):
         with pytest.raises(LLMError):
             pipeline.answer(Job("a/b"), [request("?")], watcher)

@@ -5,6 +5,7 @@ Started with `probe`, it only reports what its engine supports.
 
 import dataclasses
 import faulthandler
+import gc
 import importlib
 import importlib.metadata
 import os
@@ -12,6 +13,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Iterator, Sequence
+from types import ModuleType
 from typing import Any, BinaryIO
 
 from ...core import wire
@@ -57,7 +59,7 @@ class Child:
         load = next(commands)
         if not isinstance(load, wire.Load):
             raise EngineError("The engine was not told what to load.")
-        engine: Engine = importlib.import_module(load.module, "resident_llm").load(load.spec)
+        engine: Engine = _imported(load.module).load(load.spec)
         self.send(wire.Loaded(engine.load_warnings()))
         threading.Thread(target=self._serve_commands, args=(engine, commands), daemon=True).start()
         engine.serve(lambda: len(self._running))
@@ -94,6 +96,16 @@ class Child:
         self.send(outcome)
 
 
+def _imported(module: str) -> ModuleType:
+    """Import an engine without collecting garbage, which is a quarter of the time that Transformers takes."""
+    gc.disable()
+    try:
+        return importlib.import_module(module, "resident_llm")
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _require_versions(least_versions: Sequence[str]) -> None:
     """Check the libraries' versions before the engine's import, which fails obscurely on one that is too old."""
     for wanted in least_versions:
@@ -113,7 +125,7 @@ def _probe(module: str, *least_versions: str) -> dict[str, object]:
     folders = [entry for entry in sys.path if entry.endswith("-packages")]
     try:
         _require_versions(least_versions)
-        support = dataclasses.asdict(importlib.import_module(module, "resident_llm").probe())
+        support = dataclasses.asdict(_imported(module).probe())
     except ModuleNotFoundError as error:
         return {"problem": str(error), "folders": folders}
     except LLMError as error:

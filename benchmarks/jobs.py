@@ -131,9 +131,11 @@ def revision(bench):
     """The peer reads the prompt and the change, and writes the whole prompt again."""
     model, path = bench.model(WRITER)
     graphs, recording = Graphs(bench.comfy, model), peers.Recording(bench.comfy, path)
+    recording.take()
     bench.timed(graphs.revision(next(bench.fresh), 1))
-    races = []
-    with StandInForOllama(*_files(path)) as server:
+    races, with_the_bare_engine = [], []
+    with StandInForOllama(*_files(path)) as server, _bare_engine(bench, path) as bare:
+        bare(recording.take().first_tokens(), None)
         for number in itertools.islice(bench.fresh, bench.runs):
             graph = graphs.revision(number, 1)
             seconds, run = bench.timed(graph)
@@ -141,8 +143,11 @@ def revision(bench):
             text = f"{inputs['kept_answer']}\n\nGive this prompt back whole, with one change: {inputs['change']}"
             whole = peers.Ask(recording.rendered(text), [], server.count(answer["response"]))
             theirs = peers.replay(peers.Work([[[whole]]]), functools.partial(peers.ask_bare_engine, server))
-            races.append(Race(theirs, peers.Timing(seconds, answer["metadata"]["output_tokens"])))
+            ours = peers.Timing(seconds, answer["metadata"]["output_tokens"])
+            races.append(Race(theirs, ours))
+            with_the_bare_engine.append(bare(recording.take(), ours))
     yield row_for("A revision of 200 words, against writing it again", OLLAMA, 4, races)
+    yield row_for("The same edit", BARE, None, with_the_bare_engine)
 
 
 def queue(bench):
@@ -151,7 +156,7 @@ def queue(bench):
     comfy = bench.comfy
     graphs, recording = Graphs(comfy, model), peers.Recording(comfy, path)
     bench.timed(graphs.with_a_sampler(next(bench.fresh)))
-    races = []
+    races, with_the_bare_engine = [], []
     for _ in range(bench.runs):
         recording.take()
         queued = comfy.queue_together(map(graphs.with_a_sampler, itertools.islice(bench.fresh, 8)))
@@ -164,10 +169,17 @@ def queue(bench):
             with StandInForOllama(*_files(path)) as server:
                 peers.replay(peers.Work([[item]]), functools.partial(peers.ask_bare_engine, server))
         tokens = sum(ask.tokens for ask in work.asks)
-        races.append(Race(peers.Timing(time.perf_counter() - started, tokens), peers.Timing(last_end / 1000, tokens)))
+        ours = peers.Timing(last_end / 1000, tokens)
+        races.append(Race(peers.Timing(time.perf_counter() - started, tokens), ours))
+        if BARE in bench.peers:
+            with _bare_engine(bench, path) as bare:
+                bare(work.first_tokens(), None)
+                with_the_bare_engine.append(bare(work, ours))
         loads = sum(run.values("sampler")[0][1] for run in runs)
         print(f"Eight queued runs: {loads} loads, the first ended after {first_end / 1000:.1f} s", file=sys.stderr)
     yield row_for("Eight queued runs, with an eviction between them", OLLAMA, 3, races)
+    if with_the_bare_engine:
+        yield row_for("The same eight at once, already loaded", BARE, None, with_the_bare_engine)
 
 
 def claims(bench):

@@ -28,9 +28,9 @@ _DRIVER_MIB = 256  # what a GPU's driver takes for a process, which llama.cpp's 
 _ENCODING_MIB = 256  # memory for a projector to work in
 _SPARE_HTTP_THREADS = 8  # threads beyond one for each slot
 # Tokens that have to repeat before lookup guesses. On a CPU a wrong guess costs as much as five tokens, and under a
-# guide, six often repeat by chance: a line's label and its first words.
+# guide, up to twelve repeat from an example: the template's opening of an answer, a label and a first word.
 _LOOKUP_MATCH_ON_A_GPU = 6
-_LOOKUP_MATCH_ON_A_CPU = 10
+_LOOKUP_MATCH_ON_A_CPU = 13
 _LOOKUP_DRAFT = 15  # with the token before it, a draft is a batch of 16, which fills the kernels' tiles
 LEAST_BUILD = 11549  # the oldest build that has been run with the pack, inside the xllamacpp wheel
 _KINDS = {"CUDA": "cuda", "MTL": "mps", "Metal": "mps", "ROCm": "gpu", "Vulkan": "gpu", "SYCL": "gpu"}

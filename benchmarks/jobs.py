@@ -15,6 +15,8 @@ from job_graphs import Graphs
 from speed import JUDGE, SMALL_VISION, WRITER, near
 
 OLLAMA, BARE, LOOP = "The stand-in for Ollama", "The bare engine", "The plain loop"
+# A node that describes a picture, ahead of one that writes the prompt, asks about it without the guide.
+_DESCRIBING = "Describe this picture in one or two plain sentences."
 
 
 class Job(NamedTuple):
@@ -24,7 +26,7 @@ class Job(NamedTuple):
     count: int
     peers: dict[str, float | None]  # each with how many times as fast we mean to be
     warming: int = 1  # the count for the run that loads the model and has every side read the instructions
-    for_the_peer: Callable = lambda work: work  # what it is asked, given what our job asked
+    for_the_stand_in: Callable = lambda work, recording: work  # what it is asked, given what our job asked
 
 
 JOBS = {
@@ -34,11 +36,18 @@ JOBS = {
         Graphs.prompts,
         1,
         {OLLAMA: 0.87, BARE: None},
-        for_the_peer=peers.Work.unchecked,
+        for_the_stand_in=lambda work, recording: work.unchecked(),
     ),
     "eight": Job("Eight variations", WRITER, Graphs.prompts, 8, {OLLAMA: 2, BARE: None}, warming=8),
     "story": Job("A story of five shots", WRITER, Graphs.story, 5, {OLLAMA: 1.7, BARE: None}, warming=2),
-    "frame": Job("A prompt from a first frame", JUDGE, Graphs.prompts_from_a_frame, 1, {OLLAMA: 1.5, BARE: None}),
+    "frame": Job(
+        "A prompt from a first frame",
+        JUDGE,
+        Graphs.prompts_from_a_frame,
+        1,
+        {OLLAMA: 1.5, BARE: None},
+        for_the_stand_in=lambda work, recording: work.beginning_with(recording.about_a_picture(_DESCRIBING)),
+    ),
     "captions": Job("16 captions", SMALL_VISION, Graphs.captions, 16, {OLLAMA: None, LOOP: 1.25, BARE: None}),
     "description": Job("A video's description", SMALL_VISION, Graphs.description, 6, {OLLAMA: None, BARE: None}),
     "best": Job("The best of eight by five criteria", SMALL_VISION, Graphs.best, 8, {OLLAMA: None, BARE: None}),
@@ -64,13 +73,13 @@ def contest(job, bench):
         names = [name for name in job.peers if name in bench.peers]
         sides = {name: running.enter_context(_PEERS[name](bench, path)) for name in names}
         warming, _ = ours(job.warming)
-        for side in sides.values():
+        for name, side in sides.items():
             side(warming.first_tokens(), None)
         races = {name: [] for name in sides}
         for _ in range(bench.runs):
             work, timing = ours(job.count)
             for name, side in sides.items():
-                race = side(job.for_the_peer(work), timing)
+                race = side(job.for_the_stand_in(work, recording) if name == OLLAMA else work, timing)
                 races[name].append(race)
                 print(f"{job.title}, {len(work.asks)} requests, against {name}: {race}", file=sys.stderr)
     for name, runs in races.items():

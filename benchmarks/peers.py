@@ -35,9 +35,14 @@ class Work(NamedTuple):
         firsts = [[[ask for ask in item if ask.tokens > 1][:1] for item in step] for step in self.steps]
         return Work([[item for item in step if item] for step in firsts if any(step)])
 
+    def beginning_with(self, text):
+        """Another text for the first request, which keeps its pictures and the length of its answer."""
+        [[first, *later_asks], *other_items], *later_steps = self.steps
+        return Work([[[first._replace(text=text), *later_asks], *other_items], *later_steps])
+
     def first_tokens(self):
-        """Enough to warm a side: one token for each item, so that every slot of a batch has read the guide."""
-        return Work([[[item[0]._replace(tokens=1)] for item in step] for step in self.steps])
+        """Enough to warm a side: one token for each ask, so that it has read the guide and the checks' rules."""
+        return Work([[[ask._replace(tokens=1) for ask in item] for item in step] for step in self.steps])
 
 
 class Recording:
@@ -53,6 +58,9 @@ class Recording:
     def rendered(self, text):
         return self._template.render([Message("user", (Text(text),))], reasoning=False).text
 
+    def about_a_picture(self, text):
+        return self.rendered(text).replace(text, MARKER + text)
+
     def _asks(self, item):
         for operation, outcome in zip(item[::2], item[1::2], strict=True):
             conversations = operation.conversations() if isinstance(operation, Score) else [operation.messages]
@@ -66,7 +74,7 @@ class Timing(NamedTuple):
     seconds: float
     tokens: int  # written
     read: int = 0  # tokens, from a cache or not
-    reading: float = 0  # seconds until every item of a step had its first token, where the peer tells
+    reading: float = 0  # seconds that went into no answer's writing, where the peer tells
 
 
 class Answer(NamedTuple):
@@ -89,7 +97,10 @@ def replay(work, answer, *, at_once=True):
         with ThreadPoolExecutor(len(step) if at_once else 1) as pool:
             items = list(pool.map(answered, step))
         answers += [one for item, _ in items for one in item]
-        reading += max(read_until for _, read_until in items) - step_start
+        if at_once:
+            reading += max(read_until for _, read_until in items) - step_start
+        else:
+            reading += time.perf_counter() - step_start - sum(one.writing for item, _ in items for one in item)
     tells = any(one.writing for one in answers)
     written, read = sum(one.tokens for one in answers), sum(one.read for one in answers)
     return Timing(time.perf_counter() - start, written, read, reading if tells else 0)

@@ -92,6 +92,7 @@ def _told(typed: str, context: str, count: int, cast: Cast, seed: int) -> Steps[
     parts = [part for part in parts_of(protected) if not of_the_style.issuperset(stems_in(part))]
     english = yield from translations_of(list(filter(is_in_another_script, parts)))
     parts = [english.get(part, part) for part in parts]  # a small model checks loosely across languages
+    parts = _with_its_opening_joined(parts)
     tokens = _TOKENS_A_SHOT * count + len(protected.plain)
     sampling = Sampling(max_new_tokens=tokens, temperature=_TEMPERATURE, seed=seed)
     names = ", ".join(member.name for member in cast.narrowed_to(f"{context}{protected.plain}").members) or "nobody"
@@ -105,6 +106,13 @@ def _told(typed: str, context: str, count: int, cast: Cast, seed: int) -> Steps[
     if not best.shots:
         return [typed]
     return [_with_syntax(shot, typed) for shot in _with_parts(best.shots, best.missing)]
+
+
+def _with_its_opening_joined(parts: Sequence[str]) -> list[str]:
+    """A lone word ahead of a comma, as in "Later, she leaves", is nothing that a shot could show by itself."""
+    if len(parts) > 1 and len(parts[0].split()) == 1:
+        return [", ".join(parts[:2]), *parts[2:]]
+    return list(parts)
 
 
 def _checked(answer: str, count: int, parts: Sequence[str], idea: str) -> Steps[_Telling]:

@@ -200,6 +200,12 @@ def test_a_short_idea_is_unfolded_with_its_quote_its_lora_and_every_part():
     assert all(shot.action.endswith("<lora:film:0.6>") for shot in board.shots)
 
 
+def test_an_opening_word_is_asked_about_with_its_event_and_never_put_in_alone():
+    telling = "1. Bolt sniffs the road.\n2. Bolt runs home."
+    board = plan_of("Later, Bolt runs home", ["", telling, telling], denies=("words: Later?",), shots=2).board
+    assert [shot.action for shot in board.shots] == ["Bolt sniffs the road.", "Bolt runs home."]
+
+
 def test_what_the_shots_lose_of_a_chinese_idea_goes_in_in_english():
     telling = "1. Bolt sneaks past a stall.\n2. Bolt runs home."
     asides = ["", "1. Bolt steals a fish\n2. runs home", telling, telling]

@@ -6,8 +6,8 @@ import sys
 import time
 
 import peers
-from baselines import StandInForOllama
-from jobs import OLLAMA
+from baselines import BareLlamaServer, StandInForOllama
+from jobs import BARE, OLLAMA
 from speed import LARGE, TOPICS, WRITER, faster, near
 
 from resident_llm.core.hardware import cpu_threads
@@ -17,24 +17,32 @@ def eviction(bench):
     comfy, (model, path) = bench.comfy, bench.model(WRITER)
     recording = peers.Recording(comfy, path)
 
+    def idea(number):
+        return f"a picture of {TOPICS[number % len(TOPICS)]}"
+
     def ours(number):
         comfy.unload()
         recording.take()
-        idea = f"a picture of {TOPICS[number % len(TOPICS)]}"
-        node = comfy.generate(model=model, prompt=idea, preset="prompt-z-image", max_new_tokens=1, seed=number)
+        node = comfy.generate(model=model, prompt=idea(number), preset="prompt-z-image", max_new_tokens=1, seed=number)
         return bench.timed({"llm": node})[0]
 
-    def theirs(number):
-        ask = recording.take().asks[0]
+    def from_the_start(server, ask):
         comfy.unload()
         started = time.perf_counter()
-        with StandInForOllama(path.resolve()) as server:
+        with server:
             peers.ask_bare_engine(server, ask)
             return time.perf_counter() - started
 
+    def theirs(number):
+        return from_the_start(StandInForOllama(path.resolve()), recording.take().asks[0])
+
+    def with_no_guide(number):
+        return from_the_start(BareLlamaServer(path.resolve(), 1), peers.Ask(idea(number), [], 1))
+
     ours(0)  # after which the guide is on the disk
-    own, other = bench.medians(ours, theirs)
+    own, other, bare = bench.medians(ours, theirs, with_no_guide)
     yield faster("The first token under a guide, after an eviction", OLLAMA, other, own, 5)
+    yield "The same, against a load and the idea with no guide", BARE, f"{bare:.2f} s", f"{own:.2f} s", "", "", ""
 
 
 @contextlib.contextmanager

@@ -28,13 +28,13 @@ def require_no_stop_at_a_loop(result: Result) -> None:
         raise LoopError(_LOOPED)
 
 
-def require_whole(result: Result, sampling: Sampling) -> None:
+def require_whole(result: Result, sampling: Sampling, *, way_out: str) -> None:
     if not was_cut_off(result):
         return
     if before_loop(result.response):
         raise LoopError(_LOOPED)
     if has_default_limit(sampling):
-        raise CutOffError("The answer was cut off before its end. Raise max_new_tokens, or choose another model.")
+        raise CutOffError(f"The answer was cut off before its end. {way_out}")
 
 
 def require_usable(text: str, *, asked: str, may_repeat: bool) -> None:

@@ -88,7 +88,8 @@ class Answering:
         """Gives the answer as it flows on. Raises an AnswerError if it must not."""
         answer_check.require_no_stop_at_a_loop(result)
         if self.is_checked or answer_check.has_default_limit(self.question.sampling):
-            answer_check.require_whole(result, self.question.sampling)
+            way_out = "Raise max_new_tokens, or choose another model."
+            answer_check.require_whole(result, self.question.sampling, way_out=way_out)
         if not self._schema:
             return self._finished_text(result)
         result = valid_json(result, self._schema, self.question, self.watcher, is_checked=self.is_checked)

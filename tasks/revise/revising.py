@@ -174,7 +174,7 @@ class Revising:
     def _usable(self, result: Result) -> Result:
         answer_check.require_no_stop_at_a_loop(result)
         if answer_check.was_cut_off(result):
-            raise AnswerError("The revision was cut off before its end. Raise max_new_tokens, or try again.")
+            raise AnswerError("The revision was cut off before its end. Try again, or put the change in other words.")
         answer = unwrapped(result.response)
         answer_check.require_usable(answer, asked=self._prompt.text, may_repeat=True)
         return result.with_response(answer)

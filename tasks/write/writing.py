@@ -138,7 +138,8 @@ class Writing:
         answer_check.require_no_stop_at_a_loop(result)
         has_run_on = self._has_a_set_length and len(result.response.split()) > self.brief.mode.words[1]
         if not (self._is_held_to_its_idea and has_run_on):  # a second try may mend that
-            answer_check.require_whole(result, self.question.sampling)
+            way_out = "Choose another model, or change the prompt."  # LLM Write Prompt has no max_new_tokens
+            answer_check.require_whole(result, self.question.sampling, way_out=way_out)
         if schema := self.brief.mode.answer_schema:
             result = valid_json(result, parsed_schema(schema), self.question, self.watcher, is_checked=True)
         return Draft.of(idea, result)

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 from server import PromptServer
 
 from ..core.errors import InputError, LLMError, StoppedError
-from ..core.events import Delta, Event, Outcome, Progress, Result
+from ..core.events import Delta, Event, Failure, Outcome, Progress, Result
 from ..core.settings import load_settings
 from ..core.values import Job
 from ..core.watcher import POLL_SECONDS, Watcher
@@ -72,7 +72,9 @@ class Ahead(Generic[T]):
         if was_in_vain or len(done) == len(keys):
             return
         waiting = self._waiting(room=_MOST_TEXTS - len(keys), watcher=watcher)
-        if waiting and target.gains_from_writing_ahead(job, watcher):
+        # A node that has just written ahead has loaded the model, so the target would see nothing to gain.
+        is_under_way = any(prompt_id in _ids_of(waiting) for prompt_id, _ in _WRITTEN)
+        if waiting and (is_under_way or target.gains_from_writing_ahead(job, watcher)):
             self._write_together(own, waiting, done, watcher)
 
     def _waiting(self, room: int, watcher: Watcher) -> list[_Waiting[T]]:
@@ -105,7 +107,7 @@ class Ahead(Generic[T]):
         items = [*own.items, *(item for run in waiting for item in run.wanted.items)]
         own_places = range(len(own.items) * self.count)
         together = dict(done)
-        foreground = _Foreground(watcher, own_places, together)
+        foreground = _Foreground(watcher, own_places, together, _ids_of(waiting))
         try:
             self.write(items, Watcher(foreground.emit, foreground.stopped), together)
         except (StoppedError, InputError):
@@ -125,17 +127,21 @@ class Ahead(Generic[T]):
 
 
 class _Foreground:
-    """Shows only the run's own texts. Once they are written, the others get as long again, and are then given up."""
+    """Shows only the run's own texts. Once they are written, the others get as long again, while their runs wait."""
 
-    def __init__(self, watcher: Watcher, own_places: range, done: Done) -> None:
+    def __init__(self, watcher: Watcher, own_places: range, done: Done, waiting_ids: set[str]) -> None:
         self._watcher = watcher
         self._own_places = own_places
         self._done = done
+        self._waiting_ids = waiting_ids
+        self._has_a_faulty_input = False
         self._started = time.monotonic()
         self._deadline: float | None = None
 
     def emit(self, event: Event) -> None:
-        if self._deadline is not None:
+        if isinstance(event, Failure) and event.item in self._own_places and isinstance(event.error(), InputError):
+            self._has_a_faulty_input = True  # which the run then reports at once
+        elif self._deadline is not None:
             self._watcher.emit(Progress("ahead"))
         elif isinstance(event, Progress) and event.stage == "count":
             self._watcher.emit(replace(event, total=len(self._own_places)))
@@ -146,17 +152,26 @@ class _Foreground:
         now = time.monotonic()
         if self._deadline is None and all(at in self._done for at in self._own_places):
             self._deadline = now + max(now - self._started, _LEAST_PATIENCE_SECONDS)
-        return self._watcher.stopped() or (self._deadline is not None and now > self._deadline)
+        if self._watcher.stopped() or self._has_a_faulty_input:
+            return True
+        return self._deadline is not None and (now > self._deadline or self._waiting_ids.isdisjoint(_queued_ids()))
+
+
+def _ids_of(waiting: Sequence[_Waiting[T]]) -> set[str]:
+    return {prompt_id for run in waiting for prompt_id in run.prompt_ids}
+
+
+def _queued_ids() -> set[str]:
+    running, waiting = PromptServer.instance.prompt_queue.get_current_queue_volatile()
+    return {prompt_id for _, prompt_id, *_ in (*running, *waiting)}
 
 
 def _take(node_id: str) -> dict[Hashable, Result]:
     """Gives what was written for the running run, and forgets the texts of runs that have left the queue."""
-    server = PromptServer.instance
-    running, waiting = server.prompt_queue.get_current_queue_volatile()
-    queued = {prompt_id for _, prompt_id, *_ in (*running, *waiting)}
+    queued = _queued_ids()
     for key in [key for key in _WRITTEN if key[0] not in queued]:
         del _WRITTEN[key]
-    return _WRITTEN.pop((server.last_prompt_id, node_id), {})
+    return _WRITTEN.pop((PromptServer.instance.last_prompt_id, node_id), {})
 
 
 def _wait_for_the_page(watcher: Watcher) -> None:

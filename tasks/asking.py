@@ -127,7 +127,9 @@ class _Run:
             except StoppedError:
                 raise
             except LLMError as error:
-                self.needed_no_model.append(Failure.of(place, error))
+                failure = Failure.of(place, error)
+                self.needed_no_model.append(failure)
+                self._watcher.emit(failure)
                 continue
             self._under_way[len(self.places)] = (task, step)
             self.places.append(place)

@@ -87,14 +87,25 @@ def test_a_run_with_another_model_or_a_fault_is_left_to_itself(comfy):
     assert "items failed" not in faulty.messages["execution_error"]["exception_message"]
 
 
-def test_a_faulty_first_run_fails_with_its_own_message(comfy):
+def test_a_faulty_first_run_fails_with_its_own_message_and_writes_for_no_other(comfy):
     faulty, sound = run_together(comfy, [asking(comfy, "Spain", prompt=""), asking(comfy, "Italy")])
     [alone] = run_together(comfy, [asking(comfy, "Spain", prompt="")])
     assert (
         faulty.messages["execution_error"]["exception_message"]
         == alone.messages["execution_error"]["exception_message"]
     )
-    assert "Rome" in texts([sound])[0]
+    assert "Rome" in texts([sound])[0] and were_ahead([sound]) == [False]
+
+
+def test_two_nodes_of_one_graph_both_write_ahead(comfy):
+    def asking_twice(country):
+        graph = asking(comfy, country)
+        other = asking(comfy, country, prompt=f"Name a city in {country}.")["llm"]
+        graph["both"] = comfy.node("StringConcatenate", string_a=["llm", 0], string_b=["other", 0], delimiter=" ")
+        graph["sampler"]["inputs"]["text"] = ["both", 0]
+        return graph | {"other": other}
+
+    assert loads(run_together(comfy, map(asking_twice, CAPITALS))) == 1
 
 
 def test_a_text_that_an_earlier_node_draws_anew_is_never_the_one_written_ahead(comfy):

@@ -73,7 +73,7 @@ def contest(job, bench):
         names = [name for name in job.peers if name in bench.peers]
         sides = {name: running.enter_context(_PEERS[name](bench, path)) for name in names}
         warming, _ = ours(job.warming)
-        for name, side in sides.items():
+        for side in sides.values():
             side(warming.first_tokens(), None)
         races = {name: [] for name in sides}
         for _ in range(bench.runs):

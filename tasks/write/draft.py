@@ -1,5 +1,6 @@
 """A model's answer as labelled lines, and the finished prompt that code makes of them."""
 
+import itertools
 import json
 import re
 from collections import Counter
@@ -10,7 +11,7 @@ from ...core.events import Result
 from ...prompts import answer_check
 from ...prompts.cast import Cast
 from ...prompts.markers import unwrapped
-from ...prompts.prompt_syntax import bare, ended, spliced, split_tags, without_repeats
+from ...prompts.prompt_syntax import bare, ended, sentence_spans, spliced, split_tags, without_repeats
 from ...prompts.quotes import quoted_in, quotes_in, requoted, with_exact_quotes
 from ...prompts.tidying import is_only_a_preamble, tidy
 from ...prompts.words import stems_in
@@ -126,7 +127,10 @@ class Draft:
         if self.idea.brief.as_tags:
             texts[at] = ", ".join(filter(None, (texts[at], *added)))
         else:
-            texts[at] = " ".join(as_sentence(text, self.idea.keep_words) for text in (texts[at], *added) if text)
+            for part in added:
+                place = _place_for(part, texts[at], self.idea.quotes)
+                pieces = (texts[at][:place].rstrip(), part, texts[at][place:])
+                texts[at] = " ".join(as_sentence(piece, self.idea.keep_words) for piece in pieces if piece)
         return self.with_texts(texts)
 
     def prompt(self, readings: Sequence[Reading], *, for_an_encoder: bool = True) -> str:
@@ -190,6 +194,14 @@ def _as_a_tag(count: re.Match[str]) -> str:
 def _without_echo(line: Line) -> Line:
     """Keeps only what the model wrote below a line of ours that it repeated."""
     return Line("", line.text.partition("\n")[2]) if line.label in instructions.ECHOES else line
+
+
+def _place_for(part: str, text: str, quotes_in_order: Sequence[str]) -> int:
+    """A part goes last, but one with a quote goes ahead of the quotes that follow it in the idea."""
+    own = quoted_in(part)
+    from_its_own_on = list(itertools.dropwhile(lambda words: words not in own, quotes_in_order))
+    later = next((quote for quote in quotes_in(text) if quote.words in from_its_own_on), None)
+    return max(start for start, _ in sentence_spans(text) if start <= later.start) if later else len(text)
 
 
 def _without_quotes_of(there: Sequence[str], part: str) -> str:

@@ -29,6 +29,12 @@ def test_each_example_passes_its_own_guide_at_the_first_try(name, mode):
         assert len(model.requests) == 1, report
 
 
+def test_a_lost_line_is_put_in_ahead_of_its_answer():
+    answer = f'{PADDING} Mina says "Look." She giggles "Yes." The rain stops.'
+    prompt, _, _ = written("ltx-2.5", 'Mina says "Look." he asks "Is this me?" she giggles "Yes."', answer)
+    assert prompt.endswith('Mina says "Look." He asks "Is this me?" She giggles "Yes." The rain stops.')
+
+
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_a_good_answer_flows_on_whole(case):
     model = Model([answer_of(case)], [case.get("reading", "")])

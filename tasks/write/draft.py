@@ -25,7 +25,7 @@ from .pictures import with_tags
 from .ratios import ratio_of_an_answer
 from .rewriters import bare_json, unpacked
 from .speech import Speakers, with_markup
-from .strays import before_the_next_turn, without_made_up_labels
+from .strays import before_the_next_turn, without_made_up_labels, without_the_blank_form
 
 NOTHING = "N/A"
 _STOPS = tuple(".!?。！？")
@@ -174,7 +174,7 @@ def _tidied(lines: Sequence[Line], idea: Idea) -> tuple[list[Line], str]:
     has_parts = any(label in brief.mode.parts for label, _ in lines)
     tidied = []
     negative = ""
-    for label, text in map(_without_echo, lines):
+    for label, text in map(_without_echo, without_the_blank_form(lines, brief.mode.parts)):
         cleaned = tidy(without_made_up_labels(text, idea.typed) if label else text, as_tags=brief.as_tags)
         negative = negative or cleaned.negative
         is_chatter = not label and has_parts and (cleaned.text.endswith(":") or is_only_a_preamble(cleaned.text))

@@ -29,6 +29,12 @@ def test_each_example_passes_its_own_guide_at_the_first_try(name, mode):
         assert len(model.requests) == 1, report
 
 
+def test_a_copy_of_the_guides_blank_form_is_no_prompt():
+    form = "\n".join(f"{label}: {hint}." for label, hint in GUIDES["ltx-2.5"].modes["text"].parts.items())
+    prompt, _, _ = written("ltx-2.5", "a cat yawns", "A cat yawns.", form)
+    assert prompt == "A cat yawns."
+
+
 def test_a_lost_line_is_put_in_ahead_of_its_answer():
     answer = f'{PADDING} Mina says "Look." She giggles "Yes." The rain stops.'
     prompt, _, _ = written("ltx-2.5", 'Mina says "Look." he asks "Is this me?" she giggles "Yes."', answer)
